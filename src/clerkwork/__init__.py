@@ -1,0 +1,78 @@
+"""Agents that ask for what is missing, keep the record, show why, and keep confidences."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names load on first use, so that a command or a script pays only for what it touches.
+_EXPORTS = {
+    "agents.agent": ["Agent", "Limits"],
+    "clerk.clerk": ["Clerk"],
+    "contracts.contract": ["Contract"],
+    "contracts.rules": ["mutually_exclusive", "requires", "sum_lte"],
+    "contracts.signatures": ["Stated"],
+    "errors": [
+        "ApprovalRefused",
+        "AttributeValidationError",
+        "CallFailed",
+        "ClerkworkError",
+        "ContractViolation",
+        "DeadlineExceeded",
+        "Declined",
+        "OutcomeUnknown",
+        "RunCancelled",
+        "RunExpired",
+        "RunFailed",
+        "Unanswered",
+    ],
+    "forms.form": ["Form"],
+    "forms.question": ["Question"],
+    "functions.calling": ["Approval", "CallContext", "Principal"],
+    "functions.function": ["Function", "function"],
+    "clerk.run": ["Run"],
+    "runs.context": ["Context"],
+    "runs.programs": ["workflow"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if TYPE_CHECKING:
+    from clerkwork.agents.agent import Agent as Agent
+    from clerkwork.agents.agent import Limits as Limits
+    from clerkwork.clerk.clerk import Clerk as Clerk
+    from clerkwork.clerk.run import Run as Run
+    from clerkwork.contracts.contract import Contract as Contract
+    from clerkwork.contracts.rules import mutually_exclusive as mutually_exclusive
+    from clerkwork.contracts.rules import requires as requires
+    from clerkwork.contracts.rules import sum_lte as sum_lte
+    from clerkwork.contracts.signatures import Stated as Stated
+    from clerkwork.errors import ApprovalRefused as ApprovalRefused
+    from clerkwork.errors import AttributeValidationError as AttributeValidationError
+    from clerkwork.errors import CallFailed as CallFailed
+    from clerkwork.errors import ClerkworkError as ClerkworkError
+    from clerkwork.errors import ContractViolation as ContractViolation
+    from clerkwork.errors import DeadlineExceeded as DeadlineExceeded
+    from clerkwork.errors import Declined as Declined
+    from clerkwork.errors import OutcomeUnknown as OutcomeUnknown
+    from clerkwork.errors import RunCancelled as RunCancelled
+    from clerkwork.errors import RunExpired as RunExpired
+    from clerkwork.errors import RunFailed as RunFailed
+    from clerkwork.errors import Unanswered as Unanswered
+    from clerkwork.forms.form import Form as Form
+    from clerkwork.forms.question import Question as Question
+    from clerkwork.functions.calling import Approval as Approval
+    from clerkwork.functions.calling import CallContext as CallContext
+    from clerkwork.functions.calling import Principal as Principal
+    from clerkwork.functions.function import Function as Function
+    from clerkwork.functions.function import function as function
+    from clerkwork.runs.context import Context as Context
+    from clerkwork.runs.programs import workflow as workflow
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'clerkwork' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"clerkwork.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

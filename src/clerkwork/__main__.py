@@ -1,0 +1,3 @@
+from clerkwork.cli import main
+
+main()

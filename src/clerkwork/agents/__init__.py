@@ -1,0 +1,1 @@
+"""Agents: prompts made of tracked pieces, a model, and the durable loop between them."""

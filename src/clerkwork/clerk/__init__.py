@@ -1,0 +1,1 @@
+"""`Clerk` and `Run`, the handles that users hold."""

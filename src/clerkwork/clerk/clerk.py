@@ -1,0 +1,181 @@
+"""`Clerk`: a journal, the code that its runs need, and a worker."""
+
+import difflib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Literal, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from clerkwork.clerk.run import FoundRun, Memory, Run
+from clerkwork.errors import NotFound, UsageError
+from clerkwork.functions.calling import Duration, Principal
+from clerkwork.functions.function import Function
+from clerkwork.journal import lifecycle
+from clerkwork.journal.attributes import Batch
+from clerkwork.journal.database import Database
+from clerkwork.journal.events import Event
+from clerkwork.journal.opening import open_journal
+from clerkwork.journal.state import Filter, find
+from clerkwork.journal.tables import get_run
+from clerkwork.runs.programs import Program, Target, arguments_for
+from clerkwork.runs.starting import Terms, new_run
+from clerkwork.runs.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
+
+R = TypeVar("R")
+
+
+class Clerk:
+    """Enter it to start a worker and resume unfinished runs; leave it to hand them back.
+
+    `worker=False` executes nothing. `worker="own"` executes only the runs that are started here or
+    passed to `drive`, and their children.
+    """
+
+    def __init__(
+        self,
+        journal: str | os.PathLike[str],
+        targets: Iterable[Target] = (),
+        *,
+        worker: bool | Literal["own"] = True,
+        deps: Any = None,
+        redact: Callable[[str], str] | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        lease: float = DEFAULT_LEASE,
+    ) -> None:
+        self.targets: dict[str, Target] = {}
+        self.deps = deps
+        self.redact = redact
+        self._journal = journal
+        self._mode = worker
+        self._concurrency = concurrency
+        self._lease = lease
+        self._database: Database | None = None
+        self._worker: Worker | None = None
+        self._memories: WeakValueDictionary[str, Memory] = WeakValueDictionary()
+        for target in targets:
+            self._register(target)
+
+    def _register(self, target: Target) -> None:
+        if not isinstance(target, Function | Program):
+            raise UsageError(
+                f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
+                "Decorate it with `@cw.function` or `@cw.workflow`."
+            )
+        if self.targets.setdefault(target.name, target).contract is not target.contract:
+            raise UsageError(f"Two targets are named `{target.name}`. Rename one with `name=`.")
+
+    @property
+    def database(self) -> Database:
+        if self._database is None:
+            raise UsageError("This Clerk is not open. Use it inside `async with cw.Clerk(...)`.")
+        return self._database
+
+    async def __aenter__(self) -> Self:
+        self._database = await open_journal(self._journal)
+        if self._mode:
+            worker = Worker(
+                self._database,
+                self.targets,
+                on_ended=self._remember,
+                concurrency=self._concurrency,
+                lease=self._lease,
+                trees=[] if self._mode == "own" else None,
+            )
+            worker.deps, worker.redact = self.deps, self.redact
+            try:
+                await worker.start()
+            except BaseException:
+                await self.__aexit__()
+                raise
+            self._worker = worker
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        worker, self._worker = self._worker, None
+        try:
+            if worker:
+                await worker.stop()
+        finally:
+            database, self._database = self.database, None
+            await database.close()
+            database.changed_elsewhere()
+
+    def _remember(self, run_id: str, ending: Event) -> None:
+        if memory := self._memories.get(run_id):
+            memory.ending = ending
+
+    def _memory(self, run_id: str) -> Memory:
+        return self._memories.setdefault(run_id, Memory())
+
+    def holds(self, number: int) -> bool:
+        return self._worker is not None and self._worker.holds(number)
+
+    def target(self, name: str) -> Target:
+        if target := self.targets.get(name):
+            return target
+        close = difflib.get_close_matches(name, self.targets, 1)
+        known = f"Choose from {', '.join(self.targets)}." if self.targets else "None is defined."
+        hint = f"Did you mean `{close[0]}`?" if close else known
+        raise NotFound(f"There is no function, workflow or agent {name!r:.80}. {hint}")
+
+    async def start(
+        self,
+        target: Target | str,
+        arguments: Any = None,
+        *,
+        id: str | None = None,
+        attributes: Batch | None = None,
+        retention: Literal[0, "default"] = "default",
+        principal: Principal | None = None,
+        conversation: str | None = None,
+        deadline: Duration | datetime | None = None,
+        on_question: Literal["ask", "fail"] = "ask",
+        priority: int = 0,
+    ) -> Run:
+        """Start a run, and return once that is durable. The same start with one `id` is one run."""
+        if isinstance(target, str):
+            target = self.target(target)
+        elif self.targets.get(getattr(target, "name", "")) is not target:
+            self._register(target)
+        terms = Terms(
+            id, attributes, retention, principal, conversation, deadline, on_question, priority
+        )
+        new = new_run(self.database, target, arguments_for(target, arguments), terms)
+        memory = self._memory(new.row.id)
+        if self._worker:
+            row = await self._worker.create(new, target)
+            if self._mode == "own":
+                await self._worker.drive(row.id)
+        else:
+            row = await self.database.write_bulk(lifecycle.create_all, new)
+        return Run(self, row, memory)
+
+    async def drive(self, run: Run) -> None:
+        """With `worker="own"`, execute this run's family too."""
+        if self._worker:
+            self.target((await self.database.read(get_run, run.root)).name)
+            await self._worker.drive(run.root)
+
+    async def get(self, id: str) -> Run:
+        return Run(self, await self.database.read(get_run, id), self._memory(id))
+
+    async def runs(
+        self,
+        *,
+        status: str | None = None,
+        attributes: Mapping[str, str] | None = None,
+        name: str | None = None,
+        principal: str | None = None,
+        conversation: str | None = None,
+        parent: str | None = None,
+        children: bool = True,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> list[FoundRun]:
+        """Matching runs, newest first. For the next page, pass the last run's id as `before`."""
+        wanted = Filter(
+            status, attributes, name, principal, conversation, parent, children, before, limit
+        )
+        found = await self.database.read(find, wanted)
+        return [FoundRun(self, row, self._memory(row.id), state) for row, state in found]

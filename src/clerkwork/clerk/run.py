@@ -1,0 +1,198 @@
+"""`Run`: the handle that a caller holds."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
+
+from clerkwork.contracts.signatures import Codec
+from clerkwork.contracts.values import jsonable, masked
+from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
+from clerkwork.forms.question import Question
+from clerkwork.functions.calling import Principal
+from clerkwork.journal import attributes, events, lifecycle, questions
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import Event
+from clerkwork.journal.state import RunState, next_work, read_state
+from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
+
+if TYPE_CHECKING:
+    from clerkwork.clerk.clerk import Clerk
+
+R = TypeVar("R", default=Any)
+
+# `wait` lets parallel branches reach their own questions, but does not sit out a long call.
+SETTLING_TIME = 1.0
+
+
+class Memory:
+    """How a run ended, for handles in the process that ran it. It outlives an erased journal."""
+
+    __slots__ = ("__weakref__", "ending")
+
+    def __init__(self) -> None:
+        self.ending: Event | None = None
+
+
+class Run(Generic[R]):
+    def __init__(self, clerk: "Clerk", row: RunRow, memory: Memory) -> None:
+        self.id = row.id
+        self.name = row.name
+        self.root = row.root
+        self.clerk = clerk
+        self._number = row.number
+        self._memory = memory
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.name}>"
+
+    async def state(self) -> RunState:
+        """The run as it is now."""
+        return self._remembered(await self.clerk.database.read(read_state, self.id))
+
+    def _remembered(self, state: RunState) -> RunState:
+        if state.expired and self._memory.ending:
+            state.take_ending(masked(self._memory.ending.data))
+        return state
+
+    async def changes(self, at_least_every: float | None = None) -> AsyncGenerator[None, None]:
+        """Yield now, and again whenever the run or one of its family may have changed."""
+        database, changed = self.clerk.database, asyncio.Event()
+        with database.watching(self.root, changed.set):
+            while True:
+                changed.clear()
+                yield
+                timer = at_least_every and database.loop.call_later(at_least_every, changed.set)
+                await changed.wait()
+                if timer:
+                    timer.cancel()
+
+    async def wait(self, *, through_sleep: float | None = None) -> RunState:
+        """Wait until the run has ended or needs a person.
+
+        With `through_sleep`, also return once nothing is due within that many seconds.
+        """
+
+        def look(tx: Transaction) -> tuple[RunState | None, float | None]:
+            status = tx.value("SELECT status FROM runs WHERE number = ?", [self._number])
+            if status == "running" and through_sleep is None:
+                return None, 0
+            return read_state(tx, self.id), next_work(tx, self.root)
+
+        clock, asking_since = self.clerk.database.loop.time, None
+        async with aclosing(self.changes(SETTLING_TIME / 2)) as changes:
+            async for _ in changes:
+                state, quiet_for = await self.clerk.database.read(look)
+                if state is None or not (state.ended or state.status == "waiting"):
+                    asking_since = None
+                    if (
+                        state
+                        and through_sleep is not None
+                        and (quiet_for is None or quiet_for > through_sleep)
+                    ):
+                        return state
+                    continue
+                asking_since = asking_since or clock()
+                if state.ended or quiet_for != 0 or clock() - asking_since >= SETTLING_TIME:
+                    return self._remembered(state)
+        raise AssertionError("changes() never ends")
+
+    async def result(self) -> R:
+        """Wait for the end. Raises `RunFailed`, `RunCancelled`, `RunStalled` or `RunExpired`."""
+        ending = self._memory.ending or await self._ending()
+        if error := ending.data.get("error"):
+            if ending.type == events.RUN_CANCELLED:
+                raise RunCancelled(f"Run {self.id} was cancelled. {error['message']}".strip())
+            raise RunFailed(f"Run {self.id} failed. {error['message']}", error["type"])
+        target = self.clerk.targets.get(self.name)
+        result: R = (target.result if target else Codec()).load(ending.data["result"])
+        return result
+
+    async def _ending(self) -> Event:
+        async with aclosing(self.changes()) as changes:
+            async for _ in changes:
+                if not self._memory.ending and not self.clerk.holds(self._number):
+                    stored = await self.clerk.database.read(self._stored_ending)
+                    if stored:
+                        return stored
+                if self._memory.ending:
+                    return self._memory.ending
+        raise AssertionError("changes() never ends")
+
+    def _stored_ending(self, tx: Transaction) -> Event | None:
+        run = get_run(tx, self.id)
+        if run.erased and not self._memory.ending:
+            raise RunExpired(f"Run {self.id} ended as {run.status}, and its data has been erased.")
+        if run.problem:
+            raise RunStalled(run.problem)
+        if run.ending and not run.erased:
+            return read_event(tx, run.number, run.ending, unseal=True)
+        return None
+
+    async def answer(
+        self,
+        question: str | Question,
+        reply: Any,
+        *,
+        by: Principal | None = None,
+        also: Mapping[int, Any] | None = None,
+    ) -> None:
+        """Answer a question of this run or of a descendant, with text as typed or a JSON value.
+
+        `also` answers questions in `question.upcoming`, by index. Of two replies one wins, and the
+        other raises `Conflict`.
+        """
+        more = {index: jsonable(value) for index, value in (also or {}).items()}
+        await self.clerk.database.write(
+            questions.answer, self.id, _id_of(question), jsonable(reply), more, _checked(by)
+        )
+
+    async def decline(
+        self, question: str | Question, reason: str = "", *, by: Principal | None = None
+    ) -> None:
+        """Refuse to answer. The step raises `Declined`."""
+        await self.clerk.database.write(
+            questions.decline, self.id, _id_of(question), reason, _checked(by)
+        )
+
+    async def cancel(self, reason: str = "") -> None:
+        """End the run and its descendants now. Cancelling a run that has ended leaves it as it is."""
+        await self.clerk.database.write(lifecycle.cancel, self.id, reason)
+
+    async def send(self, topic: str, value: Any = None) -> None:
+        """Queue a message for `ctx.receive(topic)`."""
+        if not isinstance(topic, str):
+            raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
+        await self.clerk.database.write(lifecycle.send, self.id, topic, jsonable(value))
+
+    async def set_attributes(self, batch: attributes.Batch) -> None:
+        """Set attributes, or remove those given as None. A batch applies wholly or not at all."""
+        changes = attributes.checked(batch)
+        await self.clerk.database.write(lifecycle.set_attributes, self.id, changes, "caller")
+
+    async def events(self, after: int = 0) -> list[Event]:
+        """The journal so far, with secrets masked."""
+        return await self.clerk.database.read(read_events, self._number, after)
+
+
+class FoundRun(Run[Any]):
+    """A run from `Clerk.runs`, with `summary`: its state when it was found, less its result."""
+
+    def __init__(self, clerk: "Clerk", row: RunRow, memory: Memory, summary: RunState) -> None:
+        super().__init__(clerk, row, memory)
+        self.summary = summary
+        self.status = summary.status
+        self.attributes = summary.attributes
+        self.questions = summary.questions
+
+
+def _id_of(question: str | Question) -> str:
+    return question.id if isinstance(question, Question) else str(question)
+
+
+def _checked(by: object) -> Principal | None:
+    if by is None or isinstance(by, Principal):
+        return by
+    raise UsageError("`by` is a `cw.Principal`, such as `cw.Principal('ana', roles=['manager'])`.")

@@ -1,0 +1,112 @@
+"""What all commands share: their options, their exit codes, and how an error is told."""
+
+import functools
+import inspect
+import json
+import os
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from clerkwork.cli.terminal import say, warn
+from clerkwork.errors import ClerkworkError, UsageError
+
+if TYPE_CHECKING:
+    from clerkwork.clerk.clerk import Clerk
+    from clerkwork.folder.loading import Folder
+
+COMPLETED, FAILED, WRONG_USAGE, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+
+app = typer.Typer(
+    help="Agents and functions that ask for what is missing and survive any crash.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Dir = Annotated[Path, typer.Option("--dir", metavar="PATH", help="The agent's folder.")]
+Journal = Annotated[
+    str | None,
+    typer.Option("--journal", metavar="PATH|URL", help="Another journal; also CLERKWORK_JOURNAL."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and never prompt.")]
+Model = Annotated[str | None, typer.Option("--model", metavar="NAME", help="As provider:model.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+HERE = Path()
+
+
+def command(
+    name: str | None = None, group: typer.Typer = app, settings: dict[str, Any] | None = None
+) -> Callable[[Callable[..., Any]], Any]:
+    """Add a command. It may be `async`, and returns its exit code or None."""
+
+    def register(body: Callable[..., Any]) -> Any:
+        @functools.wraps(body)
+        def guarded(**options: Any) -> None:
+            try:
+                code = body(**options)
+                if inspect.iscoroutine(code):
+                    import asyncio
+
+                    code = asyncio.run(code)
+            except ClerkworkError as error:
+                warn(f"Error: {error}")
+                if options.get("as_json"):
+                    print_json({"error": str(error), "error_type": type(error).__name__})
+                code = WRONG_USAGE if isinstance(error, UsageError) else FAILED
+            except KeyboardInterrupt:
+                code = INTERRUPTED
+            raise typer.Exit(code or COMPLETED)
+
+        return group.command(name, context_settings=settings)(guarded)
+
+    return register
+
+
+def print_json(value: Any) -> None:
+    say(json.dumps(value))
+
+
+def journal_of(folder: Path, journal: str | None) -> str:
+    from clerkwork.folder.layout import default_journal, read_env_file
+
+    if not folder.is_dir():
+        raise UsageError(f"There is no folder {folder}. Make one with `clerkwork init {folder}`.")
+    read_env_file(folder)
+    return journal or os.environ.get("CLERKWORK_JOURNAL") or str(default_journal(folder))
+
+
+def looking(folder: Path, journal: str | None) -> "Clerk":
+    """A clerk that loads none of the folder's code and executes nothing."""
+    from clerkwork.clerk.clerk import Clerk
+
+    return Clerk(journal_of(folder, journal), worker=False)
+
+
+@asynccontextmanager
+async def working(
+    folder: Path,
+    journal: str | None,
+    *,
+    model: str | None = None,
+    worker: bool | Literal["own"] = "own",
+    **options: Any,
+) -> AsyncIterator[tuple["Clerk", "Folder"]]:
+    """A clerk with the folder's code. What that code prints goes to stderr."""
+    from contextlib import redirect_stdout
+
+    from clerkwork.clerk.clerk import Clerk
+    from clerkwork.folder.loading import open_folder
+
+    location = journal_of(folder, journal)
+    with redirect_stdout(sys.stderr):
+        async with (
+            open_folder(folder, model=model) as loaded,
+            Clerk(location, loaded.targets, worker=worker, **options) as clerk,
+        ):
+            yield clerk, loaded

@@ -1,0 +1,147 @@
+"""Commands that start, answer and stop runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from clerkwork.cli.app import (
+    HERE,
+    AsJson,
+    Dir,
+    Journal,
+    Model,
+    RunId,
+    command,
+    looking,
+    print_json,
+    working,
+)
+from clerkwork.cli.terminal import is_interactive, read_line, say
+from clerkwork.errors import Conflict, NotFound, UsageError
+
+NewId = Annotated[
+    str | None, typer.Option("--id", help="Starting twice with one id gives one run.")
+]
+Attributes = Annotated[list[str] | None, typer.Option("--attribute", metavar="KEY=VALUE")]
+Retention = Annotated[str, typer.Option(help="0 erases the run's data when it ends.")]
+
+
+def attribute_pairs(words: list[str] | None) -> list[tuple[str, str]]:
+    if bad := [word for word in words or () if "=" not in word]:
+        raise UsageError(f"--attribute takes KEY=VALUE, not {bad[0]!r}.")
+    return [(key, value) for key, _, value in (word.partition("=") for word in words or ())]
+
+
+def start_terms(id: str | None, attributes: list[str] | None, retention: str) -> dict[str, Any]:
+    kept = 0 if retention == "0" else retention
+    return {"id": id, "attributes": attribute_pairs(attributes), "retention": kept}
+
+
+def read_input(text: str) -> dict[str, Any]:
+    """`--input`: JSON itself, `@file`, or `-` for standard input. No error quotes it."""
+    from pydantic_core import from_json
+
+    try:
+        if text == "-" or text.startswith("@"):
+            raw = sys.stdin.buffer.read() if text == "-" else Path(text[1:]).read_bytes()
+            text = raw.decode("utf-8-sig")
+        values = from_json(text.encode(), allow_inf_nan=False)
+    except OSError as error:
+        raise UsageError(f"--input {text} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        cause = "it is not UTF-8" if isinstance(error, UnicodeError) else error
+        raise UsageError(
+            f'--input is not valid JSON: {cause}. Give an object, as in \'{{"mode": "air"}}\'.'
+        ) from None
+    if not isinstance(values, dict):
+        raise UsageError('--input must be a JSON object, as in \'{"mode": "air"}\'.')
+    return values
+
+
+@command()
+async def call(
+    name: Annotated[str, typer.Argument(help="A function or workflow in the folder.")],
+    input: Annotated[str, typer.Option(metavar="JSON", help="Or @FILE, or - for stdin.")] = "{}",
+    id: NewId = None,
+    attribute: Attributes = None,
+    retention: Retention = "default",
+    folder: Dir = HERE,
+    journal: Journal = None,
+    model: Model = None,
+    as_json: AsJson = False,
+) -> int:
+    """Start a function or workflow. What is missing is asked for."""
+    from clerkwork.cli.driving import drive
+
+    values, terms = read_input(input), start_terms(id, attribute, retention)
+    async with working(folder, journal, model=model) as (clerk, _):
+        return await drive(await clerk.start(name, values, **terms), as_json=as_json)
+
+
+@command(settings={"ignore_unknown_options": True})
+async def answer(
+    run_id: RunId,
+    reply: Annotated[
+        str | None, typer.Argument(help="Leave it out to be asked; - reads stdin.")
+    ] = None,
+    question: Annotated[str | None, typer.Option(metavar="ID", help="Default: the first.")] = None,
+    decline: Annotated[
+        bool, typer.Option("--decline", help="Refuse; REPLY is the reason.")
+    ] = False,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    model: Model = None,
+    as_json: AsJson = False,
+) -> int:
+    """Answer a run's open question, and take the run as far as it goes."""
+    from clerkwork.cli.driving import LONGEST_SLEEP, ask, drive
+
+    if reply and reply.startswith("--") and "--" not in sys.argv:
+        raise UsageError("That option is unknown. Put `--` before a reply that starts with `--`.")
+    async with working(folder, journal, model=model) as (clerk, _):
+        run = await clerk.get(run_id)
+        if not (state := await run.state()).ended:
+            await clerk.drive(run)
+            if not state.questions:
+                # A process died after taking the last reply. Its next question has yet to be asked.
+                state = await run.wait(through_sleep=LONGEST_SLEEP)
+        if reply is None and not decline and not question:
+            return await drive(run, as_json=as_json)
+        if not state.questions and not question:
+            raise Conflict(f"Run {run.id} is {state.status}, with no open question to answer.")
+        chosen = question or state.questions[0].id
+        if decline:
+            await run.decline(chosen, reply or "")
+        elif reply is None:
+            asked = [q for q in state.questions if q.id == chosen]
+            if not asked or as_json or not is_interactive():
+                raise NotFound(
+                    f"Give a reply to an open question; `clerkwork show {run.id}` lists them."
+                )
+            await run.answer(chosen, await ask(asked[0]))
+        else:
+            await run.answer(chosen, await _from_stdin() if reply == "-" else reply)
+        return await drive(run, as_json=as_json)
+
+
+async def _from_stdin() -> str:
+    try:
+        return await read_line("", secret=True)
+    except EOFError:
+        raise UsageError(
+            "The reply `-` reads a line from standard input, which is empty."
+        ) from None
+
+
+@command()
+async def cancel(
+    run_id: RunId, folder: Dir = HERE, journal: Journal = None, as_json: AsJson = False
+) -> None:
+    """Stop a run and its children."""
+    async with looking(folder, journal) as clerk:
+        run = await clerk.get(run_id)
+        await run.cancel()
+        state = await run.state()
+    print_json(state.to_json()) if as_json else say(f"Run {run.id} is {state.status}.")

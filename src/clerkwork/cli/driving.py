@@ -1,0 +1,80 @@
+"""Take a run as far as it goes: ask in place on a terminal, or else report and stop."""
+
+import asyncio
+import json
+import shlex
+import sys
+from contextlib import suppress
+
+from clerkwork.clerk.run import Run
+from clerkwork.cli.app import COMPLETED, FAILED, WAITING, print_json
+from clerkwork.cli.terminal import is_interactive, read_line, say, warn
+from clerkwork.errors import Conflict
+from clerkwork.forms.question import Question
+from clerkwork.journal.state import RunState
+
+# A command sits out a sleep this long, in seconds. Past that it leaves the run to a worker.
+LONGEST_SLEEP = 60.0
+
+
+async def drive(run: Run, *, as_json: bool) -> int:
+    """Returns the exit code."""
+    try:
+        state = await converse(run, prompt=is_interactive() and not as_json)
+    except (asyncio.CancelledError, EOFError):
+        warn("")
+        state = await run.state()
+    return report(state, as_json=as_json)
+
+
+async def converse(run: Run, *, prompt: bool) -> RunState:
+    state = await run.wait(through_sleep=LONGEST_SLEEP)
+    while prompt and state.questions:
+        reply = await ask(state.questions[0])
+        with suppress(Conflict):
+            await run.answer(state.questions[0], reply)
+        state = await run.wait(through_sleep=LONGEST_SLEEP)
+    return state
+
+
+async def ask(question: Question) -> str:
+    warn(question.text, "bold")
+    return await read_line(secret=question.secret)
+
+
+def report(state: RunState, *, as_json: bool, result_shown: bool = False) -> int:
+    if as_json:
+        print_json(state.to_json())
+    elif state.status == "completed":
+        if not result_shown:
+            result = state.result
+            say(
+                result
+                if isinstance(result, str)
+                else json.dumps(result, indent=2, ensure_ascii=False)
+            )
+    elif state.questions:
+        for question in state.questions:
+            say(question.text)
+        warn(f"Run {state.id} is parked. Continue it with:\n  {continuation('answer', state.id)}")
+    elif not state.ended and not state.stalled:
+        warn(f"Run {state.id} is {state.status}. Continue it with:\n  {continuation('worker')}")
+    if state.status == "completed":
+        return COMPLETED
+    if state.ended or state.stalled:
+        ended = {"failed": "failed", "cancelled": "was cancelled"}.get(state.status)
+        warn(f"Run {state.id} {ended}. {state.error or ''}" if ended else f"Error: {state.error}")
+        return FAILED
+    return WAITING
+
+
+def continuation(*words: str) -> str:
+    """A command with the folder, journal and model that this one was given."""
+    kept = list(words)
+    for word, following in zip(sys.argv, [*sys.argv[1:], ""], strict=True):
+        option, _, value = word.partition("=")
+        value = value or following
+        if option in ("--dir", "--journal", "--model"):
+            # A database URL may hold a password.
+            kept += [option, "URL" if "://" in value else value]
+    return shlex.join(["clerkwork", *kept])

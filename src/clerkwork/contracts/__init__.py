@@ -1,0 +1,1 @@
+"""Contracts: JSON Schema plus relations between fields. This layer does no I/O."""

@@ -1,0 +1,173 @@
+"""JSON values, paths into them, and the wrapper that keeps a secret out of sight."""
+
+import dataclasses
+import math
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import pydantic_core
+
+from clerkwork.errors import UsageError
+
+Path: TypeAlias = tuple[str | int, ...]
+
+MASK = "********"
+MAX_DEPTH = 64
+# Anything shorter turns up in ordinary text by chance.
+SHORTEST_TRACED_SECRET = 4
+
+
+class Secret:
+    """A JSON value that only a function may see. The journal seals it wherever it stands.
+
+    `shown` is set for text that merely quotes a secret, and is that text with the secret masked.
+    """
+
+    __slots__ = ("shown", "value")
+
+    def __init__(self, value: Any, shown: str | None = None) -> None:
+        self.value = value
+        self.shown = shown
+
+    def __repr__(self) -> str:
+        return self.shown or MASK
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.value == (other.value if isinstance(other, Secret) else other))
+
+    def __hash__(self) -> int:
+        return hash(Secret)
+
+
+def jsonable(value: Any, depth: int = 0) -> Any:
+    """Copy a Python value as JSON, with each `SecretStr` as a `Secret`."""
+    kind = type(value)
+    if kind is str or kind is int or kind is bool or value is None or kind is Secret:
+        return value
+    if kind is float:
+        if not math.isfinite(value):
+            raise UsageError("NaN and infinity are not JSON numbers. Use None or text instead.")
+        return value
+    if depth >= MAX_DEPTH:
+        raise UsageError(f"The value is nested deeper than {MAX_DEPTH} levels. Flatten it.")
+    if kind is dict or isinstance(value, Mapping):
+        return {
+            key if type(key) is str else str(jsonable(key)): jsonable(item, depth + 1)
+            for key, item in value.items()
+        }
+    if kind is list or isinstance(value, list | tuple):
+        return [jsonable(item, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        # A set's order changes from process to process, and replay compares arguments.
+        return sorted((jsonable(item, depth + 1) for item in value), key=repr)
+    return _jsonable_object(value, depth)
+
+
+def _jsonable_object(value: Any, depth: int) -> Any:
+    if hasattr(value, "get_secret_value"):
+        return Secret(jsonable(value.get_secret_value(), depth))
+    if "pydantic.main" in sys.modules and isinstance(value, sys.modules["pydantic.main"].BaseModel):
+        return jsonable(value.model_dump(by_alias=True, round_trip=True), depth)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = dataclasses.fields(value)
+        return jsonable({field.name: getattr(value, field.name) for field in fields}, depth)
+    try:
+        return jsonable(pydantic_core.to_jsonable_python(value), depth)
+    except (pydantic_core.PydanticSerializationError, UnicodeDecodeError):
+        raise UsageError(
+            f"A `{type(value).__name__}` cannot be stored as JSON. "
+            "Use JSON values, dates, decimals, enums, dataclasses or pydantic models."
+        ) from None
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is dict:
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    if type(value) is list:
+        return [map_leaves(item, change) for item in value]
+    return change(value)
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if type(value) is dict:
+        for key, item in value.items():
+            yield from leaves(item, (*path, key))
+    elif type(value) is list:
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+    else:
+        yield path, value
+
+
+def revealed(value: Any) -> Any:
+    """Copy a value with its secrets in the clear."""
+    return map_leaves(value, lambda leaf: revealed(leaf.value) if type(leaf) is Secret else leaf)
+
+
+def masked(value: Any) -> Any:
+    """Copy a value as it may be shown to a person or a model."""
+    return map_leaves(value, lambda leaf: repr(leaf) if type(leaf) is Secret else leaf)
+
+
+def secrets_in(value: Any) -> set[str]:
+    """The secret texts in a value that are long enough to be recognised elsewhere."""
+    return {
+        str(text)
+        for _, leaf in leaves(value)
+        if type(leaf) is Secret and leaf.shown is None
+        for _, text in leaves(revealed(leaf))
+        if type(text) in (str, int) and len(str(text)) >= SHORTEST_TRACED_SECRET
+    }
+
+
+def scrubbed(text: str, secrets: Collection[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
+    return text
+
+
+def guarded(value: Any, secrets: Collection[str]) -> Any:
+    """Wrap each text that quotes one of `secrets`, so that an echo leaks nothing."""
+
+    def guard(leaf: Any) -> Any:
+        if type(leaf) is str and (shown := scrubbed(leaf, secrets)) != leaf:
+            return Secret(leaf, shown)
+        return leaf
+
+    return map_leaves(value, guard) if secrets else value
+
+
+def value_at(value: Any, path: Path, default: Any = None) -> Any:
+    for key in path:
+        try:
+            value = value[key] if isinstance(value, dict | list) else default  # type: ignore[index]
+        except (LookupError, TypeError):
+            return default
+    return value
+
+
+def with_value(value: Any, path: Path, new: Any) -> Any:
+    """Copy `value` along `path`, with `new` at its end."""
+    if not path:
+        return new
+    key, rest = path[0], path[1:]
+    if isinstance(key, int):
+        items = value if isinstance(value, list) else []
+        return [*items[:key], with_value(value_at(items, (key,)), rest, new), *items[key + 1 :]]
+    fields = value if isinstance(value, dict) else {}
+    return {**fields, key: with_value(fields.get(key), rest, new)}
+
+
+def without_value(value: Any, path: Path) -> Any:
+    """Copy `value` along `path`, with its end removed."""
+    parent = value_at(value, path[:-1])
+    if isinstance(parent, dict):
+        return with_value(value, path[:-1], {k: v for k, v in parent.items() if k != path[-1]})
+    if isinstance(parent, list):
+        return with_value(value, path[:-1], [v for i, v in enumerate(parent) if i != path[-1]])
+    return value
+
+
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,1 @@
+"""An agent folder on disk, as functions, workflows and agents."""

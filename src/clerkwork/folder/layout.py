@@ -1,0 +1,52 @@
+"""Where things are in a folder. Nothing here runs the folder's code."""
+
+import os
+import shutil
+from pathlib import Path
+
+from clerkwork.errors import JournalError, UsageError
+
+STATE_FOLDER = ".clerkwork"
+TEMPLATES = Path(__file__).parent.parent / "templates"
+
+
+def default_journal(folder: Path) -> Path:
+    """The folder's own journal. Its directory is made private, and hidden from git."""
+    state = folder / STATE_FOLDER
+    try:
+        if not state.exists():
+            state.mkdir(mode=0o700, exist_ok=True)
+            (state / ".gitignore").write_text("*\n", encoding="utf-8")
+    except OSError as error:
+        raise JournalError(
+            f"The journal's folder {state} cannot be made: {error.strerror}. "
+            "Name another journal with --journal."
+        ) from None
+    return state / "journal.db"
+
+
+def read_env_file(folder: Path) -> None:
+    """Add the folder's `.env` to the environment. Variables that are set already win."""
+    if (path := folder / ".env").is_file():
+        from dotenv import dotenv_values
+
+        for key, value in dotenv_values(path, encoding="utf-8-sig").items():
+            if value is not None:
+                os.environ.setdefault(key, value)
+
+
+def create_folder(folder: Path, template: str = "desk") -> list[Path]:
+    """Write a working folder, and return its files. Nothing is ever overwritten."""
+    source = TEMPLATES / template
+    names = [
+        p.relative_to(source) for p in sorted(source.rglob("*.*")) if "__pycache__" not in p.parts
+    ]
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise UsageError(f"{folder / taken[0]} already exists. Choose an empty folder.")
+    try:
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / name, folder / name)
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None
+    return names

@@ -1,0 +1,127 @@
+"""What surrounds a call: who it is for, who must approve it, and how often it is tried."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
+
+from typing_extensions import TypedDict, TypeVar
+
+from clerkwork.errors import ClerkworkError, ContractError, UsageError
+
+if TYPE_CHECKING:
+    from clerkwork.contracts.contract import Contract
+
+Deps = TypeVar("Deps", default=Any)
+Duration: TypeAlias = timedelta | float
+
+DEFAULT_RETRIES = 2
+LONGEST_BACKOFF = 300.0
+
+
+def seconds(duration: Duration) -> float:
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    if isinstance(duration, bool) or not isinstance(duration, int | float) or duration != duration:
+        raise UsageError(f"{duration!r} is not a duration. Give seconds or a `timedelta`.")
+    return duration
+
+
+@dataclass(frozen=True)
+class Principal:
+    """The person or service that a run acts for, or that answers a question."""
+
+    id: str
+    roles: Collection[str] = ()
+    claims: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.id, str) or not self.id:
+            raise UsageError("A principal's id is a non-empty string, such as `Principal('c-17')`.")
+        roles = [self.roles] if isinstance(self.roles, str) else self.roles
+        object.__setattr__(self, "roles", tuple(sorted(roles)))
+
+
+class Answered(NamedTuple):
+    """The outcome of an `InputNeeded`: its `state`, and the values, or None if declined."""
+
+    state: Any
+    values: dict[str, Any] | None
+
+
+class InputNeeded(ClerkworkError):
+    """Raised by a function that needs more from the person before it can act.
+
+    The run asks for `contract`, then calls the function again with `CallContext.answers` extended.
+    """
+
+    def __init__(self, contract: "Contract", *, state: Any = None) -> None:
+        super().__init__(
+            f"`{contract.name}` needs more input. Call it inside a run, which can ask."
+        )
+        self.contract = contract
+        self.state = state
+
+
+@dataclass(slots=True)
+class CallContext(Generic[Deps]):
+    """What a function may know beyond its arguments. It is in no schema, so no model can fill it."""
+
+    deps: Deps
+    # None in a run that was started without one. Typed loosely so that `call.principal.id` checks.
+    principal: Principal | Any = None
+    idempotency_key: str = ""
+    run_id: str = ""
+    attempt: int = 1
+    answers: tuple[Answered, ...] = ()
+
+
+@dataclass(frozen=True)
+class Approval:
+    """Who must approve a call: someone with `role`, or else the run's own person."""
+
+    role: str | None = None
+    when: Callable[[Mapping[str, Any]], bool] | None = None
+    deadline: Duration | None = None
+
+
+class OptionChanges(TypedDict, total=False):
+    idempotent: bool
+    approval: Approval | bool
+    retries: int | None
+    backoff: Duration
+    timeout: Duration | None
+    question_deadline: Duration | None
+    ask: Literal["person", "model"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a run treats a function."""
+
+    idempotent: bool = False
+    approval: Approval | bool = False
+    retries: int | None = None
+    backoff: Duration = 0.2
+    timeout: Duration | None = None
+    question_deadline: Duration | None = None
+    # Who hears first that a model's call breaks the contract.
+    ask: Literal["person", "model"] = "person"
+
+    def __post_init__(self) -> None:
+        if self.ask not in ("person", "model"):
+            raise ContractError(f"`ask` is 'person' or 'model', not {self.ask!r}.")
+        if not isinstance(self.approval, Approval | bool):
+            raise ContractError("`approval` is True, False or a `cw.Approval(role=...)`.")
+        if self.retries is not None and (type(self.retries) is not int or self.retries < 0):
+            raise ContractError(f"`retries` is a whole number from 0 up, not {self.retries!r}.")
+        for duration in (self.backoff, self.timeout, self.question_deadline):
+            if duration is not None and seconds(duration) < 0:
+                raise ContractError(f"A backoff, timeout or deadline cannot be {duration!r}.")
+
+    def retry_delay(self, failures: int) -> float | None:
+        """How long to wait after this many failed attempts, or None when no retry is left."""
+        default = DEFAULT_RETRIES if self.idempotent else 0
+        if failures > (default if self.retries is None else self.retries):
+            return None
+        return min(seconds(self.backoff) * 2.0 ** min(failures - 1, 32), LONGEST_BACKOFF)

@@ -1,0 +1,209 @@
+"""What every store offers: reads, writes that share commits, and word of changes."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+
+from clerkwork.errors import ClerkworkError, JournalError
+from clerkwork.journal.sealing import Sealer
+
+FORMAT = 1
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Transaction(ABC):
+    """One database transaction. SQL uses `?` for parameters."""
+
+    # Appended to a SELECT whose rows are about to change, or to be claimed.
+    for_update = ""
+    skip_locked = ""
+
+    def __init__(self, now: float, sealer: Sealer) -> None:
+        self.now = now
+        self.sealer = sealer
+        # The roots of the run trees that changed, and whether a worker now has something to do.
+        self.touched: set[str] = set()
+        self.made_work = False
+        self.erased = False
+
+    @abstractmethod
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+    @abstractmethod
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+        """Run a statement and return how many rows it changed."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+
+def slots(values: Sequence[Any]) -> str:
+    return ",".join("?" * len(values)) or "NULL"
+
+
+# Does the same work for many items, and returns a result or an exception for each.
+BulkOperation: TypeAlias = Callable[[Transaction, list[Any]], Sequence[Any]]
+Group: TypeAlias = dict[BulkOperation, list[tuple[Any, Callable[[Any], None]]]]
+
+
+def _one_by_one(tx: Transaction, operations: list[Callable[[Transaction], Any]]) -> list[Any]:
+    results = []
+    for operation in operations:
+        tx.execute("SAVEPOINT operation")
+        try:
+            results.append(operation(tx))
+        except ClerkworkError as refusal:
+            tx.execute("ROLLBACK TO operation")
+            results.append(refusal)
+        tx.execute("RELEASE operation")
+    return results
+
+
+def perform(tx: Transaction, group: Group) -> list[Sequence[Any]]:
+    return [operation(tx, [item for item, _ in items]) for operation, items in group.items()]
+
+
+class Database(ABC):
+    """Writes that arrive in one turn of the event loop, or during a commit, share the next one."""
+
+    def __init__(self, sealer: Sealer) -> None:
+        self.sealer = sealer
+        self.clock: Callable[[], float] = time.time
+        self.loop = asyncio.get_running_loop()
+        self.on_work: Callable[[], None] = lambda: None
+        self._group: Group = {}
+        self._committing = False
+        self._watchers: dict[str, set[Callable[[], None]]] = defaultdict(set)
+        self._listeners: dict[str, set[Callable[[Any], None]]] = defaultdict(set)
+
+    @abstractmethod
+    async def read(
+        self, query: Callable[Concatenate[Transaction, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Run a query on one snapshot."""
+
+    @abstractmethod
+    def write_blocking(self, operation: Callable[[Transaction], R]) -> R:
+        """Commit one operation from a thread other than the event loop's."""
+
+    @abstractmethod
+    def _commit(self, group: Group) -> None:
+        """Perform a group in one transaction, then call `_committed` or `_failed` on the loop."""
+
+    @abstractmethod
+    def beacon_prefix(self) -> str:
+        """Where workers on this machine keep the lock files that show them to be alive."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def submit(self, operation: BulkOperation, item: Any, done: Callable[[Any], None]) -> None:
+        """Queue a write. `done` gets its result once it is durable, or else an exception."""
+        if not self._group and not self._committing:
+            self.loop.call_soon(self._start_commit)
+        self._group.setdefault(operation, []).append((item, done))
+
+    async def write_bulk(
+        self, operation: Callable[[Transaction, list[T]], Sequence[R | Exception]], item: T
+    ) -> R:
+        future: asyncio.Future[R] = self.loop.create_future()
+
+        def done(result: Any) -> None:
+            if not future.cancelled():
+                (future.set_exception if isinstance(result, Exception) else future.set_result)(
+                    result
+                )
+
+        self.submit(operation, item, done)
+        return await future
+
+    async def write(
+        self, operation: Callable[Concatenate[Transaction, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Commit an operation. If it raises a `ClerkworkError`, its own writes are undone."""
+        result: R = await self.write_bulk(_one_by_one, lambda tx: operation(tx, *args, **kwargs))
+        return result
+
+    def _start_commit(self) -> None:
+        group, self._group = self._group, {}
+        self._committing = True
+        self._commit(group)
+
+    def _committed(self, group: Group, tx: Transaction, results: list[Sequence[Any]]) -> None:
+        self._hand_back(group, results)
+        for root in tx.touched:
+            self.changed(root)
+        if tx.made_work:
+            self.on_work()
+
+    def _failed(self, group: Group, error: Exception) -> None:
+        self._hand_back(group, [[error] * len(items) for items in group.values()])
+
+    def _hand_back(self, group: Group, results: list[Sequence[Any]]) -> None:
+        self._committing = False
+        if self._group:
+            self.loop.call_soon(self._start_commit)
+        for items, outcomes in zip(group.values(), results, strict=True):
+            for (_, done), outcome in zip(items, outcomes, strict=True):
+                done(outcome)
+
+    def changed(self, root: str) -> None:
+        for wake in self._watchers.get(root, ()):
+            wake()
+
+    def changed_elsewhere(self) -> None:
+        """Another process wrote something, or time moved: everyone looks again."""
+        for root in self._watchers:
+            self.changed(root)
+        self.on_work()
+
+    @contextmanager
+    def watching(self, root: str, wake: Callable[[], None]) -> Iterator[None]:
+        """Call `wake` whenever the run tree under `root` may have changed."""
+        with _member(self._watchers, root, wake):
+            yield
+
+    def broadcast(self, topic: str, message: Any) -> None:
+        """Pass a small JSON message to current listeners. It is never stored."""
+        for listener in self._listeners.get(topic, ()):
+            listener(message)
+
+    @contextmanager
+    def listening(self, topic: str, listener: Callable[[Any], None]) -> Iterator[None]:
+        with _member(self._listeners, topic, listener):
+            yield
+
+
+@contextmanager
+def _member(groups: dict[str, set[T]], key: str, member: T) -> Iterator[None]:
+    groups[key].add(member)
+    try:
+        yield
+    finally:
+        groups[key].discard(member)
+        if not groups[key]:
+            del groups[key]
+
+
+def pending_migrations(dialect: str, found: int, where: str) -> list[str]:
+    """The SQL scripts that bring a journal in format `found` up to date."""
+    from importlib.resources import files
+
+    if found > FORMAT:
+        raise JournalError(
+            f"The journal {where} is in format {found}, and this Clerkwork reads up to {FORMAT}. "
+            "Upgrade Clerkwork; the journal has not been changed."
+        )
+    folder = files("clerkwork.journal") / "sql" / dialect
+    return [(folder / f"{n}.sql").read_text("utf-8") for n in range(found + 1, FORMAT + 1)]

@@ -1,0 +1,219 @@
+"""`Context`: how a workflow reaches the world."""
+
+import asyncio
+import random
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.signatures import Codec
+from clerkwork.contracts.values import Path, jsonable, revealed
+from clerkwork.errors import UsageError
+from clerkwork.forms.question import PERSON, ROLE_PREFIX
+from clerkwork.functions.calling import Duration, Principal, seconds
+from clerkwork.functions.function import Function
+from clerkwork.journal import attributes, lifecycle
+from clerkwork.runs.asking import Ask
+from clerkwork.runs.calls import Call
+from clerkwork.runs.children import Join, Spawn
+from clerkwork.runs.loop import current_branch
+from clerkwork.runs.programs import Program, Target, arguments_as_json, arguments_for
+from clerkwork.runs.starting import moment
+from clerkwork.runs.steps import Effect, Receive, Sleep, Step
+
+if TYPE_CHECKING:
+    from clerkwork.runs.execution import Execution
+
+R = TypeVar("R")
+T = TypeVar("T")
+
+_UNTYPED = Codec()
+
+
+class Context:
+    """Everything here is journalled, so it gives the same answer on every replay."""
+
+    def __init__(self, execution: "Execution") -> None:
+        self.execution = execution
+        self.run_id = execution.id
+
+    @property
+    def principal(self) -> Principal | None:
+        return self.execution.principal
+
+    @overload
+    def call(
+        self, target: Function[..., Coroutine[Any, Any, R]], arguments: Any = None, /, **more: Any
+    ) -> Coroutine[Any, Any, R]: ...
+    @overload
+    def call(
+        self, target: Target[R], arguments: Any = None, /, **more: Any
+    ) -> Coroutine[Any, Any, R]: ...
+    def call(
+        self, target: Target, arguments: Any = None, /, **more: Any
+    ) -> Coroutine[Any, Any, Any]:
+        """Call a function, or run a workflow or an agent as a child. What is missing is asked for."""
+        outcome = self.call_json(target, _merged(target, arguments, more))
+        return _then(outcome, lambda data: target.result.load(data["result"]))
+
+    def call_json(
+        self, target: Target, values: dict[str, Any], *, confirm: tuple[Path, ...] = ()
+    ) -> Coroutine[Any, Any, dict[str, Any]]:
+        """`call` in JSON that may hold `Secret`s. Gives `result`, and `values` if they changed."""
+        values = self.execution.guard(target.contract.concealed(values))
+        if isinstance(target, Program):
+            return self.perform(Spawn("child", target, values))
+        outcome = self.perform(Call(target, values, confirm=confirm))
+        return self._expanded(target, outcome) if target.expansion else outcome
+
+    async def _expanded(
+        self, function: Function, outcome: Coroutine[Any, Any, dict[str, Any]]
+    ) -> dict[str, Any]:
+        data = await outcome
+        if not data.get("expands") or function.expansion is None:
+            return data
+        result = await function.expansion(self.call, revealed(data["result"]))
+        return {
+            "result": self.execution.guard(function.result.dump(result)),
+            "values": data["result"],
+        }
+
+    def start(
+        self,
+        target: Target[R],
+        arguments: Any = None,
+        /,
+        *,
+        attributes: attributes.Batch | None = None,
+    ) -> Coroutine[Any, Any, "Child[R]"]:
+        """Start a child run without waiting for it."""
+        values = self.execution.guard(_merged(target, arguments, {}))
+        outcome = self.perform(Spawn("start", target, values, attributes))
+        return _then(outcome, lambda data: Child(data["result"], target, self))
+
+    def ask(
+        self,
+        what: str | Contract,
+        type: Any = str,
+        *,
+        values: Mapping[str, Any] | None = None,
+        role: str | None = None,
+        deadline: Duration | None = None,
+    ) -> Coroutine[Any, Any, Any]:
+        """Ask for one value of `type` in your own words, or for whatever a contract lacks."""
+        audience = ROLE_PREFIX + role if role else PERSON
+        patience = None if deadline is None else seconds(deadline)
+        if isinstance(what, Contract):
+            known = self.execution.guard(what.concealed(arguments_as_json(what.name, values)))
+            step = Ask(what, known, audience=audience, patience=patience)
+            return _then(self.perform(step), lambda data: _UNTYPED.load(data["result"]))
+        codec = Codec(type)
+        contract = Contract.of_value("ask", "answer", codec.schema)
+        text = str(self.execution.guard(what))
+        step = Ask(contract, {}, text=text, audience=audience, patience=patience)
+        return _then(self.perform(step), lambda data: codec.load(data["result"]["answer"]))
+
+    def sleep(self, until: Duration | datetime) -> Coroutine[Any, Any, None]:
+        """Wait for a duration or until a time. A long sleep holds nothing in memory."""
+        step = Sleep("sleep", moment(until, self.execution.now()))
+        return _then(self.perform(step), lambda _: None)
+
+    def receive(
+        self, topic: str = "", type: Any = Any, *, timeout: Duration | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        """The next message that `run.send(topic, value)` sent, or `DeadlineExceeded`."""
+        until = None if timeout is None else moment(timeout, self.execution.now())
+        return _then(
+            self.perform(Receive(topic, until)), lambda data: Codec(type).load(data["result"])
+        )
+
+    def set_attributes(self, batch: attributes.Batch) -> Coroutine[Any, Any, None]:
+        changes, run = attributes.checked(batch), self.execution
+        changes = {key: value and str(run.guard(value)) for key, value in changes.items()}
+
+        async def write(_: Effect) -> None:
+            await run.write(lifecycle.set_attributes, run.id, changes, "workflow")
+
+        return _then(self.perform(Effect("attributes", "", write)), lambda _: None)
+
+    def now(self) -> datetime:
+        run = self.execution
+        return datetime.fromtimestamp(run.noted(current_branch.get().next_id("now"), run.now), UTC)
+
+    def random(self) -> float:
+        """A number from 0 up to 1."""
+        return self.execution.noted(
+            current_branch.get().next_id("random"), random.SystemRandom().random
+        )
+
+    def patched(self, name: str) -> bool:
+        """False in a run that passed this point before the patch was deployed, and else True."""
+        return self.execution.noted(f"patch:{name}", lambda: not self.execution.replaying)
+
+    def perform(self, step: Step, id: str | None = None) -> Coroutine[Any, Any, dict[str, Any]]:
+        """Take any kind of step, and give the data of its `step.completed` event."""
+        if asyncio._get_running_loop() is not self.execution.loop:
+            raise UsageError(
+                "`ctx` works only in its own workflow, not in a function that it calls."
+            )
+        branch = current_branch.get()
+        if not branch.ordered:
+            raise UsageError(
+                "`asyncio.as_completed` starts coroutines in an order that cannot be replayed. "
+                "Give it tasks: `[asyncio.create_task(helper(x)) for x in items]`."
+            )
+        step.id = id or branch.next_id()
+        return self._outcome(step)
+
+    async def _outcome(self, step: Step) -> dict[str, Any]:
+        try:
+            return await self.execution.request(step)
+        except asyncio.CancelledError:
+            self.execution.stir(step)
+            raise
+
+
+@dataclass(frozen=True)
+class Child(Generic[R]):
+    """A child run, from `ctx.start`."""
+
+    id: str
+    _target: Target[R]
+    _context: Context
+
+    def result(self) -> Coroutine[Any, Any, R]:
+        outcome = self._context.perform(Join("join", self._target.name, None, self.id))
+        return _then(outcome, lambda data: self._target.result.load(data["result"]))
+
+
+def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(target, Function | Program):
+        raise UsageError(
+            f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
+            "Decorate it with `@cw.function` or `@cw.workflow`."
+        )
+    if arguments is None and more:
+        return arguments_for(target, more)
+    return arguments_for(target, arguments) | target.contract.concealed(jsonable(more))
+
+
+async def _then(
+    outcome: Coroutine[Any, Any, dict[str, Any]], read: Callable[[dict[str, Any]], T]
+) -> T:
+    return read(await outcome)
+
+
+async def run_target(ctx: Context, target: Target) -> Any:
+    """The whole of a run, from its arguments to its JSON result."""
+    history = ctx.execution.history
+    values = history.started["arguments"]
+    if isinstance(target, Function):
+        return (await ctx.call_json(target, values))["result"]
+    # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
+    if "0" in history.unclaimed or not (
+        history.unclaimed or target.contract.is_valid(revealed(values))
+    ):
+        values = (await ctx.perform(Ask(target.contract, values), "0"))["result"]
+    return await target.main(ctx, values)

@@ -1,0 +1,453 @@
+"""A run while a worker holds it: replay, then step by step until it ends or has to wait."""
+
+import asyncio
+import contextvars
+import heapq
+from collections.abc import Awaitable, Callable, Hashable, MutableMapping
+from concurrent.futures import Executor
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from clerkwork.contracts.values import guarded, secrets_in
+from clerkwork.errors import (
+    ApprovalRefused,
+    ClerkworkError,
+    DeadlineExceeded,
+    Declined,
+    JournalError,
+    JournalUnavailable,
+    RunStalled,
+)
+from clerkwork.functions.calling import Principal
+from clerkwork.journal import events, lifecycle
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.events import Event
+from clerkwork.journal.leases import Append, Appended, Rest
+from clerkwork.journal.tables import RunRow, descendants
+from clerkwork.runs import failures
+from clerkwork.runs.context import Context, run_target
+from clerkwork.runs.history import History
+from clerkwork.runs.loop import current_branch
+from clerkwork.runs.programs import Target
+from clerkwork.runs.recorder import Recorder
+from clerkwork.runs.replay import Replay
+from clerkwork.runs.steps import Sleep, Step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A wait shorter than this, or than the replay that would follow it, is spent in memory.
+SHORT_WAIT = 1.0
+LINGER_PER_EVENT, LINGER_FROM_EVENTS, LONGEST_LINGER = 0.005, 200, 30.0
+
+
+class Host(Protocol):
+    """What an execution needs from its worker."""
+
+    database: Database
+    deps: Any
+    redact: Callable[[str], str] | None
+    threads: Executor
+    context: contextvars.Context
+    targets: dict[str, Target]
+    child_targets: MutableMapping[str, Target]
+    draining: bool
+
+    def released(self, execution: "Execution", ending: Event | None) -> None: ...
+    def stalled(self, execution: "Execution", problem: str) -> None: ...
+
+
+class Execution:
+    def __init__(self, host: Host, row: RunRow, recorded: list[Event], target: Target) -> None:
+        self.host = host
+        self.row = row
+        self.id = row.id
+        self.now = host.database.clock
+        self.history = history = History(recorded)
+        person = history.started.get("principal")
+        self.principal = Principal(**person) if person else None
+        self.secrets: set[str] = set()
+        self.recorder = Recorder(host.database, row, history.seen, self)
+        self.closed = False
+        self._real_loop = host.database.loop
+        self._replay = Replay(history, self.wake, self._start_timer)
+        self.loop = self._replay.loop
+        self._target = target
+        self._in_flight: dict[Step, asyncio.Task[None] | None] = {}
+        self._stirred: list[Step] = []
+        self._mail_for: dict[Hashable, list[Step]] = {}
+        self._alarms: list[tuple[float, int, Step]] = []
+        self._alarm: asyncio.TimerHandle | None = None
+        self._woken = False
+        self._check_mail = False
+        self._resting: Rest | None = None
+        self._linger_until = 0.0
+        self._ending: Event | None = None
+        self._overdue = False
+        self._held_back = False
+
+    # What steps and the context may ask for
+
+    @property
+    def replaying(self) -> bool:
+        return self._replay.replaying
+
+    @property
+    def is_busy(self) -> bool:
+        return self._resting is None or self._resting is _BUSY
+
+    def guard(self, value: T) -> T:
+        """Wrap any text in a JSON value that quotes a secret which this run has seen."""
+        return guarded(value, self.secrets) if self.secrets else value
+
+    def describe(self, error: BaseException) -> dict[str, str]:
+        return failures.describe(error, self.secrets)
+
+    def record(self, type: str, data: dict[str, Any]) -> Event:
+        """Journal an event with the next commit."""
+        sealer, at = self.host.database.sealer, self.now()
+        entry = events.encode(type, at, data, sealer)
+        if entry.sealed:
+            known = len(self.secrets)
+            self.secrets |= secrets_in(data)
+            if len(self.secrets) > known:
+                data = {key: self._guard_part(key, part) for key, part in data.items()}
+                entry = events.encode(type, at, data, sealer)
+        self.recorder.entries.append(entry)
+        self.wake()
+        return Event(0, type, at, data)
+
+    def _guard_part(self, key: str, part: Any) -> Any:
+        return self.guard(part) if key in ("arguments", "values", "result") else part
+
+    def in_commit(self, effect: Callable[[Transaction], object]) -> None:
+        """Change the journal's tables in the same commit as the events recorded so far."""
+        self.recorder.effects.append(effect)
+        self.wake()
+
+    def noted(self, key: str, make: Callable[[], T]) -> T:
+        """A JSON value that is made once and then read back on every replay."""
+        noted = self.history.noted
+        if key not in noted:
+            noted[key] = make()
+            self.record(events.VALUE_NOTED, {"key": key, "value": noted[key]})
+        value: T = noted[key]
+        return value
+
+    def request(self, step: Step) -> asyncio.Future[dict[str, Any]]:
+        step.run = self
+        return self._replay.request(step)
+
+    def _start_timer(self, delay: float) -> asyncio.Future[Any]:
+        step = Sleep("timer", self.now() + delay)
+        step.id = current_branch.get().next_id("t")
+        self.request(step).add_done_callback(lambda _: self.stir(step))
+        return step.outcome
+
+    def step_ended(self, step: Step) -> None:
+        step.ended = True
+        self.history.outcomes.append(step.log[-1])
+
+    def stir(self, step: Step) -> None:
+        self._stirred.append(step)
+        self.wake()
+
+    def wake_at(self, step: Step, when: float) -> bool:
+        """True if `when` has come. If not, the step is advanced again when it does."""
+        if self.now() >= when:
+            return True
+        heapq.heappush(self._alarms, (when, id(step), step))
+        return False
+
+    def await_mail(self, step: Step, key: Hashable) -> None:
+        if step not in (waiting := self._mail_for.setdefault(key, [])):
+            waiting.append(step)
+
+    def launch(
+        self, step: Step, work: Callable[[], Awaitable[None]], *, once_committed: bool = False
+    ) -> None:
+        """Do a step's real work in a task, at once or when its intent is durable."""
+
+        def start() -> None:
+            if not self.closed:
+                coroutine, context = self._work(step, work), self.host.context.copy()
+                self._in_flight[step] = self._real_loop.create_task(coroutine, context=context)
+
+        self._in_flight[step] = None
+        if once_committed:
+            self.recorder.afterwards.append(start)
+        else:
+            start()
+
+    async def _work(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except Exception as error:
+            self._step_raised(step, error)
+        except asyncio.CancelledError:
+            # If nobody here cancelled it, the step finds its attempt cut off, as after a crash.
+            pass
+        finally:
+            del self._in_flight[step]
+            self.stir(step)
+
+    def _step_raised(self, step: Step, error: Exception) -> None:
+        if isinstance(error, JournalError):
+            self._stall(str(error))
+        elif not self.closed:
+            step.fail(error)
+
+    def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return self._real_loop.run_in_executor(self.host.threads, work, *arguments)
+
+    async def read(
+        self, query: Callable[Concatenate[Transaction, P], T], *a: P.args, **k: P.kwargs
+    ) -> T:
+        return await _until_it_works(lambda: self.host.database.read(query, *a, **k))
+
+    async def write(
+        self, change: Callable[Concatenate[Transaction, P], T], *a: P.args, **k: P.kwargs
+    ) -> T:
+        return await _until_it_works(lambda: self.host.database.write(change, *a, **k))
+
+    # What the worker and the recorder tell it
+
+    def begin(self, recorded: list[Event], *, sealed: bool) -> None:
+        if sealed:
+            self.secrets = secrets_in([event.data for event in recorded])
+        self._replay.start(run_target(Context(self), self._target), self.host.context.copy())
+
+    def rehearse(self) -> None:
+        """Replay, and do nothing more. Raises `RunStalled` if the code does not fit the journal."""
+        self.closed = True
+        try:
+            self._replay.catch_up()
+        finally:
+            self._replay.close()
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self._real_loop.call_soon(self._turn)
+
+    def has_mail(self) -> None:
+        self._check_mail = True
+        self.wake()
+
+    def committed(self, append: Append, result: Appended) -> None:
+        if self._ending and append.entries and append.entries[-1].type in events.ENDINGS:
+            self._close(self._ending)
+        elif result.mail:
+            self._resting = None
+            self._read_mail(result)
+        elif append.rest and append.rest.release:
+            self._close()
+        elif (
+            self.recorder.entries
+            or self.recorder.effects
+            or self._check_mail
+            or not self._in_flight
+        ):
+            self.wake()
+
+    def lost(self) -> None:
+        """The run was cancelled, or another worker holds it now."""
+        self._close()
+
+    def _read_mail(self, result: Appended) -> None:
+        try:
+            mail = [
+                events.decode(seq, entry, self.host.database.sealer) for seq, entry in result.mail
+            ]
+        except JournalError as error:
+            self._stall(str(error))
+            return
+        for event in mail:
+            data = event.data
+            self.secrets |= secrets_in(data)
+            if "step" not in data:
+                self.history.add(event)
+                key = ("topic", data["topic"]) if "topic" in data else ("child", data.get("child"))
+                self._stirred += self._mail_for.pop(key, ())
+            elif step := self._replay.open.get(data["step"]):
+                step.log.append(event)
+                self._stirred.append(step)
+        self._linger_until = 0.0
+        self.wake()
+
+    # One turn: let the code run, move its steps on, then commit
+
+    def _turn(self) -> None:
+        if self.closed:
+            return
+        try:
+            self._make_progress()
+        except (RunStalled, JournalError) as error:
+            self._stall(str(error))
+        except (LookupError, TypeError, AttributeError) as error:
+            self._stall(f"An event of this run is damaged ({error!r}). Restore it from a backup.")
+        self._woken = False
+        if not self.closed and not self.recorder.busy:
+            self._commit()
+
+    def _make_progress(self) -> None:
+        replay = self._replay
+        while not self._ending and not self.closed:
+            replay.catch_up()
+            if self._is_over():
+                return
+            steps, self._stirred = self._stirred + replay.fresh + self._rung(), []
+            replay.fresh = []
+            if not steps:
+                return
+            if len(steps) > 1:
+                # After downtime a reply and a timeout can both be ready. The reply came first.
+                steps.sort(key=lambda step: isinstance(step, Sleep))
+            for step in steps:
+                self._advance(step)
+
+    def _advance(self, step: Step) -> None:
+        if step.ended:
+            return
+        if step.outcome.cancelled():
+            self._abandon(step)
+        elif self.host.draining:
+            self._held_back = True
+        elif step not in self._in_flight:
+            try:
+                step.advance()
+            except Exception as error:
+                self._step_raised(step, error)
+
+    def _abandon(self, step: Step) -> None:
+        if step not in self._in_flight:
+            step.abandon()
+        elif step.disposable and (task := self._in_flight[step]):
+            step.abandon()
+            task.cancel()
+
+    def _rung(self) -> list[Step]:
+        due = []
+        while self._alarms and (self._alarms[0][2].ended or self._alarms[0][0] <= self.now()):
+            due.append(heapq.heappop(self._alarms)[2])
+        return due
+
+    def _is_over(self) -> bool:
+        """End the run if its code has, once the calls that must not be cut off have finished."""
+        main, deadline = self._replay.main, self.history.started.get("deadline")
+        if main is None or not (main.done() or (deadline and self.now() >= deadline)):
+            return False
+        self._overdue = not main.done()
+        for step, task in self._in_flight.items():
+            if task and (step.disposable or self._overdue):
+                task.cancel()
+        if not self._in_flight:
+            self._record_ending(main)
+        return True
+
+    def _record_ending(self, main: asyncio.Task[Any]) -> None:
+        error: BaseException | None
+        if self._overdue:
+            error = DeadlineExceeded("The run passed its deadline.")
+            self.in_commit(self._cancel_children)
+        else:
+            error = asyncio.CancelledError() if main.cancelled() else main.exception()
+        if error is None:
+            try:
+                self._ending = self.record(
+                    events.RUN_COMPLETED, {"result": self.guard(main.result())}
+                )
+                return
+            except JournalError:
+                raise
+            except ClerkworkError as unstorable:
+                error = unstorable
+        declined = isinstance(error, Declined) and not isinstance(error, ApprovalRefused)
+        ending = events.RUN_CANCELLED if declined else events.RUN_FAILED
+        self._ending = self.record(ending, {"error": self.describe(error)})
+
+    def _cancel_children(self, tx: Transaction) -> None:
+        for child in descendants(tx, self.row):
+            if child.parent == self.id:
+                lifecycle.cancel(tx, child.id, "Its parent passed its deadline.")
+
+    def _commit(self) -> None:
+        recorder = self.recorder
+        rest = None if self._ending else self._rest()
+        if recorder.entries or recorder.effects or self._check_mail or rest != self._resting:
+            self._check_mail, self._resting = False, rest
+            recorder.flush(rest)
+
+    def _rest(self) -> Rest | None:
+        """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
+        due = self._alarms[0][0] if self._alarms else None
+        if (deadline := self.history.started.get("deadline")) and not self._overdue:
+            due = min(deadline, due or deadline)
+        if self._in_flight:
+            self._set_alarm(due)
+            self._linger_until = 0.0
+            return _BUSY if self._resting else None
+        if self.host.draining:
+            return (
+                Rest("running", 0, release=True)
+                if self._held_back or not self._replay.open
+                else self._wait(due)
+            )
+        if all(step.ended for step in self._replay.open.values()):
+            # It waits for something that is not a step, such as an `asyncio.Event`.
+            self._set_alarm(due)
+            return None
+        return self._wait(due)
+
+    def _wait(self, due: float | None) -> Rest:
+        now = self.now()
+        for_child = any(
+            s.kind in ("child", "join") and not s.ended for s in self._replay.open.values()
+        )
+        if not self._linger_until:
+            size = self.recorder.seen
+            linger = (
+                min(size * LINGER_PER_EVENT, LONGEST_LINGER) if size > LINGER_FROM_EVENTS else 0
+            )
+            self._linger_until = now + max(linger, SHORT_WAIT if for_child else 0)
+        stay_until = due if due and due - now < SHORT_WAIT else self._linger_until
+        phase = "running" if for_child else "sleeping"
+        if self.host.draining or (stay_until <= now and stay_until != due):
+            return Rest(phase, due, release=True)
+        self._set_alarm(min(stay_until, due or stay_until))
+        return Rest(phase, due, release=False)
+
+    def _set_alarm(self, when: float | None) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = (
+            None if when is None else self._real_loop.call_later(when - self.now(), self.wake)
+        )
+
+    def _stall(self, problem: str) -> None:
+        if not self.closed:
+            self._close()
+            self.host.stalled(self, problem)
+
+    def _close(self, ending: Event | None = None) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._set_alarm(None)
+        for task in self._in_flight.values():
+            if task:
+                task.cancel()
+        # Unwinding runs workflow code, which cannot happen inside another task.
+        self._real_loop.call_soon(self._replay.close)
+        self.host.released(self, ending)
+
+
+_BUSY = Rest("running", 0, release=False)
+
+
+async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:
+    """A journal that is busy, full or restarting is no fault of the step."""
+    while True:
+        try:
+            return await attempt()
+        except JournalUnavailable:
+            await asyncio.sleep(0.5)

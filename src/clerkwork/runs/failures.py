@@ -1,0 +1,38 @@
+"""Exceptions as JSON and back. Only Clerkwork's own classes are ever rebuilt."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from clerkwork import errors
+from clerkwork.contracts.values import scrubbed
+
+_LONGEST_MESSAGE = 8000
+_REBUILT: dict[str, type[errors.ClerkworkError]] = {
+    error.__name__: error
+    for error in (
+        errors.Declined,
+        errors.ApprovalRefused,
+        errors.Unanswered,
+        errors.DeadlineExceeded,
+        errors.ModelError,
+        errors.AttributeValidationError,
+    )
+}
+
+
+def describe(error: BaseException, secrets: Collection[str]) -> dict[str, str]:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    kind, message = type(error).__name__, str(error)
+    if isinstance(error, errors.CallFailed):
+        kind = error.type
+    elif not isinstance(error, errors.ClerkworkError):
+        message = f"{kind}: {message}" if message else kind
+    message = scrubbed(message, secrets)[:_LONGEST_MESSAGE]
+    return {"type": kind, "message": message.encode(errors="replace").decode()}
+
+
+def rebuild(error: Mapping[str, Any]) -> errors.ClerkworkError:
+    if known := _REBUILT.get(error["type"]):
+        return known(error["message"])
+    return errors.CallFailed(error["message"], error["type"])

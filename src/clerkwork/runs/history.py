@@ -1,0 +1,46 @@
+"""A run's events, sorted into what replay needs."""
+
+from collections import Counter, defaultdict, deque
+from typing import Any
+
+from clerkwork.journal import events
+from clerkwork.journal.events import Event
+
+
+class History:
+    def __init__(self, recorded: list[Event]) -> None:
+        self.started: dict[str, Any] = recorded[0].data
+        self.seen = recorded[-1].seq
+        # The events of each step that the code has not asked for yet.
+        self.unclaimed: dict[str, list[Event]] = {}
+        # Step outcomes that the code has not been given yet, in journal order.
+        self.outcomes: deque[Event] = deque()
+        self.noted: dict[str, Any] = {}
+        self.messages: dict[str, deque[Event]] = defaultdict(deque)
+        self.ended_children: set[str] = set()
+        # For a fork: how many more calls of each function the original run may have made.
+        self.repeats = Counter[str](self.started.get("repeats"))
+        taken = {e.data.get("message") for e in recorded if e.type == events.STEP_COMPLETED}
+        for event in recorded[1:]:
+            if event.seq not in taken:
+                self.add(event)
+
+    def add(self, event: Event) -> None:
+        data = event.data
+        if event.type == events.VALUE_NOTED:
+            self.noted[data["key"]] = data["value"]
+        elif event.type == events.MESSAGE_RECEIVED:
+            self.messages[data["topic"]].append(event)
+        elif event.type == events.CHILD_ENDED:
+            self.ended_children.add(data["child"])
+        elif "step" in data:
+            self.unclaimed.setdefault(data["step"], []).append(event)
+            if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):
+                self.outcomes.append(event)
+            elif data.get("repeat"):
+                self.repeats[data["name"]] -= 1
+
+    def first_unclaimed(self) -> Event | None:
+        """The first recorded step that the code has not asked for. Timers may come and go."""
+        firsts = (log[0] for log in self.unclaimed.values())
+        return next((event for event in firsts if event.data.get("kind") != "timer"), None)

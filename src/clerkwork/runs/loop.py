@@ -1,0 +1,175 @@
+"""The event loop that workflow code runs on.
+
+It has no I/O and no clock of its own, and moves only when a step's outcome is delivered. So plain
+`asyncio.gather`, `wait`, `TaskGroup` and `timeout` take the same course on every replay.
+"""
+
+import asyncio
+import contextvars
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from clerkwork.errors import UsageError
+
+# Code that swallows cancellation and waits again gets this many more, and is then dropped.
+_CANCEL_ROUNDS = 100
+
+
+class Branch:
+    """One task's place in the workflow. Ids count within it, so they never depend on timing."""
+
+    __slots__ = ("_counts", "_prefix", "ordered")
+
+    def __init__(self, prefix: str = "", *, ordered: bool = True) -> None:
+        self._prefix = prefix
+        self._counts: dict[str, int] = {}
+        self.ordered = ordered
+
+    def next_id(self, series: str = "") -> str:
+        self._counts[series] = count = self._counts.get(series, 0) + 1
+        return f"{self._prefix}{series}{count}"
+
+
+current_branch: contextvars.ContextVar[Branch] = contextvars.ContextVar("branch")
+
+
+class Timer:
+    """The handle of `call_later`."""
+
+    def __init__(self, future: "asyncio.Future[Any]", when: float) -> None:
+        self.cancel = future.cancel
+        self.cancelled = future.cancelled
+        self.when = lambda: when
+
+
+def _refuse_io(*arguments: Any, **options: Any) -> NoReturn:
+    raise UsageError(
+        "A workflow is replayed, so it cannot use threads, sockets or processes. "
+        "Move that work into a `@cw.function` and use `ctx.call`."
+    )
+
+
+def _inside_as_completed() -> bool:
+    """`asyncio.as_completed` makes its tasks in the order of a set, which differs on replay."""
+    frame = sys._getframe(2)
+    while frame.f_globals["__name__"].startswith("asyncio") and frame.f_back:
+        if frame.f_code.co_qualname.startswith(("as_completed", "_AsCompleted")):
+            return True
+        frame = frame.f_back
+    return False
+
+
+class WorkflowLoop(asyncio.AbstractEventLoop):
+    def __init__(
+        self, wake: Callable[[], None], start_timer: Callable[[float], "asyncio.Future[Any]"]
+    ) -> None:
+        self._wake = wake
+        self._start_timer = start_timer
+        self._ready: deque[tuple[Callable[..., Any], Any, contextvars.Context]] = deque()
+        self._tasks: list[asyncio.Task[Any]] = []
+        self._prune_at = 64
+        self.draining = False
+
+    def start(
+        self, main: Coroutine[Any, Any, Any], context: contextvars.Context
+    ) -> asyncio.Task[Any]:
+        context.run(current_branch.set, Branch())
+        self._tasks.append(task := asyncio.Task(main, loop=self, context=context))
+        return task
+
+    def drain(self) -> None:
+        """Run until every task waits for a step. Call it outside any task of the real loop."""
+        ready, outer = self._ready, asyncio._get_running_loop()
+        asyncio._set_running_loop(self)
+        self.draining = True
+        try:
+            while ready:
+                callback, arguments, context = ready.popleft()
+                context.run(callback, *arguments)
+        finally:
+            self.draining = False
+            asyncio._set_running_loop(outer)
+
+    def discard(self) -> None:
+        """Unwind every task."""
+        for _ in range(_CANCEL_ROUNDS):
+            if not [task for task in self._tasks if task.cancel()]:
+                break
+            self.drain()
+        self._tasks.clear()
+
+    def call_soon(  # type: ignore[override]
+        self, callback: Callable[..., Any], *args: Any, context: contextvars.Context | None = None
+    ) -> Any:
+        self._ready.append(
+            (callback, args, contextvars.copy_context() if context is None else context)
+        )
+        if not self.draining:
+            self._wake()
+        return _NO_HANDLE
+
+    def call_later(  # type: ignore[override]
+        self,
+        delay: float,
+        callback: Callable[..., Any],
+        *args: Any,
+        context: contextvars.Context | None = None,
+    ) -> Any:
+        future = self._start_timer(delay)
+        future.add_done_callback(lambda _: future.cancelled() or callback(*args), context=context)
+        return Timer(future, self.time() + delay)
+
+    def call_at(  # type: ignore[override]
+        self,
+        when: float,
+        callback: Callable[..., Any],
+        *args: Any,
+        context: contextvars.Context | None = None,
+    ) -> Any:
+        return self.call_later(when - self.time(), callback, *args, context=context)
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        parent = current_branch.get()
+        context = (options.get("context") or contextvars.copy_context()).copy()
+        branch = Branch(
+            f"{parent.next_id('b')}.", ordered=parent.ordered and not _inside_as_completed()
+        )
+        context.run(current_branch.set, branch)
+        task = asyncio.Task(coro, loop=self, name=options.get("name"), context=context)
+        if len(self._tasks) > self._prune_at:
+            self._tasks = [other for other in self._tasks if not other.done()]
+            self._prune_at = 2 * len(self._tasks) + 64
+        self._tasks.append(task)
+        return task
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def time(self) -> float:
+        return time.monotonic()
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return self.draining
+
+    def is_closed(self) -> bool:
+        return False
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """A step that failed unnoticed is in the journal; logging it again could leak a secret."""
+
+    run_in_executor = getaddrinfo = create_connection = create_unix_connection = _refuse_io  # type: ignore[assignment]
+    sock_connect = subprocess_exec = subprocess_shell = add_reader = add_writer = _refuse_io  # type: ignore[assignment]
+
+
+class _NoHandle:
+    def cancel(self) -> None:
+        """`asyncio.timeout(0)` cancels its handle, which by then has run."""
+
+
+_NO_HANDLE = _NoHandle()

@@ -1,0 +1,96 @@
+"""How a worker shows that it is alive, and finds out that another is not."""
+
+import logging
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from clerkwork.errors import JournalError
+from clerkwork.journal import leases
+from clerkwork.journal.database import Database
+
+
+class Presence:
+    """A lease in the journal, for other machines, and a file lock, for this one.
+
+    The lock vanishes with the process, so a neighbour need not wait for the lease to run out.
+    It is taken through SQLite, which gets locking right on every system.
+    """
+
+    def __init__(self, database: Database, lease: float, on_dismissed: Callable[[], None]) -> None:
+        self.id = os.urandom(8).hex()
+        self._database = database
+        self._lease = lease
+        self._on_dismissed = on_dismissed
+        self._leaving = threading.Event()
+
+    async def enter(self) -> None:
+        self._beacon = _lock(Path(self._database.beacon_prefix() + self.id), "rwc")
+        try:
+            await self._database.write(leases.enlist, self.id, self._lease)
+        except BaseException:
+            self._put_out()
+            raise
+        # A thread, so that a function which blocks the event loop does not cost the lease.
+        self._heart = threading.Thread(target=self._beat, name="clerkwork-lease", daemon=True)
+        self._heart.start()
+
+    def _beat(self) -> None:
+        while not self._leaving.wait(self._lease / 4):
+            try:
+                if not self._database.write_blocking(
+                    lambda tx: leases.renew(tx, self.id, self._lease)
+                ):
+                    self._database.loop.call_soon_threadsafe(self._on_dismissed)
+                    return
+            except JournalError as error:
+                logging.getLogger("clerkwork").warning("The lease was not renewed. %s", error)
+            except RuntimeError:
+                return
+
+    async def leave(self) -> None:
+        self._leaving.set()
+        try:
+            # If this fails, the others dismiss the worker once its lock is gone.
+            with suppress(JournalError):
+                await self._database.write(leases.dismiss, self.id)
+        finally:
+            self._put_out()
+
+    def _put_out(self) -> None:
+        self._beacon.close()
+        Path(self._database.beacon_prefix() + self.id).unlink(missing_ok=True)
+
+    async def dismiss_the_dead(self) -> None:
+        for worker, expired in (await self._database.read(leases.workers)).items():
+            beacon = Path(self._database.beacon_prefix() + worker)
+            if worker == self.id or not worker.isalnum():
+                continue
+            if _is_unlocked(beacon):
+                await self._database.write(leases.dismiss, worker)
+                beacon.unlink(missing_ok=True)
+            elif expired:
+                await self._database.write(leases.dismiss, worker, if_expired=True)
+
+
+def _lock(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.as_uri()}?mode={mode}"
+    connection = sqlite3.connect(uri, 0, uri=True, isolation_level=None, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _is_unlocked(path: Path) -> bool:
+    try:
+        with closing(_lock(path, "rw")):
+            return True
+    except sqlite3.Error:
+        return False

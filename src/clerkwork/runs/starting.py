@@ -1,0 +1,118 @@
+"""Check what a run is started with, and prepare its first event."""
+
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from clerkwork.contracts.values import jsonable
+from clerkwork.errors import UsageError
+from clerkwork.functions.calling import Duration, Principal, seconds
+from clerkwork.journal import attributes, events
+from clerkwork.journal.attributes import Batch
+from clerkwork.journal.database import Database
+from clerkwork.journal.lifecycle import NewRun
+from clerkwork.journal.retention import stored_retention
+from clerkwork.journal.tables import RunRow
+from clerkwork.runs.programs import Program, Target
+
+_ID = re.compile(r"[A-Za-z0-9._:-]{1,64}")
+MAX_PRIORITY = 1000
+
+
+@dataclass(slots=True)
+class Terms:
+    """Everything about a start but its target and arguments."""
+
+    id: str | None = None
+    attributes: Batch | None = None
+    retention: Literal[0, "default"] = "default"
+    principal: Principal | None = None
+    conversation: str | None = None
+    deadline: Duration | datetime | None = None
+    on_question: Literal["ask", "fail"] = "ask"
+    priority: int = 0
+
+
+def checked_id(value: object, what: str) -> str:
+    if not isinstance(value, str) or not _ID.fullmatch(value):
+        raise UsageError(f"A {what} is 1 to 64 letters, digits or `. _ : -`, not {value!r:.80}.")
+    return value
+
+
+def moment(when: Duration | datetime, now: float) -> float:
+    """A time, given as such or as a duration from now."""
+    if not isinstance(when, datetime):
+        return now + seconds(when)
+    if when.tzinfo is None:
+        raise UsageError(f"{when} has no time zone. Give it one, such as `tzinfo=datetime.UTC`.")
+    return when.astimezone(UTC).timestamp()
+
+
+def new_run(
+    database: Database,
+    target: Target,
+    arguments: dict[str, Any],
+    terms: Terms,
+    *,
+    parent: RunRow | None = None,
+    needs: str | None = None,
+    more: dict[str, Any] | None = None,
+) -> NewRun:
+    now, seed = database.clock(), os.urandom(16).hex()
+    # Ids that sort by time keep the index of ids append-only.
+    run_id = (
+        f"r-{int(now * 1000):x}{seed[:8]}" if terms.id is None else checked_id(terms.id, "run id")
+    )
+    if type(terms.priority) is not int or abs(terms.priority) > MAX_PRIORITY:
+        raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
+    labels = _attributes(target, terms, parent)
+    started = {"name": target.name, "kind": target.kind, "arguments": arguments, "seed": seed[8:]}
+    started |= _stored_terms(terms, now) | (more or {})
+    if labels:
+        started["attributes"] = labels
+    row = RunRow(
+        number=0,
+        id=run_id,
+        name=target.name,
+        kind=target.kind,
+        needs=needs or target.name,
+        lineage=f"{parent.lineage} {parent.id}".strip() if parent else "",
+        principal=terms.principal.id if terms.principal else None,
+        conversation=terms.conversation,
+        priority=terms.priority,
+        created=now,
+        updated=now,
+    )
+    entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
+    manifest = target.manifest() if isinstance(target, Program) else None
+    return NewRun(row, started, [entry], labels, manifest)
+
+
+def _attributes(target: Target, terms: Terms, parent: RunRow | None) -> dict[str, str]:
+    changes = {} if terms.attributes is None else attributes.checked(terms.attributes)
+    if retention := stored_retention(terms.retention):
+        changes[attributes.RETENTION] = retention
+    if parent:
+        changes |= {attributes.PARENT: parent.id, attributes.ROOT: parent.root}
+    if isinstance(target, Program):
+        changes |= target.reserved_attributes()
+    return attributes.merged({}, changes) if changes else {}
+
+
+def _stored_terms(terms: Terms, now: float) -> dict[str, Any]:
+    stored: dict[str, Any] = {}
+    if terms.principal is not None:
+        if not isinstance(terms.principal, Principal):
+            raise UsageError("`principal` is a `cw.Principal`, such as `cw.Principal('c-17')`.")
+        stored["principal"] = jsonable(terms.principal)
+    if terms.conversation is not None:
+        stored["conversation"] = checked_id(terms.conversation, "conversation id")
+    if terms.deadline is not None:
+        stored["deadline"] = moment(terms.deadline, now)
+    if terms.on_question == "fail":
+        stored["on_question"] = "fail"
+    elif terms.on_question != "ask":
+        raise UsageError(f'`on_question` is "ask" or "fail", not {terms.on_question!r}.')
+    return stored

@@ -1,0 +1,108 @@
+"""A step is a small state machine: from its own events it works out the next thing to do.
+
+`advance` never blocks, and a step that waits holds no task. That is what lets a run be parked.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from clerkwork.errors import DeadlineExceeded
+from clerkwork.journal import events
+from clerkwork.journal.events import Event
+
+if TYPE_CHECKING:
+    from clerkwork.runs.execution import Execution
+
+
+class Step(ABC):
+    """`kind`, `name` and `arguments` identify a step: replay stops where they differ."""
+
+    # Set when the workflow asks for the step.
+    id: str
+    run: "Execution"
+    outcome: asyncio.Future[dict[str, Any]]
+    # Whether work that it has begun may be cut off once nobody waits for it.
+    disposable = True
+
+    def __init__(self, kind: str, name: str = "", arguments: Any = None) -> None:
+        self.kind = kind
+        self.name = name
+        self.arguments = arguments
+        self.log: list[Event] = []
+        self.ended = False
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Called when the step is new, resumed, due, or has mail. It may be called needlessly."""
+
+    def claimed(self) -> None:  # noqa: B027 - optional
+        """The workflow has asked for this step, and `log` holds what was recorded of it."""
+
+    def abandon(self) -> None:
+        """The workflow no longer waits for this step."""
+        self.ended = True
+
+    def record(self, type: str, **data: Any) -> None:
+        """Journal an event of this step. The first one carries the step's identity."""
+        head: dict[str, Any] = {"step": self.id}
+        if not self.log:
+            head |= {"kind": self.kind, "name": self.name, "arguments": self.arguments}
+        self.log.append(self.run.record(type, head | data))
+
+    def complete(self, result: Any = None, **data: Any) -> None:
+        self.record(events.STEP_COMPLETED, result=self.run.guard(result), **data)
+        self.run.step_ended(self)
+
+    def fail(self, error: BaseException) -> None:
+        self.record(events.STEP_FAILED, error=self.run.describe(error))
+        self.run.step_ended(self)
+
+
+class Sleep(Step):
+    def __init__(self, kind: str, until: float) -> None:
+        super().__init__(kind)
+        self._until = until
+
+    def advance(self) -> None:
+        if not self.log:
+            self.record(events.STEP_STARTED, until=self._until)
+        if self.run.wake_at(self, self.log[0].data["until"]):
+            self.complete()
+
+
+class Receive(Step):
+    def __init__(self, topic: str, until: float | None) -> None:
+        super().__init__("receive", topic)
+        self._until = until
+
+    def advance(self) -> None:
+        if not self.log:
+            self.record(events.STEP_STARTED, until=self._until)
+        until, waiting = self.log[0].data["until"], self.run.history.messages[self.name]
+        # A message that came in time wins, however late a worker reads it.
+        if waiting and (until is None or waiting[0].at <= until):
+            message = waiting.popleft()
+            self.complete(message.data["value"], message=message.seq)
+        elif until is not None and self.run.wake_at(self, until):
+            self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
+        else:
+            self.run.await_mail(self, ("topic", self.name))
+
+
+class Effect(Step):
+    """Work that is safe to repeat, such as a model call. Only its JSON outcome is journalled.
+
+    `work` runs on the real event loop and gets this step, so that it can `record` its progress.
+    """
+
+    def __init__(self, kind: str, name: str, work: Callable[["Effect"], Awaitable[Any]]) -> None:
+        super().__init__(kind, name)
+        self._work = work
+
+    def advance(self) -> None:
+        self.run.launch(self, self._perform)
+
+    async def _perform(self) -> None:
+        self.complete(await self._work(self))

@@ -1,0 +1,278 @@
+"""The worker: claims runs that have work, and holds each until it ends or waits."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable, Coroutine, MutableMapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from clerkwork.errors import JournalError, JournalUnavailable, RunStalled
+from clerkwork.journal import events, leases, lifecycle
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.events import Event
+from clerkwork.journal.leases import Scope
+from clerkwork.journal.lifecycle import NewRun
+from clerkwork.journal.tables import RunRow, get_run, read_entries
+from clerkwork.runs.execution import Execution
+from clerkwork.runs.presence import Presence
+from clerkwork.runs.programs import Target
+
+DEFAULT_CONCURRENCY = 1000
+DEFAULT_LEASE = 15.0
+# How often an idle worker looks for dead neighbours.
+ROUND = 0.25
+
+log = logging.getLogger("clerkwork")
+
+
+class Registry:
+    """The code that runs may need, and enough of a host to rehearse one without a worker."""
+
+    def __init__(self, database: Database, targets: dict[str, Target]) -> None:
+        self.database = database
+        self.targets = targets
+        # The code of child runs whose targets nobody listed, by run id.
+        self.child_targets: MutableMapping[str, Target] = {}
+        self.deps: Any = None
+        self.redact: Callable[[str], str] | None = None
+        self.threads: Executor = ThreadPoolExecutor(10_000, "clerkwork-function")
+        self.context = contextvars.copy_context()
+        self.draining = False
+
+    def released(self, execution: Execution, ending: Event | None) -> None:
+        """A rehearsal holds nothing."""
+
+    def stalled(self, execution: Execution, problem: str) -> None:
+        """A rehearsal raises instead."""
+
+    async def load(self, row: RunRow) -> Execution:
+        target = await self._target_of(row)
+        entries = await self.database.read(read_entries, row.number)
+        try:
+            recorded = [events.decode(seq, entry, self.database.sealer) for seq, entry in entries]
+            execution = Execution(self, row, recorded, target)
+        except (LookupError, TypeError, ValueError):
+            raise JournalError(
+                "An event of this run is damaged. Restore it from a backup."
+            ) from None
+        execution.begin(recorded, sealed=any(entry.sealed for _, entry in entries))
+        return execution
+
+    async def rehearse(self, row: RunRow) -> None:
+        """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
+        execution = await self.load(row)
+        done: asyncio.Future[None] = self.database.loop.create_future()
+
+        def outside_any_task() -> None:
+            try:
+                execution.rehearse()
+                done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+
+        self.database.loop.call_soon(outside_any_task)
+        await done
+
+    async def _target_of(self, row: RunRow) -> Target:
+        if row.needs == row.name and row.name in self.targets and row.id not in self.child_targets:
+            return self.targets[row.name]
+        if row.id not in self.child_targets and row.parent:
+            # Only the parent's code knows this target, and replaying it brings that to light.
+            await self.rehearse(await self.database.read(get_run, row.parent))
+        if target := self.child_targets.pop(row.id, None):
+            return target
+        raise RunStalled(f"There is no function, workflow or agent `{row.name}`. Put it back.")
+
+
+class Worker(Registry):
+    def __init__(
+        self,
+        database: Database,
+        targets: dict[str, Target],
+        *,
+        on_ended: Callable[[str, Event], None],
+        concurrency: int = DEFAULT_CONCURRENCY,
+        lease: float = DEFAULT_LEASE,
+        trees: list[str] | None = None,
+    ) -> None:
+        super().__init__(database, targets)
+        self._on_ended = on_ended
+        self._concurrency = concurrency
+        self._lease = lease
+        # If set, only these runs and their descendants are taken.
+        self._trees = trees
+        self._held: dict[int, Execution] = {}
+        self._arriving = 0
+        self._backlog = False
+        self._news = asyncio.Event()
+        self._chores: set[asyncio.Task[None]] = set()
+
+    @property
+    def _scope(self) -> Scope:
+        return Scope(list(self.targets), self._trees)
+
+    async def start(self) -> None:
+        await self._enlist()
+        await self._presence.dismiss_the_dead()
+        await self.database.write(leases.revive, self._scope)
+        self.database.on_work = self._news.set
+        self._patrol_task = asyncio.create_task(self._patrol())
+
+    async def _enlist(self) -> None:
+        presence = Presence(self.database, self._lease, lambda: self.chore(self._start_over()))
+        await presence.enter()
+        self._presence = presence
+
+    async def _start_over(self) -> None:
+        """The others took this worker for dead. Its runs are theirs, and it needs a new name."""
+        log.warning("This worker lost its lease, and others have taken over its runs.")
+        for execution in list(self._held.values()):
+            execution.lost()
+        await self._presence.leave()
+        while not self.draining:
+            with suppress(JournalUnavailable):
+                await self._enlist()
+                return
+            await asyncio.sleep(ROUND)
+
+    async def drive(self, root: str) -> None:
+        """Add a run tree to those that a worker with `trees` takes."""
+        if self._trees is not None and root not in self._trees:
+            self._trees.append(root)
+            await self.database.write(leases.revive, self._scope)
+            self._news.set()
+
+    async def create(self, new: NewRun, target: Target) -> RunRow:
+        """Create a run and, if there is room, hold it from its first commit."""
+        if self.draining or self._backlog or len(self._held) + self._arriving >= self._concurrency:
+            return await self.database.write_bulk(lifecycle.create_all, new)
+        new.row = new.row._replace(worker=self._presence.id)
+        created: asyncio.Future[RunRow] = self.database.loop.create_future()
+
+        # A callback, so that the run is held even if the caller is cancelled meanwhile.
+        def done(row: RunRow | Exception) -> None:
+            self._arriving -= 1
+            if isinstance(row, RunRow) and row.worker:
+                recorded = [Event(1, events.RUN_STARTED, row.created, new.started)]
+                execution = Execution(self, row, recorded, target)
+                execution.begin(recorded, sealed=new.entries[0].sealed is not None)
+                self._hold(execution)
+            if not created.cancelled():
+                created.set_exception(row) if isinstance(row, Exception) else created.set_result(
+                    row
+                )
+
+        self._arriving += 1
+        self.database.submit(lifecycle.create_all, new, done)
+        return await created
+
+    def holds(self, number: int) -> bool:
+        return number in self._held
+
+    def _hold(self, execution: Execution) -> None:
+        self._held[execution.row.number] = execution
+        execution.wake()
+
+    def released(self, execution: Execution, ending: Event | None) -> None:
+        if self._held.get(execution.row.number) is execution:
+            del self._held[execution.row.number]
+        if ending:
+            self._on_ended(execution.id, ending)
+        self.database.changed(execution.row.root)
+        if self._backlog or self.draining:
+            self._news.set()
+
+    def stalled(self, execution: Execution, problem: str) -> None:
+        self.chore(self._stall(execution.row, problem))
+
+    async def _stall(self, row: RunRow, problem: str) -> None:
+        problem = f"Run {row.id} has stalled. {problem}"
+        log.error("%s", problem)
+        while True:
+            with suppress(JournalUnavailable):
+                return await self.database.write(leases.stall, row, problem)
+            await asyncio.sleep(ROUND)
+
+    def chore(self, work: Coroutine[Any, Any, None]) -> None:
+        self._chores.add(task := self.database.loop.create_task(work))
+        task.add_done_callback(self._chores.discard)
+
+    def time_moved(self) -> None:
+        for execution in self._held.values():
+            execution.wake()
+        self._news.set()
+
+    async def _patrol(self) -> None:
+        clock, next_round = self.database.loop.time, 0.0
+        while not self.draining or self._held or self._arriving:
+            self._news.clear()
+            pause = ROUND
+            try:
+                if clock() >= next_round and not self.draining:
+                    next_round = clock() + ROUND
+                    await self._presence.dismiss_the_dead()
+                pause = await self._look()
+            except JournalError as error:
+                log.warning("%s", error)
+            timer = self.database.loop.call_later(pause, self._news.set)
+            await self._news.wait()
+            timer.cancel()
+
+    async def _look(self) -> float:
+        """Pass on mail and claim what is due. Returns how long there is nothing to do."""
+        before = list(self._held.items())
+        held, wait = await self.database.read(self._survey)
+        for number, execution in before:
+            if number not in held or held[number] > execution.recorder.seen:
+                execution.has_mail()
+        busy = sum(execution.is_busy for execution in self._held.values())
+        room = self._concurrency - busy - self._arriving
+        self._backlog = wait <= 0 and room <= 0
+        if wait > 0 or room <= 0 or self.draining:
+            return min(wait, ROUND) if wait > 0 else ROUND
+        rows = await self.database.write(leases.claim, self._presence.id, self._scope, room)
+        for row in rows:
+            self._arriving += 1
+            self.chore(self._resume(row))
+        return 0.0 if rows else 0.01
+
+    def _survey(self, tx: Transaction) -> tuple[dict[int, int], float]:
+        due = leases.next_due(tx, self._scope)
+        return leases.held_by(tx, self._presence.id), ROUND if due is None else due - tx.now
+
+    async def _resume(self, row: RunRow) -> None:
+        try:
+            while True:
+                with suppress(JournalUnavailable):
+                    return self._hold(await self.load(row))
+                await asyncio.sleep(ROUND)
+        except (JournalError, RunStalled) as error:
+            await self._stall(row, str(error))
+        finally:
+            self._arriving -= 1
+            self._news.set()
+
+    async def stop(self) -> None:
+        """Finish the calls in flight, record them, and hand every run back."""
+        self.draining = True
+        self.time_moved()
+        try:
+            while not (await asyncio.wait([self._patrol_task], timeout=ROUND))[0]:
+                self._drop_unrecordable()
+            if self._chores:
+                await asyncio.wait(self._chores, timeout=5)
+        finally:
+            for task in [self._patrol_task, *self._chores]:
+                task.cancel()
+            for execution in list(self._held.values()):
+                execution.lost()
+            await self._presence.leave()
+            self.threads.shutdown(wait=False)
+
+    def _drop_unrecordable(self) -> None:
+        """With the journal out of reach for good, leaving is no worse than a crash."""
+        for execution in list(self._held.values()):
+            if execution.recorder.failures > 5:
+                execution.lost()
