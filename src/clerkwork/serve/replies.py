@@ -1,0 +1,38 @@
+"""JSON replies, and the HTTP status of each error."""
+
+from typing import Any
+
+from pydantic_core import to_json
+from starlette.responses import Response
+
+from clerkwork import errors
+
+
+class Unauthenticated(errors.UsageError):
+    """The request does not say who sent it."""
+
+
+class TooLarge(errors.UsageError):
+    """The request's body is over the limit."""
+
+
+# The first that matches wins.
+_STATUSES: list[tuple[type[errors.ClerkworkError], int]] = [
+    (Unauthenticated, 401),
+    (errors.NotAllowed, 403),
+    (errors.NotFound, 404),
+    (errors.Conflict, 409),
+    (errors.RunExpired, 410),
+    (TooLarge, 413),
+    (errors.UsageError, 400),
+    (errors.ModelError, 502),
+    (errors.JournalUnavailable, 503),
+]
+
+
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
+
+
+def json_reply(value: Any, status: int = 200) -> Response:
+    return Response(to_json(value), status, media_type="application/json")

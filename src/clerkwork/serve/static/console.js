@@ -1,0 +1,167 @@
+// Pages are rendered by the server and work without this file. It keeps them up to date in place,
+// and sends forms without losing what was typed when the server is away.
+
+const main = document.querySelector("main");
+const notice = document.querySelector("#notice");
+const AWAY = "The server cannot be reached. Nothing is lost; try again in a moment.";
+let source, timer, refreshing, again;
+// Counts forms sent, so that a page fetched before one cannot replace the page that follows it.
+let sent = 0;
+
+// Make `old` look like `fresh`. Elements keep their identity, and so their focus, typing and
+// open state, for as long as their id and tag stay the same.
+function patch(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.isEqualNode(fresh) || (old.hasAttribute("data-keep") && fresh.hasAttribute("data-keep"))) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open" || name === "aria-busy") continue;
+    const value = fresh.getAttribute(name);
+    if (value === null) old.removeAttribute(name);
+    else if (value !== old.getAttribute(name)) old.setAttribute(name, value);
+  }
+  const key = (node) => node.getAttribute?.("id") ?? "";
+  const wanted = new Set([...fresh.children].map(key));
+  for (const child of [...old.children]) if (key(child) && !wanted.has(key(child))) child.remove();
+  const named = new Map([...old.children].filter(key).map((child) => [key(child), child]));
+  let next = old.firstChild;
+  for (const child of [...fresh.childNodes]) {
+    const twin = key(child) ? named.get(key(child)) : next && !key(next) && next;
+    if (twin?.nodeName !== child.nodeName) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    // Drop the nameless nodes before it: moving an element would take its focus away.
+    while (next && next !== twin && !key(next)) next = removed(next);
+    if (twin === next) next = next.nextSibling;
+    else old.insertBefore(twin, next);
+    patch(twin, child);
+  }
+  while (next) next = removed(next);
+}
+
+function removed(node) {
+  const following = node.nextSibling;
+  node.remove();
+  return following;
+}
+
+function show(page) {
+  const root = document.documentElement;
+  const atEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 120;
+  const known = new Set(main.querySelectorAll("[autofocus]"));
+  document.title = page.title;
+  patch(main, page.querySelector("main"));
+  const tabs = page.querySelector("#tabs");
+  if (tabs) patch(document.querySelector("#tabs"), tabs);
+  const wanted = [...main.querySelectorAll("[autofocus]")];
+  const active = document.activeElement;
+  const idle = active === document.body || (active.matches("textarea") && !active.value);
+  if (idle) (wanted.find((each) => !known.has(each)) ?? (active === document.body ? wanted[0] : null))?.focus({ preventScroll: true });
+  if (atEnd && "follow" in main.dataset) root.scrollTop = root.scrollHeight;
+  watch();
+}
+
+async function load(url, options) {
+  const response = await fetch(url, { ...options, headers: { accept: "text/html" } });
+  return [response, new DOMParser().parseFromString(await response.text(), "text/html")];
+}
+
+async function refresh() {
+  if (refreshing) return void (again = true);
+  refreshing = true;
+  const before = sent;
+  try {
+    const [response, page] = await load(location.href);
+    if (response.status === 401) location.reload();
+    if (notice.textContent === AWAY) notice.textContent = "";
+    if (response.ok && before === sent && !main.querySelector("form[aria-busy]")) show(page);
+  } catch {
+    notice.textContent = AWAY;
+  }
+  refreshing = false;
+  if (again) setTimeout(refresh, 100);
+  again = false;
+  watch();
+}
+
+// A browser allows six connections to a server, so a tab that is out of sight holds none.
+function watch() {
+  const { live, poll } = document.hidden ? {} : main.dataset;
+  clearTimeout(timer);
+  if (poll) timer = setTimeout(refresh, poll * 1000);
+  if (source && source.path === live && source.readyState !== EventSource.CLOSED) return;
+  source?.close();
+  source = live && Object.assign(new EventSource(live), { path: live });
+  if (!source) return;
+  source.addEventListener("changed", refresh);
+  source.addEventListener("draft", (event) => draft(JSON.parse(event.data)));
+  source.onerror = () => setTimeout(refresh, 1000);
+}
+
+// A reply as the model writes it: `text` replaces whatever stands from `at` on.
+function draft({ run, at, text }) {
+  const place = document.getElementById(`draft-${run}`);
+  if (!place) return;
+  const root = document.documentElement;
+  const atEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 120;
+  place.textContent = at ? place.textContent + text : text;
+  if (atEnd) root.scrollTop = root.scrollHeight;
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.getAttribute("method") !== "post" || "plain" in form.dataset) return;
+  event.preventDefault();
+  const question = event.submitter?.dataset.confirm;
+  if (form.hasAttribute("aria-busy") || (question && !confirm(question))) return;
+  const body = new URLSearchParams(new FormData(form, event.submitter));
+  form.setAttribute("aria-busy", "true");
+  sent++;
+  try {
+    const [response, page] = await load(form.getAttribute("action"), { method: "POST", body });
+    sent++;
+    if (!response.ok) {
+      const signedOut = response.status === 401 && "Sign in again in another tab, then send this again.";
+      notice.textContent = page.querySelector("#problem")?.textContent || signedOut || AWAY;
+      return;
+    }
+    notice.textContent = "";
+    if (response.redirected) {
+      form.reset();
+      if (response.url !== location.href.split("#")[0]) {
+        history.pushState(null, "", response.url);
+        scrollTo(0, 0);
+      }
+    }
+    show(page);
+    if ("follow" in main.dataset) scrollTo(0, document.documentElement.scrollHeight);
+  } catch {
+    notice.textContent = AWAY;
+  } finally {
+    form.removeAttribute("aria-busy");
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const field = event.target;
+  if (event.key !== "Enter" || event.isComposing || !field.matches("textarea")) return;
+  if (event.ctrlKey || event.metaKey || ("enterSends" in field.dataset && !event.shiftKey)) {
+    event.preventDefault();
+    field.form.requestSubmit(field.form.querySelector("button"));
+  }
+});
+
+document.addEventListener("change", (event) => {
+  if ("sends" in event.target.dataset) event.target.form.requestSubmit();
+});
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) watch();
+  else if (main.dataset.poll || main.dataset.live) refresh();
+});
+notice.addEventListener("click", () => (notice.textContent = ""));
+addEventListener("popstate", () => location.hash || location.reload());
+if ("follow" in main.dataset) scrollTo(0, document.documentElement.scrollHeight);
+watch();
