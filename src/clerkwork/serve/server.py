@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Callable
+from pathlib import Path
 from types import FrameType
 
 import uvicorn
@@ -29,10 +30,11 @@ def listen(host: str, port: int) -> socket.socket:
     return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, plain.detach())
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, *, secure: bool = False) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    host = f"[{host}]" if ":" in host else host
+    return f"{'https' if secure else 'http'}://{host}:{port}"
 
 
 class _Server(uvicorn.Server):
@@ -58,11 +60,15 @@ async def serve(
     *,
     on_start: Callable[[], None] = lambda: None,
     on_stop: Callable[[], None] = lambda: None,
+    certificate: Path | None = None,
+    private_key: Path | None = None,
 ) -> None:
     """Returns after SIGTERM or Ctrl-C. `on_stop` should end the replies that never end."""
     config = uvicorn.Config(
         app,
         ws="none",
+        ssl_certfile=certificate,
+        ssl_keyfile=private_key,
         log_config=None,
         # Sign-in and answer links carry their secret in the URL.
         access_log=False,
@@ -71,6 +77,15 @@ async def serve(
         # Longer than clients keep an idle connection, so that they never write to a closed one.
         timeout_keep_alive=75,
     )
+    try:
+        if private_key and not certificate:
+            raise OSError("there is a key, but no certificate")
+        config.load()
+    except OSError as error:
+        raise UsageError(
+            f"HTTPS cannot start: {error.strerror or error}. Give a certificate and its private "
+            "key, both as PEM files."
+        ) from None
     server = _Server(config)
     server.on_start, server.on_stop = on_start, on_stop
     await server.serve([listener])
