@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 from clerkwork.errors import JournalError, UsageError
 
@@ -33,6 +34,28 @@ def read_env_file(folder: Path) -> None:
         for key, value in dotenv_values(path, encoding="utf-8-sig").items():
             if value is not None:
                 os.environ.setdefault(key, value)
+
+
+def read_text(path: Path) -> str:
+    """A file's text with Unix line ends, or nothing if there is no such file."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} cannot be read as UTF-8 text. Save it as that.") from None
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The folder's `agent.toml`, unchecked."""
+    import tomllib
+
+    try:
+        return tomllib.loads(read_text(folder / "agent.toml"))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{folder / 'agent.toml'}: {error}.") from None
 
 
 def create_folder(folder: Path, template: str = "desk") -> list[Path]:

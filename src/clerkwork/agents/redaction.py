@@ -1,0 +1,57 @@
+"""Clean text before it is stored or sent to a model."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from clerkwork.contracts.values import MASK, Secret, map_leaves
+
+Redact: TypeAlias = Callable[[str], str] | None
+
+_KEY_SHAPES = (
+    r"sk-(?=[\w-]{0,200}[0-9A-Z])[\w-]{20,}",  # OpenAI, Anthropic and their imitators
+    r"[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}",  # Stripe
+    r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",  # AWS
+    r"gh[pousr]_\w{30,}|github_pat_\w{30,}",  # GitHub
+    r"glpat-[\w-]{20,}",  # GitLab
+    r"AIza[\w-]{35}",  # Google
+    r"xox[abeprs]-[\w-]{10,}|xapp-[\w-]{10,}",  # Slack
+    r"(?:hf|gsk|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}",  # Hugging Face, Groq, npm, PyPI
+    r"SG\.[\w-]{16,}\.[\w-]{16,}",  # SendGrid
+    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",  # JSON Web Tokens
+)
+_PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
+_KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(_KEY_SHAPES)})|{_PRIVATE_KEY}"
+
+
+def cleaned(text: str, redact: Redact = None) -> str:
+    """What a person typed, with well-known shapes of key masked and then `redact` applied."""
+    text = re.sub(_KEYS, MASK, text)
+    return redact(text) if redact else text
+
+
+def sealed_reply(reply: Any, redact: Redact = None) -> Any:
+    """A JSON reply to a question, with any text that needs cleaning made a secret.
+
+    The function that asked still gets the real value. Nobody else sees it.
+    """
+
+    def seal(leaf: Any) -> Any:
+        return Secret(leaf.strip()) if type(leaf) is str and cleaned(leaf, redact) != leaf else leaf
+
+    return map_leaves(reply, seal)
+
+
+def redacted(value: Any, redact: Redact) -> Any:
+    """A JSON value with `redact` applied to each text in it."""
+    if redact is None:
+        return value
+
+    def change(leaf: Any) -> Any:
+        if type(leaf) is Secret and leaf.shown:
+            return Secret(leaf.value, redact(leaf.shown))
+        if type(leaf) is int and (text := redact(str(leaf))) != str(leaf):
+            return text
+        return redact(leaf) if type(leaf) is str else leaf
+
+    return map_leaves(value, change)
