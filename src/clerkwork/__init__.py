@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Names load on first use, so that a command or a script pays only for what it touches.
 _EXPORTS = {
     "agents.agent": ["Agent", "Limits"],
-    "clerk.clerk": ["Clerk"],
+    "clerk.clerk": ["Clerk", "run"],
     "contracts.contract": ["Contract"],
     "contracts.rules": ["mutually_exclusive", "requires", "sum_lte"],
     "contracts.signatures": ["Stated"],
@@ -26,11 +26,12 @@ _EXPORTS = {
     ],
     "forms.form": ["Form"],
     "forms.question": ["Question"],
-    "functions.calling": ["Approval", "CallContext", "Principal"],
+    "functions.calling": ["Approval", "CallContext", "Concurrency", "Principal"],
     "functions.function": ["Function", "function"],
     "clerk.run": ["Run"],
     "runs.context": ["Context"],
     "runs.programs": ["workflow"],
+    "runs.schedules": ["Schedule"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from clerkwork.agents.agent import Agent as Agent
     from clerkwork.agents.agent import Limits as Limits
     from clerkwork.clerk.clerk import Clerk as Clerk
+    from clerkwork.clerk.clerk import run as run
     from clerkwork.clerk.run import Run as Run
     from clerkwork.contracts.contract import Contract as Contract
     from clerkwork.contracts.rules import mutually_exclusive as mutually_exclusive
@@ -60,11 +62,13 @@ if TYPE_CHECKING:
     from clerkwork.forms.question import Question as Question
     from clerkwork.functions.calling import Approval as Approval
     from clerkwork.functions.calling import CallContext as CallContext
+    from clerkwork.functions.calling import Concurrency as Concurrency
     from clerkwork.functions.calling import Principal as Principal
     from clerkwork.functions.function import Function as Function
     from clerkwork.functions.function import function as function
     from clerkwork.runs.context import Context as Context
     from clerkwork.runs.programs import workflow as workflow
+    from clerkwork.runs.schedules import Schedule as Schedule
 else:
     __all__ = sorted(_HOMES)
 

@@ -1,5 +1,6 @@
 """`Clerk`: a journal, the code that its runs need, and a worker."""
 
+import asyncio
 import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -8,17 +9,20 @@ from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from clerkwork.clerk.run import FoundRun, Memory, Run
-from clerkwork.errors import NotFound, UsageError
-from clerkwork.functions.calling import Duration, Principal
+from clerkwork.errors import NotFound, Unanswered, UsageError
+from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
-from clerkwork.journal import lifecycle
+from clerkwork.journal import forgetting, lifecycle
 from clerkwork.journal.attributes import Batch
 from clerkwork.journal.database import Database
 from clerkwork.journal.events import Event
 from clerkwork.journal.opening import open_journal
-from clerkwork.journal.state import Filter, find
+from clerkwork.journal.state import Filter, find, health
 from clerkwork.journal.tables import get_run
+from clerkwork.runs.notices import Notices, Notify
 from clerkwork.runs.programs import Program, Target, arguments_for
+from clerkwork.runs.registry import Registry
+from clerkwork.runs.schedules import Schedule, Timetable
 from clerkwork.runs.starting import Terms, new_run
 from clerkwork.runs.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 
@@ -42,6 +46,9 @@ class Clerk:
         redact: Callable[[str], str] | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
         lease: float = DEFAULT_LEASE,
+        schedules: Iterable[Schedule] = (),
+        notify: Notify | None = None,
+        migrate: bool = True,
     ) -> None:
         self.targets: dict[str, Target] = {}
         self.deps = deps
@@ -50,6 +57,10 @@ class Clerk:
         self._mode = worker
         self._concurrency = concurrency
         self._lease = lease
+        self._schedules = list(schedules)
+        self._notify = notify
+        self._notices: Notices | None = None
+        self._migrate = migrate
         self._database: Database | None = None
         self._worker: Worker | None = None
         self._memories: WeakValueDictionary[str, Memory] = WeakValueDictionary()
@@ -72,33 +83,50 @@ class Clerk:
         return self._database
 
     async def __aenter__(self) -> Self:
-        self._database = await open_journal(self._journal)
-        if self._mode:
-            worker = Worker(
-                self._database,
-                self.targets,
-                on_ended=self._remember,
-                concurrency=self._concurrency,
-                lease=self._lease,
-                trees=[] if self._mode == "own" else None,
-            )
-            worker.deps, worker.redact = self.deps, self.redact
-            try:
-                await worker.start()
-            except BaseException:
-                await self.__aexit__()
-                raise
-            self._worker = worker
+        self._database = await open_journal(self._journal, migrate=self._migrate)
+        try:
+            if self._mode:
+                await self._start_worker()
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
+    def _new_worker(self) -> Worker:
+        kind: Callable[..., Worker] = Worker
+        return kind(
+            self.database,
+            self.targets,
+            on_ended=self._remember,
+            concurrency=self._concurrency,
+            lease=self._lease,
+            trees=[] if self._mode == "own" else None,
+        )
+
+    async def _start_worker(self) -> None:
+        worker = self._new_worker()
+        worker.deps, worker.redact = self.deps, self.redact
+        for schedule in self._schedules:
+            target = self._resolved(schedule.target)
+            await (timetable := Timetable(self.database, schedule, target)).tend()
+            worker.duties.append(timetable.tend)
+        if self._notify:
+            self._notices = Notices(self.database, self._notify)
+            worker.duties.append(self._notices.tend)
+        await worker.start()
+        self._worker = worker
+
     async def __aexit__(self, *exception: object) -> None:
-        worker, self._worker = self._worker, None
         try:
-            if worker:
-                await worker.stop()
+            if self._worker:
+                await self._worker.stop()
+            if self._notices:
+                await self._notices.tend()
+                await self._notices.finish()
         finally:
-            database, self._database = self.database, None
+            database, self._database, self._worker = self.database, None, None
             await database.close()
+            # Whoever still waits on a run wakes up, and is told that the Clerk has closed.
             database.changed_elsewhere()
 
     def _remember(self, run_id: str, ending: Event) -> None:
@@ -119,6 +147,13 @@ class Clerk:
         hint = f"Did you mean `{close[0]}`?" if close else known
         raise NotFound(f"There is no function, workflow or agent {name!r:.80}. {hint}")
 
+    def _resolved(self, target: Target | str) -> Target:
+        if isinstance(target, str):
+            return self.target(target)
+        if self.targets.get(getattr(target, "name", "")) is not target:
+            self._register(target)
+        return target
+
     async def start(
         self,
         target: Target | str,
@@ -134,10 +169,7 @@ class Clerk:
         priority: int = 0,
     ) -> Run:
         """Start a run, and return once that is durable. The same start with one `id` is one run."""
-        if isinstance(target, str):
-            target = self.target(target)
-        elif self.targets.get(getattr(target, "name", "")) is not target:
-            self._register(target)
+        target = self._resolved(target)
         terms = Terms(
             id, attributes, retention, principal, conversation, deadline, on_question, priority
         )
@@ -153,7 +185,7 @@ class Clerk:
 
     async def drive(self, run: Run) -> None:
         """With `worker="own"`, execute this run's family too."""
-        if self._worker:
+        if self._worker and self._mode == "own":
             self.target((await self.database.read(get_run, run.root)).name)
             await self._worker.drive(run.root)
 
@@ -179,3 +211,43 @@ class Clerk:
         )
         found = await self.database.read(find, wanted)
         return [FoundRun(self, row, self._memory(row.id), state) for row, state in found]
+
+    async def check_replay(self) -> dict[str, str]:
+        """Try this code against every unfinished run, executing nothing. Gives each one's problem."""
+        return await Registry(self.database, self.targets).check_all()
+
+    async def health(self) -> dict[str, Any]:
+        """`queue_depth`, `oldest_wait` in seconds, and the numbers of `workers` and `stalled` runs."""
+        return await self.database.read(health)
+
+    async def prune(self, older_than: Duration) -> int:
+        """Erase the data of runs that ended longer ago than this. Returns how many."""
+        return await forgetting.prune(self.database, seconds(older_than))
+
+    async def forget(
+        self,
+        run: str | None = None,
+        *,
+        conversation: str | None = None,
+        principal: str | None = None,
+    ) -> int:
+        """Cancel and erase a run, a conversation or all of a principal's runs. Returns how many."""
+        return await forgetting.forget(self.database, run, conversation, principal)
+
+
+def run(
+    target: Target, arguments: Any = None, *, journal: str | os.PathLike[str], **terms: Any
+) -> Any:
+    """For scripts: run to the end and return the result. `terms` are those of `Clerk.start`.
+
+    Raises `Unanswered` if the run needs a person. It then stays parked in the journal.
+    """
+
+    async def to_the_end() -> Any:
+        async with Clerk(journal, [target], worker="own") as clerk:
+            started = await clerk.start(target, arguments, **terms)
+            if questions := (await started.wait()).questions:
+                raise Unanswered(f"Run {started.id} is parked, and asks: {questions[0].text}")
+            return await started.result()
+
+    return asyncio.run(to_the_end())

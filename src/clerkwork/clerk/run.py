@@ -17,6 +17,7 @@ from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
 from clerkwork.journal.state import RunState, next_work, read_state
 from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
+from clerkwork.runs import forks
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -171,6 +172,15 @@ class Run(Generic[R]):
         """Set attributes, or remove those given as None. A batch applies wholly or not at all."""
         changes = attributes.checked(batch)
         await self.clerk.database.write(lifecycle.set_attributes, self.id, changes, "caller")
+
+    async def fork(self, step: str | None = None, *, id: str | None = None) -> "Run[R]":
+        """A new run that keeps this one's steps before `step`, which is an id or a name.
+
+        The default is the last step that failed, or else the start.
+        """
+        row = await self.clerk.database.write(forks.fork, self.id, step, id)
+        await self.clerk.drive(forked := await self.clerk.get(row.id))
+        return forked
 
     async def events(self, after: int = 0) -> list[Event]:
         """The journal so far, with secrets masked."""

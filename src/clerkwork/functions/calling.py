@@ -85,6 +85,23 @@ class Approval:
     deadline: Duration | None = None
 
 
+@dataclass(frozen=True)
+class Concurrency:
+    """At most `limit` calls at once across all workers or, with `key`, that many for each key.
+
+    `key` gets the arguments and the principal, as in `lambda arguments, principal: principal.id`.
+    """
+
+    limit: int
+    key: Callable[[Mapping[str, Any], Any], object] | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.limit) is not int or self.limit < 1:
+            raise ContractError(
+                f"A concurrency limit is a whole number from 1 up, not {self.limit!r}."
+            )
+
+
 class OptionChanges(TypedDict, total=False):
     idempotent: bool
     approval: Approval | bool
@@ -92,6 +109,7 @@ class OptionChanges(TypedDict, total=False):
     backoff: Duration
     timeout: Duration | None
     question_deadline: Duration | None
+    concurrency: Concurrency | int | None
     ask: Literal["person", "model"]
 
 
@@ -105,6 +123,7 @@ class Options:
     backoff: Duration = 0.2
     timeout: Duration | None = None
     question_deadline: Duration | None = None
+    concurrency: Concurrency | int | None = None
     # Who hears first that a model's call breaks the contract.
     ask: Literal["person", "model"] = "person"
 
@@ -113,6 +132,8 @@ class Options:
             raise ContractError(f"`ask` is 'person' or 'model', not {self.ask!r}.")
         if not isinstance(self.approval, Approval | bool):
             raise ContractError("`approval` is True, False or a `cw.Approval(role=...)`.")
+        if self.concurrency is not None and not isinstance(self.concurrency, Concurrency):
+            object.__setattr__(self, "concurrency", Concurrency(self.concurrency))
         if self.retries is not None and (type(self.retries) is not int or self.retries < 0):
             raise ContractError(f"`retries` is a whole number from 0 up, not {self.retries!r}.")
         for duration in (self.backoff, self.timeout, self.question_deadline):

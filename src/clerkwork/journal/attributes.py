@@ -34,6 +34,15 @@ def checked(batch: Batch) -> Changes:
     return changes
 
 
+def check_filter(wanted: Mapping[str, str]) -> None:
+    for key, value in wanted.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise AttributeValidationError(
+                f"Attributes are strings, so {key!r} cannot be {value!r}."
+            )
+        _encoded(key + value, "utf-8")
+
+
 def _check_key(key: Any) -> None:
     if not isinstance(key, str) or not key:
         raise AttributeValidationError(f"An attribute key is a non-empty string, not {key!r}.")

@@ -23,6 +23,7 @@ class Transaction(ABC):
 
     # Appended to a SELECT whose rows are about to change, or to be claimed.
     for_update = ""
+    for_share = ""
     skip_locked = ""
 
     def __init__(self, now: float, sealer: Sealer) -> None:
@@ -42,6 +43,9 @@ class Transaction(ABC):
 
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    def lock(self, name: str) -> None:  # noqa: B027 - a store with one writer needs no more
+        """Wait for other transactions that have locked this name."""
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, parameters)

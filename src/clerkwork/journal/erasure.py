@@ -5,23 +5,27 @@ import os
 from typing import Any
 
 from clerkwork.errors import JournalError
-from clerkwork.journal import keys
+from clerkwork.journal import keys, settings
 from clerkwork.journal.attributes import RETENTION
-from clerkwork.journal.database import Transaction
+from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.events import decode, dumps
 from clerkwork.journal.retention import parse_retention
 from clerkwork.journal.tables import (
     RunRow,
     descendants,
-    get_run,
     position,
     read_entries,
     read_event,
+    select_runs,
 )
 
 # Set with an erasure and cleared once the store has dropped the old bytes, so no crash skips that.
 SCRUB_PENDING = "scrub-pending"
 NO_DIGEST = "-"
+UNFINISHED_DESCENDANT = (
+    "SELECT 1 FROM runs AS member WHERE member.root = runs.id "
+    "AND member.status IN ('running', 'sleeping', 'waiting')"
+)
 
 _KEPT = frozenset(
     {"step", "kind", "name", "attempt", "id", "child", "status", "attributes", "changes", "writer"}
@@ -31,24 +35,27 @@ _KEPT = frozenset(
 def origin(started: dict[str, Any]) -> list[Any]:
     """What must agree for two starts with one id to be the same run."""
     principal = started.get("principal") or {}
-    return [started["name"], started["arguments"], principal.get("id"), started.get("conversation")]
+    kinship = [started.get("conversation"), started.get("fork_of")]
+    return [started["name"], started["arguments"], principal.get("id"), *kinship]
 
 
-def apply_retention(tx: Transaction, run: RunRow) -> None:
-    """Called as `run` ends: erase its tree if the root asks for that and nothing in it is left."""
-    raw = tx.value(
-        "SELECT value FROM attributes WHERE run = (SELECT number FROM runs WHERE id = ?) AND key = ?",
-        [run.root, RETENTION],
+def apply_retention(tx: Transaction, ended: list[RunRow]) -> None:
+    """Erase the tree of each of these runs if its root asks for that and all of it has ended."""
+    roots = list({run.root for run in ended})
+    rows = tx.rows(
+        "SELECT id, value FROM runs CROSS JOIN attributes "
+        f"WHERE id IN ({slots(roots)}) AND run = number AND key = ?",
+        [*roots, RETENTION],
     )
-    retention = parse_retention(raw)
-    if retention.unsupported:
-        message = "Run %s has the unsupported retention %r, so its data is kept."
-        logging.getLogger("clerkwork").warning(message, run.id, raw)
-    if retention.mode == "delete":
-        root = get_run(tx, run.root, lock=True)
-        unfinished = "SELECT 1 FROM runs WHERE root = ? AND status IN (?, ?, ?) LIMIT 1"
-        if root.ending and not tx.rows(unfinished, [root.id, "running", "sleeping", "waiting"]):
-            erase(tx, [root, *descendants(tx, root)])
+    for root_id, raw in rows:
+        retention = parse_retention(raw)
+        if retention.unsupported:
+            message = "Run %s has the unsupported retention %r, so its data is kept."
+            logging.getLogger("clerkwork").warning(message, root_id, raw)
+        if retention.mode == "delete":
+            query = f"WHERE id = ? AND ending IS NOT NULL AND NOT EXISTS ({UNFINISHED_DESCENDANT})"
+            for root in select_runs(tx, query, [root_id]):
+                erase(tx, [root, *descendants(tx, root)])
 
 
 def erase(tx: Transaction, runs: list[RunRow]) -> None:
@@ -67,10 +74,7 @@ def erase(tx: Transaction, runs: list[RunRow]) -> None:
         tx.execute("UPDATE runs SET erased = ? WHERE number = ?", [digest, run.number])
         tx.touched.add(run.root)
         tx.erased = True
-    tx.execute(
-        "INSERT INTO settings VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-        [SCRUB_PENDING, os.urandom(8).hex()],
-    )
+    settings.put(tx, SCRUB_PENDING, os.urandom(8).hex())
 
 
 def _origin_digest(tx: Transaction, run: RunRow) -> str:

@@ -10,6 +10,7 @@ from clerkwork.journal.sealing import Sealer
 
 # Written by the worker that holds the run.
 STEP_STARTED = "step.started"
+STEP_QUEUED = "step.queued"
 STEP_ATTEMPTED = "step.attempted"
 STEP_INTERRUPTED = "step.interrupted"
 STEP_COMPLETED = "step.completed"
@@ -26,6 +27,7 @@ QUESTION_ANSWERED = "question.answered"
 QUESTION_DECLINED = "question.declined"
 QUESTION_EXPIRED = "question.expired"
 QUESTION_WITHDRAWN = "question.withdrawn"
+STEP_ADMITTED = "step.admitted"
 MESSAGE_RECEIVED = "message.received"
 CHILD_ENDED = "child.ended"
 ATTRIBUTES_SET = "attributes.set"

@@ -10,7 +10,7 @@ from clerkwork.journal.events import ENDINGS, Entry
 from clerkwork.journal.tables import RunRow, insert_events, position, read_entries, select_runs
 
 # A run in a conversation waits for those before it, unless they are waiting for a person.
-_ITS_TURN = """(conversation IS NULL OR NOT EXISTS (
+ITS_TURN = """(problem IS NULL OR stalled != id) AND (conversation IS NULL OR NOT EXISTS (
     SELECT 1 FROM runs AS earlier WHERE earlier.conversation = runs.conversation
     AND earlier.number < runs.number AND earlier.ending IS NULL AND earlier.status != 'waiting'))"""
 
@@ -33,51 +33,82 @@ class Append:
     effects: list[Callable[[Transaction], object]]
     rest: Rest | None = None
 
+    @property
+    def ends(self) -> bool:
+        return bool(self.entries) and self.entries[-1].type in ENDINGS
 
-class Appended(NamedTuple):
+
+@dataclass(slots=True)
+class Appended:
     """`mail` came since `seen`; if there is any, the run was not put to rest."""
 
     seen: int
-    mail: Sequence[tuple[int, Entry]]
+    mail: list[tuple[int, Entry]]
 
 
 def append_all(tx: Transaction, appends: list[Append]) -> list[Appended | None]:
     """Write each append, or give None for it if its worker no longer holds the run."""
-    numbers = [append.run.number for append in appends]
-    query = f"SELECT number, worker, mail FROM runs WHERE number IN ({slots(numbers)})"
-    held = {row[0]: row for row in tx.rows(f"{query} ORDER BY number{tx.for_update}", numbers)}
+    if tx.for_update and any(append.run.lineage for append in appends):
+        roots = list({append.run.root for append in appends})
+        tx.rows(
+            f"SELECT 1 FROM runs WHERE id IN ({slots(roots)}) ORDER BY number{tx.for_update}", roots
+        )
+    held = _holders(tx, appends)
     results: list[Appended | None] = []
+    accepted: list[tuple[Append, Appended]] = []
     rows: list[tuple[Any, ...]] = []
     for append in appends:
-        number, worker, last_mail = held[append.run.number]
-        if worker != append.run.worker:
+        run = append.run
+        worker, last_mail = held[run.number]
+        if worker != run.worker:
             results.append(None)
             continue
-        seq = append.seen
-        mail = read_entries(tx, number, seq) if last_mail > seq else ()
-        place = position(number, max(seq, last_mail))
-        for entry in append.entries:
-            place += 1
-            rows.append((place, *entry))
-        results.append(Appended(max(seq, last_mail) + len(append.entries), mail))
-        tx.touched.add(append.run.root)
+        result = Appended(append.seen, [])
+        if last_mail > result.seen:
+            _take_mail(tx, run, result)
+        first = position(run.number, result.seen + 1)
+        rows += [(place, *entry) for place, entry in enumerate(append.entries, first)]
+        result.seen += len(append.entries)
+        results.append(result)
+        accepted.append((append, result))
+        tx.touched.add(run.root)
     insert_events(tx, rows)
-    # Resting comes first, so that mail from an ending below wakes the run again.
-    for append, result in zip(appends, results, strict=True):
-        if result:
-            for effect in append.effects:
-                effect(tx)
-            if append.rest and not result.mail:
-                _rest(tx, append.run, append.rest)
-    for append, result in zip(appends, results, strict=True):
-        if result and append.entries and append.entries[-1].type in ENDINGS:
-            lifecycle.end(tx, append.run, result.seen, append.entries[-1])
+    _follow_up(tx, accepted)
     return results
+
+
+def _holders(tx: Transaction, appends: list[Append]) -> dict[int, tuple[str | None, int]]:
+    numbers = [append.run.number for append in appends]
+    query = f"SELECT number, worker, mail FROM runs WHERE number IN ({slots(numbers)})"
+    return {row[0]: row[1:] for row in tx.rows(f"{query} ORDER BY number{tx.for_update}", numbers)}
+
+
+def _take_mail(tx: Transaction, run: RunRow, result: Appended) -> None:
+    if mail := read_entries(tx, run.number, result.seen):
+        result.mail += mail
+        result.seen = mail[-1][0]
+
+
+def _follow_up(tx: Transaction, accepted: list[tuple[Append, Appended]]) -> None:
+    """Effects and endings can mail any run here, and a run with unread mail must not rest."""
+    effects = [effect for append, _ in accepted for effect in append.effects]
+    endings = [(a.run, r.seen, a.entries[-1].type) for a, r in accepted if a.ends]
+    for effect in effects:
+        effect(tx)
+    if endings:
+        lifecycle.end_all(tx, endings)
+    for append, result in accepted:
+        if append.rest:
+            if effects or endings:
+                _take_mail(tx, append.run, result)
+            if not result.mail:
+                _rest(tx, append.run, append.rest)
 
 
 def _rest(tx: Transaction, run: RunRow, rest: Rest) -> None:
     tx.execute(
-        "UPDATE runs SET phase = ?, due = ?, worker = ?, updated = ? WHERE number = ?",
+        "UPDATE runs SET phase = ?, due = ?, worker = ?, updated = ? "
+        "WHERE number = ? AND ending IS NULL",
         [rest.phase, rest.due, None if rest.release else run.worker, tx.now, run.number],
     )
     tx.made_work |= rest.due is not None or run.conversation is not None
@@ -114,14 +145,14 @@ def next_due(tx: Transaction, scope: Scope) -> float | None:
     condition, parameters = scope.condition()
     query = (
         "SELECT due FROM runs WHERE worker IS NULL AND due IS NOT NULL AND priority = ? "
-        f"AND {condition} AND {_ITS_TURN} ORDER BY due LIMIT 1"
+        f"AND {condition} AND {ITS_TURN} ORDER BY due LIMIT 1"
     )
     times = [tx.value(query, [priority, *parameters]) for priority in _priorities(tx)]
     return min((time for time in times if time is not None), default=None)
 
 
 def claim(tx: Transaction, worker: str, scope: Scope, limit: int) -> list[RunRow]:
-    if not tx.rows(f"SELECT 1 FROM workers WHERE id = ?{tx.for_update}", [worker]):
+    if not tx.rows(f"SELECT 1 FROM workers WHERE id = ?{tx.for_share}", [worker]):
         return []
     condition, parameters = scope.condition()
     runs: list[RunRow] = []
@@ -129,7 +160,7 @@ def claim(tx: Transaction, worker: str, scope: Scope, limit: int) -> list[RunRow
         runs += select_runs(
             tx,
             "WHERE worker IS NULL AND due IS NOT NULL AND priority = ? AND due <= ? "
-            f"AND {condition} AND {_ITS_TURN} ORDER BY due LIMIT ?{tx.skip_locked}",
+            f"AND {condition} AND {ITS_TURN} ORDER BY due LIMIT ?{tx.skip_locked}",
             [priority, tx.now, *parameters, limit - len(runs)],
         )
     tx.execute_many(
@@ -150,8 +181,8 @@ def stall(tx: Transaction, run: RunRow, problem: str) -> None:
     if tx.execute(query, [run.number, run.worker]):
         ids = [*run.ancestors, run.id]
         tx.execute(
-            f"UPDATE runs SET problem = ? WHERE id IN ({slots(ids)}) AND ending IS NULL",
-            [problem, *ids],
+            f"UPDATE runs SET problem = ?, stalled = ? WHERE id IN ({slots(ids)}) AND ending IS NULL",
+            [problem, run.id, *ids],
         )
         tx.touched.add(run.root)
 

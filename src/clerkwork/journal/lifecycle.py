@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clerkwork.errors import ClerkworkError, Conflict, NotAllowed
-from clerkwork.journal import attributes, events, keys, questions, records
+from clerkwork.journal import attributes, events, keys, permits, questions, records
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.erasure import apply_retention, origin
 from clerkwork.journal.events import Entry
 from clerkwork.journal.tables import (
     RunRow,
     descendants,
+    escaped,
     get_run,
     insert_events,
     position,
@@ -60,7 +61,8 @@ def _insert(tx: Transaction, new: NewRun) -> RunRow | None:
     number = tx.value(
         "INSERT INTO runs (id, name, kind, needs, lineage, principal, conversation, priority, "
         "created, updated, root, worker, phase, due) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, (SELECT id FROM workers WHERE id = ?), "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        f"(SELECT id FROM workers WHERE id = ?{tx.for_share}), "
         "'running', 0) ON CONFLICT (id) DO NOTHING RETURNING number",
         (*row[1:11], row.root if row.lineage else None, row.worker),
     )
@@ -76,7 +78,8 @@ def _insert(tx: Transaction, new: NewRun) -> RunRow | None:
 
 def _join_conversation(tx: Transaction, row: RunRow) -> RunRow:
     """A conversation belongs to one principal, and its runs take turns."""
-    query = f"WHERE conversation = ? ORDER BY number LIMIT 1{tx.for_update}"
+    tx.lock(f"conversation:{row.conversation}")
+    query = "WHERE conversation = ? ORDER BY number LIMIT 1"
     for first in select_runs(tx, query, [row.conversation]):
         if first.principal != row.principal:
             raise NotAllowed(f"The conversation {row.conversation!r} belongs to someone else.")
@@ -99,7 +102,7 @@ def _existing(tx: Transaction, new: NewRun) -> RunRow:
 
 
 def _store_attributes(tx: Transaction, number: int, values: dict[str, str]) -> None:
-    rows = [(number, key, value) for key, value in values.items()]
+    rows = [(number, escaped(key), escaped(value)) for key, value in values.items()]
     tx.execute_many("INSERT INTO attributes VALUES (?, ?, ?)", rows)
 
 
@@ -128,19 +131,27 @@ def cancel(tx: Transaction, run_id: str, reason: str) -> None:
     for member in [run, *descendants(tx, run)]:
         member = get_run(tx, member.id, lock=True)
         if not member.ending:
-            end(tx, member, post(tx, member, entry), entry)
+            end_all(tx, [(member, post(tx, member, entry), entry.type)])
+            if member.problem:
+                tx.execute(
+                    "UPDATE runs SET problem = NULL WHERE problem IS NOT NULL AND stalled = ?",
+                    [member.id],
+                )
 
 
-def end(tx: Transaction, run: RunRow, seq: int, entry: Entry) -> None:
-    """Mark a run as ended by its event `seq`."""
-    tx.execute(
+def end_all(tx: Transaction, endings: list[tuple[RunRow, int, str]]) -> None:
+    """Mark runs as ended, each by the event with the given number and type."""
+    tx.execute_many(
         "UPDATE runs SET phase = ?, ending = ?, updated = ?, worker = NULL, due = NULL, "
         "problem = NULL WHERE number = ?",
-        [events.ENDINGS[entry.type], seq, tx.now, run.number],
+        [(events.ENDINGS[type], seq, tx.now, run.number) for run, seq, type in endings],
     )
-    tx.made_work |= run.conversation is not None
-    if run.parent and not (parent := get_run(tx, run.parent, lock=True)).ending:
-        data = {"child": run.id, "status": events.ENDINGS[entry.type]}
-        post(tx, parent, events.encode(events.CHILD_ENDED, tx.now, data, tx.sealer))
-    questions.drop_all(tx, run)
-    apply_retention(tx, run)
+    for run, _, type in endings:
+        tx.made_work |= run.conversation is not None
+        if run.lineage and not (parent := get_run(tx, run.ancestors[-1], lock=True)).ending:
+            data = {"child": run.id, "status": events.ENDINGS[type]}
+            post(tx, parent, events.encode(events.CHILD_ENDED, tx.now, data, tx.sealer))
+    runs = [run for run, _, _ in endings]
+    questions.drop_all(tx, runs)
+    permits.release_all(tx, [run.id for run in runs])
+    apply_retention(tx, runs)

@@ -135,7 +135,29 @@ def close(tx: Transaction, run_id: str, question_id: str, type: str, data: dict[
         post(tx, run, events.encode(type, tx.now, closing, tx.sealer))
 
 
-def drop_all(tx: Transaction, run: RunRow) -> None:
-    """Remove the questions of a run that is ending."""
-    if count := tx.execute("DELETE FROM questions WHERE root = ? AND run = ?", [run.root, run.id]):
-        _count(tx, run, -count)
+def drop_all(tx: Transaction, runs: list[RunRow]) -> None:
+    """Remove the questions of runs that are ending."""
+    by_id, roots = {run.id: run for run in runs}, [run.root for run in runs]
+    query = f"DELETE FROM questions WHERE root IN ({slots(roots)}) AND run IN ({slots(runs)})"
+    for (run_id,) in tx.rows(f"{query} RETURNING run", [*roots, *by_id]):
+        _count(tx, by_id[run_id], -1)
+
+
+def has_due_notice(tx: Transaction) -> bool:
+    return bool(tx.rows("SELECT 1 FROM questions WHERE notify <= ? LIMIT 1", [tx.now]))
+
+
+def take_notices(tx: Transaction, limit: int, patience: float) -> list[tuple[Question, int]]:
+    """Questions that nobody has been told of, each with its count of tries. They come due again."""
+    rows = tx.rows(
+        "UPDATE questions SET notify = ?, tries = tries + 1 WHERE number IN (SELECT number FROM "
+        f"questions WHERE notify <= ? ORDER BY notify LIMIT ?{tx.skip_locked}) RETURNING data, tries",
+        [tx.now + patience, tx.now, limit],
+    )
+    return [(Question.from_json(from_json(data)), tries) for data, tries in rows]
+
+
+def notice_tried(tx: Transaction, question_id: str, again_in: float | None) -> None:
+    when = None if again_in is None else tx.now + again_in
+    tx.execute("UPDATE questions SET notify = ? WHERE id = ?", [when, question_id])
+    tx.made_work = True

@@ -6,7 +6,6 @@ import hmac
 import os
 import tempfile
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from clerkwork.errors import SealError
@@ -43,18 +42,45 @@ class Sealer:
 
     def __init__(self, key_file: Path | None) -> None:
         self.key_file = key_file
-        # The ids of the keys that this journal has been sealed with, read when it is opened.
-        self.known_ids: set[bytes] = set()
+        self.can_make_key = key_file is not None
+        self._variable = os.environ.get(KEY_VARIABLE)
+        self._known_ids: set[bytes] = set()
 
-    @cached_property
+    @property
+    def uses_file(self) -> bool:
+        return not self._variable and self.key_file is not None
+
+    @property
+    def is_set_up(self) -> bool:
+        """Whether this process has been given a key, or the journal has one."""
+        return bool(self._variable or self._known_ids)
+
+    def expect(self, ids: set[bytes]) -> None:
+        """Note the ids of the keys that the journal is sealed with."""
+        self._known_ids |= ids
+
+    @property
     def keys(self) -> list[bytes]:
-        if text := os.environ.get(KEY_VARIABLE):
-            keys = parse_keys(text, KEY_VARIABLE)
-        else:
+        """The file is read each time, since another process may have rotated it."""
+        if not self._variable:
             keys = parse_keys(self._key_file_text(), f"The key in {self.key_file}")
-        if self.known_ids and self.known_ids.isdisjoint(map(key_id, keys)):
+        else:
+            keys = parse_keys(self._variable, KEY_VARIABLE)
+        ids = set(map(key_id, keys))
+        if self._known_ids and self._known_ids.isdisjoint(ids):
             raise self._wrong_key()
+        self._known_ids |= ids
         return keys
+
+    def check(self) -> None:
+        """Raise `SealError` unless a secret could be sealed now."""
+        _ = self.keys
+
+    def add_key_to_file(self) -> None:
+        """The key that was first stays behind the new one, for writes that are under way."""
+        if self.key_file:
+            previous = base64.urlsafe_b64encode(self.keys[0]).decode()
+            write_key_file(self.key_file, f"{new_key()}\n{previous}", replace=True)
 
     def _key_file_text(self) -> str:
         if self.key_file is None:
@@ -64,7 +90,7 @@ class Sealer:
             )
         try:
             if not self.key_file.exists():
-                if self.known_ids:
+                if self._known_ids:
                     raise self._wrong_key()
                 write_key_file(self.key_file, new_key(), replace=False)
             return self.key_file.read_text(encoding="utf-8-sig", errors="replace")
@@ -91,12 +117,9 @@ class Sealer:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        self.known_ids.add(sealed_with(sealed))
+        if not self._known_ids:
+            self.expect({sealed_with(sealed)})
         key = next((key for key in self.keys if key_id(key) == sealed_with(sealed)), None)
-        if key is None:
-            # The file may have been rotated since it was read.
-            del self.keys
-            key = next((key for key in self.keys if key_id(key) == sealed_with(sealed)), None)
         if key is None:
             raise self._wrong_key()
         body = sealed[_ID_BYTES:]

@@ -157,6 +157,8 @@ class SQLite(Database):
     async def read(
         self, query: Callable[Concatenate[Transaction, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
+        # Without this, a caller that polls in a loop would starve the worker.
+        await asyncio.sleep(0)
         try:
             with self._reader:
                 self._reader.execute("BEGIN")

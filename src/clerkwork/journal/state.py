@@ -6,10 +6,17 @@ from typing import Any
 
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import Question
-from clerkwork.journal import records
+from clerkwork.journal import attributes, records
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.questions import open_questions
-from clerkwork.journal.tables import RunRow, get_run, read_attributes, read_event, select_runs
+from clerkwork.journal.tables import (
+    RunRow,
+    escaped,
+    get_run,
+    read_attributes,
+    read_event,
+    select_runs,
+)
 
 ENDED = ("completed", "failed", "cancelled")
 STATUSES = ("running", "sleeping", "waiting", *ENDED)
@@ -58,7 +65,7 @@ class RunState:
             self.error, self.error_type = error["message"], error["type"]
 
 
-def _summary(tx: Transaction, run: RunRow, attributes: dict[str, str]) -> RunState:
+def _summary(tx: Transaction, run: RunRow, labels: dict[str, str]) -> RunState:
     return RunState(
         id=run.id,
         name=run.name,
@@ -67,7 +74,7 @@ def _summary(tx: Transaction, run: RunRow, attributes: dict[str, str]) -> RunSta
         created=run.created,
         updated=run.updated,
         questions=open_questions(tx, run) if run.status == "waiting" else [],
-        attributes=attributes,
+        attributes=labels,
         error=run.problem,
         error_type=run.problem and "RunStalled",
         parent=run.parent,
@@ -115,11 +122,12 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
         **(wanted.attributes or {}),
         **({"$parentRunId": wanted.parent} if wanted.parent else {}),
     }
+    attributes.check_filter(labels)
     joins, conditions, parameters = "", ["TRUE" if wanted.children else "root IS NULL"], list[Any]()
     for index, pair in enumerate(labels.items()):
         joins += f" JOIN attributes AS a{index} ON a{index}.run = runs.number"
         conditions.append(f"a{index}.key = ? AND a{index}.value = ?")
-        parameters += pair
+        parameters += map(escaped, pair)
     for column in ("status", "name", "principal", "conversation"):
         if (value := getattr(wanted, column)) is not None:
             conditions.append(f"runs.{column} = ?")
@@ -137,5 +145,20 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
 def find(tx: Transaction, wanted: Filter) -> list[tuple[RunRow, RunState]]:
     """Matching runs with their states, less results and manifests, which can be large."""
     runs = find_rows(tx, wanted)
-    attributes = read_attributes(tx, [run.number for run in runs])
-    return [(run, _summary(tx, run, attributes[run.number])) for run in runs]
+    labels = read_attributes(tx, [run.number for run in runs])
+    return [(run, _summary(tx, run, labels[run.number])) for run in runs]
+
+
+def health(tx: Transaction) -> dict[str, Any]:
+    """How far behind the workers are."""
+    depth, since = tx.rows(
+        "SELECT count(*), min(CASE WHEN due > updated THEN due ELSE updated END) FROM runs "
+        "WHERE worker IS NULL AND due IS NOT NULL AND due <= ?",
+        [tx.now],
+    )[0]
+    return {
+        "queue_depth": depth,
+        "oldest_wait": round(max(tx.now - since, 0.0), 3) if depth else 0.0,
+        "workers": tx.value("SELECT count(*) FROM workers WHERE expires >= ?", [tx.now]),
+        "stalled": tx.value("SELECT count(*) FROM runs WHERE problem IS NOT NULL AND stalled = id"),
+    }

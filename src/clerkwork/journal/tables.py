@@ -1,5 +1,6 @@
 """Rows of the `runs`, `events` and `attributes` tables."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from clerkwork.errors import NotFound
 from clerkwork.journal import keys
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.events import Entry, Event, decode
+from clerkwork.journal.sealing import sealed_with
 
 LAST_SEQ = 2**32 - 1
 
@@ -51,9 +53,14 @@ def select_runs(tx: Transaction, rest: str, parameters: Sequence[Any] = ()) -> l
 
 
 def get_run(tx: Transaction, run_id: str, *, lock: bool = False) -> RunRow:
-    for run in select_runs(tx, f"WHERE id = ?{tx.for_update if lock else ''}", [run_id]):
-        return run
-    raise NotFound(f"There is no run {run_id!r} in this journal. `clerkwork runs` lists them.")
+    """With `lock`, its root is locked first, so that writers to one tree cannot deadlock."""
+    if lock and tx.for_update:
+        root = "SELECT coalesce(root, id) FROM runs WHERE id = ?"
+        tx.rows(f"SELECT 1 FROM runs WHERE id = ({root}){tx.for_update}", [run_id])
+    if isinstance(run_id, str) and run_id.isascii() and run_id.isprintable():
+        for run in select_runs(tx, f"WHERE id = ?{tx.for_update if lock else ''}", [run_id]):
+            return run
+    raise NotFound(f"There is no run {run_id!r:.80} in this journal. `clerkwork runs` lists them.")
 
 
 def descendants(tx: Transaction, run: RunRow) -> list[RunRow]:
@@ -70,7 +77,7 @@ def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
     tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
     for row in rows:
         if row[4]:
-            keys.mark_used(tx, row[4])
+            keys.mark_used(tx, sealed_with(row[4]))
 
 
 def read_entries(
@@ -114,11 +121,20 @@ def post(tx: Transaction, run: RunRow, entry: Entry, *, wake: bool = True) -> in
     return seq
 
 
+def escaped(text: str) -> str:
+    """An attribute may hold NUL, which PostgreSQL's text cannot."""
+    return text.replace("\1", "\1\2").replace("\0", "\1\1")
+
+
+def _unescaped(text: str) -> str:
+    return re.sub("\1(.)", lambda match: chr(ord(match[1]) - 1), text) if "\1" in text else text
+
+
 def read_attributes(tx: Transaction, numbers: Sequence[int]) -> dict[int, dict[str, str]]:
     found: dict[int, dict[str, str]] = {number: {} for number in numbers}
     for start in range(0, len(numbers), 500):
         page = numbers[start : start + 500]
         query = f"SELECT run, key, value FROM attributes WHERE run IN ({slots(page)})"
         for number, key, value in tx.rows(query, page):
-            found[number][key] = value
+            found[number][_unescaped(key)] = _unescaped(value)
     return found

@@ -39,12 +39,15 @@ class AskingStep(Step):
         self.run.in_commit(lambda tx: questions.open_question(tx, self.run.row, self.id, question))
         self._keep_waiting(self.log[-1].data)
 
-    def ask_form(self, form: Form, purpose: str, audience: str = PERSON, **data: Any) -> bool:
+    def ask_form(
+        self, form: Form, purpose: str, audience: str = PERSON, preface: str = "", **data: Any
+    ) -> bool:
         """Ask the form's next question. False if it has none."""
         if form.question is None:
             return False
         upcoming = tuple(form.questions[1:])
         question = replace(form.question, audience=audience, upcoming=upcoming)
+        question = question.again(preface) if preface else question
         self.ask(question, purpose, form=self.run.guard(form.snapshot()), **data)
         return True
 
@@ -70,7 +73,7 @@ class AskingStep(Step):
 
     def _keep_waiting(self, asked: dict[str, Any]) -> None:
         deadline = asked["question"]["deadline"]
-        if deadline is not None and self.run.wake_at(self, deadline):
+        if deadline is not None and self.run.waits.until(self, deadline):
             self._close(asked["id"], events.QUESTION_EXPIRED)
 
     def _close(self, question_id: str, type: str) -> None:

@@ -13,14 +13,23 @@ from clerkwork.errors import (
     CallFailed,
     ClerkworkError,
     ContractViolation,
+    JournalError,
     OutcomeUnknown,
 )
 from clerkwork.forms.form import Form
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
 from clerkwork.forms.replies import Unusable, interpret
-from clerkwork.functions.calling import Answered, Approval, CallContext, InputNeeded, seconds
+from clerkwork.functions.calling import (
+    LONGEST_BACKOFF,
+    Answered,
+    Approval,
+    CallContext,
+    Concurrency,
+    InputNeeded,
+    seconds,
+)
 from clerkwork.functions.function import Function
-from clerkwork.journal import events
+from clerkwork.journal import events, permits
 from clerkwork.journal.events import dumps
 from clerkwork.runs.asking import AskingStep, filled, is_about_question
 from clerkwork.runs.failures import rebuild
@@ -52,6 +61,10 @@ class Call(AskingStep):
             self.follow_question()
         elif last.type == events.STEP_INTERRUPTED:
             self._after_interruption(last.data)
+        elif last.type == events.STEP_QUEUED:
+            return
+        elif last.type == events.STEP_ADMITTED:
+            self._attempt(self._values)
         elif "attempt" in last.data:
             self._after_crash()
         else:
@@ -146,15 +159,48 @@ class Call(AskingStep):
         return sum(key in event.data for event in self.log)
 
     def _attempt(self, values: dict[str, Any], **data: Any) -> None:
-        if not self.log and values is self.arguments:
+        limit, sealer = self._policy.concurrency, self.run.host.database.sealer
+        if not sealer.can_make_key and '"writeOnly"' in dumps(self._function.contract.outputs):
+            # Find out now: after the call, a missing key would lose its result.
+            sealer.check()
+        if not self.log and values is self.arguments and not limit:
             self.record(events.STEP_STARTED, attempt=1)
         else:
             if not self.log:
                 self.record(events.STEP_STARTED)
             if values != self._values:
                 data["values"] = values
+            if isinstance(limit, Concurrency) and not self.queued:
+                self._join_queue(limit, values, data)
+                return
             self.record(events.STEP_ATTEMPTED, attempt=self._count("attempt") + 1, **data)
         self.run.launch(self, self._invoke, once_committed=True)
+
+    def _join_queue(self, limit: Concurrency, values: dict[str, Any], data: dict[str, Any]) -> None:
+        run, scope = self.run, self.name
+        if limit.key:
+            key = limit.key(self._function.typed(revealed(values)), run.principal)
+            scope += ":" + hashlib.sha256(str(key).encode()).hexdigest()[:16]
+        self.record(events.STEP_QUEUED, **data)
+        run.in_commit(lambda tx: permits.request(tx, run.row, self.id, scope, limit.limit))
+
+    def claimed(self) -> None:
+        for event in self.log:
+            self.queued = _is_queued_after(event.type, self.queued)
+
+    def record(self, type: str, **data: Any) -> None:
+        super().record(type, **data)
+        if self.queued or type == events.STEP_QUEUED:
+            self._set_queued(_is_queued_after(type, self.queued))
+
+    def abandon(self) -> None:
+        super().abandon()
+        self._set_queued(False)
+
+    def _set_queued(self, queued: bool) -> None:
+        if self.queued and not queued:
+            self.run.in_commit(lambda tx: permits.release(tx, self.run.id, self.id))
+        self.queued = queued
 
     async def _invoke(self) -> None:
         try:
@@ -167,6 +213,8 @@ class Call(AskingStep):
         else:
             try:
                 self._succeed(self._function.result.dump(result))
+            except JournalError:
+                raise
             except ClerkworkError as error:
                 self.fail(CallFailed(f"`{self.name}` ran, but its result cannot be kept. {error}"))
 
@@ -183,6 +231,8 @@ class Call(AskingStep):
 
     async def _run_body(self) -> Any:
         function, values = self._function, revealed(self._values)
+        if stand_in := self.run.host.stand_in:
+            function = stand_in(function)
         if function.is_async:
             return await function.body(values, self._context())
         result = await self.run.in_thread(
@@ -208,8 +258,12 @@ class Call(AskingStep):
         unknown = isinstance(error, OutcomeUnknown)
         described = self.run.describe(error)
         delay = self._policy.retry_delay(self._count("error") + 1)
-        if isinstance(error, ContractViolation):
+        if isinstance(error, ContractViolation) or getattr(error, "retryable", True) is False:
             delay = None
+        elif delay is not None and isinstance(
+            hint := getattr(error, "retry_after", 0), int | float
+        ):
+            delay = max(delay, min(hint, LONGEST_BACKOFF))
         if delay is not None and self._policy.idempotent:
             self.record(events.STEP_INTERRUPTED, error=described, retry_at=self.run.now() + delay)
         elif not self._policy.idempotent and (unknown or delay is not None):
@@ -229,7 +283,7 @@ class Call(AskingStep):
         elif "retry_at" not in data:
             why = f"did not finish ({data['error']['message'].rstrip('.')})"
             self._ask_in_doubt(why, self._values)
-        elif self.run.wake_at(self, data["retry_at"]):
+        elif self.run.waits.until(self, data["retry_at"]):
             self._attempt(self._values)
 
     # Input that the function itself asked for
@@ -242,7 +296,8 @@ class Call(AskingStep):
         return needs
 
     def _fill_input(self, form: Form) -> None:
-        if not self.ask_form(form, "input"):
+        preface = "" if form.values else form.contract.schema.get("description", "")
+        if not self.ask_form(form, "input", preface=preface):
             given = self.run.guard(form.contract.concealed(form.values))
             self._attempt(self._values, answered=[self._needs["state"], given])
 
@@ -320,6 +375,12 @@ class Call(AskingStep):
             raise ApprovalRefused(f"The call of `{self.name}` was not approved. {reason}".strip())
         else:
             super().declined(asked, reason)
+
+
+def _is_queued_after(type: str, queued: bool) -> bool:
+    """A call keeps its place from joining the queue until its attempt has an outcome."""
+    kept = queued and type in (events.STEP_ADMITTED, events.STEP_ATTEMPTED)
+    return kept or type == events.STEP_QUEUED
 
 
 def _audience(approval: Approval) -> str:

@@ -29,7 +29,7 @@ class Join(Step):
         if child in self.run.history.ended_children:
             self.run.launch(self, self._take_outcome)
         else:
-            self.run.await_mail(self, ("child", child))
+            self.run.waits.for_mail(self, ("child", child))
 
     async def _take_outcome(self) -> None:
         ending = await self.run.read(_ending, self.log[0].data["child"])
@@ -38,6 +38,10 @@ class Join(Step):
         if "result" not in ending:
             raise CallFailed("The child run's data has been erased.", "RunExpired")
         self.complete(ending["result"])
+
+
+def _derived(seed: str, step: str) -> str:
+    return hashlib.sha256(f"{seed}:{step}".encode()).hexdigest()
 
 
 def _ending(tx: Transaction, run_id: str) -> dict[str, Any]:
@@ -63,7 +67,7 @@ class Spawn(Join):
         if not self.log:
             self._create()
         if self.kind == "start":
-            self.complete(self._child)
+            self.complete(self.log[0].data["child"])
         else:
             super().advance()
 
@@ -73,9 +77,7 @@ class Spawn(Join):
             raise UsageError(
                 f"Runs nest {MAX_DEPTH} deep at most. Use a loop in place of recursion."
             )
-        self._child = (
-            "r-" + hashlib.sha256(f"{started['seed']}:{self.id}".encode()).hexdigest()[:19]
-        )
+        self._child = "r-" + _derived(f"{run.id}/{started['seed']}", self.id)[:19]
         terms = Terms(
             id=self._child,
             attributes=self._labels,
@@ -87,7 +89,8 @@ class Spawn(Join):
             priority=run.row.priority,
         )
         needs = self.name if run.host.targets.get(self.name) is self._target else run.row.needs
-        more = {"repeats": started["repeats"]} if "repeats" in started else {}
+        more = {"seed": _derived(started["seed"], self.id)[:24]}
+        more |= {"repeats": started["repeats"]} if "repeats" in started else {}
         new = new_run(
             run.host.database,
             self._target,
@@ -99,8 +102,9 @@ class Spawn(Join):
         )
         self.record(events.STEP_STARTED, child=self._child)
         run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
-        run.host.child_targets[self._child] = self._target
+        self.claimed()
 
     def claimed(self) -> None:
-        if self.log:
-            self.run.host.child_targets[self.log[0].data["child"]] = self._target
+        child = self.log[0].data.get("child")
+        if child and child not in self.run.history.ended_children:
+            self.run.host.meet_child(child, self._target)

@@ -2,8 +2,7 @@
 
 import asyncio
 import contextvars
-import heapq
-from collections.abc import Awaitable, Callable, Hashable, MutableMapping
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -18,6 +17,7 @@ from clerkwork.errors import (
     RunStalled,
 )
 from clerkwork.functions.calling import Principal
+from clerkwork.functions.function import Function
 from clerkwork.journal import events, lifecycle
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event
@@ -31,13 +31,13 @@ from clerkwork.runs.programs import Target
 from clerkwork.runs.recorder import Recorder
 from clerkwork.runs.replay import Replay
 from clerkwork.runs.steps import Sleep, Step
+from clerkwork.runs.waits import Waits
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# A wait shorter than this, or than the replay that would follow it, is spent in memory.
-SHORT_WAIT = 1.0
-LINGER_PER_EVENT, LINGER_FROM_EVENTS, LONGEST_LINGER = 0.005, 200, 30.0
+_BUSY = Rest("running", 0, release=False)
+_UNKNOWN = Rest("", None, release=False)
 
 
 class Host(Protocol):
@@ -49,15 +49,18 @@ class Host(Protocol):
     threads: Executor
     context: contextvars.Context
     targets: dict[str, Target]
-    child_targets: MutableMapping[str, Target]
+    stand_in: Callable[[Function], Function] | None
     draining: bool
 
+    def meet_child(self, run_id: str, target: Target) -> None: ...
     def released(self, execution: "Execution", ending: Event | None) -> None: ...
     def stalled(self, execution: "Execution", problem: str) -> None: ...
 
 
 class Execution:
-    def __init__(self, host: Host, row: RunRow, recorded: list[Event], target: Target) -> None:
+    def __init__(
+        self, host: Host, row: RunRow, recorded: list[Event], target: Target, *, sealed: bool
+    ) -> None:
         self.host = host
         self.row = row
         self.id = row.id
@@ -65,25 +68,23 @@ class Execution:
         self.history = history = History(recorded)
         person = history.started.get("principal")
         self.principal = Principal(**person) if person else None
-        self.secrets: set[str] = set()
+        self.secrets = secrets_in([event.data for event in recorded]) if sealed else set()
         self.recorder = Recorder(host.database, row, history.seen, self)
         self.closed = False
         self._real_loop = host.database.loop
         self._replay = Replay(history, self.wake, self._start_timer)
         self.loop = self._replay.loop
-        self._target = target
+        self.waits = Waits(self.now, self.wake)
+        self._deadline: float | None = history.started.get("deadline")
         self._in_flight: dict[Step, asyncio.Task[None] | None] = {}
         self._stirred: list[Step] = []
-        self._mail_for: dict[Hashable, list[Step]] = {}
-        self._alarms: list[tuple[float, int, Step]] = []
-        self._alarm: asyncio.TimerHandle | None = None
         self._woken = False
         self._check_mail = False
         self._resting: Rest | None = None
-        self._linger_until = 0.0
         self._ending: Event | None = None
         self._overdue = False
         self._held_back = False
+        self._replay.start(run_target(Context(self), target), host.context.copy())
 
     # What steps and the context may ask for
 
@@ -93,7 +94,7 @@ class Execution:
 
     @property
     def is_busy(self) -> bool:
-        return self._resting is None or self._resting is _BUSY
+        return self._resting in (None, _BUSY, _UNKNOWN)
 
     def guard(self, value: T) -> T:
         """Wrap any text in a JSON value that quotes a secret which this run has seen."""
@@ -151,17 +152,6 @@ class Execution:
         self._stirred.append(step)
         self.wake()
 
-    def wake_at(self, step: Step, when: float) -> bool:
-        """True if `when` has come. If not, the step is advanced again when it does."""
-        if self.now() >= when:
-            return True
-        heapq.heappush(self._alarms, (when, id(step), step))
-        return False
-
-    def await_mail(self, step: Step, key: Hashable) -> None:
-        if step not in (waiting := self._mail_for.setdefault(key, [])):
-            waiting.append(step)
-
     def launch(
         self, step: Step, work: Callable[[], Awaitable[None]], *, once_committed: bool = False
     ) -> None:
@@ -183,14 +173,22 @@ class Execution:
             await work()
         except Exception as error:
             self._step_raised(step, error)
-        except asyncio.CancelledError:
-            # If nobody here cancelled it, the step finds its attempt cut off, as after a crash.
-            pass
-        finally:
-            del self._in_flight[step]
-            self.stir(step)
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self._step_raised(step, error)
+        self._landed(step)
 
-    def _step_raised(self, step: Step, error: Exception) -> None:
+    def _landed(self, step: Step) -> None:
+        self._in_flight.pop(step, None)
+        self.stir(step)
+
+    def _cut_off(self, step: Step) -> None:
+        if (task := self._in_flight[step]) and not task.cancelling():
+            task.cancel()
+            task.add_done_callback(lambda _: self._landed(step))
+
+    def _step_raised(self, step: Step, error: BaseException) -> None:
         if isinstance(error, JournalError):
             self._stall(str(error))
         elif not self.closed:
@@ -211,11 +209,6 @@ class Execution:
 
     # What the worker and the recorder tell it
 
-    def begin(self, recorded: list[Event], *, sealed: bool) -> None:
-        if sealed:
-            self.secrets = secrets_in([event.data for event in recorded])
-        self._replay.start(run_target(Context(self), self._target), self.host.context.copy())
-
     def rehearse(self) -> None:
         """Replay, and do nothing more. Raises `RunStalled` if the code does not fit the journal."""
         self.closed = True
@@ -234,10 +227,11 @@ class Execution:
         self.wake()
 
     def committed(self, append: Append, result: Appended) -> None:
-        if self._ending and append.entries and append.entries[-1].type in events.ENDINGS:
+        if append.ends:
             self._close(self._ending)
         elif result.mail:
-            self._resting = None
+            # Unless the journal is told again, it may still say that the run is resting.
+            self._resting = _UNKNOWN if self._resting else None
             self._read_mail(result)
         elif append.rest and append.rest.release:
             self._close()
@@ -263,15 +257,18 @@ class Execution:
             return
         for event in mail:
             data = event.data
+            if event.type == events.RUN_CANCELLED:
+                self._close()
+                return
             self.secrets |= secrets_in(data)
             if "step" not in data:
                 self.history.add(event)
                 key = ("topic", data["topic"]) if "topic" in data else ("child", data.get("child"))
-                self._stirred += self._mail_for.pop(key, ())
+                self._stirred += self.waits.mail_came(key)
             elif step := self._replay.open.get(data["step"]):
                 step.log.append(event)
                 self._stirred.append(step)
-        self._linger_until = 0.0
+        self.waits.active()
         self.wake()
 
     # One turn: let the code run, move its steps on, then commit
@@ -295,7 +292,7 @@ class Execution:
             replay.catch_up()
             if self._is_over():
                 return
-            steps, self._stirred = self._stirred + replay.fresh + self._rung(), []
+            steps, self._stirred = self._stirred + replay.fresh + self.waits.rung(), []
             replay.fresh = []
             if not steps:
                 return
@@ -321,25 +318,19 @@ class Execution:
     def _abandon(self, step: Step) -> None:
         if step not in self._in_flight:
             step.abandon()
-        elif step.disposable and (task := self._in_flight[step]):
+        elif step.disposable and self._in_flight[step]:
             step.abandon()
-            task.cancel()
-
-    def _rung(self) -> list[Step]:
-        due = []
-        while self._alarms and (self._alarms[0][2].ended or self._alarms[0][0] <= self.now()):
-            due.append(heapq.heappop(self._alarms)[2])
-        return due
+            self._cut_off(step)
 
     def _is_over(self) -> bool:
         """End the run if its code has, once the calls that must not be cut off have finished."""
-        main, deadline = self._replay.main, self.history.started.get("deadline")
+        main, deadline = self._replay.main, self._deadline
         if main is None or not (main.done() or (deadline and self.now() >= deadline)):
             return False
         self._overdue = not main.done()
-        for step, task in self._in_flight.items():
-            if task and (step.disposable or self._overdue):
-                task.cancel()
+        for step in self._in_flight:
+            if step.disposable or self._overdue:
+                self._cut_off(step)
         if not self._in_flight:
             self._record_ending(main)
         return True
@@ -379,49 +370,18 @@ class Execution:
 
     def _rest(self) -> Rest | None:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
-        due = self._alarms[0][0] if self._alarms else None
-        if (deadline := self.history.started.get("deadline")) and not self._overdue:
-            due = min(deadline, due or deadline)
-        if self._in_flight:
-            self._set_alarm(due)
-            self._linger_until = 0.0
-            return _BUSY if self._resting else None
-        if self.host.draining:
-            return (
-                Rest("running", 0, release=True)
-                if self._held_back or not self._replay.open
-                else self._wait(due)
-            )
-        if all(step.ended for step in self._replay.open.values()):
-            # It waits for something that is not a step, such as an `asyncio.Event`.
-            self._set_alarm(due)
-            return None
-        return self._wait(due)
-
-    def _wait(self, due: float | None) -> Rest:
-        now = self.now()
-        for_child = any(
-            s.kind in ("child", "join") and not s.ended for s in self._replay.open.values()
-        )
-        if not self._linger_until:
-            size = self.recorder.seen
-            linger = (
-                min(size * LINGER_PER_EVENT, LONGEST_LINGER) if size > LINGER_FROM_EVENTS else 0
-            )
-            self._linger_until = now + max(linger, SHORT_WAIT if for_child else 0)
-        stay_until = due if due and due - now < SHORT_WAIT else self._linger_until
-        phase = "running" if for_child else "sleeping"
-        if self.host.draining or (stay_until <= now and stay_until != due):
-            return Rest(phase, due, release=True)
-        self._set_alarm(min(stay_until, due or stay_until))
-        return Rest(phase, due, release=False)
-
-    def _set_alarm(self, when: float | None) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm = (
-            None if when is None else self._real_loop.call_later(when - self.now(), self.wake)
-        )
+        due = self.waits.due(None if self._overdue else self._deadline)
+        waiting = () if self._in_flight else [s for s in self._replay.open.values() if not s.ended]
+        if self.host.draining and not self._in_flight and (self._held_back or not waiting):
+            return Rest("running", 0, release=True)
+        if waiting:
+            for_child = any(step.kind in ("child", "join") or step.queued for step in waiting)
+            size, leaving = self.recorder.seen, self.host.draining
+            return self.waits.rest(due, size, for_child=for_child, leaving=leaving)
+        # Work is in flight, or the code waits for something that is no step, such as an Event.
+        self.waits.active()
+        self.waits.set_timer(due)
+        return _BUSY if self._resting else None
 
     def _stall(self, problem: str) -> None:
         if not self.closed:
@@ -432,16 +392,13 @@ class Execution:
         if self.closed:
             return
         self.closed = True
-        self._set_alarm(None)
+        self.waits.set_timer(None)
         for task in self._in_flight.values():
             if task:
                 task.cancel()
         # Unwinding runs workflow code, which cannot happen inside another task.
         self._real_loop.call_soon(self._replay.close)
         self.host.released(self, ending)
-
-
-_BUSY = Rest("running", 0, release=False)
 
 
 async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:

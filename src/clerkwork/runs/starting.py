@@ -41,6 +41,11 @@ def checked_id(value: object, what: str) -> str:
     return value
 
 
+def fresh_id(now: float) -> str:
+    """Ids that sort by time keep the index of ids append-only."""
+    return f"r-{int(now * 1000):x}{os.urandom(4).hex()}"
+
+
 def moment(when: Duration | datetime, now: float) -> float:
     """A time, given as such or as a duration from now."""
     if not isinstance(when, datetime):
@@ -60,15 +65,17 @@ def new_run(
     needs: str | None = None,
     more: dict[str, Any] | None = None,
 ) -> NewRun:
-    now, seed = database.clock(), os.urandom(16).hex()
-    # Ids that sort by time keep the index of ids append-only.
-    run_id = (
-        f"r-{int(now * 1000):x}{seed[:8]}" if terms.id is None else checked_id(terms.id, "run id")
-    )
+    now = database.clock()
+    run_id = fresh_id(now) if terms.id is None else checked_id(terms.id, "run id")
     if type(terms.priority) is not int or abs(terms.priority) > MAX_PRIORITY:
         raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
     labels = _attributes(target, terms, parent)
-    started = {"name": target.name, "kind": target.kind, "arguments": arguments, "seed": seed[8:]}
+    started = {
+        "name": target.name,
+        "kind": target.kind,
+        "arguments": arguments,
+        "seed": os.urandom(12).hex(),
+    }
     started |= _stored_terms(terms, now) | (more or {})
     if labels:
         started["attributes"] = labels

@@ -25,6 +25,8 @@ class Step(ABC):
     outcome: asyncio.Future[dict[str, Any]]
     # Whether work that it has begun may be cut off once nobody waits for it.
     disposable = True
+    # Whether it has a place in the queue of a concurrency limit.
+    queued = False
 
     def __init__(self, kind: str, name: str = "", arguments: Any = None) -> None:
         self.kind = kind
@@ -68,7 +70,7 @@ class Sleep(Step):
     def advance(self) -> None:
         if not self.log:
             self.record(events.STEP_STARTED, until=self._until)
-        if self.run.wake_at(self, self.log[0].data["until"]):
+        if self.run.waits.until(self, self.log[0].data["until"]):
             self.complete()
 
 
@@ -85,10 +87,10 @@ class Receive(Step):
         if waiting and (until is None or waiting[0].at <= until):
             message = waiting.popleft()
             self.complete(message.data["value"], message=message.seq)
-        elif until is not None and self.run.wake_at(self, until):
+        elif until is not None and self.run.waits.until(self, until):
             self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
         else:
-            self.run.await_mail(self, ("topic", self.name))
+            self.run.waits.for_mail(self, ("topic", self.name))
 
 
 class Effect(Step):

@@ -1,23 +1,28 @@
 """The worker: claims runs that have work, and holds each until it ends or waits."""
 
 import asyncio
-import contextvars
 import logging
-from collections.abc import Callable, Coroutine, MutableMapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from clerkwork.errors import JournalError, JournalUnavailable, RunStalled
+from clerkwork.errors import (
+    ClerkworkError,
+    JournalError,
+    JournalUnavailable,
+    RunStalled,
+    UsageError,
+)
 from clerkwork.journal import events, leases, lifecycle
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event
 from clerkwork.journal.leases import Scope
 from clerkwork.journal.lifecycle import NewRun
-from clerkwork.journal.tables import RunRow, get_run, read_entries
+from clerkwork.journal.tables import RunRow
 from clerkwork.runs.execution import Execution
 from clerkwork.runs.presence import Presence
 from clerkwork.runs.programs import Target
+from clerkwork.runs.registry import Registry
 
 DEFAULT_CONCURRENCY = 1000
 DEFAULT_LEASE = 15.0
@@ -25,65 +30,6 @@ DEFAULT_LEASE = 15.0
 ROUND = 0.25
 
 log = logging.getLogger("clerkwork")
-
-
-class Registry:
-    """The code that runs may need, and enough of a host to rehearse one without a worker."""
-
-    def __init__(self, database: Database, targets: dict[str, Target]) -> None:
-        self.database = database
-        self.targets = targets
-        # The code of child runs whose targets nobody listed, by run id.
-        self.child_targets: MutableMapping[str, Target] = {}
-        self.deps: Any = None
-        self.redact: Callable[[str], str] | None = None
-        self.threads: Executor = ThreadPoolExecutor(10_000, "clerkwork-function")
-        self.context = contextvars.copy_context()
-        self.draining = False
-
-    def released(self, execution: Execution, ending: Event | None) -> None:
-        """A rehearsal holds nothing."""
-
-    def stalled(self, execution: Execution, problem: str) -> None:
-        """A rehearsal raises instead."""
-
-    async def load(self, row: RunRow) -> Execution:
-        target = await self._target_of(row)
-        entries = await self.database.read(read_entries, row.number)
-        try:
-            recorded = [events.decode(seq, entry, self.database.sealer) for seq, entry in entries]
-            execution = Execution(self, row, recorded, target)
-        except (LookupError, TypeError, ValueError):
-            raise JournalError(
-                "An event of this run is damaged. Restore it from a backup."
-            ) from None
-        execution.begin(recorded, sealed=any(entry.sealed for _, entry in entries))
-        return execution
-
-    async def rehearse(self, row: RunRow) -> None:
-        """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
-        execution = await self.load(row)
-        done: asyncio.Future[None] = self.database.loop.create_future()
-
-        def outside_any_task() -> None:
-            try:
-                execution.rehearse()
-                done.set_result(None)
-            except Exception as error:
-                done.set_exception(error)
-
-        self.database.loop.call_soon(outside_any_task)
-        await done
-
-    async def _target_of(self, row: RunRow) -> Target:
-        if row.needs == row.name and row.name in self.targets and row.id not in self.child_targets:
-            return self.targets[row.name]
-        if row.id not in self.child_targets and row.parent:
-            # Only the parent's code knows this target, and replaying it brings that to light.
-            await self.rehearse(await self.database.read(get_run, row.parent))
-        if target := self.child_targets.pop(row.id, None):
-            return target
-        raise RunStalled(f"There is no function, workflow or agent `{row.name}`. Put it back.")
 
 
 class Worker(Registry):
@@ -99,6 +45,8 @@ class Worker(Registry):
     ) -> None:
         super().__init__(database, targets)
         self._on_ended = on_ended
+        if type(concurrency) is not int or concurrency < 1 or not lease > 0:
+            raise UsageError("`concurrency` is a whole number from 1 up, and `lease` is above 0.")
         self._concurrency = concurrency
         self._lease = lease
         # If set, only these runs and their descendants are taken.
@@ -107,6 +55,8 @@ class Worker(Registry):
         self._arriving = 0
         self._backlog = False
         self._news = asyncio.Event()
+        # Awaited on every round, for schedules and notices.
+        self.duties: list[Callable[[], Awaitable[None]]] = []
         self._chores: set[asyncio.Task[None]] = set()
 
     @property
@@ -114,6 +64,8 @@ class Worker(Registry):
         return Scope(list(self.targets), self._trees)
 
     async def start(self) -> None:
+        if self.database.sealer.is_set_up and not self.database.sealer.can_make_key:
+            self.database.sealer.check()
         await self._enlist()
         await self._presence.dismiss_the_dead()
         await self.database.write(leases.revive, self._scope)
@@ -156,9 +108,8 @@ class Worker(Registry):
             self._arriving -= 1
             if isinstance(row, RunRow) and row.worker:
                 recorded = [Event(1, events.RUN_STARTED, row.created, new.started)]
-                execution = Execution(self, row, recorded, target)
-                execution.begin(recorded, sealed=new.entries[0].sealed is not None)
-                self._hold(execution)
+                sealed = new.entries[0].sealed is not None
+                self._hold(Execution(self, row, recorded, target, sealed=sealed))
             if not created.cancelled():
                 created.set_exception(row) if isinstance(row, Exception) else created.set_result(
                     row
@@ -213,8 +164,10 @@ class Worker(Registry):
                 if clock() >= next_round and not self.draining:
                     next_round = clock() + ROUND
                     await self._presence.dismiss_the_dead()
+                for duty in () if self.draining else self.duties:
+                    await duty()
                 pause = await self._look()
-            except JournalError as error:
+            except ClerkworkError as error:
                 log.warning("%s", error)
             timer = self.database.loop.call_later(pause, self._news.set)
             await self._news.wait()
@@ -266,10 +219,15 @@ class Worker(Registry):
         finally:
             for task in [self._patrol_task, *self._chores]:
                 task.cancel()
-            for execution in list(self._held.values()):
-                execution.lost()
+            self.abort()
             await self._presence.leave()
             self.threads.shutdown(wait=False)
+
+    def abort(self) -> None:
+        """Drop every run at once, recording nothing more, as a crash would."""
+        self.draining = True
+        for execution in list(self._held.values()):
+            execution.lost()
 
     def _drop_unrecordable(self) -> None:
         """With the journal out of reach for good, leaving is no worse than a crash."""

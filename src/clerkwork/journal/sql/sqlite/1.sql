@@ -25,6 +25,7 @@ CREATE TABLE runs (
     phase TEXT NOT NULL,        -- running, sleeping, completed, failed or cancelled
     asking INTEGER NOT NULL DEFAULT 0,      -- open questions, its descendants' included
     problem TEXT,               -- why it, or a descendant, has stalled
+    stalled TEXT,               -- the id of the run that has
     worker TEXT,                -- who holds its lease
     due REAL,                   -- when it next has work: 0 for now, NULL for when mail comes
     mail INTEGER NOT NULL DEFAULT 0,        -- the last event written by anyone but its worker
@@ -60,7 +61,8 @@ CREATE TABLE questions (
     root TEXT NOT NULL,
     step TEXT NOT NULL,
     data TEXT NOT NULL,
-    notify REAL                 -- when to tell someone next; NULL once they have been told
+    tries INTEGER NOT NULL DEFAULT 0,
+    notify REAL                 -- when to tell someone next, or NULL once they have been told
 );
 CREATE INDEX questions_by_root ON questions (root);
 CREATE INDEX questions_to_notify ON questions (notify) WHERE notify IS NOT NULL;
@@ -75,6 +77,19 @@ CREATE TABLE records (
     UNIQUE (scope, key)
 );
 CREATE INDEX records_by_run ON records (run);
+
+-- Calls that hold a place under a concurrency limit, or wait for one.
+CREATE TABLE permits (
+    number INTEGER PRIMARY KEY,
+    run TEXT NOT NULL,
+    step TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    capacity INTEGER NOT NULL,
+    priority INTEGER NOT NULL,
+    granted INTEGER NOT NULL,
+    UNIQUE (run, step)
+);
+CREATE INDEX permits_in_order ON permits (scope, granted, priority DESC, number);
 
 CREATE TABLE workers (id TEXT PRIMARY KEY, expires REAL NOT NULL);
 

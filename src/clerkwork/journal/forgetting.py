@@ -1,0 +1,61 @@
+"""Erase runs on request: by age, by id, by conversation or by principal."""
+
+from typing import Any
+
+from clerkwork.errors import UsageError
+from clerkwork.journal import lifecycle
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.erasure import UNFINISHED_DESCENDANT, erase
+from clerkwork.journal.tables import descendants, get_run, select_runs
+
+# Trees are erased a page at a time, so that other writers never wait long.
+_PAGE = 200
+
+
+async def prune(database: Database, older_than: float) -> int:
+    """Erase each tree whose runs had all ended this many seconds ago. Returns how many runs."""
+    cutoff = database.clock() - older_than
+    condition = (
+        f"ending IS NOT NULL AND updated < ? AND NOT EXISTS ({UNFINISHED_DESCENDANT}) AND NOT "
+        "EXISTS (SELECT 1 FROM runs AS member WHERE member.root = runs.id AND member.updated >= ?)"
+    )
+    return await _erase_trees(database, condition, [cutoff, cutoff])
+
+
+async def forget(
+    database: Database, run: str | None, conversation: str | None, principal: str | None
+) -> int:
+    """Cancel what is unfinished and erase it all. Returns how many runs."""
+    given = {"id": run, "conversation": conversation, "principal": principal}
+    chosen = [(column, value) for column, value in given.items() if value is not None]
+    if len(chosen) != 1:
+        raise UsageError("Name one thing to forget: a run, a conversation or a principal.")
+    if run is not None and (root := (await database.read(get_run, run)).root) != run:
+        raise UsageError(f"Run {run} is part of {root}, which holds its data too. Forget {root}.")
+    return await _erase_trees(database, f"{chosen[0][0]} = ?", [chosen[0][1]])
+
+
+async def _erase_trees(database: Database, condition: str, parameters: list[Any]) -> int:
+    after, total = 0, 0
+    while True:
+        after, count = await database.write(_erase_page, condition, parameters, after)
+        total += count
+        if not after:
+            return total
+
+
+def _erase_page(
+    tx: Transaction, condition: str, parameters: list[Any], after: int
+) -> tuple[int, int]:
+    roots = select_runs(
+        tx,
+        f"WHERE {condition} AND root IS NULL AND erased IS NULL AND number > ? "
+        f"ORDER BY number LIMIT {_PAGE}{tx.for_update}",
+        [*parameters, after],
+    )
+    count = 0
+    for root in roots:
+        lifecycle.cancel(tx, root.id, "")
+        erase(tx, tree := [get_run(tx, root.id), *descendants(tx, root)])
+        count += len(tree)
+    return roots[-1].number if roots else 0, count

@@ -1,0 +1,98 @@
+"""The code that runs need, and loading a run against it."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
+
+from clerkwork.errors import JournalError, RunStalled
+from clerkwork.functions.function import Function
+from clerkwork.journal import events
+from clerkwork.journal.database import Database
+from clerkwork.journal.events import Event
+from clerkwork.journal.tables import RunRow, get_run, read_entries, select_runs
+from clerkwork.runs.execution import Execution
+from clerkwork.runs.programs import Target
+
+# Threads are made on demand. A small pool would let blocked functions stall other runs.
+_MOST_THREADS = 10_000
+_REMEMBERED_CHILDREN = 10_000
+
+
+class Registry:
+    """On its own it can rehearse a run. `Worker` adds the rest."""
+
+    def __init__(self, database: Database, targets: dict[str, Target]) -> None:
+        self.database = database
+        self.targets = targets
+        self.deps: Any = None
+        self.redact: Callable[[str], str] | None = None
+        # Lets tests put another body in a function's place.
+        self.stand_in: Callable[[Function], Function] | None = None
+        self.threads: Executor = ThreadPoolExecutor(_MOST_THREADS, "clerkwork-function")
+        self.context = contextvars.copy_context()
+        self.draining = False
+        self._child_targets: dict[str, Target] = {}
+
+    def released(self, execution: Execution, ending: Event | None) -> None:
+        """A rehearsal holds nothing."""
+
+    def stalled(self, execution: Execution, problem: str) -> None:
+        """A rehearsal raises instead."""
+
+    def meet_child(self, run_id: str, target: Target) -> None:
+        """Remember the code of a child run, if nobody listed it."""
+        if self.targets.get(target.name) is not target:
+            self._child_targets[run_id] = target
+
+    async def load(self, row: RunRow) -> Execution:
+        target = await self._target_of(row)
+        entries = await self.database.read(read_entries, row.number)
+        try:
+            recorded = [events.decode(seq, entry, self.database.sealer) for seq, entry in entries]
+            sealed = any(entry.sealed for _, entry in entries)
+            return Execution(self, row, recorded, target, sealed=sealed)
+        except (LookupError, TypeError, ValueError):
+            raise JournalError("An event of this run is damaged. Restore a backup.") from None
+
+    async def rehearse(self, row: RunRow) -> None:
+        """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
+        execution = await self.load(row)
+        done: asyncio.Future[None] = self.database.loop.create_future()
+
+        def outside_any_task() -> None:
+            try:
+                execution.rehearse()
+                done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+
+        self.database.loop.call_soon(outside_any_task)
+        await done
+
+    async def check_all(self) -> dict[str, str]:
+        """Rehearse every unfinished run, and give the problem of each that would stall."""
+        problems, after = {}, 0
+        page = "WHERE ending IS NULL AND number > ? ORDER BY number LIMIT 500"
+        while rows := await self.database.read(select_runs, page, [after]):
+            after = rows[-1].number
+            for row in rows:
+                try:
+                    await self.rehearse(row)
+                except (RunStalled, JournalError) as error:
+                    problems[row.id] = str(error)
+        return problems
+
+    async def _target_of(self, row: RunRow) -> Target:
+        known = self._child_targets
+        if row.id not in known and row.needs == row.name and row.name in self.targets:
+            return self.targets[row.name]
+        if row.id not in known and row.parent:
+            if len(known) > _REMEMBERED_CHILDREN:
+                known.clear()
+            # Only the parent's code knows this target, and replaying it brings that to light.
+            await self.rehearse(await self.database.read(get_run, row.parent))
+        if target := known.pop(row.id, None) or self.targets.get(row.name):
+            return target
+        raise RunStalled(f"There is no function, workflow or agent `{row.name}`. Put it back.")
