@@ -5,42 +5,34 @@ from typing import Any
 
 import httpx2
 
-from clerkwork.errors import ClerkworkError
-from clerkwork.fleet.settings import READER_VARIABLE, TOKEN_VARIABLE
+from clerkwork.fleet.errors import HubError
+from clerkwork.fleet.settings import MACHINE_VARIABLE, READER_VARIABLE, TOKEN_VARIABLE
 from clerkwork.fleet.snapshot import Snapshot
 
-SNAPSHOTS, FLEET = "/api/snapshots", "/api/fleet"
 TIMEOUT = 10.0
 MAX_VIEW_BYTES = 64 * 2**20
 
+_OTHER_NAME = "Or else the hub needs --allow-host for the name in this address."
 _PUBLISHING = {
-    400: "It does not accept this snapshot or this address. Check its version and its --allow-host.",
+    400: "It does not accept this snapshot. Check that it runs this version of Clerkwork.",
     401: f"It does not know the token, or has revoked it. Check {TOKEN_VARIABLE}.",
-    403: "The token is not for this machine. Its name here must be the one that the token was "
-    "made for; `clerkwork publish --dry-run` shows it.",
+    403: f"The token is not this machine's. Set {MACHINE_VARIABLE} to the name that the token was "
+    f"made for. {_OTHER_NAME}",
     409: "It holds a newer snapshot of this machine. Check the clock, and that no other machine "
     "has this name.",
 }
 _READING = {
     401: f"It does not know the token, or has revoked it. Check {READER_VARIABLE}.",
-    403: f"{READER_VARIABLE} holds a machine's token, and only a reader's can see the fleet.",
+    403: f"Only a reader's token can see the fleet. Check {READER_VARIABLE}. {_OTHER_NAME}",
 }
 
 
-class HubError(ClerkworkError):
-    """The hub cannot be reached, or refused. `status` is its HTTP status, if it gave one."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 def send(hub: str, token: str, snapshot: Snapshot) -> None:
-    _request(hub, token, "POST", SNAPSHOTS, _PUBLISHING, content=snapshot.encode())
+    _request(hub, token, "POST", "/api/snapshots", _PUBLISHING, content=snapshot.encode())
 
 
 def fetch(hub: str, token: str, query: Mapping[str, str | int]) -> bytes:
-    return _request(hub, token, "GET", FLEET, _READING, params=query)
+    return _request(hub, token, "GET", "/api/fleet", _READING, params=query)
 
 
 def _request(
@@ -58,7 +50,8 @@ def _request(
                 advice = refusals.get(status, "Check that this is the address of `clerkwork hub`.")
                 raise HubError(f"The hub {hub} answered {status}. {advice}", status)
             return _body(reply) if method == "GET" else b""
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
+    # The last three come from certificates and proxies that the environment names.
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
         cause = str(error) or type(error).__name__
         raise HubError(
             f"The hub {hub} cannot be reached: {cause}. Check that `clerkwork hub` runs there."

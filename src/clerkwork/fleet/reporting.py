@@ -6,8 +6,10 @@ import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 
 from clerkwork.errors import ClerkworkError
+from clerkwork.fleet.errors import HubError
 from clerkwork.fleet.settings import TOKEN_VARIABLE, Settings, checked_token
 from clerkwork.fleet.snapshot import Snapshot
 from clerkwork.fleet.survey import Surveyor
@@ -68,6 +70,9 @@ class Reporter:
         trouble = ""
         try:
             await self.report()
+        except HubError as error:
+            # Workers that share a journal overtake each other, and the hub keeps the newest.
+            trouble = "" if error.status == HTTPStatus.CONFLICT else str(error)
         except ClerkworkError as error:
             trouble = str(error)
         except Exception as error:

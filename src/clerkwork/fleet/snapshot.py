@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple, Self
 
-from clerkwork.errors import UsageError
+from clerkwork.fleet.errors import SnapshotRefused
 from clerkwork.fleet.rules import FIELDS, NAME_RULE, Agent, clean, is_name
 
 FORMAT = 1
@@ -11,10 +11,6 @@ MAX_AGENTS = 200
 MAX_BYTES = 2**20
 # The last second of the year 9999.
 LATEST_TIME = 253_402_300_799
-
-
-class SnapshotRefused(UsageError):
-    """A snapshot breaks the rules. The message never quotes it, since it may hold anything."""
 
 
 class Snapshot(NamedTuple):

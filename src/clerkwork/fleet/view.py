@@ -4,12 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from clerkwork.errors import ClerkworkError, UsageError
-from clerkwork.fleet.rules import ACTIVITIES, Agent, clean, is_name, urgency
+from clerkwork.errors import UsageError
+from clerkwork.fleet.errors import HubError
+from clerkwork.fleet.rules import ACTIVITIES, Agent, activity_of, clean, is_name, urgency
 from clerkwork.fleet.snapshot import MAX_AGENTS, is_seconds
 
 STALE_AFTER = 90.0
 PAGE_SIZE, LARGEST_PAGE = 200, 10_000
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 class Query(NamedTuple):
@@ -46,6 +48,15 @@ class Machine(NamedTuple):
     shares_agents: bool
     truncated: bool
     counts: dict[str, int]
+
+    @property
+    def seen(self) -> str:
+        length, unit = next((pair for pair in _UNITS if self.age >= pair[0]), _UNITS[-1])
+        return f"{int(self.age // length)} {unit} ago"
+
+    @property
+    def freshness(self) -> str:
+        return f"{self.seen} (stale)" if self.stale else self.seen
 
     @property
     def note(self) -> str:
@@ -97,6 +108,14 @@ class Row(NamedTuple):
     machine: Machine
     agent: Agent
 
+    @property
+    def id(self) -> str:
+        return self.agent["session_id"] or self.agent["run_id"]
+
+    @property
+    def activity(self) -> str:
+        return activity_of(self.agent)
+
 
 class View(NamedTuple):
     query: Query
@@ -128,17 +147,24 @@ class View(NamedTuple):
                 return cls.of(query, now, stale_after, machines, data["agents"])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             pass
-        raise ClerkworkError(
+        raise HubError(
             "The reply is not a view of a fleet. Check that this is the address of `clerkwork hub`."
         )
 
     @property
     def totals(self) -> Mapping[str, int]:
-        return {each: sum(m.counts[each] for m in self.machines) for each in ACTIVITIES}
+        """How many agents have each activity, on the machine asked for or on all."""
+        chosen = [m for m in self.machines if self.query.machine in (None, m.name)]
+        return {each: sum(m.counts[each] for m in chosen) for each in ACTIVITIES}
+
+    @property
+    def summary(self) -> str:
+        count, stale = len(self.machines), sum(machine.stale for machine in self.machines)
+        return f"{count:,} machine{'s' * (count != 1)}" + (f", {stale:,} stale" if stale else "")
 
     @property
     def matching(self) -> int:
-        return sum(group.size for group in groups_in(self.machines, self.query))
+        return sum(n for each, n in self.totals.items() if self.query.activity in (None, each))
 
     @property
     def next_page(self) -> int | None:
@@ -154,10 +180,3 @@ class View(NamedTuple):
             "matching": self.matching,
             "next_page": self.next_page,
         }
-
-
-def ago(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= length:
-            return f"{int(seconds // length)} {unit} ago"
-    return f"{int(seconds)} s ago"

@@ -35,8 +35,8 @@ class Identity(NamedTuple):
     name: str
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def supersedes(taken_at: float, held_taken_at: float, held_received_at: float, now: float) -> bool:
@@ -117,7 +117,7 @@ class Store:
                     f"The {who.role} {who.name!r} has a token already. "
                     "Pass --replace to revoke it and make another."
                 )
-            row = [*who, _digest(token.encode()), self.clock()]
+            row = [*who, digest_of(token), self.clock()]
             db.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", row)
         return token
 
@@ -136,15 +136,15 @@ class Store:
             rows = db.execute("SELECT role, name, created FROM tokens ORDER BY role, name")
             return [(Identity(role, name), created) for role, name, created in rows]
 
-    def identify(self, token: str) -> Identity | None:
+    def holder(self, digest: str) -> Identity | None:
+        """Whose token has this digest, unless it has been revoked."""
         with self._transaction("identify") as db:
-            digest = _digest(token.encode(errors="replace"))
             row = db.execute("SELECT role, name FROM tokens WHERE digest = ?", [digest]).fetchone()
         return row and Identity(*row)
 
     def accept(self, snapshot: Snapshot) -> bool:
         """Keep a snapshot as its machine's latest. False for a repeat, which changes nothing."""
-        digest, machine = _digest(snapshot.encode()), snapshot.machine
+        digest, machine = hashlib.sha256(snapshot.encode()).hexdigest(), snapshot.machine
         groups: dict[str, list[Agent]] = defaultdict(list)
         for agent in snapshot.agents:
             groups[activity_of(agent)].append(agent)
