@@ -5,7 +5,6 @@ Each machine has one blocked agent, so the first page draws on as many snapshots
 
 import asyncio
 import json
-import os
 import shutil
 import statistics
 import sys
@@ -25,7 +24,7 @@ from support import clerkwork
 from support.browser import browser_page
 from support.fleet import agent, running_hub, snapshot
 
-MACHINES, AGENTS, RUNS = int(os.environ.get("MACHINES", 1000)), 200, 20_000
+MACHINES, AGENTS, RUNS = 1000, 200, 10_000
 
 
 def row(work, measured, target=""):
@@ -114,12 +113,13 @@ async def on_a_machine(folder):
 
 async def main(folder):
     print("| Work | Measured | Target |\n|---|---|---|")
-    with closing(Store(folder / "hub.db")) as store, running_hub(store) as url:
-        fill(store, url)
+    with closing(Store(folder / "hub.db")) as store:
         token = store.add_token(Identity("reader", "benchmark"))
-        await in_the_terminal(url, token, folder)
-        if shutil.which("chromium"):
-            await in_the_browser(url, token)
+        with running_hub(store) as url:
+            fill(store, url)
+            await in_the_terminal(url, token, folder)
+            if shutil.which("chromium"):
+                await in_the_browser(url, token)
     await on_a_machine(folder)
 
 

@@ -40,7 +40,7 @@ async def machine(folder, table, **runs):
 async def test_a_dry_run_prints_exactly_what_leaves(tmp_path, wire):
     folder = await machine(tmp_path, f'hub = "{wire.url}"\nagents = true', asks={})
     (folder / ".env").write_text(
-        "CLERKWORK_FLEET_TOKEN=cwm_x\r\nCLERKWORK_FLEET_MACHINE=Büro 2\r\n"
+        "CLERKWORK_FLEET_TOKEN=cwm_x\r\nCLERKWORK_FLEET_MACHINE=Bu\u0308ro 2\r\n"
     )
     printed = clerkwork("publish", "--dry-run", cwd=folder).stdout
     assert not wire.bodies

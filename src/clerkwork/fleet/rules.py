@@ -116,6 +116,11 @@ def is_name(value: object) -> bool:
     return isinstance(value, str) and is_free_text(value) and value == value.strip() != ""
 
 
+def composed(name: str) -> str:
+    """One spelling for a name with accents, whichever system it was typed on."""
+    return unicodedata.normalize("NFC", name)
+
+
 NAME_RULE = (
     f"1 to {MAX_TEXT_BYTES} UTF-8 bytes of visible characters, with plain spaces only between them"
 )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from clerkwork.errors import UsageError
-from clerkwork.fleet.rules import NAME_RULE, is_name
+from clerkwork.fleet.rules import NAME_RULE, composed, is_name
 
 MACHINE_VARIABLE = "CLERKWORK_FLEET_MACHINE"
 TOKEN_VARIABLE = "CLERKWORK_FLEET_TOKEN"  # noqa: S105
@@ -62,7 +62,7 @@ class Settings(NamedTuple):
             return _checked_name(name, MACHINE_VARIABLE)
         import socket
 
-        return self.machine or _checked_name(socket.gethostname(), MACHINE_VARIABLE)
+        return _checked_name(self.machine or socket.gethostname(), MACHINE_VARIABLE)
 
     def required_hub(self) -> str:
         if self.hub is None:
@@ -73,9 +73,9 @@ class Settings(NamedTuple):
 
 
 def _checked_name(name: Any, source: str) -> str:
-    if not is_name(name):
+    if not isinstance(name, str) or not is_name(name := composed(name)):
         raise UsageError(f"Set {source} to this machine's name: {NAME_RULE}.")
-    return str(name)
+    return name
 
 
 def _hub(url: object) -> str:

@@ -179,9 +179,10 @@ async def _run_hub(
 
 
 def _identity(name: str, reader: bool) -> "Identity":
+    from clerkwork.fleet.rules import composed
     from clerkwork.serve.hub.store import Identity
 
-    return Identity("reader" if reader else "machine", name)
+    return Identity("reader" if reader else "machine", composed(name))
 
 
 @command("add", token_commands)
@@ -233,5 +234,5 @@ def forget(
 ) -> None:
     """Drop a machine from the view, until it publishes again."""
     with open_store(folder, store) as opened:
-        opened.forget(name)
+        opened.forget(_identity(name, reader=False).name)
     say(f"Forgot {name}.")
