@@ -108,10 +108,12 @@ async def test_a_conversation_is_one_session(tmp_path):
 async def test_model_task_and_repository(tmp_path):
     async with cw.Clerk(tmp_path / "runs.db", worker=False) as clerk:
         labels = {"task": "JIRA-12", "repository": "acme/shop", "team": "eu"}
-        await clerk.start(cw.Agent("a", model="openai:gpt-5"), "Hello", attributes=labels)
-        await clerk.start(cw.Agent("b", model="openai-chat:/home/ann/m.gguf"), "Hello")
+        for name, model in [("a", "openai:gpt-5"), ("b", "openai-chat:/home/ann/m.gguf")]:
+            agent = cw.Agent(name, model=model)
+            agent.manifest = lambda model=model: {"model": model}
+            await clerk.start(agent, "Hello", attributes=labels)
         assert await shown(clerk, "model", "task", "repository") == [
-            ("", "", ""),
+            ("", "JIRA-12", "acme/shop"),
             ("openai:gpt-5", "JIRA-12", "acme/shop"),
         ]
 
