@@ -7,7 +7,8 @@ ClerkworkError
 │   ├── AttributeValidationError
 │   ├── NotFound
 │   ├── Conflict                someone else got there first
-│   └── NotAllowed
+│   ├── NotAllowed
+│   └── MissingExtra
 ├── JournalError                the journal cannot be opened, read or written
 │   ├── JournalUnavailable      busy, full or out of reach: it may work again soon
 │   └── SealError               its key is missing or wrong
@@ -65,6 +66,15 @@ class Conflict(UsageError):
 
 class NotAllowed(UsageError):
     """This principal may not do that."""
+
+
+class MissingExtra(UsageError):
+    """An optional part of Clerkwork is not installed."""
+
+    def __init__(self, extra: str, what: str) -> None:
+        super().__init__(
+            f"{what} needs the `{extra}` extra. In Clerkwork's folder, run: pip install '.[{extra}]'"
+        )
 
 
 class JournalError(ClerkworkError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from clerkwork.clerk.run import FoundRun, Memory, Run
-from clerkwork.errors import NotFound, Unanswered, UsageError
+from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import forgetting, lifecycle
@@ -49,6 +50,7 @@ class Clerk:
         schedules: Iterable[Schedule] = (),
         notify: Notify | None = None,
         migrate: bool = True,
+        temporal: str | None = None,
     ) -> None:
         self.targets: dict[str, Target] = {}
         self.deps = deps
@@ -61,6 +63,7 @@ class Clerk:
         self._notify = notify
         self._notices: Notices | None = None
         self._migrate = migrate
+        self._temporal = temporal
         self._database: Database | None = None
         self._worker: Worker | None = None
         self._memories: WeakValueDictionary[str, Memory] = WeakValueDictionary()
@@ -94,6 +97,12 @@ class Clerk:
 
     def _new_worker(self) -> Worker:
         kind: Callable[..., Worker] = Worker
+        if self._temporal:
+            try:
+                from clerkwork.temporal.worker import TemporalWorker
+            except ImportError:
+                raise MissingExtra("temporal", "Temporal") from None
+            kind = functools.partial(TemporalWorker, self._temporal)
         return kind(
             self.database,
             self.targets,

@@ -47,6 +47,9 @@ class Transaction(ABC):
     def lock(self, name: str) -> None:  # noqa: B027 - a store with one writer needs no more
         """Wait for other transactions that have locked this name."""
 
+    def continue_numbering(self, table: str) -> None:  # noqa: B027 - SQLite does so by itself
+        """After rows were inserted with their numbers, give new rows higher ones."""
+
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None

@@ -3,16 +3,36 @@
 import os
 from pathlib import Path
 
-from clerkwork.errors import JournalError
+from clerkwork.errors import MissingExtra, UsageError
 from clerkwork.journal import keys
 from clerkwork.journal.database import Database
+from clerkwork.journal.sealing import KEY_VARIABLE
 from clerkwork.journal.sqlite import SQLite
 
 
 async def open_journal(location: str | os.PathLike[str], *, migrate: bool = True) -> Database:
-    text = os.fspath(location)
-    if "://" in text or text in ("", ":memory:"):
-        raise JournalError("A journal is the path of a file, such as `runs.db`.")
-    database = SQLite(Path(text).expanduser())
-    database.sealer.expect(await database.read(keys.used_ids))
+    database = await _connect(os.fspath(location), migrate)
+    try:
+        database.sealer.expect(await database.read(keys.used_ids))
+        # Machines share no key file, so the first key that is brought becomes the journal's.
+        if not database.sealer.can_make_key and os.environ.get(KEY_VARIABLE):
+            await database.write(keys.agree)
+    except BaseException:
+        await database.close()
+        raise
     return database
+
+
+async def _connect(location: str, migrate: bool) -> Database:
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from clerkwork.journal.postgres import Postgres
+        except ImportError:
+            raise MissingExtra("postgres", "A PostgreSQL journal") from None
+        await (database := Postgres(location)).open(migrate=migrate)
+        return database
+    if "://" in location or location in ("", ":memory:"):
+        raise UsageError(
+            "A journal is the path of a file, such as runs.db, or a postgresql:// URL."
+        )
+    return SQLite(Path(location).expanduser(), migrate=migrate)

@@ -52,7 +52,7 @@ def _is_busy(error: sqlite3.Error) -> bool:
 
 
 class SQLite(Database):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, migrate: bool = True) -> None:
         self.path = path = path.absolute()
         super().__init__(Sealer(path.with_name(f"{path.name}.key")))
         self._write_lock = threading.Lock()
@@ -67,7 +67,7 @@ class SQLite(Database):
         except (OSError, sqlite3.Error) as error:
             raise self._explained(error) from None
         try:
-            self._patiently(self._prepare)
+            self._patiently(lambda: self._prepare(migrate))
         except JournalError:
             self._writer.close()
             raise
@@ -77,9 +77,11 @@ class SQLite(Database):
     def _connect(self, timeout: float) -> sqlite3.Connection:
         return sqlite3.connect(self.path, timeout, isolation_level=None, check_same_thread=False)
 
-    def _prepare(self) -> None:
+    def _prepare(self, migrate: bool) -> None:
         execute = self._writer.execute
         outdated = self._format() != FORMAT
+        if outdated and not migrate:
+            raise JournalError(f"The journal {self.path} needs `clerkwork journal migrate`.")
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
         execute("PRAGMA fullfsync = ON")

@@ -33,6 +33,8 @@ log = logging.getLogger("clerkwork")
 
 
 class Worker(Registry):
+    takes_at_start = True
+
     def __init__(
         self,
         database: Database,
@@ -98,7 +100,8 @@ class Worker(Registry):
 
     async def create(self, new: NewRun, target: Target) -> RunRow:
         """Create a run and, if there is room, hold it from its first commit."""
-        if self.draining or self._backlog or len(self._held) + self._arriving >= self._concurrency:
+        full = self._backlog or len(self._held) + self._arriving >= self._concurrency
+        if full or self.draining or not self.takes_at_start:
             return await self.database.write_bulk(lifecycle.create_all, new)
         new.row = new.row._replace(worker=self._presence.id)
         created: asyncio.Future[RunRow] = self.database.loop.create_future()
@@ -180,6 +183,9 @@ class Worker(Registry):
         for number, execution in before:
             if number not in held or held[number] > execution.recorder.seen:
                 execution.has_mail()
+        return await self._find_work(wait)
+
+    async def _find_work(self, wait: float) -> float:
         busy = sum(execution.is_busy for execution in self._held.values())
         room = self._concurrency - busy - self._arriving
         self._backlog = wait <= 0 and room <= 0

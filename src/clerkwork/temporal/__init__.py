@@ -1,0 +1,1 @@
+"""Leave dispatch, timers and liveness to a Temporal cluster. The journal stays the record."""
