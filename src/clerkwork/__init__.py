@@ -26,7 +26,7 @@ _EXPORTS = {
     ],
     "forms.form": ["Form"],
     "forms.question": ["Question"],
-    "functions.calling": ["Approval", "CallContext", "Concurrency", "Principal"],
+    "functions.calling": ["Approval", "CallContext", "Concurrency", "Operator", "Principal"],
     "functions.function": ["Function", "function"],
     "clerk.run": ["Run"],
     "runs.context": ["Context"],
@@ -63,6 +63,7 @@ if TYPE_CHECKING:
     from clerkwork.functions.calling import Approval as Approval
     from clerkwork.functions.calling import CallContext as CallContext
     from clerkwork.functions.calling import Concurrency as Concurrency
+    from clerkwork.functions.calling import Operator as Operator
     from clerkwork.functions.calling import Principal as Principal
     from clerkwork.functions.function import Function as Function
     from clerkwork.functions.function import function as function

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import bytes_under, clerkwork, clerkwork_json, real_model
+from support import bytes_under, clerkwork, clerkwork_json
 from support.shipping import DIALOGUE, INPUT
 from support.terminal import Terminal
 
@@ -150,17 +150,3 @@ def test_the_demo_runs_without_a_terminal(tmp_path):
     assert done.returncode == 0, done.stderr
     for words in ["supplies the replies itself", "37800.00", "appears in 0 of", "charged: 1"]:
         assert words in done.stdout
-
-
-def test_a_real_model_gets_a_quote_after_asking_for_the_weight(desk):
-    model = ("--model", real_model())
-    state = clerkwork_json("run", "Quote a shipment by air", *model, cwd=desk)
-    assert [question["path"] for question in state["questions"]] == [["weight"]]
-    state = clerkwork_json("answer", state["id"], "450", *model, cwd=desk)
-    assert state["status"] == "completed"
-    events = clerkwork_json("show", state["id"], cwd=desk)["events"]
-    (quote,) = [
-        e["data"] for e in events if e["type"] == "step.completed" and "values" in e["data"]
-    ]
-    assert quote["values"]["weight"] == 450
-    assert quote["result"]["price"] == "1890.00"

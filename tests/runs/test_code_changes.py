@@ -59,7 +59,8 @@ async def parked(journal):
 
 
 @pytest.mark.parametrize(
-    ("edit", "mentions"), [(other_function, "audit"), (other_arguments, "seat"), (raises, "KeyError")]
+    ("edit", "mentions"),
+    [(other_function, "audit"), (other_arguments, "seat"), (raises, "KeyError")],
 )
 async def test_an_edit_stalls_the_run_until_the_code_is_fixed(parked, edit, mentions):
     async with cw.Clerk(parked, [version(edit)], worker=False) as clerk:

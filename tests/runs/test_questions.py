@@ -45,7 +45,9 @@ async def test_of_two_replies_one_wins_and_the_other_is_told(journal):
         run = await one.start(label, {"name": "n"})
         (question,) = await questions_of(run)
         twin = await two.get(run.id)
-        told = await asyncio.gather(run.answer(question, 0), twin.answer(question, 1), return_exceptions=True)
+        told = await asyncio.gather(
+            run.answer(question, 0), twin.answer(question, 1), return_exceptions=True
+        )
         assert await run.result() == f"n={told.index(None)}"
         assert isinstance(told[1 - told.index(None)], Conflict)
         with pytest.raises(NotFound):
@@ -156,7 +158,9 @@ async def test_a_reply_at_its_deadline_has_one_winner_on_every_replay(journal):
         run = await clerk.start(patient)
         asked = await until(lambda: _question_asked(run))
         await asyncio.sleep(asked["deadline"] - clerk.database.clock() + offset)
-        (refusal,) = await asyncio.gather(run.answer(asked["id"], "in time"), return_exceptions=True)
+        (refusal,) = await asyncio.gather(
+            run.answer(asked["id"], "in time"), return_exceptions=True
+        )
         await status_of(run, "sleeping")
         await run.send("go")
         assert {await run.result()} == seen[run.id] == {"expired" if refusal else "in time"}

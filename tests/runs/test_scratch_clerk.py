@@ -57,7 +57,11 @@ async def test_a_schedule_fires_once_however_many_workers_there_are(journal):
 
 @pytest.mark.parametrize(
     ("cron", "zone", "mentions"),
-    [("daily", "UTC", "five fields"), ("0 25 * * *", "UTC", "hour"), ("0 9 * * *", "Mars", "time zone")],
+    [
+        ("daily", "UTC", "five fields"),
+        ("0 25 * * *", "UTC", "hour"),
+        ("0 9 * * *", "Mars", "time zone"),
+    ],
 )
 def test_a_bad_schedule_is_refused_when_declared(cron, zone, mentions):
     with pytest.raises(cw.ClerkworkError, match=mentions):

@@ -80,7 +80,9 @@ async def test_only_idempotent_functions_retry(journal, idempotent, attempts):
     assert calls == [("shop", "c-1", calls[0][2])] * attempts
 
 
-@pytest.mark.parametrize(("replies", "calls"), [(["retry"], 2), (["done", "7"], 1), (["?", "fail"], 1)])
+@pytest.mark.parametrize(
+    ("replies", "calls"), [(["retry"], 2), (["done", "7"], 1), (["?", "fail"], 1)]
+)
 async def test_a_timeout_leaves_a_payment_in_doubt(journal, replies, calls):
     attempts = []
 

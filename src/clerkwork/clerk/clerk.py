@@ -145,8 +145,9 @@ class Clerk:
     def _memory(self, run_id: str) -> Memory:
         return self._memories.setdefault(run_id, Memory())
 
-    def holds(self, number: int) -> bool:
-        return self._worker is not None and self._worker.holds(number)
+    def is_working_on(self, number: int) -> bool:
+        """True only if the run is busy here and asks nothing, so that waiters can skip a read."""
+        return self._worker is not None and self._worker.is_working_on(number)
 
     def target(self, name: str) -> Target:
         if target := self.targets.get(name):
@@ -179,10 +180,13 @@ class Clerk:
     ) -> Run:
         """Start a run, and return once that is durable. The same start with one `id` is one run."""
         target = self._resolved(target)
+        values = arguments_for(target, arguments)
+        if isinstance(target, Program):
+            values = target.redacted(values, self.redact)
         terms = Terms(
             id, attributes, retention, principal, conversation, deadline, on_question, priority
         )
-        new = new_run(self.database, target, arguments_for(target, arguments), terms)
+        new = new_run(self.database, target, values, terms)
         memory = self._memory(new.row.id)
         if self._worker:
             row = await self._worker.create(new, target)
@@ -191,6 +195,20 @@ class Clerk:
         else:
             row = await self.database.write_bulk(lifecycle.create_all, new)
         return Run(self, row, memory)
+
+    async def say(
+        self,
+        agent: Target | str,
+        text: str,
+        *,
+        conversation: str,
+        principal: Principal | None = None,
+        **terms: Any,
+    ) -> Run:
+        """Take a line of a chat: an answer to the open question, or else a new message."""
+        from clerkwork.clerk.chat import say
+
+        return await say(self, agent, text, conversation=conversation, principal=principal, **terms)
 
     async def drive(self, run: Run) -> None:
         """With `worker="own"`, execute this run's family too."""
@@ -210,13 +228,23 @@ class Clerk:
         principal: str | None = None,
         conversation: str | None = None,
         parent: str | None = None,
+        recipe: str | None = None,
         children: bool = True,
         before: str | None = None,
         limit: int | None = None,
     ) -> list[FoundRun]:
         """Matching runs, newest first. For the next page, pass the last run's id as `before`."""
         wanted = Filter(
-            status, attributes, name, principal, conversation, parent, children, before, limit
+            status,
+            attributes,
+            name,
+            principal,
+            conversation,
+            parent,
+            recipe,
+            children,
+            before,
+            limit,
         )
         found = await self.database.read(find, wanted)
         return [FoundRun(self, row, self._memory(row.id), state) for row, state in found]

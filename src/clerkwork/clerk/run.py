@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
+from clerkwork.agents.redaction import cleaned, sealed_reply
 from clerkwork.contracts.signatures import Codec
 from clerkwork.contracts.values import jsonable, masked
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
@@ -20,6 +21,7 @@ from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
 from clerkwork.runs import forks
 
 if TYPE_CHECKING:
+    from clerkwork.agents.stream import StreamEvent
     from clerkwork.clerk.clerk import Clerk
 
 R = TypeVar("R", default=Any)
@@ -85,6 +87,8 @@ class Run(Generic[R]):
         clock, asking_since = self.clerk.database.loop.time, None
         async with aclosing(self.changes(SETTLING_TIME / 2)) as changes:
             async for _ in changes:
+                if self.clerk.is_working_on(self._number):
+                    continue
                 state, quiet_for = await self.clerk.database.read(look)
                 if state is None or not (state.ended or state.status == "waiting"):
                     asking_since = None
@@ -114,7 +118,7 @@ class Run(Generic[R]):
     async def _ending(self) -> Event:
         async with aclosing(self.changes()) as changes:
             async for _ in changes:
-                if not self._memory.ending and not self.clerk.holds(self._number):
+                if not self._memory.ending and not self.clerk.is_working_on(self._number):
                     stored = await self.clerk.database.read(self._stored_ending)
                     if stored:
                         return stored
@@ -145,9 +149,11 @@ class Run(Generic[R]):
         `also` answers questions in `question.upcoming`, by index. Of two replies one wins, and the
         other raises `Conflict`.
         """
-        more = {index: jsonable(value) for index, value in (also or {}).items()}
+        redact = self.clerk.redact
+        reply = sealed_reply(jsonable(reply), redact)
+        more = {index: sealed_reply(jsonable(v), redact) for index, v in (also or {}).items()}
         await self.clerk.database.write(
-            questions.answer, self.id, _id_of(question), jsonable(reply), more, _checked(by)
+            questions.answer, self.id, _id_of(question), reply, more, _checked(by)
         )
 
     async def decline(
@@ -155,12 +161,18 @@ class Run(Generic[R]):
     ) -> None:
         """Refuse to answer. The step raises `Declined`."""
         await self.clerk.database.write(
-            questions.decline, self.id, _id_of(question), reason, _checked(by)
+            questions.decline,
+            self.id,
+            _id_of(question),
+            cleaned(reason, self.clerk.redact),
+            _checked(by),
         )
 
     async def cancel(self, reason: str = "") -> None:
         """End the run and its descendants now. Cancelling a run that has ended leaves it as it is."""
-        await self.clerk.database.write(lifecycle.cancel, self.id, reason)
+        await self.clerk.database.write(
+            lifecycle.cancel, self.id, cleaned(reason, self.clerk.redact)
+        )
 
     async def send(self, topic: str, value: Any = None) -> None:
         """Queue a message for `ctx.receive(topic)`."""
@@ -181,6 +193,15 @@ class Run(Generic[R]):
         row = await self.clerk.database.write(forks.fork, self.id, step, id)
         await self.clerk.drive(forked := await self.clerk.get(row.id))
         return forked
+
+    def stream(self, after: str | int | None = None) -> "AsyncGenerator[StreamEvent, None]":
+        """Follow the run to its end, in events that are safe to show a customer.
+
+        To rejoin, from any process, pass the `cursor` of the last event seen.
+        """
+        from clerkwork.agents.stream import stream
+
+        return stream(self.clerk.database, self.id, after)
 
     async def events(self, after: int = 0) -> list[Event]:
         """The journal so far, with secrets masked."""

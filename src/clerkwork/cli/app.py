@@ -101,12 +101,21 @@ async def working(
     from contextlib import redirect_stdout
 
     from clerkwork.clerk.clerk import Clerk
+    from clerkwork.fleet import publishing
     from clerkwork.folder.loading import open_folder
 
     location = journal_of(folder, journal)
     with redirect_stdout(sys.stderr):
         async with (
             open_folder(folder, model=model) as loaded,
-            Clerk(location, loaded.targets, worker=worker, **options) as clerk,
+            Clerk(
+                location,
+                loaded.targets,
+                worker=worker,
+                schedules=getattr(loaded, "schedules", ()) if worker is True else (),
+                **options,
+            ) as clerk,
         ):
-            yield clerk, loaded
+            fleet = loaded.config.get("fleet") if worker is True else None
+            async with publishing(clerk.database, fleet):
+                yield clerk, loaded

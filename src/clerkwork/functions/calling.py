@@ -42,6 +42,13 @@ class Principal:
         object.__setattr__(self, "roles", tuple(sorted(roles)))
 
 
+@dataclass(frozen=True)
+class Operator(Principal):
+    """Someone who runs the system, and so may answer any question. The journal keeps their id."""
+
+    id: str = "operator"
+
+
 class Answered(NamedTuple):
     """The outcome of an `InputNeeded`: its `state`, and the values, or None if declined."""
 

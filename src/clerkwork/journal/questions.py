@@ -8,15 +8,15 @@ from pydantic_core import from_json
 from clerkwork.contracts.values import Secret
 from clerkwork.errors import Conflict, NotAllowed, NotFound, UsageError
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
-from clerkwork.functions.calling import Principal
+from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal import events
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.tables import RunRow, descendants, get_run, post, read_events
 
 
 def may_answer(question: Question, by: Principal | None, run_principal: str | None) -> bool:
-    """The operator (None) may answer anything, and nobody else approves their own run."""
-    if by is None:
+    """The operator may answer anything, and nobody else approves their own run."""
+    if by is None or isinstance(by, Operator):
         return True
     if question.audience == PERSON:
         return run_principal in (None, by.id)

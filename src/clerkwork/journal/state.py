@@ -108,6 +108,8 @@ class Filter:
     principal: str | None = None
     conversation: str | None = None
     parent: str | None = None
+    # A recipe's id, or `id@version`.
+    recipe: str | None = None
     children: bool = True
     # The id of the last run on the page before.
     before: str | None = None
@@ -128,6 +130,13 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
         joins += f" JOIN attributes AS a{index} ON a{index}.run = runs.number"
         conditions.append(f"a{index}.key = ? AND a{index}.value = ?")
         parameters += map(escaped, pair)
+    if wanted.recipe is not None:
+        recipe, _, version = wanted.recipe.partition("@")
+        labelled = (
+            "SELECT 1 FROM attributes WHERE run = runs.number AND key = ? AND ? IN ('', value)"
+        )
+        conditions.append(f"EXISTS ({labelled})")
+        parameters += [escaped(f"$recipe:{recipe}"), escaped(version)]
     for column in ("status", "name", "principal", "conversation"):
         if (value := getattr(wanted, column)) is not None:
             conditions.append(f"runs.{column} = ?")

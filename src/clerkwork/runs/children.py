@@ -101,6 +101,7 @@ class Spawn(Join):
             more=more,
         )
         self.record(events.STEP_STARTED, child=self._child)
+        run.history.has_children = True
         run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
         self.claimed()
 

@@ -96,6 +96,14 @@ class Execution:
     def is_busy(self) -> bool:
         return self._resting in (None, _BUSY, _UNKNOWN)
 
+    @property
+    def may_be_asking(self) -> bool:
+        """Whether it, or a child, could have an open question."""
+        waiting = (
+            s for s in self._replay.open.values() if not s.ended and s not in self._in_flight
+        )
+        return self.history.has_children or any(step.log for step in waiting)
+
     def guard(self, value: T) -> T:
         """Wrap any text in a JSON value that quotes a secret which this run has seen."""
         return guarded(value, self.secrets) if self.secrets else value

@@ -17,6 +17,7 @@ class History:
         self.outcomes: deque[Event] = deque()
         self.noted: dict[str, Any] = {}
         self.messages: dict[str, deque[Event]] = defaultdict(deque)
+        self.has_children = any("child" in event.data for event in recorded)
         self.ended_children: set[str] = set()
         # For a fork: how many more calls of each function the original run may have made.
         self.repeats = Counter[str](self.started.get("repeats"))
@@ -32,7 +33,8 @@ class History:
         elif event.type == events.MESSAGE_RECEIVED:
             self.messages[data["topic"]].append(event)
         elif event.type == events.CHILD_ENDED:
-            self.ended_children.add(data["child"])
+            self.has_children = any("child" in event.data for event in recorded)
+        self.ended_children.add(data["child"])
         elif "step" in data:
             self.unclaimed.setdefault(data["step"], []).append(event)
             if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):

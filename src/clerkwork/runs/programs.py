@@ -36,6 +36,12 @@ class Program(ABC, Generic[R]):
         """The mapping that `start` was given, or that stands for what it was given."""
         return arguments
 
+    def redacted(
+        self, values: dict[str, Any], redact: Callable[[str], str] | None
+    ) -> dict[str, Any]:
+        """The arguments as they may be stored."""
+        return values
+
     def manifest(self) -> dict[str, Any] | None:
         return None
 

@@ -125,6 +125,10 @@ class Worker(Registry):
     def holds(self, number: int) -> bool:
         return number in self._held
 
+    def is_working_on(self, number: int) -> bool:
+        execution = self._held.get(number)
+        return execution is not None and execution.is_busy and not execution.may_be_asking
+
     def _hold(self, execution: Execution) -> None:
         self._held[execution.row.number] = execution
         execution.wake()

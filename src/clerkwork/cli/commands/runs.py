@@ -13,6 +13,7 @@ from clerkwork.cli.terminal import local_time, say, table, warn
 async def runs(
     status: Annotated[str | None, typer.Option(help="Such as waiting or failed.")] = None,
     attribute: Attributes = None,
+    recipe: Annotated[str | None, typer.Option(metavar="ID[@VERSION]")] = None,
     limit: Annotated[int, typer.Option(min=1)] = 100,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Start after this run.")] = None,
     folder: Dir = HERE,
@@ -22,7 +23,9 @@ async def runs(
     """List runs, newest first."""
     labels = dict(attribute_pairs(attribute))
     async with looking(folder, journal) as clerk:
-        found = await clerk.runs(status=status, attributes=labels, before=before, limit=limit + 1)
+        found = await clerk.runs(
+            status=status, attributes=labels, recipe=recipe, before=before, limit=limit + 1
+        )
     page = [run.summary for run in found[:limit]]
     following = page[-1].id if len(found) > limit else None
     if as_json:

@@ -41,6 +41,8 @@ CREATE INDEX runs_stalled ON runs (needs) WHERE problem IS NOT NULL;
 CREATE INDEX runs_by_root ON runs (root, status) WHERE root IS NOT NULL;
 CREATE INDEX runs_by_principal ON runs (principal, number) WHERE principal IS NOT NULL;
 CREATE INDEX runs_by_conversation ON runs (conversation, number) WHERE conversation IS NOT NULL;
+CREATE INDEX runs_erased_by_conversation ON runs (conversation)
+    WHERE conversation IS NOT NULL AND erased IS NOT NULL;
 CREATE INDEX runs_in_turn ON runs (conversation, number)
     WHERE conversation IS NOT NULL AND ending IS NULL;
 
