@@ -33,8 +33,7 @@ class History:
         elif event.type == events.MESSAGE_RECEIVED:
             self.messages[data["topic"]].append(event)
         elif event.type == events.CHILD_ENDED:
-            self.has_children = any("child" in event.data for event in recorded)
-        self.ended_children.add(data["child"])
+            self.ended_children.add(data["child"])
         elif "step" in data:
             self.unclaimed.setdefault(data["step"], []).append(event)
             if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):
