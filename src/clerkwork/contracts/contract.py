@@ -1,21 +1,34 @@
 """A contract: what a function takes and gives."""
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, Protocol
 
-import jsonschema_rs
+from clerkwork.contracts import declarations, privacy, rewriting
+from clerkwork.contracts.document import Document, Node, copied
+from clerkwork.contracts.limits import NotJson, admitted
+from clerkwork.contracts.rules import Rule, rules_from_data
+from clerkwork.contracts.shapes import STATED_KEYWORD, Shape
+from clerkwork.contracts.values import ABSENT, Path, jsonable
+from clerkwork.contracts.violations import Violation, explained
+from clerkwork.errors import ContractError, ContractViolation
 
-from clerkwork.contracts.rules import Rule
-from clerkwork.contracts.values import Path, Secret, dotted
-from clerkwork.contracts.violations import Violation
-from clerkwork.errors import ContractError
+MOST_VIOLATIONS = 100
+_FILE_KEYS = ("name", "version", "description", "inputs", "outputs", "rules")
 
-STATED_KEYWORD = "x-stated"
+
+class Loader(Protocol):
+    def __call__(self, values: Any, /) -> dict[str, Any]:
+        """Turn JSON values into Python types, or raise `ContractViolation`."""
 
 
 class Contract:
-    """A JSON Schema for an object of inputs, and the rules that relate its fields."""
+    """A JSON Schema for an object of inputs, and the rules that relate its fields.
+
+    A contract drawn from a signature has a `loader`, which may refuse more than the schema does.
+    """
 
     def __init__(
         self,
@@ -26,103 +39,233 @@ class Contract:
         version: str | None = None,
         description: str = "",
         outputs: Mapping[str, Any] | None = None,
+        loader: Loader | None = None,
     ) -> None:
         self.name = name
-        self.schema = dict(schema)
-        self.rules = tuple(rules)
         self.version = version
         self.description = description
-        self.outputs = None if outputs is None else dict(outputs)
-        self.fields = {
-            key: self._field(field) for key, field in schema.get("properties", {}).items()
-        }
-        for rule in self.rules:
-            if unknown := [field for field in rule.fields if field not in self.fields]:
-                raise ContractError(
-                    f"A rule of `{name}` names `{unknown[0]}`, which is not one of its fields. "
-                    f"Choose from {', '.join(self.fields)}."
-                )
-        self._validator = jsonschema_rs.validator_for(
-            self.schema, validate_formats=True, offline=True, mask="the value"
-        )
+        self.loader = loader
+        try:
+            self._declare(schema, rules, outputs)
+        except ContractError as error:
+            raise ContractError(f"In the contract of `{name}`: {error}") from None
+
+    def _declare(self, schema: Any, rules: Iterable[Rule], outputs: Any) -> None:
+        if not isinstance(schema, Mapping) or not isinstance(outputs, Mapping | None):
+            raise ContractError("Inputs and outputs are each a JSON Schema, given as a mapping.")
+        self.schema = copied(schema)
+        self.outputs = None if outputs is None else copied(outputs)
+        document = Document(self.schema)
+        # pydantic's schemas need no checking, so the validator's import can wait for a call.
+        if self.loader is None:
+            document.validator(document.root)
+        if any(node.get("readOnly") for node in document.nodes):
+            document = Document(rewriting.without_read_only_demands(document))
+        self.shape = Shape(document, [document.root])
+        if "object" not in self.shape.own_types:
+            raise ContractError("Inputs are named, so their schema must have `type: object`.")
+        declarations.check_bounds(document)
+        self.rules = tuple(declarations.bound(rule, self.shape, self.loader) for rule in rules)
+        declarations.check_together(self.rules, self.shape)
+
+    def __repr__(self) -> str:
+        return f"<contract {self.name}{f' {self.version}' if self.version else ''}>"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Contract):
+            return NotImplemented
+        return self.to_data() == other.to_data() and self.rules == other.rules
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.version))
+
+    # Other ways to make one
 
     @classmethod
     def of_value(cls, name: str, field: str, schema: Mapping[str, Any]) -> "Contract":
         """A contract for one required value, so that a form can ask for it."""
-        inner = {key: value for key, value in schema.items() if key != "$defs"}
-        wrapper = {"type": "object", "properties": {field: inner}, "required": [field]}
-        return cls(name, {**wrapper, "$defs": schema.get("$defs", {})})
+        wrapper = rewriting.nested(dict(schema), ("properties", field))
+        return cls(name, {"type": "object", **wrapper, "required": [field]})
 
-    def _field(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """A field's schema, seen through `$ref` and `| None`."""
-        if "$ref" in schema:
-            return {**self.schema["$defs"][schema["$ref"].rpartition("/")[2]], **schema}
-        options = [option for option in schema.get("anyOf", []) if option.get("type") != "null"]
-        return {**self._field(options[0]), **schema} if len(options) == 1 else schema
+    def overlaid(
+        self,
+        *,
+        rules: Iterable[Rule | Mapping[str, Any]] = (),
+        secrets: Iterable[str] = (),
+        stated: Iterable[str] = (),
+    ) -> "Contract":
+        """This contract with more rules, and with fields marked by their dotted paths."""
+        schema = self.schema
+        for names, marks in ((secrets, {"writeOnly": True}), (stated, {STATED_KEYWORD: True})):
+            for name in [names] if isinstance(names, str) else names:
+                try:
+                    path = declarations.path_to(self.shape, name, through_lists=True)
+                except ContractError as error:
+                    raise ContractError(f"In the contract of `{self.name}`: {error}") from None
+                schema = rewriting.marked(Document(schema), path, marks)
+        return self._remade(schema, [*self.rules, *rules_from_data(list(rules))], self.loader)
 
-    def is_valid(self, values: Mapping[str, Any]) -> bool:
-        return self._validator.is_valid(values) and not (self.rules and self._broken_rules(values))
+    def with_loader(self, loader: Loader) -> "Contract":
+        return self._remade(self.schema, self.rules, loader)
 
-    def violations(self, values: Mapping[str, Any]) -> list[Violation]:
-        """Field violations in declared order or, once there are none, those of the rules."""
-        if self._validator.is_valid(values):
-            return self._broken_rules(values)
-        found = [v for error in self._validator.iter_errors(values) for v in _explain(error)]
-        order: dict[str | int, int] = {field: index for index, field in enumerate(self.fields)}
-        return sorted(found, key=lambda v: order.get(v.path[0], len(order)) if v.path else -1)
-
-    def _broken_rules(self, values: Mapping[str, Any]) -> list[Violation]:
-        filled = self.with_defaults(values)
-        return [violation for rule in self.rules if (violation := rule.violation(filled))]
-
-    @cached_property
-    def _defaults(self) -> dict[str, Any]:
-        return {k: f["default"] for k, f in self.fields.items() if f.get("default") is not None}
-
-    def with_defaults(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The values, and the default of each field that they leave out."""
-        return {**values, **{k: v for k, v in self._defaults.items() if k not in values}}
-
-    @cached_property
-    def secret_fields(self) -> frozenset[str]:
-        return frozenset(
-            key
-            for key, field in self.fields.items()
-            if field.get("format") == "password" or field.get("writeOnly")
+    def _remade(self, schema: Node, rules: Iterable[Rule], loader: Loader | None) -> "Contract":
+        return Contract(
+            self.name,
+            schema,
+            rules,
+            version=self.version,
+            description=self.description,
+            outputs=self.outputs,
+            loader=loader,
         )
 
-    def concealed(self, values: dict[str, Any]) -> dict[str, Any]:
-        """Wrap each secret in `Secret`. An unknown field may be a misspelt secret, so it is too."""
-        if not self.secret_fields:
-            return values
-        return {
-            key: Secret(value)
-            if (key in self.secret_fields or key not in self.fields)
-            and value is not None
-            and type(value) is not Secret
-            else value
-            for key, value in values.items()
-        }
+    # As data
 
-    def stated_paths(self, values: Mapping[str, Any]) -> list[Path]:
-        """The places in `values` that are marked `Stated`."""
-        return [(k,) for k, f in self.fields.items() if f.get(STATED_KEYWORD) and k in values]
+    def to_data(self) -> dict[str, Any]:
+        """The contract as JSON, as a file holds it. It is the same in every process."""
+        data = {
+            "name": self.name,
+            "version": self.version,
+            "description": self.description or None,
+            "inputs": copied(self.schema),
+            "outputs": None if self.outputs is None else copied(self.outputs),
+            "rules": [rule.to_data() for rule in self.rules] or None,
+        }
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def from_data(cls, data: Any) -> "Contract":
+        keys = ", ".join(_FILE_KEYS)
+        if not isinstance(data, Mapping):
+            raise ContractError(f"A contract is a mapping with {keys}.")
+        if unknown := [key for key in data if key not in _FILE_KEYS]:
+            raise ContractError(f"A contract has no `{unknown[0]}`. It holds {keys}.")
+        if not data.get("name") or data.get("inputs") is None:
+            raise ContractError("A contract needs a `name`, and a JSON Schema as its `inputs`.")
+        for key in _FILE_KEYS[:3]:
+            if not isinstance(data.get(key), str | None):
+                raise ContractError(f"The `{key}` of a contract is text. Put it in quotes.")
+        return cls(
+            data["name"],
+            data["inputs"],
+            rules_from_data(data.get("rules") or []),
+            version=data.get("version"),
+            description=data.get("description") or "",
+            outputs=data.get("outputs"),
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Contract":
+        """Read a contract file: YAML, JSON or TOML, by its suffix."""
+        from clerkwork.contracts import files
+
+        return files.contract_in(path, files.read(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a contract file, which `load` reads back as an equal contract."""
+        from clerkwork.contracts import files
+
+        data = self.to_data()
+        rules_from_data(data.get("rules", []))
+        files.write(path, data)
+
+    def json_schema(self) -> dict[str, Any]:
+        """The inputs as standard JSON Schema, with every rule that it can express."""
+        return rewriting.exported(self.shape.document, self.rules)
 
     @cached_property
     def model_schema(self) -> dict[str, Any]:
         """The schema that a model sees: no secrets, and nothing that it must make up."""
-        properties = self.schema.get("properties", {})
-        visible = {key: field for key, field in properties.items() if key not in self.secret_fields}
-        return {k: v for k, v in self.schema.items() if k != "required"} | {"properties": visible}
+        return rewriting.for_model(self.schema)
 
+    @cached_property
+    def fields(self) -> dict[str, Node]:
+        """The schema of each field at the top, seen through `$ref`, `allOf` and `| None`."""
+        shapes = {name: self.shape.at((name,)).present for name in self.shape.loose.names}
+        return {
+            name: {k: v for part in reversed(shape.parts) for k, v in part.items()}
+            for name, shape in shapes.items()
+        }
 
-def _explain(error: jsonschema_rs.ValidationError) -> list[Violation]:
-    path: Path = tuple(error.instance_path)
-    detail: Any = error.kind
-    if detail.name == "required":
-        path = (*path, detail.property)
-        return [Violation(path, "required", f"`{dotted(path)}` is required.")]
-    if detail.name == "additionalProperties":
-        extras = [(*path, key) for key in detail.unexpected]
-        return [Violation(p, detail.name, f"`{dotted(p)}` is not a field.") for p in extras]
-    return [Violation(path, detail.name, f"`{dotted(path)}`: {error.message}.")]
+    # Validation
+
+    @cached_property
+    def _fits_schema(self) -> Any:
+        return self.shape.document.accepts(self.shape.document.root)
+
+    def loaded(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values as JSON and as their declared types. Raises `ContractViolation`."""
+        try:
+            plain = admitted(values)
+        except NotJson as error:
+            raise ContractViolation(self.name, [error.violation]) from None
+        if not self._fits_schema(plain):
+            raise ContractViolation(self.name, self._field_violations(plain))
+        typed = plain if self.loader is None else self.loader(plain)
+        for rule in self.rules:
+            if not rule.holds(plain):
+                raise ContractViolation(self.name, self.broken_rules(plain))
+        return plain, typed
+
+    def violations(self, values: Mapping[str, Any]) -> list[Violation]:
+        """Field violations in declared order or, once there are none, those of the rules."""
+        try:
+            self.loaded(values)
+        except ContractViolation as error:
+            return error.violations
+        return []
+
+    def is_valid(self, values: Mapping[str, Any]) -> bool:
+        return not self.violations(values)
+
+    def _field_violations(self, values: Any) -> list[Violation]:
+        if not isinstance(values, dict):
+            return [Violation((), "type", "The values must be a mapping from field to value.")]
+        errors = self.shape.document.validator(self.shape.document.root).iter_errors(values)
+        found = (v for error in errors for v in explained(error, self.shape, values))
+        return sorted(islice(found, MOST_VIOLATIONS), key=lambda v: self.position(v.path))
+
+    def broken_rules(self, values: Mapping[str, Any]) -> list[Violation]:
+        """The violations of rules, by JSON values whose fields are each valid."""
+        return [violation for rule in self.rules for violation in rule.violations(values)]
+
+    @cached_property
+    def _positions(self) -> dict[str | int, int]:
+        return {name: index for index, name in enumerate(self.shape.loose.names)}
+
+    def position(self, path: Path) -> int:
+        """Where a path's field comes in the declared order."""
+        return self._positions.get(path[0], len(self._positions)) if path else -1
+
+    # Values
+
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        defaults = {name: self.shape.child(name).default for name in self.shape.names}
+        return {k: v for k, v in defaults.items() if v is not None and v is not ABSENT}
+
+    def with_defaults(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The values, and the valid default of each field at the top that they leave out."""
+        return {**values, **{k: jsonable(v) for k, v in self._defaults.items() if k not in values}}
+
+    @cached_property
+    def secret_fields(self) -> frozenset[str]:
+        """The fields at the top that are secret as a whole."""
+        loose = self.shape.loose
+        return frozenset(name for name in loose.names if loose.child(name).is_secret)
+
+    def concealed(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Wrap each secret in `Secret`. An unknown field may be a misspelt secret, so it is too."""
+        loose = self.shape.loose
+        if not loose.holds_secrets:
+            return values
+        return {key: privacy.concealed_in(loose, key, item) for key, item in values.items()}
+
+    def without_secrets(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The values without those of secret fields. A model sees none, so it made them up."""
+        kept: dict[str, Any] = privacy.without_secrets(self.shape.loose, dict(values))
+        return kept
+
+    def stated_paths(self, values: Mapping[str, Any]) -> list[Path]:
+        """The places in `values` that are marked `Stated`, in declared order."""
+        return sorted(privacy.stated_paths(self.shape.loose, dict(values)), key=self.position)

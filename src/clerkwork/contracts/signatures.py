@@ -1,42 +1,93 @@
 """A Python signature as a contract, and the way between its types and JSON."""
 
 import inspect
+import re
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Annotated, Any, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 
-from pydantic import ConfigDict, Field, SecretStr, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
-
-from clerkwork.contracts.contract import STATED_KEYWORD, Contract
+from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.document import Document
+from clerkwork.contracts.privacy import concealed
 from clerkwork.contracts.rules import Rule
-from clerkwork.contracts.values import Secret, dotted, jsonable, map_leaves, revealed
-from clerkwork.contracts.violations import Violation
+from clerkwork.contracts.shapes import STATED_KEYWORD, Shape
+from clerkwork.contracts.values import (
+    ABSENT,
+    MASK,
+    Path,
+    Secret,
+    dotted,
+    jsonable,
+    leaves,
+    map_leaves,
+    revealed,
+)
+from clerkwork.contracts.violations import Violation, explained
 from clerkwork.errors import CallFailed, ContractError, ContractViolation
 
-Stated = Field(json_schema_extra={STATED_KEYWORD: True})
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+
+_DOCSTRING_SECTIONS = re.compile(r"^\s*(Arg(ument)?s:|Param(eter)?s\b|[:@]param )", re.M)
+
+
+class _Stated:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Callable[[Any], Any]) -> Any:
+        return {**handler(schema), STATED_KEYWORD: True}
+
+    def __repr__(self) -> str:
+        return "Stated"
+
+
+Stated = _Stated()
 """Marks a value that a model may not make up: `Annotated[float, cw.Stated]`."""
 
 
 class Codec:
-    """Carries values of one Python type to JSON and back."""
+    """Carries values of one Python type to JSON and back, or JSON values of one `schema`."""
 
-    def __init__(self, annotation: Any = Any) -> None:
+    def __init__(self, annotation: Any = Any, *, schema: Mapping[str, Any] | None = None) -> None:
         self.annotation = annotation
+        self._declared = schema
 
     @cached_property
-    def _adapter(self) -> TypeAdapter[Any]:
-        return TypeAdapter(self.annotation)
+    def _adapter(self) -> "TypeAdapter[Any]":
+        from pydantic import TypeAdapter
 
-    @property
+        from clerkwork.contracts.annotations import portable
+
+        return TypeAdapter(portable(self.annotation))
+
+    @cached_property
     def schema(self) -> dict[str, Any]:
-        return {} if self.annotation is Any else self._adapter.json_schema()
+        if self.annotation is Any:
+            return dict(self._declared or {})
+        from clerkwork.contracts.annotations import schema_of
+
+        with _declaring(f"`{self.annotation}`"):
+            return schema_of(self._adapter)
+
+    @cached_property
+    def _shape(self) -> Shape:
+        document = Document(self.schema)
+        return Shape(document, [document.root])
+
+    def checked(self, value: Any) -> Any:
+        """A result as its declared type. One that does not fit is the function's fault."""
+        if type(value) is self.annotation:
+            return value
+        if self.annotation is not Any:
+            return self._validated(value)
+        if self._declared and not self._shape.accepts(plain := revealed(jsonable(value))):
+            errors = self._shape.document.validator(self._shape.document.root).iter_errors(plain)
+            raise _breach(explained(next(errors), self._shape, plain))
+        return value
 
     def dump(self, value: Any) -> Any:
-        if self.annotation is Any or type(value) is self.annotation:
-            return jsonable(value)
-        return jsonable(self._validated(value))
+        plain = jsonable(self.checked(value))
+        return concealed(self._shape.loose, plain) if self._declared else plain
 
     def load(self, value: Any) -> Any:
         """Build a fresh typed value from JSON that may hold `Secret`s."""
@@ -46,23 +97,63 @@ class Codec:
 
     def _validated(self, value: Any) -> Any:
         try:
-            return self._adapter.validate_python(value)
-        except ValidationError as error:
-            problems = " ".join(violation.message for violation in _violations(error))
-            raise CallFailed(f"The result does not fit its declared type. {problems}") from None
+            return self._adapter.validate_python(value, strict=False)
+        except ValueError as error:
+            raise _breach(_violations(typing.cast("ValidationError", error), ABSENT)) from None
+
+
+def _breach(violations: Iterable[Violation]) -> CallFailed:
+    problems = " ".join(v.message.replace("`input`", "`result`") for v in violations)
+    return CallFailed(f"The result does not fit its declared type. {problems}")
 
 
 def _untyped_leaf(leaf: Any) -> Any:
     if type(leaf) is not Secret:
         return leaf
-    return SecretStr(leaf.value) if leaf.shown is None and type(leaf.value) is str else leaf.value
+    if leaf.shown is not None or type(leaf.value) is not str:
+        return leaf.value
+    from pydantic import SecretStr
+
+    return SecretStr(leaf.value)
 
 
-def _violations(error: ValidationError) -> list[Violation]:
-    return [
-        Violation(e["loc"], e["type"], f"`{dotted(e['loc']) or 'result'}`: {e['msg']}.")
-        for e in error.errors(include_input=False)
-    ]
+def _violations(error: "ValidationError", values: Any, hidden: Any = None) -> list[Violation]:
+    """A validator's own message may quote what it saw, so each secret in `hidden` is masked."""
+    from clerkwork.contracts.annotations import problems
+
+    secrets = [leaf for _, leaf in leaves(hidden) if type(leaf) is Secret]
+    texts = {str(text).strip() for _, text in leaves(revealed(secrets))} - {""}
+    forms = sorted(texts | {repr(text)[1:-1] for text in texts}, key=len, reverse=True)
+    quoted = "|".join(
+        re.escape(f) if len(f) > 3 else rf"(?<!\w){re.escape(f)}(?!\w)" for f in forms
+    )
+    found: dict[Path, Violation] = {}
+    for path, kind, message in problems(error, values):
+        safe = re.sub(quoted, MASK, message, flags=re.I) if quoted else message
+        found.setdefault(path, Violation(path, kind, f"`{dotted(path) or 'input'}`: {safe}."))
+    return list(found.values())
+
+
+@contextmanager
+def _declaring(what: str) -> Iterator[None]:
+    from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+    from pydantic_core import SchemaError
+
+    try:
+        yield
+    except (NameError, PydanticUndefinedAnnotation) as error:
+        raise ContractError(
+            f"A type of {what} cannot be found: {str(error).splitlines()[0]}. "
+            "Define or import it at the top of the module."
+        ) from None
+    except SchemaError as error:
+        raise ContractError(f"A constraint of {what} cannot be used. {error}") from None
+    except PydanticUserError as error:
+        raise ContractError(
+            f"A type of {what} has no JSON form. {error.message.split('. ')[0].rstrip('.')}. "
+            "Use JSON types, dates, decimals, enums, dataclasses or pydantic models, "
+            "and pass other objects through `cw.CallContext`."
+        ) from None
 
 
 class Signature:
@@ -77,38 +168,91 @@ class Signature:
         rules: Iterable[Rule] = (),
         version: str | None = None,
     ) -> None:
-        hints = typing.get_type_hints(body, include_extras=True)
+        from pydantic import ConfigDict, TypeAdapter
+        from typing_extensions import TypedDict
+
+        from clerkwork.contracts.annotations import schema_of
+
         self.parameters = inspect.signature(body).parameters
         self.context_parameter: str | None = None
-        fields: dict[str, Any] = {}
-        for key, parameter in self.parameters.items():
-            if key not in hints:
-                raise ContractError(
-                    f"Parameter `{key}` of `{name}` has no type, so it cannot be asked for. "
-                    f"Annotate it, for example `{key}: str`."
-                )
-            if (typing.get_origin(hints[key]) or hints[key]) is context_type:
-                self.context_parameter = key
-            elif parameter.default is parameter.empty:
-                fields[key] = hints[key]
-            else:
-                fields[key] = NotRequired[Annotated[hints[key], Field(default=parameter.default)]]
-        arguments = typing.cast("Any", TypedDict)(name, fields)
-        arguments.__pydantic_config__ = ConfigDict(extra="forbid")
-        self._arguments: TypeAdapter[dict[str, Any]] = TypeAdapter(arguments)
+        description, notes = _documented(inspect.getdoc(body) or "")
+        with _declaring(f"`{name}`"):
+            hints = typing.get_type_hints(body, include_extras=True)
+            fields = self._fields(name, hints, context_type)
+            arguments = typing.cast("Any", TypedDict)(name, fields)
+            arguments.__pydantic_config__ = ConfigDict(extra="forbid")
+            adapter: TypeAdapter[Any] = TypeAdapter(arguments)
+            schema = schema_of(adapter)
+        schema.pop("title", None)
+        # A parameter's field goes by its alias, where it has one.
+        self.field_names = dict(zip(fields, schema["properties"], strict=True))
+        for key, field in self.field_names.items():
+            if notes.get(key):
+                schema["properties"][field].setdefault("description", notes[key])
+        self._validate = adapter.validator.validate_python
         self.result = Codec(hints.get("return", Any))
         self.contract = Contract(
             name,
-            self._arguments.json_schema(),
+            schema,
             rules,
             version=version,
-            description=inspect.getdoc(body) or "",
+            description=description,
             outputs=self.result.schema,
+            loader=self.load,
         )
+
+    def _fields(self, name: str, hints: dict[str, Any], context_type: type) -> dict[str, Any]:
+        from pydantic.fields import Field, FieldInfo
+
+        from clerkwork.contracts.annotations import portable
+
+        fields: dict[str, Any] = {}
+        rebuilt: dict[Any, Any] = {}
+        for key, parameter in self.parameters.items():
+            _check_parameter(name, parameter, hints)
+            hint, default = portable(hints[key], rebuilt), parameter.default
+            if (typing.get_origin(hint) or hint) is context_type:
+                self.context_parameter = key
+            elif default is parameter.empty:
+                fields[key] = hint
+            else:
+                info = default if isinstance(default, FieldInfo) else Field(default=default)
+                field: Any = Annotated[hint, info]
+                fields[key] = field if info.is_required() else NotRequired[field]
+        return fields
 
     def load(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turn valid JSON values into keyword arguments of the declared types."""
         try:
-            return self._arguments.validate_python(values)
-        except ValidationError as error:
-            raise ContractViolation(self.contract.name, _violations(error)) from None
+            # The schema has been strict already, and JSON has no dates or tuples to be strict about.
+            arguments: dict[str, Any] = self._validate(values, strict=False)
+        except ValueError as error:
+            invalid = typing.cast("ValidationError", error)
+            found = _violations(invalid, values, self.contract.concealed(values))
+            raise ContractViolation(self.contract.name, found) from None
+        return arguments
+
+
+def _check_parameter(name: str, parameter: inspect.Parameter, hints: dict[str, Any]) -> None:
+    key = parameter.name
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        raise ContractError(
+            f"`{name}` takes any number of `{key}`, which cannot be asked for by name. "
+            f"Declare one parameter instead, such as `{key}: list[str]` or `{key}: dict[str, str]`."
+        )
+    if key not in hints:
+        raise ContractError(
+            f"Parameter `{key}` of `{name}` has no type, so it cannot be asked for. "
+            f"Annotate it, for example `{key}: str`."
+        )
+
+
+def _documented(docstring: str) -> tuple[str, dict[str, str]]:
+    """A docstring's own text, and what it says of each parameter."""
+    if not _DOCSTRING_SECTIONS.search(docstring):
+        return docstring, {}
+    import docstring_parser
+
+    parsed = docstring_parser.parse(docstring)
+    notes = {each.arg_name: " ".join((each.description or "").split()) for each in parsed.params}
+    return (parsed.description or "").strip() if notes else docstring, notes

@@ -1,12 +1,11 @@
 """JSON values, paths into them, and the wrapper that keeps a secret out of sight."""
 
 import dataclasses
+import enum
 import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeAlias
-
-import pydantic_core
 
 from clerkwork.errors import UsageError
 
@@ -16,6 +15,14 @@ MASK = "********"
 MAX_DEPTH = 64
 # Anything shorter turns up in ordinary text by chance.
 SHORTEST_TRACED_SECRET = 4
+
+
+class _Absent(enum.Enum):
+    ABSENT = enum.auto()
+
+
+ABSENT: Any = _Absent.ABSENT
+"""Stands where there is no value, since null is one."""
 
 
 class Secret:
@@ -72,6 +79,8 @@ def _jsonable_object(value: Any, depth: int) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = dataclasses.fields(value)
         return jsonable({field.name: getattr(value, field.name) for field in fields}, depth)
+    import pydantic_core
+
     try:
         return jsonable(pydantic_core.to_jsonable_python(value), depth)
     except (pydantic_core.PydanticSerializationError, UnicodeDecodeError):
@@ -140,8 +149,10 @@ def guarded(value: Any, secrets: Collection[str]) -> Any:
 
 def value_at(value: Any, path: Path, default: Any = None) -> Any:
     for key in path:
+        if not isinstance(value, dict | list):
+            return default
         try:
-            value = value[key] if isinstance(value, dict | list) else default  # type: ignore[index]
+            value = value[key]  # type: ignore[index]
         except (LookupError, TypeError):
             return default
     return value

@@ -1,17 +1,74 @@
 """One way in which values break a contract."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
 
-from clerkwork.contracts.values import Path
+from clerkwork.contracts.values import Path, dotted, value_at
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError
+
+    from clerkwork.contracts.shapes import Shape
+
+_UNKNOWN_FIELDS = ("additionalProperties", "unevaluatedProperties")
+_QUOTES_VALID_VALUES = ("const", "enum", "not")
 
 
 @dataclass(frozen=True, slots=True)
 class Violation:
-    """`keyword` is the JSON Schema keyword or the kind of rule; `message` never quotes a value."""
+    """`keyword` is the JSON Schema keyword or the kind of rule; `message` never quotes a secret."""
 
     path: Path
     keyword: str
     message: str
     name: str | None = None
     rule: Any = None
+
+
+def meant_field(key: str, shape: "Shape", value: Any) -> str | None:
+    """The unfilled field of `shape` that `key` is probably a misspelling of."""
+    free = {_folded(name): name for name in shape.names if name not in value}
+    close = get_close_matches(_folded(key[:100]), free, n=1, cutoff=0.72)
+    return free[close[0]] if close else None
+
+
+def _folded(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def explained(error: "ValidationError", root: "Shape", values: Any) -> Iterator[Violation]:
+    """A validator's error as violations, each at the leaf that it is about."""
+    path: Path = tuple(error.instance_path)
+    detail: Any = error.kind
+    if detail.name == "required":
+        path = (*path, detail.property)
+        yield Violation(path, "required", f"`{dotted(path)}` is required.")
+    elif root.loose.at(path).is_secret and detail.name in (*_QUOTES_VALID_VALUES, *_UNKNOWN_FIELDS):
+        yield Violation(path, detail.name, f"`{dotted(path)}` is not a value that is allowed.")
+    elif detail.name in _UNKNOWN_FIELDS:
+        for key in detail.unexpected:
+            meant = meant_field(key, root.at(path).loose, value_at(values, path, {}))
+            advice = f" Did you mean `{meant}`?" if meant else ""
+            message = f"`{dotted((*path, key[:100]))}` is not a field.{advice}"
+            yield Violation((*path, key), detail.name, message)
+    elif branch := _meant_branch(getattr(detail, "context", ()), len(path)):
+        for inner in branch:
+            yield from explained(inner, root, values)
+    else:
+        keyword = getattr(detail, "keyword", detail.name)
+        yield Violation(path, keyword, f"`{dotted(path) or 'input'}`: {error.message}.")
+
+
+def _meant_branch(branches: Any, depth: int) -> list["ValidationError"]:
+    """The errors of the one alternative whose type and discriminator the value has."""
+
+    def rules_out(error: "ValidationError") -> bool:
+        below = len(error.instance_path) - depth
+        detail: Any = error.kind
+        is_tag = detail.name == "const" or (detail.name == "enum" and len(detail.options) == 1)
+        return (below == 0 and detail.name == "type") or (below == 1 and is_tag)
+
+    left = [errors for errors in branches if not any(map(rules_out, errors))]
+    return left[0] if len(left) == 1 else []

@@ -19,7 +19,7 @@ def question_for(contract: Contract, violation: Violation, values: Mapping[str, 
         text = f"Since you chose {_label(rule.fields[:1])}, what is the {_label(path)}?"
         return _about(contract, "follow-up", path, text)
     if isinstance(rule, MutuallyExclusive):
-        given = rule.given(values)
+        given = [str(each[0]) for each in rule.given(values)]
         text = f"I can use only one of {_listed(given, 'and')}. Which shall I keep?"
         return Question("choose", text, path, {"type": "string", "enum": given}, tuple(given))
     if isinstance(rule, SumAtMost):
@@ -43,7 +43,7 @@ def confirmation(contract: Contract, path: Path, values: Mapping[str, Any]) -> Q
 
 
 def _lower(contract: Contract, rule: SumAtMost, values: Mapping[str, Any]) -> Question:
-    terms = rule.terms(contract.with_defaults(values))
+    terms = {str(path[0]): term for path, term in rule.terms(values).items()}
     total = sum(terms.values(), Decimal())
     room = {field: term - (total - rule.limit) for field, term in terms.items()}
     able = [f for f in rule.fields if room[f] >= contract.fields[f].get("minimum", room[f])]

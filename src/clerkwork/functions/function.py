@@ -3,17 +3,17 @@
 import copy
 import functools
 import inspect
-import secrets
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
-from typing import Any, Generic, Self, TypeAlias, Unpack, overload
+from typing import Any, Generic, Self, TypeAlias, Unpack, cast, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.signatures import Codec, Signature
-from clerkwork.contracts.values import jsonable, revealed
+from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractViolation
 from clerkwork.functions.calling import CallContext, OptionChanges, Options
 
@@ -48,7 +48,7 @@ class Function(Generic[P, R]):
         self.expansion = expansion
         self.policy = Options(**options)
         self.is_async = inspect.iscoroutinefunction(body)
-        self.result = Codec()
+        self.result = Codec(schema=contract.outputs)
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
@@ -63,23 +63,45 @@ class Function(Generic[P, R]):
         changed.policy = replace(self.policy, **changes)
         return changed
 
+    def with_contract(self, contract: Contract) -> Self:
+        """The same function under another contract, such as its own with rules laid over it."""
+        changed = copy.copy(self)
+        changed.name, changed.contract = contract.name, contract
+        return changed
+
     def typed(self, values: dict[str, Any]) -> dict[str, Any]:
         """Valid JSON values as the function will see them."""
         return self.contract.with_defaults(values)
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        """A plain, validated call outside any run."""
-        arguments, call = self._named(args, kwargs)
-        values = revealed(jsonable(arguments))
-        if not self.contract.is_valid(values):
-            raise ContractViolation(self.name, self.contract.violations(values))
-        result: R = self.body(values, call or CallContext(None, None, secrets.token_hex(16)))
-        return result
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """A plain, validated call outside any run. A `CallContext` may come first."""
+        call = args[0] if args and isinstance(args[0], CallContext) else None
+        named = self._named(tuple(self.contract.fields), args[1:] if call else args, kwargs)
+        values, _ = self.contract.loaded(named)
+        return self._returned(self.body(values, call or _outside_a_run()))
 
     def _named(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[dict[str, Any], CallContext | None]:
-        return dict(zip(self.contract.fields, args, strict=False), **kwargs), None
+        self, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        if len(args) > len(names):
+            problem = f"It takes {len(names)} by position at most, and {len(args)} were given."
+            raise ContractViolation(self.name, [Violation((), "arguments", problem)])
+        named = dict(zip(names, args, strict=False))
+        for name in named.keys() & kwargs.keys():
+            problem = f"`{name}` was given both by position and by name."
+            raise ContractViolation(self.name, [Violation((name,), "arguments", problem)])
+        return named | kwargs
+
+    def _returned(self, result: Any) -> R:
+        is_pending = inspect.isawaitable(result)
+        return cast("R", self._awaited(result) if is_pending else self.result.checked(result))
+
+    async def _awaited(self, result: Awaitable[Any]) -> Any:
+        return self.result.checked(await result)
+
+
+def _outside_a_run() -> CallContext:
+    return CallContext(None, None, os.urandom(16).hex())
 
 
 class PythonFunction(Function[P, R]):
@@ -90,10 +112,19 @@ class PythonFunction(Function[P, R]):
     ) -> None:
         super().__init__(signature.contract, self._invoke, **options)
         functools.update_wrapper(self, target, updated=())
-        self._target: Callable[..., R] = target
-        self._signature = signature
         self.is_async = inspect.iscoroutinefunction(target)
         self.result = signature.result
+        self._signature = signature
+        parameters = signature.parameters.values()
+        self._positional = tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
+        self._target = _by_name(target, [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY])
+        self._aliases = {key: field for key, field in signature.field_names.items() if key != field}
+        self._takes_fields_only = not (signature.context_parameter or self._aliases)
+
+    def with_contract(self, contract: Contract) -> Self:
+        if contract.loader is not None:
+            return super().with_contract(contract)
+        return super().with_contract(contract.with_loader(self._signature.load))
 
     def typed(self, values: dict[str, Any]) -> dict[str, Any]:
         return self._signature.load(values)
@@ -104,11 +135,39 @@ class PythonFunction(Function[P, R]):
             arguments[self._signature.context_parameter] = call
         return self._target(**arguments)
 
-    def _named(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[dict[str, Any], CallContext | None]:
-        named = dict(zip(self._signature.parameters, args, strict=False), **kwargs)
-        return named, named.pop(self._signature.context_parameter or "", None)
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """A plain, validated call outside any run."""
+        if not args and self._takes_fields_only:
+            arguments = self.contract.loaded(kwargs)[1]
+        else:
+            arguments = self._arguments(args, kwargs)
+        result = self._target(**arguments)
+        return result if type(result) is self.result.annotation else self._returned(result)
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Bind a call. The caller may pass a `CallContext` where it is declared, or leave it out."""
+        context, names = self._signature.context_parameter, self._positional
+        if context and not any(isinstance(argument, CallContext) for argument in args):
+            names = tuple(name for name in names if name != context)
+        named = self._named(names, args, kwargs)
+        if context and not isinstance(call := named.pop(context, None), CallContext | None):
+            problem = f"`{context}` must be a `CallContext`."
+            raise ContractViolation(self.name, [Violation((context,), "arguments", problem)])
+        if self._aliases:
+            named = {self._aliases.get(key, key): value for key, value in named.items()}
+        arguments = self.contract.loaded(named)[1]
+        return arguments | {context: call or _outside_a_run()} if context else arguments
+
+
+def _by_name(target: Callable[..., R], positional_only: list[str]) -> Callable[..., R]:
+    if not positional_only:
+        return target
+
+    def call(**named: Any) -> R:
+        first = [named.pop(name) for name in positional_only]
+        return target(*first, **named)
+
+    return call
 
 
 @overload

@@ -1,0 +1,106 @@
+"""The door that every input comes through."""
+
+import math
+from typing import Any
+
+from clerkwork.contracts.values import MAX_DEPTH, Path, Secret, dotted, jsonable
+from clerkwork.contracts.violations import Violation
+from clerkwork.errors import UsageError
+
+MAX_BYTES = 4 * 1024 * 1024
+
+
+class InputTooLarge(UsageError):
+    """An input is over the limit of size or of nesting."""
+
+
+class NotJson(Exception):
+    """A value that JSON cannot hold. `path` grows as the error passes each container."""
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: Path = ()
+
+    @property
+    def violation(self) -> Violation:
+        return Violation(self.path, "type", f"`{dotted(self.path)}`: {self.problem}")
+
+
+def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:
+    """A Python value as plain JSON with its secrets in the clear, if it is within the limits.
+
+    A flat mapping that is JSON already comes back as it is, not as a copy.
+    """
+    if type(value) is dict:
+        size = 0
+        for key, item in value.items():
+            kind = type(item)
+            if type(key) is not str or not key.isascii():
+                break
+            if kind is str and item.isascii():
+                size += len(item)
+            elif not (
+                kind is int or kind is bool or item is None or (kind is float and item - item == 0)
+            ):
+                break
+            size += len(key) + 6
+        else:
+            if size <= MAX_BYTES:
+                return value
+    return _Copier(most_depth).copy(value, 0)
+
+
+class _Copier:
+    """Counts as it copies, so a value that repeats itself a billion times is refused early."""
+
+    def __init__(self, most_depth: int) -> None:
+        self._room = MAX_BYTES
+        self._most_depth = most_depth
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise InputTooLarge("The input is over 4 MiB. Pass large data by a path or a URL.")
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is str:
+            self._spend(3 + (len(value) if value.isascii() else _encoded_length(value)))
+        elif kind is int:
+            self._spend(2 + value.bit_length() * 3 // 10)
+        elif kind is bool or value is None:
+            self._spend(5)
+        elif isinstance(value, float):
+            if not math.isfinite(value):
+                raise NotJson("NaN and infinity are not numbers.")
+            self._spend(len(repr(value)) + 1)
+            return float(value)
+        elif kind is dict or kind is list or kind is tuple:
+            return self._container(value, depth + 1)
+        else:
+            return self.copy(value.value if kind is Secret else jsonable(value, depth), depth)
+        return value
+
+    def _container(self, value: Any, depth: int) -> Any:
+        if depth > self._most_depth:
+            raise InputTooLarge(f"The input is nested deeper than {MAX_DEPTH} levels. Flatten it.")
+        if 2 * len(value) > self._room:
+            self._spend(2 * len(value))
+        self._spend(2)
+        copies = []
+        is_dict = type(value) is dict
+        keys = [str(self.copy(key, depth)) for key in value] if is_dict else []
+        try:
+            for item in value.values() if is_dict else value:
+                copies.append(self.copy(item, depth))
+        except NotJson as error:
+            error.path = (keys[len(copies)] if is_dict else len(copies), *error.path)
+            raise
+        return dict(zip(keys, copies, strict=True)) if is_dict else copies
+
+
+def _encoded_length(text: str) -> int:
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise NotJson("The text holds a broken character.") from None

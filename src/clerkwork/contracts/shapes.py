@@ -1,0 +1,322 @@
+"""A shape: all that a schema says about one place in the values."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from clerkwork.contracts.document import ANYTHING, NOTHING, Document, Node, as_node
+from clerkwork.contracts.values import ABSENT, Path
+
+STATED_KEYWORD = "x-stated"
+TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
+NUMBERS = frozenset({"integer", "number"})
+COMPOSITES = frozenset({"array", "object"})
+LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+
+_UNIONS = ("oneOf", "anyOf")
+_ANNOTATIONS = frozenset(
+    {"title", "description", "default", "examples", "readOnly", "writeOnly", STATED_KEYWORD}
+)
+_TYPE_NAMES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
+
+
+def type_of(value: Any) -> str:
+    if type(value) is float:
+        return "integer" if value.is_integer() else "number"
+    return _TYPE_NAMES.get(type(value), "null")
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality as JSON has it, where true is not 1."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def marks_secret(node: Node) -> bool:
+    return node.get("format") == "password" or node.get("writeOnly") is True
+
+
+class Shape:
+    """The schemas that all apply at one place, seen through `$ref` and `allOf`.
+
+    A `loose` shape also takes in every alternative and condition: it holds what *may* apply.
+    """
+
+    def __init__(
+        self,
+        document: Document,
+        roots: Iterable[Node],
+        *,
+        decided: frozenset[tuple[int, str]] = frozenset(),
+        loose: bool = False,
+    ) -> None:
+        self.document = document
+        self.roots = tuple(roots)
+        self._decided = decided
+        self._is_loose = loose
+        self._related: dict[tuple[Any, ...], Shape] = {}
+
+    @cached_property
+    def parts(self) -> tuple[Node, ...]:
+        found: dict[int, Node] = {}
+        waiting = list(reversed(self.roots))
+        while waiting:
+            if id(node := waiting.pop()) in found:
+                continue
+            target = self.document.target(node)
+            inner = [] if target is None else [target]
+            if inner and self.document.is_legacy and not self._is_loose:
+                found[id(node)] = {k: v for k, v in node.items() if k in _ANNOTATIONS}
+            else:
+                found[id(node)] = node
+                inner += node.get("allOf", ())
+                inner += _possible(node) if self._is_loose else ()
+            waiting += map(as_node, reversed(inner))
+        return tuple(found.values())
+
+    @cached_property
+    def loose(self) -> "Shape":
+        return self if self._is_loose else Shape(self.document, self.roots, loose=True)
+
+    def all_of(self, keyword: str) -> list[Any]:
+        return [part[keyword] for part in self.parts if keyword in part]
+
+    def get(self, keyword: str, default: Any = None) -> Any:
+        """The tightest value of a bound, or the nearest value of any other keyword."""
+        if not (found := self.all_of(keyword)):
+            return default
+        if keyword in LOWER_BOUNDS:
+            return max(found)
+        return min(found) if keyword in UPPER_BOUNDS else found[0]
+
+    # Validity
+
+    @cached_property
+    def _tests(self) -> list[Callable[[Any], bool]]:
+        return [self.document.accepts(root) for root in self.roots]
+
+    def accepts(self, value: Any) -> bool:
+        return all(test(value) for test in self._tests)
+
+    @cached_property
+    def own_types(self) -> frozenset[str]:
+        """The types that are allowed, whichever alternative is taken."""
+        types = TYPES
+        for part in self.parts:
+            if "type" in part:
+                named = {part["type"]} if isinstance(part["type"], str) else set(part["type"])
+                types &= named | NUMBERS if "number" in named else named
+            if (listed := _listed(part)) is not None:
+                types &= set(map(type_of, listed))
+            if part.get("not") in (ANYTHING, True):
+                return frozenset()
+        return types
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        """The types of value that are meant. A schema with `properties` means an object."""
+        if self.alternatives:
+            return frozenset().union(*(option.types for option in self.alternatives))
+        if self.own_types == TYPES:
+            if self.names:
+                return frozenset({"object"})
+            if self.all_of("items") or self.all_of("prefixItems"):
+                return frozenset({"array"})
+        return self.own_types
+
+    @cached_property
+    def choices(self) -> tuple[Any, ...] | None:
+        """The valid values, where the schema lists them."""
+        listed = next((found for part in self.parts if (found := _listed(part)) is not None), None)
+        if listed is None:
+            options = [o for o in self.alternatives if o.types != {"null"}]
+            if not options or any(option.choices is None for option in options):
+                return None
+            listed = [choice for option in options for choice in option.choices or ()]
+            listed += [None] if None not in listed else []
+        return tuple(filter(self.accepts, listed))
+
+    @cached_property
+    def default(self) -> Any:
+        """The default if it is valid, or else `ABSENT`."""
+        default = self.get("default", ABSENT)
+        return default if default is not ABSENT and self.accepts(default) else ABSENT
+
+    @cached_property
+    def is_decimal(self) -> bool:
+        """A number that may be written as text, so that it stays exact."""
+        return self.loose.get("format") == "decimal" and "string" in self.types
+
+    # Alternatives and conditions
+
+    @cached_property
+    def alternatives(self) -> tuple["Shape", ...]:
+        """This shape narrowed to each branch of its first undecided `oneOf` or `anyOf`."""
+        for part in self.parts:
+            for keyword in _UNIONS:
+                if keyword in part and (id(part), keyword) not in self._decided:
+                    decided = self._decided | {(id(part), keyword)}
+                    return tuple(
+                        Shape(self.document, (*self.roots, as_node(branch)), decided=decided)
+                        for branch in part[keyword]
+                    )
+        return ()
+
+    @cached_property
+    def branch(self) -> "Shape":
+        """What an alternative adds to the shape that it came from."""
+        return Shape(self.document, self.roots[-1:])
+
+    @cached_property
+    def present(self) -> "Shape":
+        """The shape seen through `| None`."""
+        options = [option for option in self.alternatives if option.types - {"null"}]
+        return options[0].present if len(options) == 1 else self
+
+    def under_conditions(self, value: Any) -> "Shape":
+        """The shape with the `then`, `else` and dependent schemas that `value` sets off."""
+        added = [
+            node
+            for part in self.parts
+            for node in self._consequences(part, value)
+            if not any(node is root for root in self.roots)
+        ]
+        return self._relative((*self.roots, *added), self._decided) if added else self
+
+    def _consequences(self, part: Node, value: Any) -> Iterator[Node]:
+        if "if" in part:
+            outcome = "then" if self.document.accepts(as_node(part["if"]))(value) else "else"
+            if outcome in part:
+                yield as_node(part[outcome])
+        for key, dependent in _dependents(part):
+            if not isinstance(dependent, list) and isinstance(value, dict) and key in value:
+                yield as_node(dependent)
+
+    def dependencies(self, value: dict[str, Any]) -> dict[str, str]:
+        """Each field that `dependentRequired` demands, and the field that is the reason."""
+        return {
+            name: key
+            for part in self.parts
+            for key, names in _dependents(part)
+            if isinstance(names, list) and key in value
+            for name in names
+        }
+
+    # Fields and items
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        return tuple({name: None for names in self.all_of("required") for name in names})
+
+    @cached_property
+    def names(self) -> dict[str, None]:
+        """The declared fields, in order."""
+        declared = [name for fields in self.all_of("properties") for name in fields]
+        return dict.fromkeys([*declared, *self.required])
+
+    def child(self, key: str | int) -> "Shape":
+        find = _field_nodes if isinstance(key, str) else _item_nodes
+        nodes = [as_node(node) for part in self.parts for node in find(part, key)]  # type: ignore[arg-type]
+        if not nodes and isinstance(key, str) and key not in self.loose.names:
+            nodes = [as_node(node) for node in self.all_of("unevaluatedProperties")]
+        return self._relative(tuple(nodes), frozenset())
+
+    def _relative(self, roots: tuple[Node, ...], decided: frozenset[tuple[int, str]]) -> "Shape":
+        key = (*map(id, roots), decided)
+        if key not in self._related:
+            self._related[key] = Shape(self.document, roots, decided=decided, loose=self._is_loose)
+        return self._related[key]
+
+    def at(self, path: Path) -> "Shape":
+        """The shape at a path. Where alternatives differ, it is the first to declare the field."""
+        return self._declaring(path[0]).child(path[0]).at(path[1:]) if path else self
+
+    def _declaring(self, key: str | int) -> "Shape":
+        if key in self.present.names or key not in self.loose.names:
+            return self.present
+        homes = (part for part in self.loose.parts if key in part.get("properties", ()))
+        return self._relative((next(homes, ANYTHING),), frozenset())
+
+    @property
+    def is_forbidden(self) -> bool:
+        return any(root is NOTHING for root in self.roots)
+
+    # Marks
+
+    @cached_property
+    def is_secret(self) -> bool:
+        return any(map(marks_secret, self.loose.parts))
+
+    @cached_property
+    def holds_secrets(self) -> bool:
+        """Whether it is a secret, or there can be one anywhere inside it."""
+        return any(map(marks_secret, self.document.reachable(*self.roots)))
+
+    @cached_property
+    def holds_stated(self) -> bool:
+        return any(node.get(STATED_KEYWORD) for node in self.document.reachable(*self.roots))
+
+    # Numbers
+
+    @cached_property
+    def step(self) -> Decimal | None:
+        """What every valid number is a multiple of, if anything."""
+        if (multiple := self.get("multipleOf")) is not None:
+            return Decimal(str(multiple))
+        return None if "number" in self.own_types else Decimal(1)
+
+    @cached_property
+    def numeric(self) -> "Shape":
+        """The alternative that is a number."""
+        options = [option for option in self.alternatives if option.types & NUMBERS]
+        return options[0].numeric if len(options) == 1 else self
+
+    @cached_property
+    def least(self) -> Decimal | None:
+        """The lower bound of a number. Where the bound is exclusive, it may not be valid itself."""
+        shape = self.numeric
+        if numbers := [c for c in shape.choices or () if type_of(c) in NUMBERS]:
+            return Decimal(str(min(numbers)))
+        bounds = shape.all_of("minimum") + shape.all_of("exclusiveMinimum")
+        if not bounds:
+            return None
+        least = Decimal(str(max(bounds)))
+        if (step := shape.step) is None:
+            return least
+        if max(bounds) in shape.all_of("exclusiveMinimum"):
+            return (math.floor(least / step) + 1) * step
+        return math.ceil(least / step) * step
+
+
+def _listed(part: Node) -> list[Any] | None:
+    return [part["const"]] if "const" in part else part.get("enum")
+
+
+def _dependents(part: Node) -> Iterator[tuple[str, Any]]:
+    for keyword in ("dependentRequired", "dependentSchemas", "dependencies"):
+        if keyword in part:
+            yield from part[keyword].items()
+
+
+def _possible(node: Node) -> list[Any]:
+    branches = [branch for keyword in _UNIONS for branch in node.get(keyword, ())]
+    outcomes = [node[keyword] for keyword in ("then", "else") if keyword in node]
+    return branches + outcomes + [d for _, d in _dependents(node) if isinstance(d, dict)]
+
+
+def _field_nodes(part: Node, key: str) -> list[Any]:
+    found = [part["properties"][key]] if key in part.get("properties", ()) else []
+    if "patternProperties" in part:
+        from clerkwork.contracts.engine import matches
+
+        found += [s for pattern, s in part["patternProperties"].items() if matches(pattern, key)]
+    return found or ([part["additionalProperties"]] if "additionalProperties" in part else [])
+
+
+def _item_nodes(part: Node, index: int) -> list[Any]:
+    first, rest = part.get("prefixItems", ()), part.get("items")
+    if isinstance(rest, list):
+        first, rest = rest, part.get("additionalItems")
+    return [first[index]] if index < len(first) else [] if rest is None else [rest]
