@@ -13,7 +13,7 @@ from clerkwork.journal.database import Database, Transaction, slots
 _TABLES = {
     "runs": (
         "number, id, name, kind, needs, root, lineage, principal, conversation, priority, created, "
-        "updated, phase, asking, problem, stalled, due, mail, ending, erased",
+        "updated, transient, phase, asking, problem, stalled, due, mail, ending, erased",
         1,
     ),
     "events": ("position, type, at, data, sealed", 1),

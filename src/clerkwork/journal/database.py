@@ -50,6 +50,10 @@ class Transaction(ABC):
     def continue_numbering(self, table: str) -> None:  # noqa: B027 - SQLite does so by itself
         """After rows were inserted with their numbers, give new rows higher ones."""
 
+    def erasable(self, json: str, followed_by: int = 0) -> str:
+        """JSON in the form that lets this store erase it without a trace."""
+        return json
+
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
@@ -114,6 +118,9 @@ class Database(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    async def purge(self) -> None:  # noqa: B027 - not every store can
+        """Drop the last traces of erased data that was not stored as `erasable`."""
 
     def submit(self, operation: BulkOperation, item: Any, done: Callable[[Any], None]) -> None:
         """Queue a write. `done` gets its result once it is durable, or else an exception."""

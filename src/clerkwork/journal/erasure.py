@@ -1,7 +1,6 @@
 """Erase a run's data. Ids, names, statuses, times and attributes stay."""
 
 import logging
-import os
 from typing import Any
 
 from clerkwork.errors import JournalError
@@ -19,8 +18,6 @@ from clerkwork.journal.tables import (
     select_runs,
 )
 
-# Set with an erasure and cleared once the store has dropped the old bytes, so no crash skips that.
-SCRUB_PENDING = "scrub-pending"
 NO_DIGEST = "-"
 UNFINISHED_DESCENDANT = (
     "SELECT 1 FROM runs AS member WHERE member.root = runs.id "
@@ -73,8 +70,11 @@ def erase(tx: Transaction, runs: list[RunRow]) -> None:
         tx.execute("DELETE FROM records WHERE run = ?", [run.id])
         tx.execute("UPDATE runs SET erased = ? WHERE number = ?", [digest, run.number])
         tx.touched.add(run.root)
+    if all(run.transient for run in runs):
         tx.erased = True
-    settings.put(tx, SCRUB_PENDING, os.urandom(8).hex())
+        settings.flag(tx, settings.SCRUB_PENDING)
+    else:
+        settings.flag(tx, settings.PURGE_PENDING)
 
 
 def _origin_digest(tx: Transaction, run: RunRow) -> str:

@@ -34,6 +34,17 @@ ATTRIBUTES_SET = "attributes.set"
 
 ENDINGS = {RUN_COMPLETED: "completed", RUN_FAILED: "failed", RUN_CANCELLED: "cancelled"}
 
+# What the engine relies on finding in each.
+REQUIRED = {
+    RUN_STARTED: {"name", "arguments", "seed"},
+    STEP_STARTED: {"step", "kind", "name", "arguments"},
+    STEP_ATTEMPTED: {"step", "attempt"},
+    STEP_COMPLETED: {"step", "result"},
+    STEP_FAILED: {"step", "error"},
+    QUESTION_ASKED: {"step", "id", "purpose", "question"},
+    QUESTION_ANSWERED: {"step", "id", "reply"},
+}
+
 MAX_EVENT_BYTES = 64 * 2**20
 
 

@@ -41,6 +41,7 @@ async def _erase_trees(database: Database, condition: str, parameters: list[Any]
         after, count = await database.write(_erase_page, condition, parameters, after)
         total += count
         if not after:
+            await database.purge()
             return total
 
 

@@ -61,7 +61,9 @@ async def rotate(database: Database) -> int:
             f"Set {KEY_VARIABLE} to the new key, a comma and the old one, in every process. "
             "Then rotate, and then drop the old key."
         )
-    return await _reseal_all(database)
+    count = await _reseal_all(database)
+    await database.purge()
+    return count
 
 
 async def _reseal_all(database: Database) -> int:
@@ -88,5 +90,5 @@ def _reseal_page(tx: Transaction, after: int) -> tuple[int, int]:
     if stored := settings.get(tx, _DIGEST_KEY):
         settings.put(tx, _DIGEST_KEY, sealer.seal(sealer.open(bytes.fromhex(stored))).hex())
     tx.execute("DELETE FROM settings WHERE key LIKE ? AND value != ?", [f"{_USED}%", current.hex()])
-    tx.erased = True
+    settings.flag(tx, settings.PURGE_PENDING)
     return 0, 0

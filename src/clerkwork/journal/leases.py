@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from clerkwork.journal import lifecycle
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.events import ENDINGS, Entry
-from clerkwork.journal.tables import RunRow, insert_events, position, read_entries, select_runs
+from clerkwork.journal.tables import RunRow, insert_events, placed, read_entries, select_runs
 
 # A run in a conversation waits for those before it, unless they are waiting for a person.
 ITS_TURN = """(problem IS NULL OR stalled != id) AND (conversation IS NULL OR NOT EXISTS (
@@ -66,8 +66,7 @@ def append_all(tx: Transaction, appends: list[Append]) -> list[Appended | None]:
         result = Appended(append.seen, [])
         if last_mail > result.seen:
             _take_mail(tx, run, result)
-        first = position(run.number, result.seen + 1)
-        rows += [(place, *entry) for place, entry in enumerate(append.entries, first)]
+        rows += placed(tx, run, result.seen + 1, append.entries)
         result.seen += len(append.entries)
         results.append(result)
         accepted.append((append, result))

@@ -14,7 +14,7 @@ from clerkwork.journal.tables import (
     escaped,
     get_run,
     insert_events,
-    position,
+    placed,
     post,
     read_attributes,
     read_event,
@@ -48,7 +48,7 @@ def create_all(tx: Transaction, runs: list[NewRun]) -> list[RunRow | Exception]:
         except ClerkworkError as refusal:
             results.append(refusal)
             continue
-        rows += [(position(row.number, seq), *entry) for seq, entry in enumerate(new.entries, 1)]
+        rows += placed(tx, row, 1, new.entries)
         results.append(row)
     insert_events(tx, rows)
     return results
@@ -60,11 +60,11 @@ def _insert(tx: Transaction, new: NewRun) -> RunRow | None:
         row = _join_conversation(tx, row)
     number = tx.value(
         "INSERT INTO runs (id, name, kind, needs, lineage, principal, conversation, priority, "
-        "created, updated, root, worker, phase, due) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        "created, updated, transient, root, worker, phase, due) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
         f"(SELECT id FROM workers WHERE id = ?{tx.for_share}), "
         "'running', 0) ON CONFLICT (id) DO NOTHING RETURNING number",
-        (*row[1:11], row.root if row.lineage else None, row.worker),
+        (*row[1:12], row.root if row.lineage else None, row.worker),
     )
     if number is None:
         return None

@@ -26,9 +26,10 @@ def may_answer(question: Question, by: Principal | None, run_principal: str | No
 
 
 def open_question(tx: Transaction, run: RunRow, step: str, question: Question) -> None:
+    data = events.dumps(question.to_json())
     tx.execute(
         "INSERT INTO questions (id, run, root, step, data, notify) VALUES (?, ?, ?, ?, ?, 0)",
-        [question.id, run.id, run.root, step, events.dumps(question.to_json())],
+        [question.id, run.id, run.root, step, tx.erasable(data) if run.transient else data],
     )
     _count(tx, run, +1)
     tx.made_work = True

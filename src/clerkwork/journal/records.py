@@ -7,6 +7,7 @@ from pydantic_core import from_json
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import dumps
+from clerkwork.journal.tables import get_run
 
 MANIFEST = "manifest"
 
@@ -20,12 +21,12 @@ class Record(NamedTuple):
 
 def put(tx: Transaction, run_id: str, scope: str, key: str, data: Any) -> None:
     """Store `data`, in place of any record with the same scope and key."""
-    if tx.value(f"SELECT erased FROM runs WHERE id = ?{tx.for_update}", [run_id]):
+    if (run := get_run(tx, run_id, lock=True)).erased:
         raise RunExpired(f"The data of run {run_id} has been erased.")
     remove(tx, scope, key)
     tx.execute(
         "INSERT INTO records (run, scope, key, data) VALUES (?, ?, ?, ?)",
-        [run_id, scope, key, dumps(data)],
+        [run_id, scope, key, tx.erasable(dumps(data)) if run.transient else dumps(data)],
     )
 
 

@@ -1,6 +1,16 @@
 """Small facts about the journal as a whole."""
 
+import os
+
 from clerkwork.journal.database import Transaction
+
+# Set with an erasure and cleared once the store has dropped the old bytes, so no crash skips that.
+SCRUB_PENDING, PURGE_PENDING = "scrub-pending", "purge-pending"
+
+
+def flag(tx: Transaction, key: str) -> None:
+    """Each flag is new, so that clearing an earlier one does not clear it."""
+    put(tx, key, os.urandom(8).hex())
 
 
 def get(tx: Transaction, key: str) -> str | None:

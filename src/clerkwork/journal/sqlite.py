@@ -19,8 +19,8 @@ from clerkwork.journal.database import (
     pending_migrations,
     perform,
 )
-from clerkwork.journal.erasure import SCRUB_PENDING
 from clerkwork.journal.sealing import Sealer
+from clerkwork.journal.settings import PURGE_PENDING, SCRUB_PENDING
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,6 +29,8 @@ APPLICATION_ID = int.from_bytes(b"CLRK")
 LOCK_PATIENCE = 30.0
 # A disk that syncs faster than this costs less than the hop to a thread and back.
 QUICK_COMMIT = 0.002
+# For pages of 4096 bytes. The row's other columns may add up to 490 bytes.
+_LOCAL_BYTES, _OVERFLOW_BYTES, _LATE_IN_PAGE = 489, 4092, 3600
 FASTEST_POLL, SLOWEST_POLL = 0.002, 0.1
 
 
@@ -45,6 +47,16 @@ class _Transaction(Transaction):
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._connection.executemany(sql, rows)
+
+    def erasable(self, json: str, followed_by: int = 0) -> str:
+        """Push the JSON out to overflow pages with leading spaces.
+
+        When SQLite rebalances a b-tree it leaves stray copies of rows that `secure_delete` never
+        sees. Overflow pages are not moved, and are zeroed when freed. A row whose size ends late
+        in a page keeps only its first `_LOCAL_BYTES` in the tree (file format, section 1.6).
+        """
+        size = len(json.encode()) + followed_by
+        return " " * (_LOCAL_BYTES + (_LATE_IN_PAGE - size) % _OVERFLOW_BYTES) + json
 
 
 def _is_busy(error: sqlite3.Error) -> bool:
@@ -82,6 +94,7 @@ class SQLite(Database):
         outdated = self._format() != FORMAT
         if outdated and not migrate:
             raise JournalError(f"The journal {self.path} needs `clerkwork journal migrate`.")
+        execute("PRAGMA page_size = 4096")
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
         execute("PRAGMA fullfsync = ON")
@@ -95,8 +108,15 @@ class SQLite(Database):
                         execute(statement)
                 execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 execute(f"PRAGMA user_version = {FORMAT}")
-        if execute("SELECT 1 FROM settings WHERE key = ?", [SCRUB_PENDING]).fetchall():
+        if self._pending(PURGE_PENDING):
+            self._purge()
+        elif self._pending(SCRUB_PENDING):
             self._scrub()
+
+    def _pending(self, key: str) -> list[tuple[str, str]]:
+        return self._writer.execute(
+            "SELECT key, value FROM settings WHERE key = ?", [key]
+        ).fetchall()
 
     def _format(self) -> int:
         application, version, tables = self._writer.execute(
@@ -145,16 +165,26 @@ class SQLite(Database):
         self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 16
         return tx, result
 
-    def _scrub(self) -> None:
+    def _scrub(self, also: Iterable[tuple[str, str]] = ()) -> None:
         """Move erased pages into the file and empty the WAL, which still holds the old bytes."""
         execute = self._writer.execute
-        pending = execute("SELECT value FROM settings WHERE key = ?", [SCRUB_PENDING]).fetchall()
+        pending = self._pending(SCRUB_PENDING) + list(also)
         if execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
             busy = sqlite3.OperationalError("a reader keeps erased data in the WAL")
             busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
             raise busy
-        for (mark,) in pending:
-            execute("DELETE FROM settings WHERE key = ? AND value = ?", [SCRUB_PENDING, mark])
+        self._writer.executemany("DELETE FROM settings WHERE key = ? AND value = ?", pending)
+
+    def _purge(self) -> None:
+        if pending := self._pending(PURGE_PENDING):
+            # The copy that VACUUM works in must not have to fit in memory.
+            self._writer.execute("PRAGMA temp_store = FILE")
+            self._writer.execute("VACUUM")
+            self._writer.execute("PRAGMA temp_store = MEMORY")
+            self._scrub(pending)
+
+    async def purge(self) -> None:
+        await self.loop.run_in_executor(self._thread, self._patiently, self._purge)
 
     async def read(
         self, query: Callable[Concatenate[Transaction, P], R], *args: P.args, **kwargs: P.kwargs

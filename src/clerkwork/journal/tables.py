@@ -25,6 +25,7 @@ class RunRow(NamedTuple):
     priority: int
     created: float
     updated: float
+    transient: int
     status: str = "running"
     problem: str | None = None
     worker: str | None = None
@@ -72,8 +73,14 @@ def position(number: int, seq: int) -> int:
     return number << 32 | seq
 
 
+def placed(tx: Transaction, run: RunRow, first: int, entries: list[Entry]) -> list[tuple[Any, ...]]:
+    """Rows for `insert_events`, numbered from `first`."""
+    if run.transient:
+        entries = [e._replace(data=tx.erasable(e.data, len(e.sealed or b""))) for e in entries]
+    return [(place, *entry) for place, entry in enumerate(entries, position(run.number, first))]
+
+
 def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
-    """Store rows of `(position, *entry)`."""
     tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
     for row in rows:
         if row[4]:
@@ -111,7 +118,7 @@ def last_seq(tx: Transaction, number: int) -> int:
 def post(tx: Transaction, run: RunRow, entry: Entry, *, wake: bool = True) -> int:
     """Append an event from outside the run. The caller holds the lock on `run`."""
     seq = last_seq(tx, run.number) + 1
-    insert_events(tx, [(position(run.number, seq), *entry)])
+    insert_events(tx, placed(tx, run, seq, [entry]))
     waking = ", phase = 'running', due = 0" if wake else ""
     tx.execute(
         f"UPDATE runs SET mail = ?, updated = ?{waking} WHERE number = ?", [seq, tx.now, run.number]

@@ -81,9 +81,7 @@ class Spawn(Join):
         terms = Terms(
             id=self._child,
             attributes=self._labels,
-            retention=0
-            if started.get("attributes", {}).get(attributes.RETENTION) == "0"
-            else "default",
+            retention=0 if run.row.transient else "default",
             principal=run.principal,
             on_question=started.get("on_question", "ask"),
             priority=run.row.priority,

@@ -34,6 +34,7 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
         0,
         fresh_id(tx.now) if new_id is None else checked_id(new_id, "run id"),
         *(run.name, run.kind, run.name, "", run.principal, None, run.priority, tx.now, tx.now),
+        transient=run.transient,
     )
     manifest = records.get(tx, records.MANIFEST, run.id)
     (created,) = lifecycle.create_all(

@@ -51,6 +51,8 @@ class Registry:
         entries = await self.database.read(read_entries, row.number)
         try:
             recorded = [events.decode(seq, entry, self.database.sealer) for seq, entry in entries]
+            if not all(events.REQUIRED.get(e.type, set()) <= e.data.keys() for e in recorded):
+                raise LookupError
             sealed = any(entry.sealed for _, entry in entries)
             return Execution(self, row, recorded, target, sealed=sealed)
         except (LookupError, TypeError, ValueError):

@@ -91,6 +91,7 @@ def new_run(
         priority=terms.priority,
         created=now,
         updated=now,
+        transient=int(attributes.RETENTION in labels),
     )
     entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None

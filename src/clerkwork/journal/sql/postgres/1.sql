@@ -21,6 +21,7 @@ CREATE TABLE runs (
     priority INTEGER NOT NULL,
     created DOUBLE PRECISION NOT NULL,
     updated DOUBLE PRECISION NOT NULL,
+    transient INTEGER NOT NULL,
     phase TEXT NOT NULL,
     asking INTEGER NOT NULL DEFAULT 0,
     problem TEXT,

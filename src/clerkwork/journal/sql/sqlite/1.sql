@@ -22,6 +22,7 @@ CREATE TABLE runs (
     priority INTEGER NOT NULL,
     created REAL NOT NULL,
     updated REAL NOT NULL,
+    transient INTEGER NOT NULL, -- 1 if its data is to be erased when it ends
     phase TEXT NOT NULL,        -- running, sleeping, completed, failed or cancelled
     asking INTEGER NOT NULL DEFAULT 0,      -- open questions, its descendants' included
     problem TEXT,               -- why it, or a descendant, has stalled
