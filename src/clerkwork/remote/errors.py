@@ -1,0 +1,34 @@
+"""What goes wrong with a remote function, before and during a call."""
+
+import difflib
+from collections.abc import Collection
+from typing import TypeAlias
+
+from clerkwork.errors import CallFailed, UsageError
+
+Key: TypeAlias = tuple[str, ...]
+
+
+class RemoteSetupError(UsageError):
+    """A server or API is set up wrongly, or cannot be opened. `key` leads to the setting."""
+
+    def __init__(self, key: Key, problem: str) -> None:
+        super().__init__(f"`{'.'.join(key)}`: {problem}")
+        self.key = key
+        self.problem = problem
+
+
+class RemoteError(CallFailed):
+    """The other side refused a call or was never reached, so the outcome is not in doubt."""
+
+    def __init__(self, message: str, *, retryable: bool = False, retry_after: float = 0) -> None:
+        super().__init__(message, "RemoteError")
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    if close := difflib.get_close_matches(word, known, 1):
+        return f"Did you mean `{close[0]}`?"
+    more = " and more" if len(known) > 20 else ""
+    return f"Choose from {', '.join(list(known)[:20])}{more}." if known else "There are none."

@@ -1,0 +1,52 @@
+"""Open a server or an API. The libraries that this takes are imported only then."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from clerkwork.functions.function import Function
+from clerkwork.remote.errors import Key
+from clerkwork.remote.overlays import Offer, imported
+from clerkwork.remote.settings import ApiSettings, ServerSettings, Source, read_table
+
+HERE = Path()
+
+
+class Remote(Protocol):
+    """Making one checks its variables and files. Nothing is started or reached before `offers`."""
+
+    async def offers(self) -> list[Offer]: ...
+
+    async def aclose(self) -> None: ...
+
+
+def remote_for(settings: Source, key: Key, folder: Path) -> Remote:
+    if isinstance(settings, ServerSettings):
+        from clerkwork.remote.mcp.tools import Server
+
+        return Server(settings, key, folder)
+    from clerkwork.remote.openapi.service import Service
+
+    assert isinstance(settings, ApiSettings)  # noqa: S101
+    return Service(settings, key, folder)
+
+
+@asynccontextmanager
+async def _opened(
+    kind: type[Source], key: Key, table: dict[str, Any], folder: Path
+) -> AsyncIterator[list[Function]]:
+    if isinstance(settings := read_table(kind, key, table), list):
+        raise settings[0]
+    async with aclosing(remote_for(settings, key, folder)) as remote:
+        yield imported(await remote.offers(), settings, key)
+
+
+def mcp_functions(name: str, /, **settings: Any) -> AbstractAsyncContextManager[list[Function]]:
+    """An MCP server's tools, for the length of a block. Takes the keys of `[mcp.NAME]`."""
+    return _opened(ServerSettings, ("mcp", name), settings, HERE)
+
+
+def openapi_functions(name: str, /, **settings: Any) -> AbstractAsyncContextManager[list[Function]]:
+    """An API's operations, for the length of a block. Takes the keys of `[openapi.NAME]`."""
+    return _opened(ApiSettings, ("openapi", name), settings, HERE)
