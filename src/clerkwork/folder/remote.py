@@ -73,14 +73,15 @@ def _read(folder: Path, config: dict[str, Any]) -> tuple[list[_Entry], list["Rem
     from clerkwork.remote.sources import remote_for
 
     entries, problems = [], []
-    for section, kind in zip(TABLES, (ServerSettings, ApiSettings), strict=True):
+    for section in TABLES:
+        kind: type[Source] = ServerSettings if section == "mcp" else ApiSettings
         try:
             tables = dict(_tables(folder, section, config.get(section, {})))
         except RemoteSetupError as problem:
             problems.append(problem)
             continue
         for key, table in tables.items():
-            settings: Source | list[RemoteSetupError] = read_table(kind, key, table)
+            settings = read_table(kind, key, table)
             if isinstance(settings, list):
                 problems += settings
                 continue

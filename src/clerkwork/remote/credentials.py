@@ -58,7 +58,9 @@ class Credentials:
         except ValueError:
             usable = False
         if not usable or not url.isprintable():
-            raise RemoteSetupError(key, "This must be a whole address, as in https://example.com/v1.")
+            raise RemoteSetupError(
+                key, "This must be a whole address, as in https://example.com/v1."
+            )
         return url
 
     def headers(self, headers: Mapping[str, str], key: Key) -> dict[str, str]:

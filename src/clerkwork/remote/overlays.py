@@ -48,11 +48,13 @@ def imported(offers: Sequence[Offer], source: Source, key: Key) -> list[Function
     functions: dict[str, Function] = {}
     for offer in offers:
         wanted = source.only is None or _matches(offer, source.only)
-        if wanted and not _matches(offer, source.exclude) and (made := _made(offer, source, key)):
-            if functions.setdefault(made.name, made) is not made:
-                raise RemoteSetupError(
-                    key, f"Two functions would be named `{made.name}`. Put one in `exclude`."
-                )
+        if not wanted or _matches(offer, source.exclude):
+            continue
+        made = _made(offer, source, key)
+        if made and functions.setdefault(made.name, made) is not made:
+            raise RemoteSetupError(
+                key, f"Two functions would be named `{made.name}`. Put one in `exclude`."
+            )
     return list(functions.values())
 
 

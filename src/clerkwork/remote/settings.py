@@ -84,7 +84,8 @@ def _problem(kind: type[Source], key: Key, detail: ErrorDetails) -> RemoteSetupE
     place = tuple(part for part in detail["loc"] if isinstance(part, str))
     match detail["type"]:
         case "extra_forbidden":
-            table = {1: kind, 3: Overlay}.get(len(place), ApprovalTable)
+            tables: dict[int, type[Table]] = {1: kind, 3: Overlay}
+            table = tables.get(len(place), ApprovalTable)
             problem = f"This key is unknown. {suggestion(place[-1], table.model_fields)}"
         case "missing":
             problem = "This key is missing. Add it."

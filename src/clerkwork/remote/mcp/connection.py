@@ -62,7 +62,9 @@ class Connection:
                     # Some older servers quit when the first message is not `initialize`.
                     return await cls(address, handshake=True)._once_ready()
         except TimeoutError:
-            cause = f"It did not answer in {patience:g} seconds. Raise `start_timeout` if it is slow."
+            cause = (
+                f"It did not answer in {patience:g} seconds. Raise `start_timeout` if it is slow."
+            )
         except Exception as error:
             cause = _cause(error, address)
         raise RemoteError(f"The server cannot be reached. {cause}", retryable=True)
@@ -165,7 +167,9 @@ def _cause(error: BaseException, address: Process | Endpoint) -> str:
     if isinstance(error, ConnectionClosedError) and isinstance(address, Process):
         return f"`{address.command}` ended before it answered. Run it by hand to see why."
     if isinstance(error, OSError) and isinstance(address, Process):
-        return f"`{address.command}` cannot be started: {error.strerror}. Check `command` and `cwd`."
+        return (
+            f"`{address.command}` cannot be started: {error.strerror}. Check `command` and `cwd`."
+        )
     if isinstance(error, ConnectionClosedError):
         error = error.__cause__ or error
     if isinstance(error, HttpStatus | RemoteError):

@@ -68,7 +68,12 @@ def _schema(tool: str, request: Request) -> dict[str, Any]:
             properties[name] = field if required else {"anyOf": [field, {"type": "null"}]}
     # A form with nothing required would accept on the person's behalf, so each field is asked.
     required = required or list(fields)
-    return {"type": "object", "description": message, "properties": properties, "required": required}
+    return {
+        "type": "object",
+        "description": message,
+        "properties": properties,
+        "required": required,
+    }
 
 
 def _response(request: Request, values: dict[str, Any] | None) -> Response:

@@ -119,7 +119,9 @@ class OpenCalls:
         try:
             while True:
                 suspects = {
-                    task: call for task, call in suspects.items() if not (task.done() or call.question)
+                    task: call
+                    for task, call in suspects.items()
+                    if not (task.done() or call.question)
                 }
                 if len(suspects) <= 1:
                     return next(iter(suspects.values()), None)

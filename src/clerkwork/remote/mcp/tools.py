@@ -63,7 +63,9 @@ class Server:
                 await self._connection.close()
                 self._connection = None
             if self._connection is None:
-                self._connection = await Connection.open(self._address, self._settings.start_timeout)
+                self._connection = await Connection.open(
+                    self._address, self._settings.start_timeout
+                )
             return self._connection
 
     async def _call(self, tool: str, values: dict[str, Any], call: CallContext) -> Any:

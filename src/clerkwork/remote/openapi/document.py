@@ -78,7 +78,9 @@ def _from_yaml(text: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(f"It is not valid YAML: {error.problem}{line}.") from None
     except (yaml.YAMLError, KeyError, TypeError):
-        raise UsageError("It is not YAML that stands for JSON. Check its aliases and keys.") from None
+        raise UsageError(
+            "It is not YAML that stands for JSON. Check its aliases and keys."
+        ) from None
 
 
 def _built(events: Any) -> Any:

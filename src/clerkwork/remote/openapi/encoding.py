@@ -86,7 +86,9 @@ def _path(template: str, values: dict[str, str]) -> str:
         parts[1::2] = (values.get(name, "") for name in names)
         segments.append(text := "".join(parts))
         if names and (text in ("", ".", "..") or ".." in re.split("%2F|%5C", text)):
-            raise RemoteError(f"`{names[0]}` is part of a path, so it cannot be empty, `.` or `..`.")
+            raise RemoteError(
+                f"`{names[0]}` is part of a path, so it cannot be empty, `.` or `..`."
+            )
     return "/".join(segments)
 
 

@@ -58,7 +58,10 @@ class Http:
         import httpx2
 
         try:
-            async with asyncio.timeout(self._timeout + 0.1), aclosing(await self._send(request)) as response:
+            async with (
+                asyncio.timeout(self._timeout + 0.1),
+                aclosing(await self._send(request)) as response,
+            ):
                 data = await _read(response, limit)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             cause = str(error).rstrip(".") or "it timed out"
@@ -90,7 +93,11 @@ class Http:
             outgoing.extensions["timeout"] = self._client.timeout.as_dict()
             response = await self._client.send(outgoing, stream=True)
             following = response.next_request
-            if not following or _is_done(request, response) or _origin(following.url) != _origin(url):
+            if (
+                not following
+                or _is_done(request, response)
+                or _origin(following.url) != _origin(url)
+            ):
                 break
             await response.aclose()
             url = following.url
@@ -158,6 +165,10 @@ def _shown(url: "URL") -> str:
 def _retry_after(response: "Response") -> float:
     text = response.headers.get("retry-after", "").strip()
     try:
-        return float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+        return (
+            float(text)
+            if text.isdecimal()
+            else parsedate_to_datetime(text).timestamp() - time.time()
+        )
     except ValueError:
         return 0

@@ -132,7 +132,8 @@ class Inputs:
         operation.files = [
             name
             for name, part in plain["properties"].items()
-            if isinstance(part, dict) and (part.get("format") == "binary" or "contentMediaType" in part)
+            if isinstance(part, dict)
+            and (part.get("format") == "binary" or "contentMediaType" in part)
         ]
         if _can_flatten(plain, self._schema["properties"]):
             self._add_body_fields(self._schemas.convert(plain, self._references), required)

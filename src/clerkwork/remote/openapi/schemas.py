@@ -57,7 +57,9 @@ class Schemas:
     def _name(self, reference: str) -> str:
         if reference not in self._names:
             name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2], flags=re.ASCII)
-            self._names[reference] = name = f"{name}_{len(self._names)}" if name in self._taken else name
+            self._names[reference] = name = (
+                f"{name}_{len(self._names)}" if name in self._taken else name
+            )
             self._taken.add(name)
         return self._names[reference]
 

@@ -25,7 +25,9 @@ class Security:
         for name, value in given.items():
             if name not in schemes:
                 hint = suggestion(name, schemes) if schemes else "Send it with `headers` instead."
-                raise RemoteSetupError((*key, name), f"The spec has no such security scheme. {hint}")
+                raise RemoteSetupError(
+                    (*key, name), f"The spec has no such security scheme. {hint}"
+                )
             self._by_scheme[name] = credential = _placed(schemes[name], value, (*key, name))
             credentials.add(value)
             credentials.add(credential.value.rpartition(" ")[2])
@@ -61,7 +63,9 @@ def _placed(scheme: dict[str, Any], value: str, key: Key) -> Credential:
             token = value.removeprefix("Bearer ")
             credential = Credential("header", "Authorization", f"Bearer {token}")
         case _:
-            raise RemoteSetupError(key, "This scheme is not an API key, bearer token or basic login.")
+            raise RemoteSetupError(
+                key, "This scheme is not an API key, bearer token or basic login."
+            )
     if credential.place != "query":
         check_header(credential.name, credential.value, key)
     return credential

@@ -34,8 +34,12 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, TypeError, RecursionError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong type"
-        raise UsageError(f"It breaks the OpenAPI format: {cause}. Check it with a validator.") from None
+        cause = (
+            f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong type"
+        )
+        raise UsageError(
+            f"It breaks the OpenAPI format: {cause}. Check it with a validator."
+        ) from None
 
 
 class Service:
@@ -81,8 +85,8 @@ class Service:
     def _offers(self) -> Iterator[Offer]:
         names: set[str] = set()
         for path, item in (self._document.root.get("paths") or {}).items():
-            item = self._document.resolved(item) if path.startswith("/") else None
-            for method, spec in (item or {}).items():
+            item = (self._document.resolved(item) if path.startswith("/") else None) or {}
+            for method, spec in item.items():
                 if method not in METHODS:
                     continue
                 name = str(spec.get("operationId") or "")
@@ -90,7 +94,9 @@ class Service:
                     words = re.findall(r"[^\W_]+", path.replace("{", "by_"))
                     name = "_".join([method, *words])
                 names.add(name)
-                texts = dict.fromkeys(str(spec[k]).strip() for k in ("summary", "description") if spec.get(k))
+                texts = dict.fromkeys(
+                    str(spec[k]).strip() for k in ("summary", "description") if spec.get(k)
+                )
                 description = "\n\n".join(texts) or f"{method.upper()} {path}"
                 prepare = partial(self._prepare, Operation(method.upper(), path), item, spec)
                 yield Offer(name, description, method in IDEMPOTENT_METHODS, prepare)
@@ -103,7 +109,9 @@ class Service:
             inputs = Inputs(self._document, self._schemas, operation, supplied)
             parameters = [*(item.get("parameters") or ()), *(spec.get("parameters") or ())]
             schema = inputs.schema(parameters, spec.get("requestBody"))
-            servers = spec.get("servers") or item.get("servers") or self._document.root.get("servers")
+            servers = (
+                spec.get("servers") or item.get("servers") or self._document.root.get("servers")
+            )
             base = self._url or self._first_server(servers or [{"url": "/"}])
             return schema, partial(self._call, operation, base, self._security.for_operation(spec))
 

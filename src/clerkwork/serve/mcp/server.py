@@ -1,0 +1,124 @@
+"""The MCP server, whatever carries it. Each call of a tool is a run."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any, TypeAlias
+
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
+
+from clerkwork.clerk.clerk import Clerk
+from clerkwork.clerk.run import Run
+from clerkwork.errors import ClerkworkError, ContractViolation, NotFound
+from clerkwork.remote.errors import suggestion
+from clerkwork.remote.overlays import function_name
+from clerkwork.serve.mcp import catalog
+from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.results import refusal
+from clerkwork.serve.mcp.state import KEY_PURPOSE, StateSeal
+from clerkwork.serve.mcp.visit import Visit
+
+Context: TypeAlias = ServerRequestContext[Any]
+Outcome: TypeAlias = types.CallToolResult | types.InputRequiredResult
+
+
+def mcp_server(clerk: Clerk, caller_of: Callable[[Context], Caller]) -> Server[Any]:
+    counter = _Counter(clerk, caller_of)
+    return Server(
+        "clerkwork",
+        version=version("clerkwork"),
+        instructions=catalog.INSTRUCTIONS,
+        on_list_tools=counter.list_tools,
+        on_call_tool=counter.call_tool,
+        get_tool_input_schema=counter.input_schema,
+    )
+
+
+class _Counter:
+    def __init__(self, clerk: Clerk, caller_of: Callable[[Context], Caller]) -> None:
+        self._clerk = clerk
+        self._caller_of = caller_of
+        self._targets = {function_name(name): target for name, target in clerk.targets.items()}
+
+    def input_schema(self, name: str) -> dict[str, Any] | None:
+        return self._targets[name].contract.model_schema if name in self._targets else None
+
+    async def list_tools(self, context: Context, params: Any) -> types.ListToolsResult:
+        caller = self._caller_of(context)
+        tools = [
+            catalog.tool_for(name, target)
+            for name, target in self._targets.items()
+            if await caller.may("start", target.name)
+        ]
+        return types.ListToolsResult(tools=[*tools, catalog.CONTINUE_TOOL])
+
+    async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
+        if params.name not in self._targets and params.name != catalog.CONTINUE.name:
+            names = [tool.name for tool in (await self.list_tools(context, None)).tools]
+            hint = suggestion(params.name[:200], names)
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name!r:.80}. {hint}")
+        try:
+            return await self._call(context, self._caller_of(context), params)
+        except ClerkworkError as error:
+            return refusal(str(error))
+
+    async def _call(
+        self, context: Context, caller: Caller, params: types.CallToolRequestParams
+    ) -> Outcome:
+        arguments, rounds = params.arguments or {}, 0
+
+        def seal() -> StateSeal:
+            key = self._clerk.database.sealer.derive(KEY_PURPOSE)
+            return StateSeal(key, caller.principal.id, params.name, arguments)
+
+        if params.request_state is not None:
+            run_id, rounds, shown = seal().opened(params.request_state)
+            visit = Visit(context, caller, await self._own_run(caller, run_id))
+            await visit.take({id: r for id, r in (params.input_responses or {}).items() if id in shown})
+        elif params.name == catalog.CONTINUE.name:
+            visit = await self._continued(context, caller, arguments)
+        else:
+            visit = Visit(context, caller, await self._started(caller, params.name, arguments))
+        if isinstance(outcome := await visit.outcome(rounds), types.CallToolResult):
+            return outcome
+        state, requests = outcome
+        return types.InputRequiredResult(
+            input_requests={id: types.ElicitRequest(params=each) for id, each in requests.items()},
+            request_state=seal().sealed(state),
+        )
+
+    async def _started(self, caller: Caller, name: str, arguments: dict[str, Any]) -> Run:
+        target, conversation = self._targets[name], None
+        await caller.check("start", target.name)
+        if catalog.takes_conversation(target):
+            arguments = dict(arguments)
+            conversation = arguments.pop(catalog.CONVERSATION, None)
+            # An id that a model made up would be made up again, and join two strangers' chats.
+            if not (conversation and await self._clerk.runs(conversation=str(conversation), limit=1)):
+                conversation = f"c-{secrets.token_hex(8)}"
+        return await self._clerk.start(
+            target, arguments, principal=caller.principal, conversation=conversation
+        )
+
+    async def _continued(self, context: Context, caller: Caller, given: dict[str, Any]) -> Visit:
+        given = {key: value for key, value in given.items() if value is not None}
+        if violations := catalog.CONTINUE.violations(given):
+            raise ContractViolation(catalog.CONTINUE.name, violations)
+        visit = Visit(context, caller, await self._own_run(caller, given["run"]))
+        if given.get("cancel"):
+            await visit.cancel("The MCP client cancelled it.")
+        elif given.get("answers"):
+            await visit.take_from_model(given.get("question"), given["answers"])
+        return visit
+
+    async def _own_run(self, caller: Caller, run_id: str) -> Run:
+        """Someone else's run is told apart from no run by nothing, and neither is a run's child."""
+        with suppress(NotFound):
+            run = await self._clerk.get(run_id)
+            if run.id == run.root and (await run.state()).principal == caller.principal.id:
+                await caller.check("read", run.name, run.id)
+                return run
+        raise NotFound(f"You have no run {run_id!r:.80}.")

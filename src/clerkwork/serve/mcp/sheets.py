@@ -1,0 +1,101 @@
+"""A question and those that come with it as one flat form, and the filled form as replies."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from clerkwork.contracts.values import dotted
+from clerkwork.forms.question import Question
+from clerkwork.remote.mcp.elicitation import CONSENT_KEYWORD
+
+_FORMATS = ("date", "date-time", "email", "uri")
+_BOUNDS = {
+    "string": ("minLength", "maxLength"),
+    "integer": ("minimum", "maximum"),
+    "number": ("minimum", "maximum"),
+    "boolean": (),
+}
+_NAMES = {"approve": "approve", "choose": "choice"}
+
+
+def needs_a_person(question: Question) -> bool:
+    """Whether a model must not pass this answer on: it would see a secret, or could make up a yes."""
+    return question.secret or question.kind == "approve" or CONSENT_KEYWORD in question.schema
+
+
+class Sheet:
+    """`fields` has the open question first, then each upcoming one that may be asked here."""
+
+    def __init__(self, question: Question, *, for_model: bool = False) -> None:
+        self.question = question
+        self.fields = {_name(question): question}
+        self._indexes: dict[str, int] = {}
+        for index, other in enumerate(question.upcoming):
+            withheld = needs_a_person(other) if for_model else other.secret
+            if not withheld and (name := _name(other)) not in self.fields:
+                self.fields[name], self._indexes[name] = other, index
+
+    @property
+    def message(self) -> str:
+        return "\n".join(question.text for question in self.fields.values())
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        properties = {name: _property(name, question) for name, question in self.fields.items()}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    def replies(self, content: Mapping[str, Any]) -> tuple[Any, dict[int, Any]] | None:
+        """The reply and `also` for `Run.answer`, or None if nothing was filled in.
+
+        Nothing is checked here: the form asks again for whatever it cannot use.
+        """
+        given = {
+            name: _reply(question, content[name])
+            for name, question in self.fields.items()
+            if content.get(name) is not None
+        }
+        also = {self._indexes[name]: reply for name, reply in given.items() if name in self._indexes}
+        return (given.get(_name(self.question), ""), also) if given else None
+
+
+def _name(question: Question) -> str:
+    return _NAMES.get(question.kind) or dotted(question.path) or "reply"
+
+
+def _label(choice: Any) -> str:
+    return choice if isinstance(choice, str) else json.dumps(choice)
+
+
+def _reply(question: Question, value: Any) -> Any:
+    return next((choice for choice in question.choices if _label(choice) == value), value)
+
+
+def _property(name: str, question: Question) -> dict[str, Any]:
+    title = name.replace("_", " ").replace(".", " ")
+    return _input(question) | {"title": title[0].upper() + title[1:], "description": question.text}
+
+
+def _input(question: Question) -> dict[str, Any]:
+    """The nearest of the protocol's few inputs. Text will always do, since the form reads it."""
+    schema = _without_null(question.schema)
+    kind, items = schema.get("type"), schema.get("items")
+    if question.kind == "confirm":
+        return {"type": "string"}
+    if kind == "array" and isinstance(items, dict) and (names := items.get("enum")):
+        if all(isinstance(name, str) for name in names):
+            return {"type": "array", "items": {"type": "string", "enum": names}}
+    elif question.choices and kind not in ("boolean", "array"):
+        return {"type": "string", "enum": [_label(choice) for choice in question.choices]}
+    if kind not in _BOUNDS:
+        return {"type": "string"}
+    plain = {"type": kind} | {key: schema[key] for key in _BOUNDS[kind] if key in schema}
+    if kind == "string" and schema.get("format") in _FORMATS:
+        plain["format"] = schema["format"]
+    return plain
+
+
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(kinds := schema.get("type"), list):
+        kinds = [kind for kind in kinds if kind != "null"]
+        return schema | {"type": kinds[0] if len(kinds) == 1 else None}
+    return schema
