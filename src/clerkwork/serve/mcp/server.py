@@ -77,7 +77,9 @@ class _Counter:
         if params.request_state is not None:
             run_id, rounds, shown = seal().opened(params.request_state)
             visit = Visit(context, caller, await self._own_run(caller, run_id))
-            await visit.take({id: r for id, r in (params.input_responses or {}).items() if id in shown})
+            await visit.take(
+                {id: r for id, r in (params.input_responses or {}).items() if id in shown}
+            )
         elif params.name == catalog.CONTINUE.name:
             visit = await self._continued(context, caller, arguments)
         else:
@@ -97,7 +99,9 @@ class _Counter:
             arguments = dict(arguments)
             conversation = arguments.pop(catalog.CONVERSATION, None)
             # An id that a model made up would be made up again, and join two strangers' chats.
-            if not (conversation and await self._clerk.runs(conversation=str(conversation), limit=1)):
+            if not (
+                conversation and await self._clerk.runs(conversation=str(conversation), limit=1)
+            ):
                 conversation = f"c-{secrets.token_hex(8)}"
         return await self._clerk.start(
             target, arguments, principal=caller.principal, conversation=conversation

@@ -54,7 +54,9 @@ class Sheet:
             for name, question in self.fields.items()
             if content.get(name) is not None
         }
-        also = {self._indexes[name]: reply for name, reply in given.items() if name in self._indexes}
+        also = {
+            self._indexes[name]: reply for name, reply in given.items() if name in self._indexes
+        }
         return (given.get(_name(self.question), ""), also) if given else None
 
 

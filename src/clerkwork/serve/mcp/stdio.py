@@ -39,8 +39,8 @@ async def serve_stdio(clerk: Clerk, caller: Caller, wire: Wire) -> None:
     from clerkwork.serve.mcp.server import mcp_server
 
     server = mcp_server(clerk, lambda _: caller)
-    async with stdio_server(*await _files(wire)) as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server(*await _files(wire)) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 async def _files(wire: Wire) -> tuple[Any, Any]:

@@ -63,7 +63,7 @@ class Visit:
         if not (state.questions and self._asking):
             return {}
         capabilities = self._context.session.client_capabilities
-        if (modes := capabilities and capabilities.elicitation) is None:
+        if capabilities is None or (modes := capabilities.elicitation) is None:
             return {}
         requests: dict[str, Request] = {}
         for question in (q for q in state.questions if q.audience == PERSON):
@@ -86,7 +86,9 @@ class Visit:
             if request.mode == "url":
                 response = await session.elicit_url(request.message, request.url, question.id, call)
             else:
-                response = await session.elicit_form(request.message, request.requested_schema, call)
+                response = await session.elicit_form(
+                    request.message, request.requested_schema, call
+                )
         except (MCPError, ValidationError):
             self._asking = False
             return
