@@ -36,7 +36,10 @@ async def finish(clerk, name, arguments=None):
 @both_revisions
 async def test_tools_and_their_results(tmp_path, handshake):
     warehouse = Warehouse()
-    async with served(warehouse, handshake=handshake) as url, clerk_with(tmp_path, url=url) as clerk:
+    async with (
+        served(warehouse, handshake=handshake) as url,
+        clerk_with(tmp_path, url=url) as clerk,
+    ):
         assert list(clerk.targets) == [name.replace(".", "_") for name in NAMES]
         idempotent = {name for name, function in clerk.targets.items() if function.idempotent}
         assert idempotent == {"count", "label", "broken", "look_up"}
@@ -72,7 +75,10 @@ async def test_a_timeout_leaves_the_call_in_doubt(tmp_path, handshake):
 
 @both_revisions
 async def test_each_run_gets_its_own_elicitation(tmp_path, handshake):
-    async with served(Warehouse(), handshake=handshake) as url, clerk_with(tmp_path, url=url) as clerk:
+    async with (
+        served(Warehouse(), handshake=handshake) as url,
+        clerk_with(tmp_path, url=url) as clerk,
+    ):
         items = ["bolts", "nuts", "rope", "tape"]
         runs = await asyncio.gather(*(clerk.start("scrap", {"item": item}) for item in items))
         for item, run in reversed(list(zip(items, runs, strict=True))):
@@ -89,7 +95,10 @@ async def test_each_run_gets_its_own_elicitation(tmp_path, handshake):
 @both_revisions
 @pytest.mark.parametrize(("reply", "outcome"), [("yes", "accept {}"), ("no", "decline None")])
 async def test_an_empty_form_is_never_accepted_unasked(tmp_path, handshake, reply, outcome):
-    async with served(Warehouse(), handshake=handshake) as url, clerk_with(tmp_path, url=url) as clerk:
+    async with (
+        served(Warehouse(), handshake=handshake) as url,
+        clerk_with(tmp_path, url=url) as clerk,
+    ):
         run = await clerk.start("confirm", {"item": "rope"})
         await run.answer((await run.wait()).questions[0], reply)
         assert await run.result() == f"rope: {outcome}"
@@ -117,7 +126,10 @@ async def test_a_restart_during_an_elicitation(tmp_path, handshake, tool, in_dou
 
 @both_revisions
 async def test_calls_run_side_by_side(tmp_path, handshake):
-    async with served(Warehouse(), handshake=handshake) as url, clerk_with(tmp_path, url=url) as clerk:
+    async with (
+        served(Warehouse(), handshake=handshake) as url,
+        clerk_with(tmp_path, url=url) as clerk,
+    ):
         await finish(clerk, "meet")
         states = await asyncio.gather(*(finish(clerk, "meet", {"wait": True}) for _ in range(3)))
         assert [state.result for state in states] == ["meet"] * 3
