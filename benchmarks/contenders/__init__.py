@@ -1,0 +1,26 @@
+"""The same work in each framework. `python -m contenders MODULE FUNCTION` measures one piece."""
+
+import os
+import time
+from pathlib import Path
+
+STEPS = 1000
+RUNS = 300
+AT_ONCE = 100
+TURNS = 200
+RESULT = "x" * 200
+POSTGRES = os.environ.get("BENCHMARK_POSTGRES")
+
+
+class Stopwatch:
+    def __enter__(self):
+        self._began = time.perf_counter()
+        return self
+
+    def __exit__(self, *exception):
+        self.seconds = time.perf_counter() - self._began
+
+
+def stored_bytes():
+    """The size of the database once its last connection has closed."""
+    return sum(path.stat().st_size for path in Path().glob("*.db*"))
