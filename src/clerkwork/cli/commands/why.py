@@ -1,0 +1,108 @@
+"""`clerkwork why`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from clerkwork.cli.app import (
+    HERE,
+    AsJson,
+    Dir,
+    Journal,
+    RunId,
+    command,
+    looking,
+    print_json,
+    working,
+)
+from clerkwork.cli.terminal import say, warn
+from clerkwork.errors import UsageError
+
+if TYPE_CHECKING:
+    from clerkwork.explain.report import Progress, Report
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+@command()
+async def why(
+    run_id: RunId,
+    wrong: Annotated[str | None, _option("TEXT", "A wrong answer says this.")] = None,
+    expected: Annotated[str | None, _option("TEXT", "A right answer says this.")] = None,
+    wrong_call: Annotated[str | None, _option("NAME", "A wrong answer calls this.")] = None,
+    without: Annotated[list[str] | None, _option("PIECE", "Only replay once without it.")] = None,
+    budget: Annotated[int | None, _option("N", "The most model calls to make.")] = None,
+    model: Annotated[str | None, _option("NAME", "Replay on another provider:model.")] = None,
+    judge: Annotated[str | None, _option("NAME", "The model that compares answers.")] = None,
+    follow: Annotated[bool, typer.Option(help="Examine earlier model calls too.")] = True,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier replay.")] = False,
+    html: Annotated[Path | None, _option("FILE", "Also write the report as a page.")] = None,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the context that caused a wrong answer. No function is run again."""
+    from clerkwork.explain import why as library
+    from clerkwork.explain.lines import lines
+    from clerkwork.explain.recorded import AgentNeeded
+
+    options: dict[str, Any] = {
+        "expected": expected,
+        "wrong_call": wrong_call,
+        "without": without or (),
+        "budget": library.DEFAULT_BUDGET if budget is None else budget,
+        "model": model,
+        "judge": judge,
+        "follow": follow,
+        "fresh": fresh,
+        "progress": _progress(),
+    }
+    try:
+        async with looking(folder, journal) as clerk:
+            report = await library.why(clerk.database, clerk.targets, run_id, wrong, **options)
+    except AgentNeeded:
+        async with working(folder, journal, worker=False) as (clerk, _):
+            report = await library.why(clerk.database, clerk.targets, run_id, wrong, **options)
+    warn("")
+    if html:
+        _write_page(report, html)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        for line in lines(report):
+            say(*line)
+
+
+def _progress() -> Callable[["Progress"], None]:
+    """The budget, then a line for each stage. On a terminal a dot stands for each replay."""
+    stage = None
+
+    def show(progress: "Progress") -> None:
+        nonlocal stage
+        if stage is None:
+            warn(f"This makes at most {progress.budget} model calls, and runs no function.", end="")
+        elif progress.stage != stage:
+            warn(f"\n[{progress.calls}/{progress.budget}] {progress.stage} ", "dim", end="")
+        elif sys.stderr.isatty():
+            warn(".", "dim", end="")
+        stage = progress.stage
+
+    return show
+
+
+def _write_page(report: "Report", path: Path) -> None:
+    from clerkwork.explain.page import page
+
+    try:
+        path.write_text(page(report), encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be written: {error.strerror}. "
+            "Name another file: the replays are kept, and will not be paid for again."
+        ) from None
+    warn(f"Wrote {path}")

@@ -1,0 +1,198 @@
+"""Examine one recorded model call: which pieces, which parts of them, and what was missing."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from clerkwork.agents.model import Model
+from clerkwork.agents.pieces import Piece, Prompt
+from clerkwork.agents.record import ModelCall
+from clerkwork.explain.criteria import Criterion
+from clerkwork.explain.parts import Part, Parts
+from clerkwork.explain.posterior import Noise
+from clerkwork.explain.probes import Probes
+from clerkwork.explain.prompts import Edits, Scene, overlaps, wording
+from clerkwork.explain.report import Culprit, Finding, Report, Suspect, Tally
+from clerkwork.explain.search import Cause, Kept, Outcome, Sample, Search
+
+# Omitted pieces go back a batch at a time: all at once they might not fit the model's window.
+_BATCH_CHARACTERS = 24_000
+_MOST_BATCHES = 10
+_RULED_OUT = 0.005
+
+
+class Experiment:
+    """A search over numbered changes to a prompt. With `mending`, it looks for a right answer."""
+
+    def __init__(
+        self,
+        examination: "Examination",
+        texts: Sequence[str],
+        prompt: Callable[[Kept], Prompt],
+        *,
+        mending: bool = False,
+    ) -> None:
+        self._examination = examination
+        self._prompt = prompt
+        self._mending = mending
+        self._answers: dict[tuple[Kept, bool], str] = {}
+        report = examination.report
+        target = f"{report.question} {report.wrong}" if mending else report.answer
+        noise = Noise() if mending else examination.noise
+        self._search = Search(self._probe, overlaps(texts, target), noise)
+
+    async def run(self, stage: str, *, guard: bool = False, ends: float = 0.1) -> Outcome:
+        self._examination.probes.stage = stage
+        outcome = await self._search.run(guard=guard, ends=ends)
+        if not self._mending:
+            self._examination.noise = self._search.noise
+        return outcome
+
+    async def _probe(self, kept: Kept) -> bool:
+        answer, wrong = await self._examination.replay(self._prompt(kept))
+        self._answers[kept, wrong] = answer
+        return wrong != self._mending
+
+    def tally(self, sample: Sample) -> Tally:
+        wrong, right = sample.count[::-1] if self._mending else sample.count
+        return Tally(wrong, wrong + right, self._answers[sample.kept, wrong > right])
+
+    def finding(self, pieces: list[Culprit], cause: Cause) -> Finding:
+        return Finding(pieces, self.tally(cause.with_it), self.tally(cause.without_it))
+
+
+class Examination:
+    def __init__(self, call: ModelCall, model: Model, criterion: Criterion, probes: Probes) -> None:
+        self.scene = Scene(call)
+        self.probes = probes
+        self.noise = Noise()
+        self._call = call
+        self._model = model
+        self._criterion = criterion
+        self.report = Report(
+            "inconclusive",
+            call.run,
+            call.step,
+            model.name,
+            question=self.scene.question.text if self.scene.question else "",
+            answer=wording(call.reply.text, call.reply.calls),
+            wrong=criterion.description,
+            pieces=len(self.scene.removable),
+        )
+
+    async def replay(self, prompt: Prompt) -> tuple[str, bool]:
+        reply = await self.probes.reply(self._call.run, self._model, prompt)
+        return wording(reply.text, reply.calls), await self._criterion.is_wrong(reply)
+
+    async def run(self, *, thorough: bool = True) -> Report:
+        """Unless `thorough`, look neither for missing context nor for an overridden correction."""
+        missing = await self._missing() if thorough else []
+        await self._blame(self.scene, self.scene.removable, {}, guard=thorough and not missing)
+        if missing:
+            self.report.findings[:0] = missing
+            self.report.verdict, self.report.tally = "caused", None
+        return self.report
+
+    async def among_sources(self, summary: str, sources: list[Piece], others: Edits) -> Report:
+        """Put a summary's sources in its place, and search them."""
+        self.report.pieces = len(sources)
+        scene = Scene(self._call, sources)
+        await self._blame(scene, sources, {**others, summary: None}, guard=False)
+        return self.report
+
+    async def _blame(self, scene: Scene, pieces: list[Piece], fixed: Edits, *, guard: bool) -> None:
+        def edits(kept: Kept) -> Edits:
+            return {**fixed, **{p.id: None for n, p in enumerate(pieces) if n not in kept}}
+
+        texts = [wording(piece.text, piece.calls) for piece in pieces]
+        experiment = Experiment(self, texts, lambda kept: scene.prompt(edits(kept)))
+        outcome = await experiment.run(f"Searching {len(pieces)} pieces", guard=guard)
+        report = self.report
+        report.verdict = outcome.verdict
+        report.tally = experiment.tally(outcome.sample) if outcome.sample else None
+        report.suspects = [Suspect(pieces[n].id, texts[n], c) for n, c in outcome.suspects.items()]
+        report.notes += filter(None, [outcome.reason])
+        for cause in outcome.causes:
+            members = [pieces[number] for number in sorted(cause.pieces)]
+            whole = experiment.finding(list(map(_culprit, members)), cause)
+            narrowed = await self._narrowed(scene, members, edits(cause.with_it.kept))
+            report.findings.append(narrowed or whole)
+        report.noise = self.noise.rate
+
+    async def _narrowed(self, scene: Scene, members: list[Piece], fixed: Edits) -> Finding | None:
+        """Search the sentences and fields of a cause's pieces, in the prompt that proved it."""
+        cut = {p.id: parts for p in members if not p.calls and (parts := Parts(p.text)).parts[1:]}
+        units = [(id, number) for id, parts in cut.items() for number in range(len(parts.parts))]
+        if not units:
+            return None
+
+        def chosen(id: str, numbers: Kept) -> list[int]:
+            return [units[n][1] for n in sorted(numbers) if units[n][0] == id]
+
+        def prompt(kept: Kept) -> Prompt:
+            hidden = frozenset(range(len(units))) - kept
+            shortened = {id: parts.without(set(chosen(id, hidden))) for id, parts in cut.items()}
+            return scene.prompt({**fixed, **shortened})
+
+        texts = [parts.text[p.start : p.end] for parts in cut.values() for p in parts.parts]
+        experiment = Experiment(self, texts, prompt)
+        names = " and ".join(cut)
+        outcome = await experiment.run(f"Narrowing {names}", ends=_RULED_OUT)
+        if not outcome.causes:
+            self.report.notes.append(f"{names} could not be narrowed. {outcome.reason}".strip())
+            return None
+        guilty = frozenset[int]().union(*(cause.pieces for cause in outcome.causes))
+        pieces = [_culprit(p, [cut[p.id].parts[n] for n in chosen(p.id, guilty)]) for p in members]
+        return experiment.finding(pieces, outcome.causes[-1])
+
+    async def _missing(self) -> list[Finding]:
+        """Omitted pieces that mend the answer when they are put back."""
+        omitted = self._call.omitted
+        hints = overlaps([p.text for p in omitted], f"{self.report.question} {self.report.wrong}")
+        batches = list(_batches(omitted, hints))
+        for batch in batches[:_MOST_BATCHES]:
+            if findings := await self._mended_by(batch):
+                return findings
+        if untried := sum(map(len, batches[_MOST_BATCHES:])):
+            self.report.notes.append(f"{untried} omitted pieces were not tried.")
+        return []
+
+    async def _mended_by(self, batch: list[Piece]) -> list[Finding]:
+        def prompt(kept: Kept) -> Prompt:
+            return Scene(self._call, [batch[number] for number in sorted(kept)]).prompt({})
+
+        experiment = Experiment(self, [piece.text for piece in batch], prompt, mending=True)
+        outcome = await experiment.run(f"Restoring {len(batch)} omitted pieces", ends=0.3)
+        if outcome.reason:
+            self.report.notes.append(f"Omitted pieces were not all tried. {outcome.reason}")
+        return [
+            experiment.finding([_culprit(batch[n], missing=True) for n in sorted(c.pieces)], c)
+            for c in outcome.causes
+        ]
+
+
+def _batches(pieces: Sequence[Piece], hints: list[float]) -> Iterator[list[Piece]]:
+    """The likeliest pieces first. Within a batch they keep their order."""
+    batch: list[int] = []
+    size = 0
+    for number in sorted(range(len(pieces)), key=lambda number: -hints[number]):
+        size += len(pieces[number].text)
+        if batch and size > _BATCH_CHARACTERS:
+            yield [pieces[n] for n in sorted(batch)]
+            batch, size = [], len(pieces[number].text)
+        batch.append(number)
+    if batch:
+        yield [pieces[n] for n in sorted(batch)]
+
+
+def _culprit(piece: Piece, parts: Sequence[Part] = (), *, missing: bool = False) -> Culprit:
+    source = wording(piece.text, piece.calls)
+    spans = [(part.start, part.end) for part in parts] or [(0, len(source))]
+    return Culprit(
+        piece.id,
+        piece.kind,
+        " ".join(source[start:end] for start, end in spans),
+        source,
+        spans,
+        piece.origin,
+        fields=list(dict.fromkeys(part.field for part in parts if part.field)),
+        missing=missing,
+    )

@@ -1,0 +1,118 @@
+"""`why`: from a run's id to a report. It reads the journal and calls a model, and runs no function."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+
+from clerkwork.agents.model import Model
+from clerkwork.agents.record import ModelCall
+from clerkwork.errors import NotFound, UsageError
+from clerkwork.explain.criteria import Criterion, Judge, Predicate, stated
+from clerkwork.explain.examining import Examination
+from clerkwork.explain.probes import Probes
+from clerkwork.explain.prompts import wording
+from clerkwork.explain.recorded import Recorded
+from clerkwork.explain.report import Progress, Report, WhatIf
+from clerkwork.explain.search import Stopped
+from clerkwork.explain.tracing import MOST_HOPS, Inquiry
+from clerkwork.journal.database import Database
+from clerkwork.runs.programs import Target
+
+DEFAULT_BUDGET = 200
+_UNFIT_JUDGE = (
+    "The judge failed a known case, so only the same words counted as the same answer. "
+    "Say what is wrong, or name a stronger judge."
+)
+
+
+async def why(
+    database: Database,
+    targets: Mapping[str, Target],
+    run_id: str,
+    wrong: str | Predicate | None = None,
+    *,
+    expected: str | None = None,
+    wrong_call: str | None = None,
+    without: str | Sequence[str] = (),
+    budget: int = DEFAULT_BUDGET,
+    model: str | Model | None = None,
+    judge: str | Model | None = None,
+    follow: bool = True,
+    fresh: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+) -> Report:
+    """Find the context that caused a wrong answer in a run or its descendants.
+
+    An answer is wrong if it says `wrong` (or meets it, as a predicate), lacks `expected`, and calls
+    `wrong_call`, so far as those are given. With none, `judge` says if the last answer has recurred.
+    """
+    _check(wrong, expected, wrong_call, budget)
+    recorded = Recorded(database, targets, model)
+    calls = await recorded.calls(run_id)
+    if not calls:
+        raise UsageError(f"Run {run_id} has made no model call, so there is no answer to explain.")
+    call, criterion = await _last_wrong(calls, wrong, expected, wrong_call)
+    replayer = await recorded.model(call)
+    probes = Probes(database, budget, progress, fresh=fresh)
+    inquiry = Inquiry(recorded, probes, Judge(recorded.named(judge or replayer), probes))
+    criterion = criterion or inquiry.recurrence(call, call.reply)
+    probes.announce()
+    if without:
+        examination = Examination(call, replayer, criterion, probes)
+        report = await _what_if(examination, [without] if isinstance(without, str) else without)
+    else:
+        report = await inquiry.explain(call, criterion, MOST_HOPS if follow else 0)
+    if inquiry.judge.fit is False:
+        report.notes.append(_UNFIT_JUDGE)
+    if replayer.name != call.model:
+        report.notes.append(f"The run used {call.model}, and was replayed on {replayer.name}.")
+    report.model_calls, report.failed_calls = probes.calls, probes.failed
+    report.reused, report.budget = probes.reused, budget
+    return report
+
+
+def _check(wrong: object, expected: object, wrong_call: object, budget: object) -> None:
+    texts = {"wrong": None if callable(wrong) else wrong, "expected": expected}
+    for name, text in (texts | {"wrong_call": wrong_call}).items():
+        if text is not None and not (isinstance(text, str) and text.strip()):
+            raise UsageError(f"`{name}` is {text!r:.40}. Give it some text, or leave it out.")
+    if not isinstance(budget, int) or budget < 1:
+        raise UsageError(f"`budget` is a number of model calls, 1 or more, not {budget!r:.40}.")
+
+
+async def _last_wrong(
+    calls: list[ModelCall], wrong: str | Predicate | None, expected: str | None, call: str | None
+) -> tuple[ModelCall, Criterion | None]:
+    """The wrong reply that is nearest to the end. What replies say goes before what they call."""
+    if wrong is None and expected is None and call is None:
+        return calls[-1], None
+    candidates = calls[-1:] if wrong is None and call is None else calls
+    for read_calls in (False, True):
+        criterion = stated(wrong, expected, call, read_calls=read_calls)
+        for candidate in reversed(candidates):
+            reply = candidate.reply
+            if (reply.calls if read_calls else reply.text) and await criterion.is_wrong(reply):
+                return candidate, criterion
+    last = wording(calls[-1].reply.text, calls[-1].reply.calls)
+    called = sorted({made.name for candidate in calls for made in candidate.reply.calls})
+    raise UsageError(
+        f"No answer in this run {criterion.description}. Its last answer was {last[:200]!r}"
+        + (f", and it called {', '.join(called) or 'nothing'}." if call else ".")
+    )
+
+
+async def _what_if(examination: Examination, names: Sequence[str]) -> Report:
+    scene, report = examination.scene, examination.report
+    ids = [piece.id for piece in scene.removable]
+    for name in names:
+        if name not in ids:
+            close = difflib.get_close_matches(name, ids, 8, 0)
+            hint = f"Choose from ids such as {', '.join(close)}." if ids else "It has none."
+            raise NotFound(f"The prompt has no piece {name!r:.80} that can be left out. {hint}")
+    examination.probes.stage = f"Replaying without {', '.join(names)}"
+    try:
+        answer, wrong = await examination.replay(scene.prompt(dict.fromkeys(names)))
+    except Stopped as stop:
+        report.notes.append(str(stop))
+    else:
+        report.what_if = WhatIf(list(names), answer, wrong)
+    return report
