@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 # Names load on first use, so that a command or a script pays only for what it touches.
 _EXPORTS = {
     "agents.agent": ["Agent", "Limits"],
+    "agents.context": ["Fact", "Skill"],
+    "agents.recipes": ["Recipe"],
+    "agents.retrieval": ["Documents"],
     "clerk.clerk": ["Clerk", "run"],
     "contracts.contract": ["Contract"],
     "contracts.rules": ["mutually_exclusive", "requires", "sum_lte"],
@@ -38,6 +41,10 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 if TYPE_CHECKING:
     from clerkwork.agents.agent import Agent as Agent
     from clerkwork.agents.agent import Limits as Limits
+    from clerkwork.agents.context import Fact as Fact
+    from clerkwork.agents.context import Skill as Skill
+    from clerkwork.agents.recipes import Recipe as Recipe
+    from clerkwork.agents.retrieval import Documents as Documents
     from clerkwork.clerk.clerk import Clerk as Clerk
     from clerkwork.clerk.clerk import run as run
     from clerkwork.clerk.run import Run as Run

@@ -1,6 +1,7 @@
 """Whether a value can be traced to what a person said or a function returned."""
 
 import re
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -10,37 +11,51 @@ from clerkwork.contracts.values import leaves
 _FIGURE = re.compile(
     r"(?<![\w.,])(?<!\w-)(-?)([0-9]{1,3}(?:[, \u00a0\u202f'][0-9]{3})+(?![0-9])|[0-9]+)([.,][0-9]+)?"
 )
+_NUMERAL = re.compile(r"-?[1-9][0-9]*(\.[0-9]+)?|-?0\.[0-9]+")
 
 
 class Evidence:
-    def __init__(self) -> None:
-        self._unread: list[str] = []
-        self._texts: list[str] = []
-        self._figures: set[Decimal] = set()
+    """Texts are read only as far as needed, newest first, and their figures only once."""
 
-    def add(self, text: str) -> None:
-        self._unread.append(text)
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._unread: list[str] = []
+        self._figures: set[Decimal] = set()
+        self._found: set[str] = set()
+
+    def add(self, texts: Iterable[str]) -> None:
+        texts = list(texts)
+        self._texts += texts
+        self._unread += texts
 
     def supports(self, value: Any) -> bool:
-        for text in self._unread:
-            self._texts.append(" ".join(text.casefold().split()))
-            self._figures.update(map(_figure, _FIGURE.finditer(text)))
-        self._unread.clear()
         return all(self._has(leaf) for _, leaf in leaves(value))
 
     def _has(self, leaf: Any) -> bool:
         if leaf is None:
             return True
         if type(leaf) in (int, float):
-            return Decimal(str(leaf)) in self._figures
-        words = " ".join(str(leaf).casefold().split())
-        if (
-            re.fullmatch(r"-?[1-9][0-9]*(\.[0-9]+)?|-?0\.[0-9]+", words)
-            and Decimal(words) in self._figures
-        ):
+            return self._has_figure(Decimal(str(leaf)))
+        words = _plain(str(leaf))
+        if words in self._found or (_NUMERAL.fullmatch(words) and self._has_figure(Decimal(words))):
             return True
-        whole = re.compile(rf"(?<!\w)(?<!\w[-.,@]){re.escape(words)}(?!\w|[-.,@]\w)")
-        return any(whole.search(text) for text in reversed(self._texts))
+        if found := bool(words) and _has_words(words, self._texts):
+            self._found.add(words)
+        return found
+
+    def _has_figure(self, figure: Decimal) -> bool:
+        while figure not in self._figures and self._unread:
+            self._figures.update(map(_figure, _FIGURE.finditer(self._unread.pop())))
+        return figure in self._figures
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _has_words(words: str, texts: Sequence[str]) -> bool:
+    whole = re.compile(rf"(?<!\w)(?<!\w[-.,@]){re.escape(words)}(?!\w|[-.,@]\w)")
+    return any(words in text and whole.search(text) for text in map(_plain, reversed(texts)))
 
 
 def _figure(match: re.Match[str]) -> Decimal:

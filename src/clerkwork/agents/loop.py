@@ -1,91 +1,82 @@
 """The agent's loop. It is workflow code: every model call and function call is a step."""
 
 import asyncio
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
 
-from clerkwork.agents import record
-from clerkwork.agents.evidence import Evidence
+from clerkwork.agents import transcript as kinds
+from clerkwork.agents.actions import Actions
+from clerkwork.agents.agent import Agent
+from clerkwork.agents.mind import Mind
 from clerkwork.agents.model import Reply
-from clerkwork.agents.pieces import Call, Origin, Piece, Prompt
-from clerkwork.contracts.values import masked, value_at
-from clerkwork.errors import CallFailed, Declined, ModelError
-from clerkwork.journal.events import dumps
+from clerkwork.agents.model_step import ModelStep
+from clerkwork.agents.steps import Instant
+from clerkwork.agents.transcript import Log
+from clerkwork.contracts.values import masked
 from clerkwork.runs.context import Context
-from clerkwork.runs.steps import Effect
-
-if TYPE_CHECKING:
-    from clerkwork.agents.agent import Agent
 
 
-class Conversation:
-    def __init__(self, agent: "Agent", ctx: Context) -> None:
-        self._agent = agent
-        self._ctx = ctx
-        self._pieces = list(agent.pieces)
-        self._stored = 0
-        self._evidence = Evidence()
-
-    async def answer(self, message: str) -> str:
-        agent, mistakes = self._agent, 0
-        self._pieces.append(Piece("message", "message", message, Origin(run=self._ctx.run_id)))
-        self._evidence.add(message)
-        for _ in range(agent.limits.turns):
-            reply = await self._ask_model()
-            if not reply.calls:
+async def converse(agent: Agent, ctx: Context, values: dict[str, Any]) -> Any:
+    mind = Mind(agent, ctx.execution, await _cleaned(agent, ctx, masked(values)))
+    actions, numbers = Actions(mind, ctx), count(1)
+    with mind.trace:
+        while True:
+            step = str(next(numbers))
+            data = await ctx.perform(ModelStep(mind), step)
+            reply = mind.take(step, data)
+            if "sources" in data:
+                continue
+            if reply.calls:
+                logs = await _make_calls(mind, actions, data, reply)
+            elif verdict := await actions.judge(f"{step}.0", reply):
+                mind.transcript.add_note(step, verdict)
+                logs = [verdict]
+            else:
                 return reply.text
-            mistakes = mistakes + 1 if any(map(self._mistake_in, reply.calls)) else 0
-            if mistakes > agent.limits.corrections:
-                raise ModelError(f"The model made {mistakes} unusable calls in a row.")
-            self._pieces += await asyncio.gather(*map(self._result_of, reply.calls))
-        raise ModelError(f"The agent did not finish in {agent.limits.turns} turns. Raise `turns`.")
+            firsts = [log[0].data for log in logs]
+            for first in firsts:
+                if first["kind"] == kinds.OUTPUT_STEP and "result" in first:
+                    return first["result"]
+            _keep_count(mind, firsts)
 
-    async def _ask_model(self) -> Reply:
-        step = Effect(record.MODEL_STEP, "", self._call_model)
-        reply = record.loaded_reply(masked((await self._ctx.perform(step))["result"]["reply"]))
-        self._pieces.append(record.reply_piece(self._ctx.run_id, step.id, reply))
-        self._stored = len(self._pieces)
-        return reply
 
-    async def _call_model(self, step: Effect) -> dict[str, Any]:
-        agent, run = self._agent, self._ctx.execution
-        reply = await agent.model.reply(
-            Prompt(tuple(self._pieces), agent.tools),
-            lambda text: run.host.database.broadcast(run.id, text),
-        )
-        calls = (replace(c, id=c.id or f"call-{step.id}-{n}") for n, c in enumerate(reply.calls))
-        return {
-            "model": agent.model.name,
-            "pieces": [record.stored_piece(piece) for piece in self._pieces[self._stored :]],
-            "reply": record.stored_reply(replace(reply, calls=tuple(calls))),
-        } | ({} if self._stored else {"tools": [asdict(tool) for tool in agent.tools]})
+async def _cleaned(agent: Agent, ctx: Context, values: dict[str, Any]) -> dict[str, Any]:
+    """`Clerk.start` cleans a message. One that a workflow wrote has not passed through it."""
+    run, id = ctx.execution, kinds.MESSAGE_STEP
+    if id not in run.history.unclaimed:
+        if not run.row.parent or run.replaying:
+            return values
+        if (message := agent.redacted(values, run.host.redact)["message"]) == values["message"]:
+            return values
+    data = await ctx.perform(Instant(id, "", lambda: {"message": message}), id)
+    return values | dict(masked(data["result"]))
 
-    def _mistake_in(self, call: Call) -> str | None:
-        if call.name not in self._agent.functions:
-            return f"There is no function `{call.name}`. Use {', '.join(self._agent.functions)}."
-        if isinstance(call.arguments, str):
-            return "The arguments were not a JSON object. Call the function again."
-        return None
 
-    async def _result_of(self, call: Call) -> Piece:
-        text = self._mistake_in(call) or await self._perform(call)
-        origin = Origin(run=self._ctx.run_id, function=call.name, call=call.id)
-        return Piece(f"result:{call.id}", "result", text, origin)
+async def _make_calls(
+    mind: Mind, actions: Actions, data: dict[str, Any], reply: Reply
+) -> Sequence[Log]:
+    ids = [f"{data['step']}.{index}" for index in range(1, len(reply.calls) + 1)]
+    confirm = data.get("confirm") or [()] * len(ids)
+    work = [
+        actions.perform(id, call, tuple(map(tuple, paths)))
+        for id, call, paths in zip(ids, reply.calls, confirm, strict=True)
+    ]
+    logs = [await work[0]] if len(work) == 1 else await asyncio.gather(*work)
+    for id, call, log in zip(ids, reply.calls, logs, strict=True):
+        mind.transcript.add_result(id, call, log, data["longest"])
+    return logs
 
-    async def _perform(self, call: Call) -> str:
-        target, given = self._agent.functions[call.name], call.arguments
-        contract = target.contract
-        # A model has seen no secret, so any that it offers is made up.
-        values = {k: v for k, v in dict(given).items() if k not in contract.secret_fields}  # type: ignore[arg-type]
-        stated = contract.stated_paths(values)
-        confirm = tuple(p for p in stated if not self._evidence.supports(value_at(values, p)))
-        try:
-            outcome = masked(await self._ctx.call_json(target, values, confirm=confirm))
-        except (CallFailed, Declined) as error:
-            return f"The call did not succeed. {error}"
-        text = dumps(outcome["result"])
-        if outcome.get("values", values) != values:
-            used = {k: v for k, v in outcome["values"].items() if k not in contract.secret_fields}
-            text += f"\nThe person was asked, and these values were used: {dumps(used)}"
-        self._evidence.add(text)
-        return text
+
+def _keep_count(mind: Mind, firsts: list[dict[str, Any]]) -> None:
+    """`firsts` holds the first event of each step that followed a reply."""
+    unusable = False
+    for first in firsts:
+        unusable |= first["kind"] in (kinds.MISTAKE_STEP, kinds.OUTPUT_STEP)
+        if first["kind"] == kinds.CORRECTION_STEP:
+            mind.corrections[first["name"]] += 1
+        else:
+            mind.corrections.pop(first["name"], None)
+        if "child" in first:
+            mind.uncounted_children.append(first["child"])
+    mind.mistakes = mind.mistakes + 1 if unusable else 0

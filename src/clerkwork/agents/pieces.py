@@ -1,17 +1,35 @@
 """A prompt is a list of pieces, each with an id and an origin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from itertools import chain, islice
+from typing import Any, Literal, TypeAlias, overload
 
 from clerkwork.journal.events import dumps
 
 PieceKind: TypeAlias = Literal[
-    "instructions", "fact", "skill", "passage", "memory", "summary", "message", "reply", "result"
+    "instructions",
+    "fact",
+    "skill",
+    "passage",
+    "memory",
+    "summary",
+    "message",
+    "attachment",
+    "reply",
+    "result",
+    "note",
 ]
 
 SYSTEM_KINDS = frozenset({"instructions", "fact", "skill", "passage", "memory", "summary"})
+
+# These share the system prompt with the instructions, and must not pass for them.
+_LABELS = {
+    "passage": "A passage from the documents, for reference:\n",
+    "memory": "A note that you kept about this person:\n",
+    "summary": "A summary of the conversation so far:\n",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +57,36 @@ class Origin:
     child: str | None = None
     # For a summary: the ids of the pieces that it stands for.
     sources: Sequence[str] = ()
+    # The skill that a piece belongs to, or that a result loaded.
+    skill: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Piece:
-    """A `message` is the person's, a `reply` is the model's, and a `result` answers one `Call`."""
+    """A `message` is the person's, a `reply` is the model's, and a `result` answers one `Call`.
+
+    A `note` is Clerkwork's own request for a better reply.
+    """
 
     id: str
     kind: PieceKind
     text: str
     origin: Origin = Origin()
     calls: tuple[Call, ...] = ()
+    # For a reply: JSON that its provider needs back, such as signed thinking blocks.
+    state: Any = field(default=None, hash=False)
+    # For an attachment: its type, and its bytes in base64.
+    media_type: str = ""
+    data: str = field(default="", repr=False)
+    # Whether a `Stated` value may be drawn from it.
+    evidence: bool = False
+    # Why the model was not shown it, if it was not.
+    left_out: Literal["", "not selected", "compacted", "cut"] = ""
+
+    @property
+    def shown(self) -> str:
+        """The text as the model is sent it."""
+        return _LABELS.get(self.kind, "") + self.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,17 +98,53 @@ class Tool:
     schema: dict[str, Any]
 
 
+class Pieces(Sequence[Piece]):
+    """`head`, then `body` as it is now. Prompts share a body, which is only ever appended to."""
+
+    __slots__ = ("_body", "_head", "_length")
+
+    def __init__(self, head: Sequence[Piece], body: Sequence[Piece]) -> None:
+        self._head, self._body, self._length = head, body, len(body)
+
+    def __len__(self) -> int:
+        return len(self._head) + self._length
+
+    def __iter__(self) -> Iterator[Piece]:
+        return chain(self._head, islice(self._body, self._length))
+
+    @overload
+    def __getitem__(self, index: int) -> Piece: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Piece, ...]: ...
+    def __getitem__(self, index: int | slice) -> Piece | tuple[Piece, ...]:
+        place, split = range(len(self))[index], len(self._head)
+        if isinstance(place, range):
+            return tuple(self[each] for each in place)
+        return self._head[place] if place < split else self._body[place - split]
+
+    def extends(self, other: object) -> bool:
+        """A quick way to tell that these are `other`'s pieces and perhaps more."""
+        return isinstance(other, Pieces) and other._head is self._head and other._body is self._body
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
 @dataclass(frozen=True)
 class Prompt:
     pieces: Sequence[Piece]
     tools: Sequence[Tool] = ()
     settings: dict[str, Any] = field(default_factory=dict)
+    purpose: Literal["reply", "summary"] = "reply"
 
     @cached_property
     def text(self) -> str:
         """All that the model is shown, as one string."""
         lines = [f"{tool.name}: {tool.description} {dumps(tool.schema)}" for tool in self.tools]
         for piece in self.pieces:
-            lines.append(piece.text)
+            lines.append(piece.shown)
             lines += [f"{call.name}({dumps(call.arguments)})" for call in piece.calls]
         return "\n".join(filter(None, lines))

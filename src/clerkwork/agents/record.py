@@ -1,17 +1,20 @@
-"""Model calls as the journal holds them. Each piece is stored with the first call that saw it."""
+"""Model calls, read back from the journal alone."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
+from clerkwork.agents.compaction import summary_prompt
+from clerkwork.agents.history import Window, recorded_history
 from clerkwork.agents.model import Reply
-from clerkwork.agents.pieces import Call, Origin, Piece, Prompt, Tool
+from clerkwork.agents.pieces import Piece, Pieces, Prompt
+from clerkwork.agents.shelf import Briefing, Shelves
+from clerkwork.agents.transcript import MODEL_STEP as MODEL_STEP
+from clerkwork.agents.transcript import loaded_reply as loaded_reply
+from clerkwork.agents.transcript import replayed
+from clerkwork.agents.transcript import stored_reply as stored_reply
 from clerkwork.errors import RunExpired
-from clerkwork.journal import events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.tables import get_run, read_events
-
-MODEL_STEP = "model"
 
 
 @dataclass(frozen=True)
@@ -23,43 +26,36 @@ class ModelCall:
     model: str
     prompt: Prompt
     reply: Reply
-    # Pieces that were cut, compacted or not selected.
+    # Pieces that were cut, compacted or not selected. Each says which, in `left_out`.
     omitted: Sequence[Piece] = ()
 
 
-def stored_piece(piece: Piece) -> dict[str, Any]:
-    origin = {key: value for key, value in asdict(piece.origin).items() if value}
-    return {"id": piece.id, "kind": piece.kind, "text": piece.text, "origin": origin}
-
-
-def stored_reply(reply: Reply) -> dict[str, Any]:
-    return asdict(reply) | {"calls": [asdict(call) for call in reply.calls]}
-
-
-def loaded_reply(data: dict[str, Any]) -> Reply:
-    return replace(Reply(**data), calls=tuple(Call(**call) for call in data["calls"]))
-
-
-def reply_piece(run: str, step: str, reply: Reply) -> Piece:
-    return Piece(f"reply:{step}", "reply", reply.text, Origin(run=run, step=step), reply.calls)
-
-
 def model_calls(tx: Transaction, run_id: str) -> list[ModelCall]:
-    """A run's model calls, in order, from the journal alone."""
+    """A run's model calls, in order. Raises `RunExpired` if any of what they saw is erased."""
     run = get_run(tx, run_id)
     if run.erased:
         raise RunExpired(f"The data of run {run_id} has been erased.")
-    calls: list[ModelCall] = []
-    pieces: list[Piece] = []
-    tools: list[Tool] = []
-    for event in read_events(tx, run.number):
-        if event.type == events.STEP_COMPLETED and event.data.get("kind") == MODEL_STEP:
-            step, data = event.data["step"], event.data["result"]
-            pieces += [Piece(**(p | {"origin": Origin(**p["origin"])})) for p in data["pieces"]]
-            tools = [Tool(**tool) for tool in data["tools"]] if "tools" in data else tools
-            reply = loaded_reply(data["reply"])
-            calls.append(
-                ModelCall(run_id, step, data["model"], Prompt(tuple(pieces), tools), reply)
+    if run.kind != "agent":
+        return []
+    transcript, turns = replayed(run_id, read_events(tx, run.number))
+    shelves, briefing, window, taken = Shelves(tx), Briefing(), Window(), 0
+    calls = []
+    for data in turns:
+        if "history" in data:
+            window, taken = recorded_history(tx, data["history"]), 0
+        if "briefing" in data:
+            briefing = shelves.briefing(*data["briefing"])
+        window.extend(transcript.pieces[taken:])
+        taken = len(transcript.pieces)
+        omitted: Sequence[Piece] = ()
+        if sources := set(data.get("sources", ())):
+            pieces = [piece for piece in window.pieces if piece.id in sources]
+            prompt = summary_prompt(pieces, run_id, briefing.settings)
+        else:
+            prompt = Prompt(
+                Pieces(briefing.pieces, window.pieces), briefing.tools, briefing.settings
             )
-            pieces.append(reply_piece(run_id, step, reply))
+            omitted = Pieces(briefing.omitted, window.left_out)
+        reply = loaded_reply(data["reply"])
+        calls.append(ModelCall(run_id, data["step"], data["model"], prompt, reply, omitted))
     return calls

@@ -1,10 +1,11 @@
 """Clean text before it is stored or sent to a model."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from clerkwork.contracts.values import MASK, Secret, map_leaves
+from clerkwork.contracts.values import MASK, Secret, map_leaves, scrubbed
 
 Redact: TypeAlias = Callable[[str], str] | None
 
@@ -20,6 +21,7 @@ _KEY_SHAPES = (
     r"SG\.[\w-]{16,}\.[\w-]{16,}",  # SendGrid
     r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",  # JSON Web Tokens
 )
+_TELLTALE_NAMES = "key|token|secret|password"
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
 _KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(_KEY_SHAPES)})|{_PRIVATE_KEY}"
 
@@ -55,3 +57,17 @@ def redacted(value: Any, redact: Redact) -> Any:
         return redact(leaf) if type(leaf) is str else leaf
 
     return map_leaves(value, change)
+
+
+def told_safely(message: str, redact: Redact = None) -> str:
+    """An exception's message, less tracebacks, passwords in URLs and secrets of the environment."""
+    message = re.sub(r"Traceback \(most recent call last\):\n(?:[ \t].*\n?)*", "", message)
+    message = re.sub(r"(?<=://)([^\s/:@]{0,100}):[^\s/]{1,200}@", rf"\1:{MASK}@", message)
+    message = re.sub(
+        rf"(?i)([?&][\w-]{{0,40}}(?:{_TELLTALE_NAMES})=)[^\s&'\"]+", rf"\1{MASK}", message
+    )
+    message = re.sub(r"(?i)(\bbearer )[\w.~+/=-]{12,}", rf"\1{MASK}", message)
+    named = [
+        value for name, value in os.environ.items() if re.search(f"(?i){_TELLTALE_NAMES}", name)
+    ]
+    return cleaned(scrubbed(message, [value for value in named if len(value) >= 8]), redact)

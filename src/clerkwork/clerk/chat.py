@@ -21,18 +21,20 @@ async def say(
     *,
     conversation: str,
     principal: Principal | None = None,
+    by: Principal | None = None,
     **terms: Any,
 ) -> Run:
     """Take a line that the person typed, and return the run that deals with it.
 
     It goes to the question that is open for them, if there is one, and else starts a new run with
-    `terms`. So they can keep talking while a question waits for somebody else.
+    `terms`. So they can keep talking while a question waits for somebody else. `by` is who
+    typed it, if not the `principal`.
     """
     for run in await clerk.runs(conversation=conversation, status="waiting"):
         theirs = [question for question in run.questions if question.audience == PERSON]
         if theirs and run.summary.principal == (principal and principal.id):
             with suppress(Conflict):
-                await respond(run, theirs[0], text, by=principal)
+                await respond(run, theirs[0], text, by=by or principal)
                 await clerk.drive(run)
                 return run
     return await clerk.start(agent, text, conversation=conversation, principal=principal, **terms)

@@ -1,23 +1,30 @@
 """A model that follows a script. It tests control flow, and says nothing about a real model."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
 
 from clerkwork.agents.model import Reply
 from clerkwork.agents.pieces import Call, Prompt
 
+Said: TypeAlias = str | Call | Sequence[Call] | Reply
+
 
 class ScriptedModel:
-    """`script` maps a prompt to text, a `Call`, or several of them."""
+    """`script` maps a prompt to text, a `Call`, several of them or a `Reply`. It may be `async`."""
 
-    name = "scripted"
-
-    def __init__(self, script: Callable[[Prompt], str | Call | Sequence[Call] | Reply]) -> None:
-        self._script = script
+    def __init__(
+        self, script: Callable[[Prompt], Said | Awaitable[Said]], *, name: str = "scripted"
+    ) -> None:
+        self.name = name
         self.calls = 0
+        self._script = script
 
     async def reply(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
         self.calls += 1
         said = self._script(prompt)
+        if inspect.isawaitable(said):
+            said = await said
         if isinstance(said, str):
             said = Reply(said)
         elif not isinstance(said, Reply):

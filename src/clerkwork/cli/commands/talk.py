@@ -30,7 +30,7 @@ async def run(
         started = await clerk.start(loaded.agent, message, **start_terms(id, attribute, retention))
         if as_json or not is_interactive():
             return await drive(started, as_json=as_json)
-        with clerk.database.listening(started.id, lambda text: say(text, end="")):
+        with clerk.database.listening(started.id, lambda part: say(part["text"], end="")):
             state = await converse(started, prompt=True)
         say()
         return report(state, as_json=False, result_shown=True)

@@ -1,0 +1,56 @@
+"""Images and PDFs in a message."""
+
+import base64
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from clerkwork.errors import UsageError
+
+MEDIA_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".pdf": "application/pdf",
+}
+LARGEST = 20 * 2**20
+
+SCHEMA = {
+    "type": "array",
+    "description": "Images and PDFs that go with the message.",
+    "items": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string"},
+            "media_type": {"enum": sorted(set(MEDIA_TYPES.values()))},
+            "data": {"type": "string", "contentEncoding": "base64"},
+        },
+        "required": ["media_type", "data"],
+    },
+}
+
+
+def message_of(parts: Sequence[Any]) -> dict[str, Any]:
+    """An agent's arguments, from a list of texts and paths."""
+    texts = [part for part in parts if isinstance(part, str)]
+    files = [_attachment(part) for part in parts if not isinstance(part, str)]
+    return {"message": "\n".join(texts)} | ({"attachments": files} if files else {})
+
+
+def _attachment(part: Any) -> dict[str, str]:
+    if not isinstance(part, PathLike):
+        raise UsageError(f"A message is made of texts and `Path`s, not a `{type(part).__name__}`.")
+    path = Path(part)
+    if not (media_type := MEDIA_TYPES.get(path.suffix.lower())):
+        raise UsageError(f"{path} cannot be attached. Use one of {', '.join(MEDIA_TYPES)}.")
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > LARGEST:
+        raise UsageError(f"{path} is larger than {LARGEST >> 20} MB. Attach a smaller file.")
+    return {"name": path.name, "media_type": media_type, "data": base64.b64encode(data).decode()}

@@ -1,0 +1,45 @@
+"""What one run of an agent may spend."""
+
+from dataclasses import dataclass, fields
+
+from clerkwork.errors import ContractError, ModelError
+
+_MAY_BE_ZERO = ("corrections", "retries")
+
+
+class LimitReached(ModelError):
+    """A run has used up one of its agent's `Limits`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Each is checked before a model call. Tokens and cost count those of sub-agents too."""
+
+    turns: int = 30
+    tokens: int | None = None
+    # In US dollars.
+    cost: float | None = None
+    # Unusable replies in a row that go back to the model.
+    corrections: int = 3
+    # Further attempts on each model after a failure that may pass.
+    retries: int = 2
+    # The size of prompt, in tokens, at which a conversation is compacted.
+    context: int | None = None
+    # Retrieved passages in a prompt.
+    passages: int = 4
+    # Characters of one result that the model is shown.
+    result_length: int = 100_000
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value, least = getattr(self, limit.name), int(limit.name not in _MAY_BE_ZERO)
+            if value is None and limit.default is None:
+                continue
+            if limit.name == "cost":
+                if type(value) is bool or not hasattr(value, "__float__") or not value > 0:
+                    raise ContractError(f"`cost` is a sum in US dollars above 0, not {value!r}.")
+                object.__setattr__(self, "cost", float(value))
+            elif type(value) is not int or value < least:
+                raise ContractError(
+                    f"`{limit.name}` is a whole number from {least} up, not {value!r}."
+                )

@@ -1,0 +1,126 @@
+"""One reply from a model: attempts, durable waits between them, and fallbacks."""
+
+import random
+import time
+from dataclasses import replace
+from typing import Any
+
+from clerkwork.agents.mind import Mind
+from clerkwork.agents.model import Model, ModelUnavailable, PromptTooLong, Reply
+from clerkwork.agents.pieces import Call, Prompt
+from clerkwork.agents.redaction import told_safely
+from clerkwork.agents.stream import Broadcast
+from clerkwork.agents.transcript import MODEL_STEP, stored_reply
+from clerkwork.contracts.values import jsonable
+from clerkwork.errors import ModelError, UsageError
+from clerkwork.journal import events
+from clerkwork.runs.steps import Step
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 30.0
+# A provider that asks for a longer wait than this is passed over, if there is a fallback.
+PATIENCE_WITH_FALLBACK = 10.0
+LONGEST_RETRY_AFTER = 3600.0
+MOST_OVERFLOWS = 3
+
+
+class ModelStep(Step):
+    """A reply is one event. Each failed attempt is another, which says what to try `next`."""
+
+    def __init__(self, mind: Mind) -> None:
+        super().__init__(MODEL_STEP)
+        self._mind = mind
+
+    def advance(self) -> None:
+        if not self.log or self.run.waits.until(self, self.log[-1].data["retry_at"]):
+            # What the model is about to read is durable first, so no reader runs ahead of it.
+            self.run.launch(self, self._attempt, once_committed=bool(self.run.recorder.entries))
+
+    async def _attempt(self) -> None:
+        mind = self._mind
+        await mind.prepare()
+        place = min(self.log[-1].data["next"], len(mind.models) - 1) if self.log else 0
+        model = await self._model(mind.models[place])
+        overflows = sum("overflow" in event.data for event in self.log)
+        began = time.perf_counter()
+        try:
+            prompt = mind.prompt_for(model, overflows)
+            with mind.trace.model_call(model.name, prompt) as replied:
+                replied(reply := await self._reply(model, prompt))
+        except ModelError as error:
+            self._plan_next(error, model, place, overflows)
+            return
+        data = {"model": model.name, "seconds": round(time.perf_counter() - began, 3)}
+        await self._keep(prompt, reply, data)
+
+    async def _model(self, choice: str | Model) -> Model:
+        agent = self._mind.agent
+        if isinstance(choice, str) and not agent.has_model(choice):
+            # Importing a provider takes a second or two, in which other runs go on.
+            return await self.run.in_thread(agent.model_for, choice)
+        return agent.model_for(choice)
+
+    async def _reply(self, model: Model, prompt: Prompt) -> Reply:
+        run, summary = self.run, prompt.purpose == "summary"
+        listener = None if summary else Broadcast(run.host.database, run.id, run.recorder.seen)
+        reply = await model.reply(prompt, listener)
+        if summary or reply.cut:
+            # The last call of a reply that was cut short may have lost half of its arguments.
+            reply = replace(reply, calls=(), state=None)
+        if not reply.calls and not reply.text.strip() and (summary or not reply.cut):
+            raise ModelUnavailable(f"The model {model.name!r} gave an empty reply.")
+        return reply
+
+    async def _keep(self, prompt: Prompt, reply: Reply, data: dict[str, Any]) -> None:
+        mind = self._mind
+        if prompt.purpose == "summary":
+            data["sources"] = prompt.pieces[-1].origin.sources
+        if reply.calls:
+            reply = replace(reply, calls=self._storable(reply.calls))
+            data["longest"] = mind.agent.limits.result_length
+            unstated = [await mind.unstated(call) for call in reply.calls]
+            if any(unstated):
+                data["confirm"] = unstated
+        stored = self.run.guard(stored_reply(reply))
+        self.complete(reply=stored, **data, **mind.record_of_prompt(self.id))
+
+    def _storable(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
+        """Each with JSON arguments and an id of its own, which small models do not always give."""
+        kept, ids = [], set()
+        for index, call in enumerate(calls, 1):
+            taken = not call.id or call.id in ids or call.id in self._mind.call_ids
+            ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
+            try:
+                kept.append(Call(call.name, jsonable(call.arguments), id))
+            except UsageError:
+                kept.append(Call(call.name, str(call.arguments), id))
+        return tuple(kept)
+
+    def _plan_next(self, error: ModelError, model: Model, place: int, overflows: int) -> None:
+        mind, message = self._mind, told_safely(str(error))
+        data = {"error": self.run.describe(ModelError(message)), "model": model.name}
+        fallback = place + 1 < len(mind.models)
+        if isinstance(error, PromptTooLong) and self._can_compact(model, overflows + 1):
+            self.record(events.STEP_INTERRUPTED, **data, next=place, retry_at=0, overflow=True)
+        elif (wait := self._wait_for(error, place, fallback)) is not None:
+            at = self.run.now() + wait
+            self.record(events.STEP_INTERRUPTED, **data, next=place, retry_at=at, retried=place)
+        elif fallback:
+            self.record(events.STEP_INTERRUPTED, **data, next=place + 1, retry_at=0)
+        else:
+            self.fail(ModelError(message))
+
+    def _can_compact(self, model: Model, overflows: int) -> bool:
+        if overflows > MOST_OVERFLOWS:
+            return False
+        return self._mind.prompt_for(model, overflows).purpose == "summary"
+
+    def _wait_for(self, error: ModelError, place: int, fallback: bool) -> float | None:
+        """How long until this model is tried again, or None if it is not to be."""
+        retries = sum(event.data.get("retried") == place for event in self.log)
+        if not isinstance(error, ModelUnavailable) or retries >= self._mind.agent.limits.retries:
+            return None
+        if (asked := error.retry_after) is not None:
+            patience = PATIENCE_WITH_FALLBACK if fallback else LONGEST_RETRY_AFTER
+            return asked if asked <= patience else None
+        backoff = min(FIRST_BACKOFF * 2.0 ** min(retries, 16), LONGEST_BACKOFF)
+        return backoff * random.SystemRandom().uniform(0.75, 1.25)
