@@ -92,6 +92,21 @@ async def test_a_commit_whose_reply_is_lost_takes_effect_once(postgres_journal, 
     assert not armed
 
 
+async def test_a_step_whose_reply_is_lost_is_recorded_once(postgres_journal, monkeypatch):
+    real, lost = psycopg.AsyncRawCursor.execute, []
+
+    async def execute(cursor, *arguments):
+        lost.append(await real(cursor, *arguments))
+        raise psycopg.OperationalError("the connection dropped")
+
+    monkeypatch.setattr(psycopg.AsyncRawCursor, "execute", execute)
+    async with cw.Clerk(postgres_journal, [double]) as clerk:
+        run = await clerk.start(double, {"n": 1})
+        assert await run.result() == 2
+        assert len(await run.events()) == 4
+    assert lost
+
+
 async def test_a_different_or_missing_key_is_refused_at_the_door(postgres_journal, monkeypatch):
     async with cw.Clerk(postgres_journal):
         pass

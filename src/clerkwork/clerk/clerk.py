@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 from weakref import WeakValueDictionary
 
 from clerkwork.clerk.run import FoundRun, Memory, Run
@@ -27,7 +27,8 @@ from clerkwork.runs.schedules import Schedule, Timetable
 from clerkwork.runs.starting import Terms, new_run
 from clerkwork.runs.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 
-R = TypeVar("R")
+if TYPE_CHECKING:
+    from clerkwork.explain.report import Report
 
 
 class Clerk:
@@ -145,6 +146,9 @@ class Clerk:
     def _memory(self, run_id: str) -> Memory:
         return self._memories.setdefault(run_id, Memory())
 
+    def holds(self, number: int) -> bool:
+        return self._worker is not None and self._worker.holds(number)
+
     def is_working_on(self, number: int) -> bool:
         """True only if the run is busy here and asks nothing, so that waiters can skip a read."""
         return self._worker is not None and self._worker.is_working_on(number)
@@ -248,6 +252,14 @@ class Clerk:
         )
         found = await self.database.read(find, wanted)
         return [FoundRun(self, row, self._memory(row.id), state) for row, state in found]
+
+    async def why(
+        self, run_id: str, wrong: str | Callable[[str], bool] | None = None, **options: Any
+    ) -> "Report":
+        """Find the context that caused a wrong answer. No function is executed again."""
+        from clerkwork.explain.why import why
+
+        return await why(self.database, self.targets, run_id, wrong, **options)
 
     async def check_replay(self) -> dict[str, str]:
         """Try this code against every unfinished run, executing nothing. Gives each one's problem."""

@@ -1,8 +1,8 @@
 """`Run`: the handle that a caller holds."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
@@ -16,7 +16,7 @@ from clerkwork.functions.calling import Principal
 from clerkwork.journal import attributes, events, lifecycle, questions
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
-from clerkwork.journal.state import RunState, next_work, read_state
+from clerkwork.journal.state import ENDED, RunState, next_work, read_state
 from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
 from clerkwork.runs import forks
 
@@ -77,32 +77,43 @@ class Run(Generic[R]):
 
         With `through_sleep`, also return once nothing is due within that many seconds.
         """
+        clock, asking_since = self.clerk.database.loop.time, 0.0
 
-        def look(tx: Transaction) -> tuple[RunState | None, float | None]:
+        def look(tx: Transaction) -> RunState | None:
+            nonlocal asking_since
             status = tx.value("SELECT status FROM runs WHERE number = ?", [self._number])
-            if status == "running" and through_sleep is None:
-                return None, 0
-            return read_state(tx, self.id), next_work(tx, self.root)
+            asking_since = (asking_since or clock()) if status == "waiting" else 0.0
+            if status == "waiting":
+                done = next_work(tx, self.root) != 0 or clock() - asking_since >= SETTLING_TIME
+            elif status in ENDED or through_sleep is None:
+                done = status in ENDED
+            else:
+                done = (quiet_for := next_work(tx, self.root)) is None or quiet_for > through_sleep
+            return read_state(tx, self.id) if done else None
 
-        clock, asking_since = self.clerk.database.loop.time, None
-        async with aclosing(self.changes(SETTLING_TIME / 2)) as changes:
-            async for _ in changes:
-                if self.clerk.is_working_on(self._number):
-                    continue
-                state, quiet_for = await self.clerk.database.read(look)
-                if state is None or not (state.ended or state.status == "waiting"):
-                    asking_since = None
-                    if (
-                        state
-                        and through_sleep is not None
-                        and (quiet_for is None or quiet_for > through_sleep)
-                    ):
-                        return state
-                    continue
-                asking_since = asking_since or clock()
-                if state.ended or quiet_for != 0 or clock() - asking_since >= SETTLING_TIME:
+        def is_pointless() -> bool:
+            return self.clerk.is_working_on(self._number)
+
+        while True:
+            with self._alarm(is_pointless) as changed:
+                state = None if is_pointless() else await self.clerk.database.read(look)
+                # A worker here that has just erased the run is about to hand over its ending.
+                if state and not (state.expired and self.clerk.holds(self._number)):
                     return self._remembered(state)
-        raise AssertionError("changes() never ends")
+                await asyncio.wait([changed], timeout=SETTLING_TIME / 2 if asking_since else None)
+
+    @contextmanager
+    def _alarm(self, ignore: Callable[[], bool]) -> Iterator[asyncio.Future[None]]:
+        """A future for the next change to the run's family."""
+        database = self.clerk.database
+        changed: asyncio.Future[None] = database.loop.create_future()
+
+        def ring() -> None:
+            if not changed.done() and not ignore():
+                changed.set_result(None)
+
+        with database.watching(self.root, ring):
+            yield changed
 
     async def result(self) -> R:
         """Wait for the end. Raises `RunFailed`, `RunCancelled`, `RunStalled` or `RunExpired`."""
@@ -116,19 +127,22 @@ class Run(Generic[R]):
         return result
 
     async def _ending(self) -> Event:
-        async with aclosing(self.changes()) as changes:
-            async for _ in changes:
-                if not self._memory.ending and not self.clerk.is_working_on(self._number):
-                    stored = await self.clerk.database.read(self._stored_ending)
-                    if stored:
-                        return stored
-                if self._memory.ending:
-                    return self._memory.ending
-        raise AssertionError("changes() never ends")
+        def is_held_here() -> bool:
+            return self.clerk.holds(self._number)
+
+        while not self._memory.ending:
+            with self._alarm(is_held_here) as changed:
+                if not is_held_here() and (
+                    stored := await self.clerk.database.read(self._stored_ending)
+                ):
+                    return stored
+                if not self._memory.ending:
+                    await changed
+        return self._memory.ending
 
     def _stored_ending(self, tx: Transaction) -> Event | None:
         run = get_run(tx, self.id)
-        if run.erased and not self._memory.ending:
+        if run.erased and not (self.clerk.holds(self._number) or self._memory.ending):
             raise RunExpired(f"Run {self.id} ended as {run.status}, and its data has been erased.")
         if run.problem:
             raise RunStalled(run.problem)

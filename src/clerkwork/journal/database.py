@@ -18,7 +18,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Transaction(ABC):
+class Changes:
+    """The roots of the run trees that a commit changed, and whether it left a worker something."""
+
+    def __init__(self, touched: set[str]) -> None:
+        self.touched = touched
+        self.made_work = False
+
+
+class Transaction(Changes, ABC):
     """One database transaction. SQL uses `?` for parameters."""
 
     # Appended to a SELECT whose rows are about to change, or to be claimed.
@@ -27,11 +35,9 @@ class Transaction(ABC):
     skip_locked = ""
 
     def __init__(self, now: float, sealer: Sealer) -> None:
+        super().__init__(set())
         self.now = now
         self.sealer = sealer
-        # The roots of the run trees that changed, and whether a worker now has something to do.
-        self.touched: set[str] = set()
-        self.made_work = False
         self.erased = False
 
     @abstractmethod
@@ -44,10 +50,10 @@ class Transaction(ABC):
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
-    def lock(self, name: str) -> None:  # noqa: B027 - a store with one writer needs no more
+    def lock(self, name: str) -> None:
         """Wait for other transactions that have locked this name."""
 
-    def continue_numbering(self, table: str) -> None:  # noqa: B027 - SQLite does so by itself
+    def continue_numbering(self, table: str) -> None:
         """After rows were inserted with their numbers, give new rows higher ones."""
 
     def erasable(self, json: str, followed_by: int = 0) -> str:
@@ -154,11 +160,11 @@ class Database(ABC):
         self._committing = True
         self._commit(group)
 
-    def _committed(self, group: Group, tx: Transaction, results: list[Sequence[Any]]) -> None:
+    def _committed(self, group: Group, changes: Changes, results: list[Sequence[Any]]) -> None:
         self._hand_back(group, results)
-        for root in tx.touched:
+        for root in changes.touched:
             self.changed(root)
-        if tx.made_work:
+        if changes.made_work:
             self.on_work()
 
     def _failed(self, group: Group, error: Exception) -> None:

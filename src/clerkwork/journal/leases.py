@@ -32,6 +32,8 @@ class Append:
     entries: list[Entry]
     effects: list[Callable[[Transaction], object]]
     rest: Rest | None = None
+    # An earlier try at these entries was cut off, and may have committed.
+    maybe_written: bool = False
 
     @property
     def ends(self) -> bool:
@@ -63,11 +65,13 @@ def append_all(tx: Transaction, appends: list[Append]) -> list[Appended | None]:
         if worker != run.worker:
             results.append(None)
             continue
-        result = Appended(append.seen, [])
+        result, entries = Appended(append.seen, []), append.entries
+        if append.maybe_written and _is_written(tx, append):
+            result.seen, entries = result.seen + len(entries), []
         if last_mail > result.seen:
             _take_mail(tx, run, result)
-        rows += placed(tx, run, result.seen + 1, append.entries)
-        result.seen += len(append.entries)
+        rows += placed(tx, run, result.seen + 1, entries)
+        result.seen += len(entries)
         results.append(result)
         accepted.append((append, result))
         tx.touched.add(run.root)
@@ -80,6 +84,12 @@ def _holders(tx: Transaction, appends: list[Append]) -> dict[int, tuple[str | No
     numbers = [append.run.number for append in appends]
     query = f"SELECT number, worker, mail FROM runs WHERE number IN ({slots(numbers)})"
     return {row[0]: row[1:] for row in tx.rows(f"{query} ORDER BY number{tx.for_update}", numbers)}
+
+
+def _is_written(tx: Transaction, append: Append) -> bool:
+    following = append.seen + 1
+    stored = read_entries(tx, append.run.number, append.seen, following)
+    return stored == [(following, append.entries[0])]
 
 
 def _take_mail(tx: Transaction, run: RunRow, result: Appended) -> None:

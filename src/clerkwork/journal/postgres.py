@@ -22,13 +22,16 @@ from psycopg_pool import ConnectionPool
 from clerkwork.errors import JournalError, JournalUnavailable, UsageError
 from clerkwork.journal.database import (
     FORMAT,
+    Changes,
     Database,
     Group,
     Transaction,
     pending_migrations,
     perform,
 )
+from clerkwork.journal.leases import Append, Appended
 from clerkwork.journal.postgres_address import Address
+from clerkwork.journal.postgres_express import Express, lone_append
 from clerkwork.journal.postgres_news import News
 from clerkwork.journal.sealing import Sealer
 
@@ -115,6 +118,7 @@ class Postgres(Database):
             f"SET LOCAL idle_in_transaction_session_timeout = '{_FROZEN_AFTER}'"
         )
         self._news = News(self, address)
+        self._express = Express(address)
 
     async def open(self, *, migrate: bool) -> None:
         await self.loop.run_in_executor(self._threads, self._prepare, migrate)
@@ -237,6 +241,19 @@ class Postgres(Database):
                 time.sleep(0.5)
 
     def _commit(self, group: Group) -> None:
+        if append := lone_append(group):
+            self._expressing = self.loop.create_task(self._commit_express(group, append))
+        else:
+            self._commit_in_thread(group)
+
+    async def _commit_express(self, group: Group, append: Append) -> None:
+        if await self._express.write(append):
+            changes = Changes(touched={append.run.root})
+            self._committed(group, changes, [[Appended(append.seen + len(append.entries), [])]])
+        else:
+            self._commit_in_thread(group)
+
+    def _commit_in_thread(self, group: Group) -> None:
         def commit() -> None:
             try:
                 tx, results = self._transact(lambda tx: perform(tx, group))
@@ -247,9 +264,9 @@ class Postgres(Database):
 
         self._threads.submit(commit)
 
-    def _committed(self, group: Group, tx: Transaction, results: list[Sequence[Any]]) -> None:
-        self._news.tell(tx.touched, work=tx.made_work)
-        super()._committed(group, tx, results)
+    def _committed(self, group: Group, changes: Changes, results: list[Sequence[Any]]) -> None:
+        self._news.tell(changes.touched, work=changes.made_work)
+        super()._committed(group, changes, results)
 
     def broadcast(self, topic: str, message: Any) -> None:
         super().broadcast(topic, message)
@@ -265,6 +282,7 @@ class Postgres(Database):
             await asyncio.sleep(0.001)
         with suppress(psycopg.Error):
             await self._news.stop()
+        await self._express.close()
         self._threads.shutdown()
         self._pool.close()
 

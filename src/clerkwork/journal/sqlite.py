@@ -98,6 +98,8 @@ class SQLite(Database):
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
         execute("PRAGMA fullfsync = ON")
+        # A short WAL is soon reused, and syncing blocks that exist costs half of growing the file.
+        execute("PRAGMA wal_autocheckpoint = 200")
         execute("PRAGMA secure_delete = ON")
         execute("PRAGMA temp_store = MEMORY")
         if outdated:

@@ -73,11 +73,11 @@ class Call(AskingStep):
     # Before the first attempt
 
     def _begin(self) -> None:
-        contract, values = self._function.contract, revealed(self.arguments)
-        if not self._confirm and contract.is_valid(values):
+        contract = self._function.contract
+        if not self._confirm and contract.is_valid(self.arguments):
             self._have_values(self.arguments)
         else:
-            self._fill(Form(contract, values, confirm=self._confirm))
+            self._fill(Form(contract, self.arguments, confirm=self._confirm))
 
     def _fill(self, form: Form) -> None:
         if not self.ask_form(form, "values"):
@@ -93,7 +93,7 @@ class Call(AskingStep):
         """Pin the defaults too, so that a deploy cannot change what was approved."""
         contract = self._function.contract
         whole = contract.concealed(contract.with_defaults(values))
-        return whole if contract.is_valid(revealed(whole)) else values
+        return whole if contract.is_valid(whole) else values
 
     def _approval_for(self, values: dict[str, Any]) -> Approval | None:
         approval = self._policy.approval
@@ -117,7 +117,7 @@ class Call(AskingStep):
 
     def _approval_answered(self, asked: dict[str, Any], reply: Any) -> None:
         values, contract = asked["values"], self._function.contract
-        if not contract.is_valid(revealed(values)):
+        if not contract.is_valid(values):
             self._fill(Form(contract, values))
             return
         approval = self._approval_for(values) or Approval()
@@ -151,8 +151,9 @@ class Call(AskingStep):
     @property
     def _values(self) -> dict[str, Any]:
         """The values last settled on."""
-        recorded = (e.data["values"] for e in reversed(self.log) if "values" in e.data)
-        values: dict[str, Any] = next(recorded, self.arguments)
+        values: dict[str, Any] = self.arguments
+        for event in self.log:
+            values = event.data.get("values", values)
         return values
 
     def _count(self, key: str) -> int:
@@ -241,12 +242,13 @@ class Call(AskingStep):
         return await result if inspect.isawaitable(result) else result
 
     def _context(self) -> CallContext:
-        run, given = self.run, [e.data["answered"] for e in self.log if "answered" in e.data]
+        run = self.run
         key = hashlib.sha256(f"{run.history.started['seed']}/{self.id}".encode()).hexdigest()[:32]
-        answers = tuple(Answered(*revealed(answer)) for answer in given)
-        return CallContext(
-            run.host.deps, run.principal, key, run.id, self._count("attempt"), answers
-        )
+        call = CallContext(run.host.deps, run.principal, key, run.id, self.log[-1].data["attempt"])
+        for event in self.log:
+            if "answered" in event.data:
+                call.answers += (Answered(*revealed(event.data["answered"])),)
+        return call
 
     def _succeed(self, result: Any) -> None:
         if (values := self._values) is self.arguments:

@@ -63,7 +63,7 @@ class Context:
     ) -> Coroutine[Any, Any, dict[str, Any]]:
         """`call` in JSON that may hold `Secret`s. Gives `result`, and `values` if they changed."""
         values = self.execution.guard(target.contract.concealed(values))
-        if isinstance(target, Program):
+        if not isinstance(target, Function):
             return self.perform(Spawn("child", target, values))
         outcome = self.perform(Call(target, values, confirm=confirm))
         return self._expanded(target, outcome) if target.expansion else outcome
@@ -189,7 +189,7 @@ class Child(Generic[R]):
 
 
 def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(target, Function | Program):
+    if not isinstance(target, Function) and not isinstance(target, Program):
         raise UsageError(
             f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
             "Decorate it with `@cw.function` or `@cw.workflow`."
@@ -212,8 +212,6 @@ async def run_target(ctx: Context, target: Target) -> Any:
     if isinstance(target, Function):
         return (await ctx.call_json(target, values))["result"]
     # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
-    if "0" in history.unclaimed or not (
-        history.unclaimed or target.contract.is_valid(revealed(values))
-    ):
+    if "0" in history.unclaimed or not (history.unclaimed or target.contract.is_valid(values)):
         values = (await ctx.perform(Ask(target.contract, values), "0"))["result"]
     return await target.main(ctx, values)

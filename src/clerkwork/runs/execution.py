@@ -189,7 +189,7 @@ class Execution:
 
     def _landed(self, step: Step) -> None:
         self._in_flight.pop(step, None)
-        self.stir(step)
+        self.wake() if step.ended else self.stir(step)
 
     def _cut_off(self, step: Step) -> None:
         if (task := self._in_flight[step]) and not task.cancelling():
@@ -404,8 +404,9 @@ class Execution:
         for task in self._in_flight.values():
             if task:
                 task.cancel()
-        # Unwinding runs workflow code, which cannot happen inside another task.
-        self._real_loop.call_soon(self._replay.close)
+        if not self.loop.is_finished:
+            # Unwinding runs workflow code, which cannot happen inside another task.
+            self._real_loop.call_soon(self._replay.close)
         self.host.released(self, ending)
 
 

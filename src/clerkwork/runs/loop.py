@@ -82,7 +82,9 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def drain(self) -> None:
         """Run until every task waits for a step. Call it outside any task of the real loop."""
-        ready, outer = self._ready, asyncio._get_running_loop()
+        if not (ready := self._ready):
+            return
+        outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         self.draining = True
         try:
@@ -92,6 +94,10 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         finally:
             self.draining = False
             asyncio._set_running_loop(outer)
+
+    @property
+    def is_finished(self) -> bool:
+        return all(task.done() for task in self._tasks)
 
     def discard(self) -> None:
         """Unwind every task."""

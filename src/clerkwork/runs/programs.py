@@ -58,7 +58,7 @@ Target: TypeAlias = Function[..., R] | Program[R]
 
 def arguments_for(target: Target, arguments: Any) -> dict[str, Any]:
     """A caller's arguments as JSON, with the target's secrets wrapped."""
-    if isinstance(target, Program):
+    if not isinstance(target, Function):
         arguments = target.named_arguments(arguments)
     return target.contract.concealed(arguments_as_json(target.name, arguments))
 

@@ -134,10 +134,10 @@ class Worker(Registry):
         execution.wake()
 
     def released(self, execution: Execution, ending: Event | None) -> None:
-        if self._held.get(execution.row.number) is execution:
-            del self._held[execution.row.number]
         if ending:
             self._on_ended(execution.id, ending)
+        if self._held.get(execution.row.number) is execution:
+            del self._held[execution.row.number]
         self.database.changed(execution.row.root)
         if self._backlog or self.draining:
             self._news.set()
