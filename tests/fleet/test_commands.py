@@ -6,9 +6,10 @@ import time
 from contextlib import ExitStack, closing
 
 import pytest
-from support import clerkwork, clerkwork_json, require
+from support import clerkwork, clerkwork_json, command_line, require
 from support.browser import browser_page
 from support.fleet import agent, running_hub, snapshot, started
+from support.waiting import until
 
 import clerkwork as cw
 from clerkwork.serve.hub.store import Identity, Store
@@ -48,6 +49,20 @@ async def test_a_dry_run_prints_exactly_what_leaves(tmp_path, wire):
     sent = wire.bodies[0].decode()
     times = [str(json.loads(text)["taken_at"]) for text in (printed, sent)]
     assert printed.replace(*times) == f"{sent}\n"
+
+
+async def test_a_worker_publishes_and_a_call_does_not(desk, wire):
+    (desk / "agent.toml").write_text(f'[fleet]\nhub = "{wire.url}"\nagents = true')
+    (desk / ".env").write_text("CLERKWORK_FLEET_TOKEN=cwm_x")
+    assert clerkwork("call", "quote_shipping", "--id", "asks", cwd=desk).returncode == 3
+    assert not wire.bodies
+    with subprocess.Popen(command_line("worker"), cwd=desk) as worker:
+        try:
+            await until(lambda: wire.bodies)
+        finally:
+            worker.kill()
+    (sent,) = json.loads(wire.bodies[0])["agents"]
+    assert (sent["run_id"], sent["activity"]) == ("asks", "blocked")
 
 
 def test_publishing_is_off_by_default(desk):

@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
+from support.waiting import status_of, until
 
 import clerkwork as cw
 from clerkwork import fleet
 from clerkwork.errors import UsageError
 from clerkwork.fleet.settings import Settings
+from clerkwork.fleet.survey import Surveyor
 from clerkwork.testing import ScriptedModel
 
 TOKEN = "cwm_the-token-of-this-machine"
@@ -43,19 +45,16 @@ async def clerk(tmp_path):
         yield clerk
 
 
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.005)
-
-
 async def settled(clerk, target, arguments=None, status=None, **terms):
     run = await clerk.start(target, arguments, **terms)
-    while status and (await run.state()).status != status:
-        await asyncio.sleep(0.005)
-    if not status:
-        await run.wait()
+    await (status_of(run, status) if status else run.wait())
     return run
+
+
+@pytest.fixture
+async def any_clerk(journal):
+    async with cw.Clerk(journal) as clerk:
+        yield clerk
 
 
 async def shown(clerk, *fields):
@@ -63,8 +62,8 @@ async def shown(clerk, *fields):
     return [tuple(agent[field] for field in fields) for agent in snapshot.agents]
 
 
-async def test_each_status_is_published_with_blocked_first(clerk):
-    release = asyncio.Event()
+async def test_each_status_is_published_with_blocked_first(any_clerk):
+    clerk, release = any_clerk, asyncio.Event()
 
     @cw.function
     async def grind() -> None:
@@ -90,13 +89,13 @@ async def test_each_status_is_published_with_blocked_first(clerk):
     ]
 
 
-async def test_a_conversation_is_one_session(tmp_path):
-    async with cw.Clerk(tmp_path / "runs.db") as clerk:
+async def test_a_conversation_is_one_session(journal):
+    async with cw.Clerk(journal) as clerk:
         for turn in (1, 2):
             await settled(clerk, weigh, {"weight": turn}, id=f"q{turn}", conversation="quiet")
         await settled(clerk, weigh, id="s1", conversation="stuck")
         await settled(clerk, weigh, {"weight": 1}, id="s2", conversation="stuck")
-    async with cw.Clerk(tmp_path / "runs.db", worker=False) as clerk:
+    async with cw.Clerk(journal, worker=False) as clerk:
         await clerk.start(weigh, {"weight": 1}, id="b1", conversation="busy")
         assert await shown(clerk, "kind", "session_id", "run_id", "state", "activity") == [
             ("session", "stuck", "s1", "parked", "blocked"),
@@ -105,13 +104,11 @@ async def test_a_conversation_is_one_session(tmp_path):
         ]
 
 
-async def test_model_task_and_repository(tmp_path):
-    async with cw.Clerk(tmp_path / "runs.db", worker=False) as clerk:
+async def test_model_task_and_repository(journal):
+    async with cw.Clerk(journal, worker=False) as clerk:
         labels = {"task": "JIRA-12", "repository": "acme/shop", "team": "eu"}
         for name, model in [("a", "openai:gpt-5"), ("b", "openai-chat:/home/ann/m.gguf")]:
-            agent = cw.Agent(name, model=model)
-            agent.manifest = lambda model=model: {"model": model}
-            await clerk.start(agent, "Hello", attributes=labels)
+            await clerk.start(cw.Agent(name, model=model), "Hello", attributes=labels)
         assert await shown(clerk, "model", "task", "repository") == [
             ("", "JIRA-12", "acme/shop"),
             ("openai:gpt-5", "JIRA-12", "acme/shop"),
@@ -217,6 +214,19 @@ async def test_variables_that_name_what_is_published_are_not_withheld(clerk, mon
     monkeypatch.setenv("SHLVL", "1")
     await settled(clerk, weigh, id="1", attributes={"repository": "acme/shipping"})
     assert await shown(clerk, "run_id", "repository") == [("1", "acme/shipping")]
+
+
+async def test_a_secret_that_arrives_later_is_withheld_from_then_on(any_clerk):
+    @cw.function
+    def sign(key: SecretStr) -> None:
+        pass
+
+    run = await settled(any_clerk, sign, attributes={"task": f"job-{SEALED}"})
+    surveyor = Surveyor(any_clerk.database, Settings.read(SHARED))
+    assert (await surveyor.snapshot()).agents[0]["task"] == f"job-{SEALED}"
+    await run.answer((await run.state()).questions[0].id, SEALED)
+    for _ in range(2):
+        assert (await surveyor.snapshot()).agents[0]["task"] == ""
 
 
 async def test_without_the_key_no_label_leaves(tmp_path):

@@ -26,7 +26,7 @@ from clerkwork.journal.tables import (
 
 RUNTIME = "clerkwork"
 RUNS_A_PAGE, AGENTS_A_READ = 250, 10
-_AFTER_EVERY_RUN = 2**31 - 1
+_AFTER_EVERY_RUN = 2**31
 
 # By a run's status: its state, its conversation's state, and the activity of either.
 _SHOWN = {
