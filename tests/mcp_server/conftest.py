@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import asynccontextmanager
 from decimal import Decimal
 
@@ -42,8 +43,6 @@ async def clerk(tmp_path, paid):
 
     @cw.workflow
     async def two_quotes(ctx: cw.Context) -> list[str]:
-        import asyncio
-
         quotes = [ctx.call(quote_shipping, mode=mode) for mode in ("air", "sea")]
         return [str(quote.price) for quote in await asyncio.gather(*quotes)]
 

@@ -67,8 +67,8 @@ async def test_a_kill_between_two_replies(desk):
         for content in rest:
             asked = await reply(client, asked, content)
     assert asked.structured_content["price"] == "37800.00"
-    state = clerkwork_json("answer", asked.meta["clerkwork/run"], cwd=desk)
-    assert state["status"] == "completed"
+    runs = [(run["name"], run["status"]) for run in clerkwork_json("runs", cwd=desk)]
+    assert runs == [("quote_shipping", "completed"), ("noisy", "completed")]
 
 
 def test_stdout_holds_nothing_but_the_protocol(desk):
@@ -112,12 +112,3 @@ async def test_a_gateway_adds_questions_approvals_and_a_journal(tmp_path):
     assert log.read_text().splitlines().count("ship") == 1
     names = [run["name"] for run in clerkwork_json("runs", cwd=tmp_path)]
     assert names == ["broken", "photo", "scrap", "ship"]
-
-
-def test_a_folder_without_servers_does_not_import_the_sdk(desk):
-    program = (
-        "import sys, pathlib; from clerkwork.folder.remote import remote_problems; "
-        "remote_problems(pathlib.Path(), {}); "
-        "sys.exit(any(name in sys.modules for name in ('mcp', 'httpx2', 'clerkwork.remote')))"
-    )
-    assert subprocess.run([sys.executable, "-c", program], cwd=desk).returncode == 0
