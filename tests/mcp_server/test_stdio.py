@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 
 import tomli_w
 from mcp import Client, StdioServerParameters, types

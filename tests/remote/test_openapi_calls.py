@@ -93,7 +93,9 @@ async def shop_clerk(tmp_path, **settings):
 async def test_parameters_stay_in_their_places(tmp_path):
     async with shop_clerk(tmp_path) as (shop, _, finish):
         note = " a\r\nX-Admin: 1 é"
-        state = await finish("getOrder", id="a/b?c#d é", country="NO", tags=["x&y=1", "z"], **{"X-Note": note})
+        state = await finish(
+            "getOrder", id="a/b?c#d é", country="NO", tags=["x&y=1", "z"], **{"X-Note": note}
+        )
         assert state.result == {"ok": True}
         (seen,) = shop.seen
         assert seen.path == "/v1/orders/a%2Fb%3Fc%23d%20%C3%A9"

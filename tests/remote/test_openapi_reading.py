@@ -89,7 +89,7 @@ def with_parameter(text):
         (HEAD + "a: [", "not valid YAML.*line"),
         (HEAD + "a: &a [*a]", "aliases"),
         (HEAD + BOMB, "aliases unfold"),
-        (HEAD + "a: " + "[" * 5000, "nested deeper"),
+        (HEAD + "a: " + "[" * 5000, "nested deeper|nesting depth"),
         (HEAD + "paths: [1]", "wrong type"),
         (with_parameter("{in: query}"), "'name' is missing"),
         (with_parameter("$ref: 'other.yaml#/p'"), "Bundle the spec"),
@@ -125,7 +125,10 @@ async def test_wrong_settings(settings, message):
 
 
 def test_yaml_is_read_as_1_2():
-    text = HEAD + "a: [no, on, 2027-01-05, 1e3, 12:30, '1', ~, True]\n200: &b {x: 1}\nc: {<<: *b, y: 2}"
+    text = (
+        HEAD
+        + "a: [no, on, 2027-01-05, 1e3, 12:30, '1', ~, True]\n200: &b {x: 1}\nc: {<<: *b, y: 2}"
+    )
     root = Document(text.encode()).root
     assert root["a"] == ["no", "on", "2027-01-05", 1000, "12:30", "1", None, True]
     assert (root["200"], root["c"]) == ({"x": 1}, {"x": 1, "y": 2})

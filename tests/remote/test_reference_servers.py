@@ -15,7 +15,9 @@ from clerkwork.folder.remote import open_remote
 from clerkwork.testing import Call, ScriptedModel
 
 VERSION = "2026.8.31"
-PACKAGES = [f"@modelcontextprotocol/server-{name}@{VERSION}" for name in ("filesystem", "everything")]
+PACKAGES = [
+    f"@modelcontextprotocol/server-{name}@{VERSION}" for name in ("filesystem", "everything")
+]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +42,10 @@ async def test_an_agent_uses_both(tmp_path, programs, monkeypatch):
     (files / "note.txt").write_text("The code is 4711.")
     servers = {
         "files": {"command": str(programs / "mcp-server-filesystem"), "args": ["files"]},
-        "everything": {"command": str(programs / "mcp-server-everything"), "env": {"SHELF": "b-12"}},
+        "everything": {
+            "command": str(programs / "mcp-server-everything"),
+            "env": {"SHELF": "b-12"},
+        },
     }
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
     tables = {"file": "mcp.json", "files": {"functions": {"write_file": {"approval": True}}}}

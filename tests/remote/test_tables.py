@@ -59,13 +59,12 @@ async def test_the_shared_json_with_tables_on_top(tmp_path, monkeypatch):
             """{ // two servers\r
             "mcpServers": {\r
               "north": {"type": "http", "url": "${env:WHERE}", "autoApprove": ["ship"],},\r
-              "south": {"url": "${NOT_SET_ANYWHERE:-%s}"}, /* the same one */\r
-              "old": {"command": "gone", "disabled": true}}}"""
-            % url,
+              "south": {"url": "${NOT_SET_ANYWHERE:-URL}"}, /* the same one */\r
+              "old": {"command": "gone", "disabled": true}}}""".replace("URL", url),
             encoding="utf-8-sig",
         )
         tables = {"file": "mcp.json", "north": {"only": ["s*"], "exclude": ["slow", "stock.level"]}}
-        with pytest.raises(RemoteSetupError, match='has a `ship` too. Set `prefix = "south_"`'):
+        with pytest.raises(RemoteSetupError, match=r'has a `ship` too\. Set `prefix = "south_"`'):
             await open_remote(tmp_path, {"mcp": tables}).__aenter__()
         tables["south"] = {"only": ["ship"], "prefix": "south_"}
         async with open_remote(tmp_path, {"mcp": tables}) as functions:
@@ -74,7 +73,8 @@ async def test_the_shared_json_with_tables_on_top(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("[]", "must hold"), ('{"mcpServers": {"a": 1}}', "must hold"), ("{", "line 1")]
+    ("text", "message"),
+    [("[]", "must hold"), ('{"mcpServers": {"a": 1}}', "must hold"), ("{", "line 1")],
 )
 def test_a_broken_json_file(tmp_path, text, message):
     (tmp_path / "mcp.json").write_text(text)

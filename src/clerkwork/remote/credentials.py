@@ -39,15 +39,18 @@ class Credentials:
                 raise RemoteSetupError(
                     key, f"The variable {name} is not set. Set it, or put it in the folder's .env."
                 )
-            if secret or _SECRET_NAME.search(name):
+            if secret or _looks_secret(name, value):
                 self.add(value)
             return str(value)
 
         whole = _VARIABLE.sub(value_of, text)
-        if _SECRET_NAME.search(key[-1]):
+        if _looks_secret(key[-1], whole):
             self.add(whole)
-        for password in re.findall(r"://[^/:@\s]*:([^/@\s]+)@", whole):
-            self.add(unquote(password))
+        for user, password in re.findall(r"://([^/:@\s]*):([^/@\s]+)@", whole):
+            # A default such as postgres:postgres is no secret, and masking it would spoil results.
+            if password != user:
+                self.add(password)
+                self.add(unquote(password))
         return whole
 
     def url(self, text: str, key: Key) -> str:
@@ -82,6 +85,11 @@ class Credentials:
         if isinstance(value, list):
             return [self.scrub(item) for item in value]
         return scrubbed(value, self._spellings) if isinstance(value, str) else value
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    """The length leaves out switches, such as `USE_AUTH=false`."""
+    return len(value) > len("false") and bool(_SECRET_NAME.search(name))
 
 
 def check_header(name: str, value: str, key: Key) -> None:

@@ -1,5 +1,6 @@
 """Read an OpenAPI document, and follow its references."""
 
+import math
 import re
 from typing import Any
 from urllib.parse import unquote
@@ -17,7 +18,7 @@ _WORDS = {"": None, "~": None} | {
     for word, value in (("null", None), ("true", True), ("false", False))
     for spelling in (word, word.title(), word.upper())
 }
-_NUMBER = re.compile(r"[-+]?(?:(\d{1,300})|(?:\d+\.\d*|\.?\d+)(?:[eE][-+]?\d{1,2})?)", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:(\d{1,300})|(?:\d+\.\d*|\.?\d+)(?:[eE][-+]?\d+)?)", re.ASCII)
 
 
 class Document:
@@ -120,7 +121,8 @@ def _built(events: Any) -> Any:
 
 def _plain(text: str) -> Any:
     if number := _NUMBER.fullmatch(text):
-        return int(text) if number[1] else float(text)
+        value = int(text) if number[1] else float(text)
+        return value if math.isfinite(value) else text
     return _WORDS.get(text, text)
 
 
