@@ -77,7 +77,9 @@ async def tool_call(folder, mode):
     await check_journal(folder)
     ours, theirs = (statistics.median(times[CALLS:]) * 1000 for times in (ours, theirs))
     measured = f"{ours / theirs:.2f}× ({ours:.2f} ms against {theirs:.2f} ms)"
-    print(f"| A journalled tool call over stdio, {revision} | {measured} | at most 1.5× the SDK's |")
+    print(
+        f"| A journalled tool call over stdio, {revision} | {measured} | at most 1.5× the SDK's |"
+    )
 
 
 async def check_journal(folder):
@@ -129,7 +131,9 @@ def spec(operations):
 def spec_import(folder, operations, suffix, target):
     document, path = spec(operations), folder / f"spec.{suffix}"
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    path.write_text(json.dumps(document) if suffix == "json" else yaml.dump(document, Dumper=dumper))
+    path.write_text(
+        json.dumps(document) if suffix == "json" else yaml.dump(document, Dumper=dumper)
+    )
     command = [sys.executable, "-c", IMPORT_SPEC, str(path), str(operations)]
     seconds = statistics.median(float(subprocess.check_output(command)) for _ in range(3))
     print(f"| A spec of {operations:,} operations, {suffix.upper()} | {seconds:.2f} s | {target} |")
