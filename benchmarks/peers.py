@@ -79,6 +79,7 @@ ROWS = [
 @functools.cache
 def measure(piece, round, postgres):
     environment = {**os.environ, **QUIET, "PYTHONPATH": str(HERE), "BENCHMARK_POSTGRES": postgres}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "contenders", *piece.split()]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

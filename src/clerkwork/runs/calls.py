@@ -139,7 +139,7 @@ class Call(AskingStep):
         if self._function.expansion:
             # The workflow goes on to call the parts, each as a step of its own.
             self.complete(values, expands=True)
-        elif not self._policy.idempotent and self.run.history.repeats[self.name] > 0:
+        elif not self._policy.idempotent and self.run.history.repeats.get(self.name, 0) > 0:
             self.run.history.repeats[self.name] -= 1
             why = "may already have run in the run that this one was forked from"
             self._ask_in_doubt(why, values, repeat=True, name=self.name)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from clerkwork.contracts.values import guarded, secrets_in
+from clerkwork.contracts.values import Secret, guarded, leaves, scrubbed, secrets_in
 from clerkwork.errors import (
     ApprovalRefused,
     ClerkworkError,
@@ -68,7 +68,9 @@ class Execution:
         self.history = history = History(recorded)
         person = history.started.get("principal")
         self.principal = Principal(**person) if person else None
-        self.secrets = secrets_in([event.data for event in recorded]) if sealed else set()
+        self.secrets = set[str]()
+        if sealed:
+            self._learn([event.data for event in recorded])
         self.recorder = Recorder(host.database, row, history.seen, self)
         self.closed = False
         self._real_loop = host.database.loop
@@ -115,15 +117,26 @@ class Execution:
         """Journal an event with the next commit."""
         sealer, at = self.host.database.sealer, self.now()
         entry = events.encode(type, at, data, sealer)
-        if entry.sealed:
-            known = len(self.secrets)
-            self.secrets |= secrets_in(data)
-            if len(self.secrets) > known:
-                data = {key: self._guard_part(key, part) for key, part in data.items()}
-                entry = events.encode(type, at, data, sealer)
+        if entry.sealed and self._learn(data):
+            data = {key: self._guard_part(key, part) for key, part in data.items()}
+            entry = events.encode(type, at, data, sealer)
         self.recorder.entries.append(entry)
         self.wake()
         return Event(0, type, at, data)
+
+    def _learn(self, value: Any) -> bool:
+        """Note the secrets in a value. True if any is new."""
+        known = len(self.secrets)
+        self.secrets |= secrets_in(value)
+        for _, leaf in leaves(value):
+            # Text from another run may quote a secret that only that run knows. All of it is one.
+            if (
+                type(leaf) is Secret
+                and leaf.shown
+                and scrubbed(leaf.value, self.secrets) == leaf.value
+            ):
+                self.secrets.add(leaf.value)
+        return len(self.secrets) > known
 
     def _guard_part(self, key: str, part: Any) -> Any:
         return self.guard(part) if key in ("arguments", "values", "result") else part
@@ -189,7 +202,9 @@ class Execution:
 
     def _landed(self, step: Step) -> None:
         self._in_flight.pop(step, None)
-        self.wake() if step.ended else self.stir(step)
+        if not step.ended:
+            self._stirred.append(step)
+        self.wake()
 
     def _cut_off(self, step: Step) -> None:
         if (task := self._in_flight[step]) and not task.cancelling():
@@ -268,7 +283,7 @@ class Execution:
             if event.type == events.RUN_CANCELLED:
                 self._close()
                 return
-            self.secrets |= secrets_in(data)
+            self._learn(data)
             if "step" not in data:
                 self.history.add(event)
                 key = ("topic", data["topic"]) if "topic" in data else ("child", data.get("child"))
@@ -400,11 +415,15 @@ class Execution:
         if self.closed:
             return
         self.closed = True
-        self.waits.set_timer(None)
+        # Without cycles, a run is freed at once and not by the garbage collector.
+        self.waits.close()
+        self.recorder.close()
         for task in self._in_flight.values():
             if task:
                 task.cancel()
-        if not self.loop.is_finished:
+        if self.loop.is_finished:
+            self._replay.close()
+        else:
             # Unwinding runs workflow code, which cannot happen inside another task.
             self._real_loop.call_soon(self._replay.close)
         self.host.released(self, ending)

@@ -1,6 +1,6 @@
 """A run's events, sorted into what replay needs."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from typing import Any
 
 from clerkwork.journal import events
@@ -17,12 +17,17 @@ class History:
         self.outcomes: deque[Event] = deque()
         self.noted: dict[str, Any] = {}
         self.messages: dict[str, deque[Event]] = defaultdict(deque)
-        self.has_children = any("child" in event.data for event in recorded)
+        self.has_children = False
         self.ended_children: set[str] = set()
         # For a fork: how many more calls of each function the original run may have made.
-        self.repeats = Counter[str](self.started.get("repeats"))
+        self.repeats: dict[str, int] = dict(self.started.get("repeats", ()))
+        if len(recorded) > 1:
+            self._read(recorded[1:])
+
+    def _read(self, recorded: list[Event]) -> None:
+        self.has_children = any("child" in event.data for event in recorded)
         taken = {e.data.get("message") for e in recorded if e.type == events.STEP_COMPLETED}
-        for event in recorded[1:]:
+        for event in recorded:
             if event.seq not in taken:
                 self.add(event)
 
@@ -38,7 +43,7 @@ class History:
             self.unclaimed.setdefault(data["step"], []).append(event)
             if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):
                 self.outcomes.append(event)
-            elif data.get("repeat"):
+            elif data.get("repeat") and data["name"] in self.repeats:
                 self.repeats[data["name"]] -= 1
 
     def first_unclaimed(self) -> Event | None:

@@ -106,6 +106,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
                 break
             self.drain()
         self._tasks.clear()
+        self._wake, self._start_timer = _NO_HANDLE.cancel, _refuse_io
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., Any], *args: Any, context: contextvars.Context | None = None

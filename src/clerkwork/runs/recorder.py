@@ -14,8 +14,6 @@ LONGEST_RETRY_PAUSE = 5.0
 
 
 class Listener(Protocol):
-    closed: bool
-
     def committed(self, append: Append, result: Appended) -> None: ...
     def lost(self) -> None: ...
 
@@ -26,13 +24,16 @@ class Recorder:
     def __init__(self, database: Database, row: RunRow, seen: int, listener: Listener) -> None:
         self._database = database
         self._row = row
-        self._listener = listener
+        self._listener: Listener | None = listener
         self.seen = seen
         self.entries: list[Entry] = []
         self.effects: list[Callable[[Transaction], object]] = []
         self.afterwards: list[Callable[[], None]] = []
         self.busy = False
         self.failures = 0
+
+    def close(self) -> None:
+        self._listener = None
 
     def flush(self, rest: Rest | None = None) -> None:
         append = Append(self._row, self.seen, self.entries, self.effects, rest)
@@ -43,6 +44,8 @@ class Recorder:
 
     def _submit(self, append: Append, afterwards: list[Callable[[], None]]) -> None:
         def done(result: Appended | Exception | None) -> None:
+            if self._listener is None:
+                return
             if isinstance(result, Exception):
                 self._try_again(result, append, afterwards)
                 return
@@ -59,8 +62,6 @@ class Recorder:
 
     def _try_again(self, error: Exception, append: Append, then: list[Callable[[], None]]) -> None:
         """The result of a call that really happened is in here, so it is never given up."""
-        if self._listener.closed:
-            return
         if not self.failures:
             logging.getLogger("clerkwork").error("Run %s is held up. %s", self._row.id, error)
         self.failures += 1

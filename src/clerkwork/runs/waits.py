@@ -12,6 +12,9 @@ SHORT_WAIT = 1.0
 LINGER_PER_EVENT, LINGER_FROM_EVENTS, LONGEST_LINGER = 0.005, 200, 30.0
 
 
+def _nothing() -> None: ...
+
+
 class Waits:
     def __init__(self, now: Callable[[], float], wake: Callable[[], None]) -> None:
         self._now = now
@@ -61,6 +64,12 @@ class Waits:
             return Rest(phase, due, release=True)
         self.set_timer(due if soon else min(self._linger_until, due or self._linger_until))
         return Rest(phase, due, release=False)
+
+    def close(self) -> None:
+        self.set_timer(None)
+        self._wake = _nothing
+        self._alarms.clear()
+        self._for_mail.clear()
 
     def set_timer(self, when: float | None) -> None:
         if self._timer:

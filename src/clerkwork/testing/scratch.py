@@ -51,7 +51,6 @@ class ScratchClerk(Clerk):
         """Let runs reach their waits, move the clock forward, and let them do what is now due."""
         await self._settle()
         self._offset += seconds(duration)
-        self.database.clock = lambda: time.time() + self._offset
         if self._worker:
             for duty in self._worker.duties:
                 await duty()
@@ -76,6 +75,7 @@ class ScratchClerk(Clerk):
         self._crash_points[_name(step)] = recorded
 
     def _new_worker(self) -> Worker:
+        self.database.clock = lambda: time.time() + self._offset
         worker = super()._new_worker()
         worker.stand_in = lambda function: self._stand_in(worker, function)
         return worker
