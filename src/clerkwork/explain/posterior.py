@@ -42,8 +42,8 @@ class Noise(NamedTuple):
 # The chance of a right answer with the cause, of a wrong one without it, and the prior of the pair.
 # Lopsided pairs stand for a model that only sometimes follows a bad piece.
 _TEMPERS = [
-    (0.01, 0.01, 0.30),
-    (0.10, 0.10, 0.40),
+    (0.01, 0.01, 0.15),
+    (0.10, 0.10, 0.55),
     (0.22, 0.22, 0.10),
     (0.15, 0.01, 0.08),
     (0.40, 0.02, 0.08),

@@ -22,7 +22,9 @@ _MOST_FRESH = 12
 _FLUKE = 0.05
 _SURE = 0.995
 # A piece is pinned on less, because each later step tests it again.
-_SURE_TO_PIN = 0.95
+_SURE_TO_PIN = 0.9
+# The prior that the pieces pinned so far need no further partner.
+_ALONE = 0.6
 _ATTEMPTS = 4
 _SPLITS = 8
 # The share of the prior that hints may move. A misleading hint then costs less than one bit.
@@ -171,18 +173,17 @@ class Search:
         """Pin the last piece of a shortest prefix, and find the earlier ones that it needs."""
         members: list[int] = []
         while prefix:
+            self._forget(base.union(members, prefix))
             members.append(prefix.pop())
             self._pinned.add(members[-1])
-            position = await self._shortest(base.union(members), prefix, 0.6, 1 - _SURE_TO_PIN)
+            position = await self._shortest(base.union(members), prefix, _ALONE, 1 - _SURE_TO_PIN)
             if position > len(prefix):
                 raise _Contradiction
             del prefix[position:]
         cause = frozenset(members)
         for member in members if len(members) > 1 else ():
-            # The replays that made it a member are set aside: they may be the ones that misled.
-            self._seen.pop(others := base | cause - {member}, None)
-            self._settled.pop(others, None)
-            if await self.holds(others, 0.15):
+            self._forget(others := base | cause - {member})
+            if await self.holds(others, 0.1):
                 cause -= {member}
                 self._pinned.discard(member)
         if not cause:
@@ -242,6 +243,13 @@ class Search:
         wrong = await self._probe(kept)
         self._seen[kept] = self._seen.get(kept, Count()).plus(Count(wrong, not wrong))
         return wrong
+
+    def _forget(self, kept: Kept) -> None:
+        """Test a claim on new replays alone: the old ones may be what misled the search to it."""
+        if kept in self._settled:
+            count, caused = self._seen[kept], self._settled.pop(kept)
+            self._earlier_noise = self._earlier_noise.plus(count, caused)
+        self._seen.pop(kept, None)
 
     def _noise_apart_from(self, in_question: set[Kept]) -> Noise:
         noise = self._earlier_noise
