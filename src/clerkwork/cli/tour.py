@@ -11,7 +11,7 @@ from typing import Any
 
 from clerkwork.cli.terminal import is_interactive, say
 from clerkwork.errors import ClerkworkError
-from clerkwork.folder.layout import STATE_FOLDER, create_folder
+from clerkwork.folder.layout import STATE_FOLDER, create_folder, default_journal
 
 _INPUT = '{"express":true,"api_key":"k-123","oauth_token":"t-456","volume":2500}'
 _REPLIES = {
@@ -30,15 +30,19 @@ class Desk:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def spawn(self, *words: str) -> subprocess.Popen[str]:
+    def spawn(self, *words: str, as_json: bool = True) -> subprocess.Popen[str]:
         say(
             f"$ clerkwork {shlex.join(words)}".replace("k-123", "...").replace("t-456", "..."),
             "dim",
         )
-        journal = self.folder / STATE_FOLDER / "journal.db"
-        line = [sys.executable, "-m", "clerkwork", *words, "--json", "--journal", str(journal)]
+        journal = default_journal(self.folder)
+        line = [sys.executable, "-m", "clerkwork", *words, "--journal", str(journal)]
+        if not as_json:
+            return subprocess.Popen(line, cwd=self.folder, stderr=subprocess.STDOUT, text=True)
         pipe = subprocess.PIPE
-        return subprocess.Popen(line, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
+        return subprocess.Popen(
+            [*line, "--json"], cwd=self.folder, stdout=pipe, stderr=pipe, text=True
+        )
 
     def command(self, *words: str) -> dict[str, Any]:
         output, errors = self.spawn(*words).communicate()
@@ -87,6 +91,8 @@ def take_tour(model: str | None) -> None:
         _survives(desk)
         if model:
             _talks(desk, model)
+        create_folder(Path(folder) / "refunds", "refunds")
+        _explains(Desk(Path(folder) / "refunds"))
     say("\nMake a desk of your own with `clerkwork init my-desk`.")
 
 
@@ -126,3 +132,18 @@ def _talks(desk: Desk, model: str) -> None:
     (desk.folder / "functions" / "booking.py").unlink()
     state = desk.command("run", "Quote a shipment by air", "--model", model)
     say(desk.converse(state, "--model", model)["result"], "green")
+
+
+def _explains(desk: Desk) -> None:
+    act(
+        "It shows why",
+        "This desk refunds for 30 days, and the order is 94 days old. Its model is scripted, so that\n"
+        "the tour needs no key. The search is the real one: it sees only the model's replies.",
+    )
+    message = json.dumps({"message": "Please refund order A-17."})
+    state = desk.command("call", "refunds_desk", "--input", message, "--id", "refund-A-17")
+    say(f"{state['result']}\n", "red")
+    if desk.spawn("why", state["id"], "--wrong", "approved", as_json=False).wait():
+        raise ClerkworkError("`clerkwork why` failed, for the reason above.")
+    refunds = (desk.folder / "refunds.txt").read_text(encoding="utf-8").splitlines()
+    say(f"Times that the refund was paid, replays included: {len(refunds)}")

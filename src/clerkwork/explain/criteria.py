@@ -2,15 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from clerkwork.agents.agent import FINAL_ANSWER
 from clerkwork.agents.model import Model, Reply
 from clerkwork.agents.pieces import Call, Piece, Prompt
 from clerkwork.errors import UsageError
 from clerkwork.explain.probes import Probes
-from clerkwork.explain.prompts import wording
+from clerkwork.explain.prompts import delivered, wording
 from clerkwork.explain.search import Stopped
 from clerkwork.journal.events import dumps
 
@@ -51,7 +52,7 @@ def stated(
         tests.append((f"calls {call}", lambda answer: any(c.name == call for c in answer.calls)))
 
     async def is_wrong(reply: Reply) -> bool:
-        answer = Answer(wording(reply.text, reply.calls) if read_calls else reply.text)
+        answer = Answer(wording(reply.text, reply.calls) if read_calls else delivered(reply))
         answer.calls = reply.calls
         return all([await _passes(test, answer) for _, test in tests])
 
@@ -67,20 +68,6 @@ async def _passes(test: Predicate, answer: Answer) -> bool:
             f"The predicate raised {type(error).__name__} on the answer {answer[:80]!r}: {error}. "
             "It must return true or false for any answer."
         ) from error
-
-
-def calling(name: str, arguments: Mapping[str, Any]) -> Criterion:
-    """The reply calls this function with at least these arguments."""
-
-    async def is_wrong(reply: Reply) -> bool:
-        given = [c.arguments for c in reply.calls if c.name == name]
-        return any(
-            all(isinstance(values, dict) and values.get(k) == v for k, v in arguments.items())
-            for values in given
-        )
-
-    values = ", ".join(f"{key}={dumps(value)}" for key, value in arguments.items())
-    return Criterion(f"calls {name}{' with ' if values else ''}{values}", is_wrong)
 
 
 _JUDGE_INSTRUCTIONS = (
@@ -104,24 +91,22 @@ class Judge:
         self.fit: bool | None = None
 
     def recurrence(self, run: str, question: str, said: Reply) -> Criterion:
-        """The reply makes the same calls as `said`, or where there are none, the same claim."""
-        calls = [
-            calling(call.name, call.arguments if isinstance(call.arguments, dict) else {})
-            for call in said.calls
-        ]
+        """The reply makes the calls that `said` makes, or where there are none, the same claim."""
+        calls = [call for call in said.calls if call.name != FINAL_ANSWER]
+
+        async def same(first: str, second: str) -> bool:
+            if _plain(first) == _plain(second) or not second.strip():
+                return _plain(first) == _plain(second)
+            if await self._is_fit(run):
+                return await self._same(run, question, first, second)
+            return _repeats(second, first)
 
         async def is_wrong(reply: Reply) -> bool:
             if calls:
-                return all([await call.is_wrong(reply) for call in calls])
-            if _plain(said.text) == _plain(reply.text):
-                return True
-            if not reply.text.strip():
-                return False
-            if not await self._is_fit(run):
-                return _repeats(reply.text, said.text)
-            return await self._same(run, question, said.text, reply.text)
+                return all([await _is_made(call, reply, same) for call in calls])
+            return await same(delivered(said), delivered(reply))
 
-        words = " and ".join(call.description for call in calls)
+        words = " and ".join(map(_described, calls))
         return Criterion(words or "gives the same answer again", is_wrong, free=False)
 
     async def _is_fit(self, run: str) -> bool:
@@ -148,6 +133,29 @@ class Judge:
         reply = await self._probes.reply(run, self._model, Prompt(pieces))
         ruling = re.match(r"\W*(same|different)\b", reply.text.casefold())
         return ruling and ruling[1] == "same"
+
+
+def _described(call: Call) -> str:
+    values = ", ".join(f"{key}={dumps(value)}" for key, value in arguments_of(call).items())
+    return f"calls {call.name}{' with ' if values else ''}{values}"
+
+
+def arguments_of(call: Call) -> dict[str, Any]:
+    return call.arguments if isinstance(call.arguments, dict) else {}
+
+
+async def _is_made(call: Call, reply: Reply, same: Callable[[str, str], Awaitable[bool]]) -> bool:
+    """Whether a reply makes the call, with at least its arguments. Prose may be worded otherwise."""
+
+    async def agrees(wanted: Any, given: Any) -> bool:
+        if isinstance(wanted, str) and isinstance(given, str) and len(wanted.split()) > 3:
+            return await same(wanted, given)
+        return bool(wanted == given)
+
+    for given in (arguments_of(made) for made in reply.calls if made.name == call.name):
+        if all([await agrees(value, given.get(key)) for key, value in arguments_of(call).items()]):
+            return True
+    return False
 
 
 def _repeats(text: str, claim: str) -> bool:

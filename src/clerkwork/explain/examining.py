@@ -1,10 +1,11 @@
 """Examine one recorded model call: which pieces, which parts of them, and what was missing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from clerkwork.agents.model import Model
 from clerkwork.agents.pieces import Piece, Prompt
-from clerkwork.agents.record import ModelCall
 from clerkwork.explain.criteria import Criterion
 from clerkwork.explain.parts import Part, Parts
 from clerkwork.explain.posterior import Noise
@@ -39,9 +40,11 @@ class Experiment:
         noise = Noise() if mending else examination.noise
         self._search = Search(self._probe, overlaps(texts, target), noise)
 
-    async def run(self, stage: str, *, guard: bool = False, ends: float = 0.1) -> Outcome:
+    async def run(
+        self, stage: str, *, guard: bool = False, ends: float = 0.1, screen: bool = False
+    ) -> Outcome:
         self._examination.probes.stage = stage
-        outcome = await self._search.run(guard=guard, ends=ends)
+        outcome = await self._search.run(guard=guard, ends=ends, screen=screen)
         if not self._mending:
             self._examination.noise = self._search.noise
         return outcome
@@ -60,8 +63,9 @@ class Experiment:
 
 
 class Examination:
-    def __init__(self, call: ModelCall, model: Model, criterion: Criterion, probes: Probes) -> None:
-        self.scene = Scene(call)
+    def __init__(self, scene: Scene, model: Model, criterion: Criterion, probes: Probes) -> None:
+        call = scene.call
+        self.scene = scene
         self.probes = probes
         self.noise = Noise()
         self._call = call
@@ -72,7 +76,7 @@ class Examination:
             call.run,
             call.step,
             model.name,
-            question=self.scene.question.text if self.scene.question else "",
+            question=scene.question,
             answer=wording(call.reply.text, call.reply.calls),
             wrong=criterion.description,
             pieces=len(self.scene.removable),
@@ -84,9 +88,12 @@ class Examination:
 
     async def run(self, *, thorough: bool = True) -> Report:
         """Unless `thorough`, look neither for missing context nor for an overridden correction."""
-        missing = await self._missing() if thorough else []
-        await self._blame(self.scene, self.scene.removable, {}, guard=thorough and not missing)
-        if missing:
+        await self._blame(self.scene, self.scene.removable, {}, guard=thorough)
+        if (
+            thorough
+            and self.report.verdict in ("caused", "model")
+            and (missing := await self._missing())
+        ):
             self.report.findings[:0] = missing
             self.report.verdict, self.report.tally = "caused", None
         return self.report
@@ -94,7 +101,7 @@ class Examination:
     async def among_sources(self, summary: str, sources: list[Piece], others: Edits) -> Report:
         """Put a summary's sources in its place, and search them."""
         self.report.pieces = len(sources)
-        scene = Scene(self._call, sources)
+        scene = self.scene.restoring(sources)
         await self._blame(scene, sources, {**others, summary: None}, guard=False)
         return self.report
 
@@ -112,14 +119,19 @@ class Examination:
         report.notes += filter(None, [outcome.reason])
         for cause in outcome.causes:
             members = [pieces[number] for number in sorted(cause.pieces)]
-            whole = experiment.finding(list(map(_culprit, members)), cause)
-            narrowed = await self._narrowed(scene, members, edits(cause.with_it.kept))
-            report.findings.append(narrowed or whole)
+            proved = partial(_edited, scene, edits(cause.with_it.kept))
+            narrowed = await self._narrowed(members, proved)
+            report.findings.append(
+                narrowed or experiment.finding(list(map(_culprit, members)), cause)
+            )
         report.noise = self.noise.rate
 
-    async def _narrowed(self, scene: Scene, members: list[Piece], fixed: Edits) -> Finding | None:
+    async def _narrowed(
+        self, members: list[Piece], build: Callable[[Edits], Prompt], *, mending: bool = False
+    ) -> Finding | None:
         """Search the sentences and fields of a cause's pieces, in the prompt that proved it."""
-        cut = {p.id: parts for p in members if not p.calls and (parts := Parts(p.text)).parts[1:]}
+        texts_alone = [piece for piece in members if not piece.calls and not piece.data]
+        cut = {p.id: parts for p in texts_alone if (parts := Parts(p.text)).parts[1:]}
         units = [(id, number) for id, parts in cut.items() for number in range(len(parts.parts))]
         if not units:
             return None
@@ -130,10 +142,10 @@ class Examination:
         def prompt(kept: Kept) -> Prompt:
             hidden = frozenset(range(len(units))) - kept
             shortened = {id: parts.without(set(chosen(id, hidden))) for id, parts in cut.items()}
-            return scene.prompt({**fixed, **shortened})
+            return build(shortened)
 
         texts = [parts.text[p.start : p.end] for parts in cut.values() for p in parts.parts]
-        experiment = Experiment(self, texts, prompt)
+        experiment = Experiment(self, texts, prompt, mending=mending)
         names = " and ".join(cut)
         outcome = await experiment.run(f"Narrowing {names}", ends=_RULED_OUT)
         if not outcome.causes:
@@ -145,7 +157,8 @@ class Examination:
 
     async def _missing(self) -> list[Finding]:
         """Omitted pieces that mend the answer when they are put back."""
-        omitted = self._call.omitted
+        # A result that was cut and later compacted is there twice, and whole the first time.
+        omitted = list({p.id: p for p in reversed(self._call.omitted) if p.text}.values())[::-1]
         hints = overlaps([p.text for p in omitted], f"{self.report.question} {self.report.wrong}")
         batches = list(_batches(omitted, hints))
         for batch in batches[:_MOST_BATCHES]:
@@ -156,17 +169,28 @@ class Examination:
         return []
 
     async def _mended_by(self, batch: list[Piece]) -> list[Finding]:
-        def prompt(kept: Kept) -> Prompt:
-            return Scene(self._call, [batch[number] for number in sorted(kept)]).prompt({})
+        def prompt(kept: Kept, edits: Edits | None = None) -> Prompt:
+            chosen = (batch[number] for number in sorted(kept))
+            pieces = [replace(p, text=(edits or {}).get(p.id, p.text) or "") for p in chosen]
+            return self.scene.restoring([piece for piece in pieces if piece.text]).prompt({})
 
         experiment = Experiment(self, [piece.text for piece in batch], prompt, mending=True)
-        outcome = await experiment.run(f"Restoring {len(batch)} omitted pieces", ends=0.3)
+        outcome = await experiment.run(f"Restoring {len(batch)} omitted pieces", screen=True)
         if outcome.reason:
             self.report.notes.append(f"Omitted pieces were not all tried. {outcome.reason}")
-        return [
-            experiment.finding([_culprit(batch[n], missing=True) for n in sorted(c.pieces)], c)
-            for c in outcome.causes
-        ]
+        findings = []
+        for cause in outcome.causes:
+            members = [batch[number] for number in sorted(cause.pieces)]
+            proved = partial(prompt, cause.with_it.kept)
+            narrowed = await self._narrowed(members, proved, mending=True)
+            findings.append(narrowed or experiment.finding(list(map(_culprit, members)), cause))
+        for piece in (piece for finding in findings for piece in finding.pieces):
+            piece.missing = True
+        return findings
+
+
+def _edited(scene: Scene, fixed: Edits, more: Edits) -> Prompt:
+    return scene.prompt({**fixed, **more})
 
 
 def _batches(pieces: Sequence[Piece], hints: list[float]) -> Iterator[list[Piece]]:
@@ -183,7 +207,7 @@ def _batches(pieces: Sequence[Piece], hints: list[float]) -> Iterator[list[Piece
         yield [pieces[n] for n in sorted(batch)]
 
 
-def _culprit(piece: Piece, parts: Sequence[Part] = (), *, missing: bool = False) -> Culprit:
+def _culprit(piece: Piece, parts: Sequence[Part] = ()) -> Culprit:
     source = wording(piece.text, piece.calls)
     spans = [(part.start, part.end) for part in parts] or [(0, len(source))]
     return Culprit(
@@ -194,5 +218,4 @@ def _culprit(piece: Piece, parts: Sequence[Part] = (), *, missing: bool = False)
         spans,
         piece.origin,
         fields=list(dict.fromkeys(part.field for part in parts if part.field)),
-        missing=missing,
     )

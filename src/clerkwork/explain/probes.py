@@ -4,20 +4,21 @@ import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 from pydantic_core import to_json
 
-from clerkwork.agents import record
-from clerkwork.agents.model import Model, Reply
+from clerkwork.agents.model import Model, ModelUnavailable, PromptTooLong, Reply
 from clerkwork.agents.pieces import Prompt
-from clerkwork.contracts.values import masked
+from clerkwork.agents.transcript import loaded_reply, stored_reply
+from clerkwork.errors import ModelError
 from clerkwork.explain.report import Progress
 from clerkwork.explain.search import Stopped
 from clerkwork.journal import records
 from clerkwork.journal.database import Database
 
-# Seconds to wait before each further attempt at a probe that failed.
-_PAUSES = (0.0, 0.05, 0.2, 1.0, 3.0)
+_ATTEMPTS = 8
+_LONGEST_PAUSE = 60.0
 
 
 class Probes:
@@ -49,25 +50,30 @@ class Probes:
         if not self._fresh and (stored := await self._database.read(records.get, scope, key)):
             self.reused += 1
         else:
-            stored = masked(record.stored_reply(await self._paid_reply(model, prompt)))
+            stored = stored_reply(replace(await self._paid_reply(model, prompt), state=None))
             await self._database.write(records.put, run, scope, key, stored)
         self.announce()
-        return record.loaded_reply(stored)
+        return loaded_reply(stored)
 
     async def _paid_reply(self, model: Model, prompt: Prompt) -> Reply:
-        pauses = iter(_PAUSES)
+        failures = 0
         while self.calls < self.budget:
             self.calls += 1
             try:
-                return await model.reply(prompt)
+                reply = await model.reply(prompt)
+                if not reply.text.strip() and not reply.calls:
+                    raise ModelError("The model's reply was empty.")
             except Exception as error:
                 self.failed += 1
-                if (pause := next(pauses, None)) is None:
-                    raise Stopped(
-                        f"A replay failed, and says nothing either way. {error}"
-                    ) from None
+                if (failures := failures + 1) == _ATTEMPTS or isinstance(error, PromptTooLong):
+                    cause = error if isinstance(error, ModelError) else type(error).__name__
+                    raise Stopped(f"A replay failed, which proves nothing. {cause}") from None
                 self.announce()
-                await asyncio.sleep(pause)
+                if isinstance(error, ModelUnavailable):
+                    pause = 0.05 * 2**failures if error.retry_after is None else error.retry_after
+                    await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+            else:
+                return reply
         raise Stopped(
             f"The budget of {self.budget} model calls ran out. Ask again to go on from here."
         )

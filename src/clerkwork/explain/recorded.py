@@ -1,15 +1,21 @@
 """The model calls of a run and of the runs around it, and the models that can replay them."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 
 from clerkwork.agents.agent import Agent
 from clerkwork.agents.model import Model, resolve_model
+from clerkwork.agents.pieces import Origin, Piece
 from clerkwork.agents.record import ModelCall, model_calls
 from clerkwork.errors import RunExpired, UsageError
+from clerkwork.explain.prompts import Scene
 from clerkwork.journal import events
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.tables import descendants, get_run, read_events
 from clerkwork.runs.programs import Target
+
+# Anything shorter could be in a question by chance.
+_SHORTEST_QUOTE = 8
 
 
 class AgentNeeded(UsageError):
@@ -34,7 +40,8 @@ def calls_under(tx: Transaction, run_id: str) -> list[ModelCall]:
             found += [
                 (-len(member.ancestors), times[c.step], c) for c in model_calls(tx, member.id)
             ]
-    return [call for *_, call in sorted(found, key=lambda entry: entry[:2])]
+    found.sort(key=lambda entry: entry[:2])
+    return [call for *_, call in found if call.prompt.purpose == "reply"]
 
 
 class Recorded:
@@ -52,14 +59,27 @@ class Recorded:
             self._calls[run_id] = await self._database.read(calls_under, run_id)
         return self._calls[run_id]
 
+    async def scene(self, call: ModelCall) -> Scene:
+        """A call, with the replies of earlier agents of its workflow that its question quotes."""
+        scene = Scene(call)
+        parent = (await self._database.read(get_run, call.run)).parent
+        family = await self.calls(parent) if parent else []
+        earlier = takewhile(lambda other: other.run != call.run, family)
+        quoted = {
+            text: Piece(f"{c.run}/reply:{c.step}", "reply", text, Origin(run=c.run, step=c.step))
+            for c in earlier
+            if len(text := c.reply.text.strip()) >= _SHORTEST_QUOTE and text in scene.question
+        }
+        return Scene(call, list(quoted.values()))
+
     async def model(self, call: ModelCall) -> Model:
         """The model that made the call: an agent's own object if it has one of that name."""
         if self._chosen is not None:
             return self.named(self._chosen)
         name = (await self._database.read(get_run, call.run)).name
-        for agent in sorted(self._agents, key=lambda agent: agent.name != name):
-            if agent.model.name == call.model:
-                return agent.model
+        for agent in self._agents:
+            if agent.name == name and agent.has_model(call.model):
+                return agent.model_for(call.model)
         if ":" not in call.model:
             raise AgentNeeded(
                 f"Run {call.run} used the model {call.model!r}, which exists only as an object in "

@@ -84,10 +84,11 @@ class Search:
     def noise(self) -> Noise:
         return self._noise_apart_from(set())
 
-    async def run(self, *, guard: bool = True, ends: float = 0.1) -> Outcome:
+    async def run(self, *, guard: bool = True, ends: float = 0.1, screen: bool = False) -> Outcome:
         """`ends` is the prior that no piece is needed, and also that the answer does not recur.
 
-        Without `guard`, the model is blamed as soon as it is wrong with no piece at all.
+        Without `guard`, the model is blamed as soon as it is wrong with no piece at all. With
+        `screen`, the search ends at once unless all the pieces together give the answer.
         """
         reason = "The model's answers vary too much to single out a cause."
         for attempt in range(_ATTEMPTS):
@@ -97,6 +98,8 @@ class Search:
             self._settled.clear()
             self._pinned.clear()
             try:
+                if screen and not await self._holds(self._everything, 0.3):
+                    return Outcome("not-reproducible")
                 return await self._explain(guard, ends)
             except _Contradiction:
                 continue
@@ -105,7 +108,7 @@ class Search:
                 break
         return Outcome("inconclusive", reason=reason, suspects=self._suspects())
 
-    async def holds(self, kept: Kept, prior: float = 0.5, *, doubt: float = 1 - _SURE) -> bool:
+    async def _holds(self, kept: Kept, prior: float = 0.5, *, doubt: float = 1 - _SURE) -> bool:
         """Whether this prompt gives the wrong answer. It says yes once `doubt` is all that is left."""
         posterior = Posterior([prior, 1 - prior], self._noise_apart_from({kept}))
         while True:
@@ -136,7 +139,7 @@ class Search:
             found.append(await self._with_partners(base, order[:position]))
             left -= found[-1]
             without = await self._sample(left)
-            if not await self.holds(left, 0.3):
+            if not await self._holds(left, 0.3):
                 return await self._confirmed(found, without)
             ends = never = 1 - _SURE
 
@@ -183,7 +186,7 @@ class Search:
         cause = frozenset(members)
         for member in members if len(members) > 1 else ():
             self._forget(others := base | cause - {member})
-            if await self.holds(others, 0.1):
+            if await self._holds(others, 0.1):
                 cause -= {member}
                 self._pinned.discard(member)
         if not cause:
@@ -197,7 +200,7 @@ class Search:
         wrong again by a second. Only a prompt with the first and without the second shows that.
         """
         for half in _halves(sorted(pieces)):
-            if not await self._replay(half) and not await self.holds(half, 0.9, doubt=0.08):
+            if not await self._replay(half) and not await self._holds(half, 0.9, doubt=0.08):
                 return half
             self._settled[half] = True
         return NOTHING
@@ -219,13 +222,13 @@ class Search:
 
     async def _unconfirmed(self) -> Outcome:
         """Part of the prompt may be wrong where the whole of it is not."""
-        if await self.holds(self._everything):
+        if await self._holds(self._everything):
             raise _Contradiction
         return await self._without_cause("not-reproducible", self._everything)
 
     async def _without_cause(self, verdict: Verdict, kept: Kept) -> Outcome:
         sample = await self._sample(kept)
-        if await self.holds(kept) != (verdict == "model"):
+        if await self._holds(kept) != (verdict == "model"):
             raise _Contradiction
         return Outcome(verdict, sample=sample)
 

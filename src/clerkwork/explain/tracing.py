@@ -1,7 +1,7 @@
 """Follow each cause back to where it came from, examining the model calls on the way."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from clerkwork.agents.evidence import Evidence
@@ -9,7 +9,7 @@ from clerkwork.agents.model import Model, Reply
 from clerkwork.agents.pieces import Call, Piece
 from clerkwork.agents.record import ModelCall
 from clerkwork.errors import ClerkworkError
-from clerkwork.explain.criteria import Criterion, Judge, calling
+from clerkwork.explain.criteria import Criterion, Judge, arguments_of
 from clerkwork.explain.examining import Examination
 from clerkwork.explain.probes import Probes
 from clerkwork.explain.prompts import Scene, spoken
@@ -22,6 +22,10 @@ _ORIGINS = {
     "function": "a function's description",
     "message": "what the person said",
     "passage": "a retrieved passage",
+    "memory": "a note that the agent kept",
+    "attachment": "an attachment",
+    "note": "Clerkwork's request for a better reply",
+    "result": "a function's result",
 }
 
 
@@ -32,24 +36,18 @@ class Inquiry:
     recorded: Recorded
     probes: Probes
     judge: Judge
-    # By run, step and criterion: two causes often lead back to one call.
-    reports: dict[tuple[str, str, str], Report] = field(default_factory=dict)
 
     async def explain(
         self, call: ModelCall, criterion: Criterion, hops: int, *, thorough: bool = True
     ) -> Report:
         """Examine a call, and up to `hops` calls behind it."""
-        key = (call.run, call.step, criterion.description)
-        if key not in self.reports or not criterion.free:
-            model = await self.recorded.model(call)
-            report = await Examination(call, model, criterion, self.probes).run(thorough=thorough)
-            await _Trail(self, call, model, criterion, hops).follow(report)
-            self.reports[key] = report
-        return self.reports[key]
+        scene, model = await self.recorded.scene(call), await self.recorded.model(call)
+        report = await Examination(scene, model, criterion, self.probes).run(thorough=thorough)
+        await _Trail(self, scene, model, criterion, hops).follow(report)
+        return report
 
     def recurrence(self, call: ModelCall, said: Reply) -> Criterion:
-        question = Scene(call).question
-        return self.judge.recurrence(call.run, question.text if question else "", said)
+        return self.judge.recurrence(call.run, Scene(call).question, said)
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class _Trail:
     """The links that lead back from one examined call."""
 
     _inquiry: Inquiry
-    _call: ModelCall
+    _scene: Scene
     _model: Model
     _criterion: Criterion
     _hops: int
@@ -76,9 +74,11 @@ class _Trail:
 
     async def _extend(self, culprit: Culprit, other_causes: list[str]) -> None:
         if culprit.missing:
-            cut = any(piece.id == culprit.id for piece in self._call.prompt.pieces)
-            fate = "was cut short" if cut else "was compacted or not selected"
-            culprit.chain += [Link("omitted", f"It {fate}."), _source(culprit)]
+            fate = next(p.left_out for p in self._scene.call.omitted if p.id == culprit.id)
+            culprit.chain += [
+                Link("omitted", f"It was {fate or 'not selected'}."),
+                _source(culprit),
+            ]
         elif culprit.kind == "result":
             await self._result(culprit)
         elif culprit.kind == "reply":
@@ -90,7 +90,7 @@ class _Trail:
 
     @property
     def _known(self) -> list[Piece]:
-        return [*self._call.omitted, *self._call.prompt.pieces]
+        return [*self._scene.call.omitted, *self._scene.call.prompt.pieces, *self._scene.quoted]
 
     async def _result(self, culprit: Culprit) -> None:
         origin, known = culprit.origin, self._known
@@ -125,9 +125,9 @@ class _Trail:
             return
         chosen = _not_stated(call, earlier.prompt.pieces)
         echoed = Evidence()
-        echoed.add(f"{culprit.text if culprit.kind == 'result' else ''} {self._call.reply.text}")
+        echoed.add([culprit.text if culprit.kind == "result" else "", self._scene.call.reply.text])
         chosen = {key: value for key, value in chosen.items() if echoed.supports(value)} or chosen
-        criterion = calling(call.name, chosen)
+        criterion = self._inquiry.recurrence(earlier, Reply(calls=(Call(call.name, chosen),)))
         report = await self._inquiry.explain(
             earlier, criterion, self._hops - 1, thorough=bool(chosen)
         )
@@ -159,10 +159,12 @@ class _Trail:
         link = Link("summary", f"It is a summary of {named}.", culprit.origin.run)
         culprit.chain.append(link)
         wanted = set(ids)
-        sources = [piece for piece in self._call.omitted if piece.id in wanted]
+        sources = [
+            p for p in self._scene.call.omitted if p.id in wanted and p.left_out == "compacted"
+        ]
         if not sources or not self._hops:
             return
-        examination = Examination(self._call, self._model, self._criterion, self._inquiry.probes)
+        examination = Examination(self._scene, self._model, self._criterion, self._inquiry.probes)
         report = await examination.among_sources(culprit.id, sources, dict.fromkeys(other_causes))
         if report.verdict == "not-reproducible":
             link.text += f" The fault is its own: {report.tally} with those in its place."
@@ -173,11 +175,8 @@ class _Trail:
 
 def _not_stated(call: Call, pieces: Iterable[Piece]) -> dict[str, Any]:
     said = Evidence()
-    for piece in pieces:
-        if piece.kind == "message":
-            said.add(piece.text)
-    arguments = call.arguments if isinstance(call.arguments, dict) else {}
-    return {key: value for key, value in arguments.items() if not said.supports(value)}
+    said.add(piece.text for piece in pieces if piece.kind == "message")
+    return {key: value for key, value in arguments_of(call).items() if not said.supports(value)}
 
 
 def _source(culprit: Culprit) -> Link:

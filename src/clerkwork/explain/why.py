@@ -9,7 +9,7 @@ from clerkwork.errors import NotFound, UsageError
 from clerkwork.explain.criteria import Criterion, Judge, Predicate, stated
 from clerkwork.explain.examining import Examination
 from clerkwork.explain.probes import Probes
-from clerkwork.explain.prompts import wording
+from clerkwork.explain.prompts import delivered, wording
 from clerkwork.explain.recorded import Recorded
 from clerkwork.explain.report import Progress, Report, WhatIf
 from clerkwork.explain.search import Stopped
@@ -57,7 +57,7 @@ async def why(
     criterion = criterion or inquiry.recurrence(call, call.reply)
     probes.announce()
     if without:
-        examination = Examination(call, replayer, criterion, probes)
+        examination = Examination(await recorded.scene(call), replayer, criterion, probes)
         report = await _what_if(examination, [without] if isinstance(without, str) else without)
     else:
         report = await inquiry.explain(call, criterion, MOST_HOPS if follow else 0)
@@ -90,7 +90,9 @@ async def _last_wrong(
         criterion = stated(wrong, expected, call, read_calls=read_calls)
         for candidate in reversed(candidates):
             reply = candidate.reply
-            if (reply.calls if read_calls else reply.text) and await criterion.is_wrong(reply):
+            if (reply.calls if read_calls else delivered(reply)) and await criterion.is_wrong(
+                reply
+            ):
                 return candidate, criterion
     last = wording(calls[-1].reply.text, calls[-1].reply.calls)
     called = sorted({made.name for candidate in calls for made in candidate.reply.calls})
