@@ -1,0 +1,278 @@
+"""Commands for functions that are described in the Function Ontology."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from clerkwork.cli.app import (
+    COMPLETED,
+    FAILED,
+    HERE,
+    AsJson,
+    Dir,
+    Journal,
+    app,
+    command,
+    print_json,
+)
+from clerkwork.cli.commands.work import read_input
+from clerkwork.cli.terminal import say, table, warn
+from clerkwork.errors import ClerkworkError, NotFound, UsageError
+
+if TYPE_CHECKING:
+    from clerkwork.fno.catalog import Catalog
+
+group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(group, name="fno", help="List, call, describe, check and draw FnO functions.")
+
+Name = Annotated[str, typer.Argument(metavar="FUNCTION", help="An IRI, its end, or grel:NAME.")]
+Documents = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[DOCUMENT]...", help="Files, folders or URLs. Default: functions/."),
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME|PATH", help="A module, class or folder that documents may name."),
+]
+Classpath = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="JARs and class folders.")
+]
+Locations = Annotated[
+    list[str] | None,
+    typer.Option("--location", metavar="FROM=TO", help="Replace a location that a document gives."),
+]
+Format = Annotated[str, typer.Option(help="turtle, json-ld, n-triples or rdf-xml.")]
+
+
+@contextmanager
+def opened(
+    documents: list[str] | None,
+    folder: Path,
+    allow: list[str] | None = None,
+    classpath: list[str] | None = None,
+    locations: list[str] | None = None,
+    *,
+    may_be_empty: bool = False,
+) -> Iterator["Catalog"]:
+    """A catalog. What its implementations print goes to stderr."""
+    from clerkwork import fno
+    from clerkwork.fno.vocabulary import documents_in
+
+    sources = documents or documents_in(folder / "functions")
+    if not sources and not may_be_empty:
+        raise UsageError(f"There is no FnO document in {folder / 'functions'}. Name one.")
+    if bad := [pair for pair in locations or () if "=" not in pair]:
+        raise UsageError(f"--location takes FROM=TO, not {bad[0]!r}.")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", fno.FnoWarning)
+        catalog = fno.load(
+            *sources,
+            allow=allow or (),
+            classpath=[entry for entries in classpath or () for entry in entries.split(os.pathsep)],
+            locations=dict(pair.rsplit("=", 1) for pair in locations or ()),
+        )
+    for warning in caught:
+        warn(f"Warning: {warning.message}")
+    with redirect_stdout(sys.stderr), catalog:
+        yield catalog
+
+
+@command("list", group)
+def list_functions(
+    documents: Documents = None,
+    allow: Allow = None,
+    classpath: Classpath = None,
+    locations: Locations = None,
+    folder: Dir = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """List the functions, their parameters, and whether they can run here."""
+    with opened(documents, folder, allow, classpath, locations) as catalog:
+        summaries = [catalog.summary(iri) for iri in catalog]
+    if as_json:
+        print_json(summaries)
+        return
+    rows = [["NAME", "PARAMETERS", "RUNS", "IRI"]]
+    for found in summaries:
+        fields = (p["field"] + ("" if p["required"] else "?") for p in found["parameters"])
+        rows.append(
+            [found["name"], ", ".join(fields), "no" if found["problem"] else "yes", found["iri"]]
+        )
+    table(rows)
+
+
+@command("check", group)
+def check(
+    documents: Documents = None,
+    allow: Allow = None,
+    classpath: Classpath = None,
+    locations: Locations = None,
+    folder: Dir = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Tell why any function cannot run here. This runs no code."""
+    with opened(documents, folder, allow, classpath, locations) as catalog:
+        problems, count = catalog.check(), len(catalog)
+    if as_json:
+        found = [{"iri": p.iri, "type": type(p).__name__, "message": p.problem} for p in problems]
+        print_json({"functions": count, "problems": found})
+    else:
+        for problem in problems:
+            say(str(problem))
+        say(f"Functions: {count}. Problems: {len(problems)}.")
+    return FAILED if problems else COMPLETED
+
+
+@command("call", group)
+def call(
+    name: Name,
+    documents: Documents = None,
+    input: Annotated[str, typer.Option(metavar="JSON", help="Or @FILE, or - for stdin.")] = "{}",
+    rows: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Call once for each CSV or JSON Lines row.")
+    ] = None,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Take every step of a composition.")
+    ] = False,
+    record: Annotated[
+        bool, typer.Option("--record", help="Print the call as an fno:Execution in Turtle.")
+    ] = False,
+    allow: Allow = None,
+    classpath: Classpath = None,
+    locations: Locations = None,
+    folder: Dir = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Call a function at once, outside any run. With --rows, --input holds what all rows share."""
+    from clerkwork.fno.rows import Names
+
+    if record and (rows or as_json):
+        raise UsageError("--record prints one call as Turtle. Leave out --rows and --json.")
+    with opened(documents, folder, allow, classpath, locations, may_be_empty=True) as catalog:
+        if problem := catalog.problem(iri := catalog.find(name)):
+            raise problem
+        arguments = Names(catalog.description(iri)).checked(read_input(input))
+        if rows:
+            return _call_each(catalog, iri, rows, arguments, debug)
+        if record:
+            execution = catalog.record(iri, arguments, debug=debug)
+            say(execution.to_rdf(), end="")
+            return FAILED if execution.error else COMPLETED
+        result = catalog.execute(iri, arguments, debug=debug)
+        say(_as_json({"result": result}) if as_json else _as_text(result))
+    return COMPLETED
+
+
+def _as_json(value: Any) -> str:
+    import json
+
+    from pydantic_core import to_json
+
+    from clerkwork.fno.datatypes import lexical
+
+    text = to_json(value, fallback=lexical, inf_nan_mode="strings", bytes_mode="base64").decode()
+    # Escaped, so that the line stays JSON on any terminal.
+    return (
+        "".join(c if c < "\x7f" else json.dumps(c)[1:-1] for c in text)
+        if not text.isascii()
+        else text
+    )
+
+
+def _as_text(value: Any) -> str:
+    from clerkwork.fno.datatypes import constant_of
+
+    return constant.text if (constant := constant_of(value)) else _as_json(value)
+
+
+def _call_each(
+    catalog: "Catalog", iri: str, path: Path, shared: dict[str, Any], debug: bool
+) -> int:
+    """Print a JSON line for each row. A row that fails does not stop the others."""
+    import time
+
+    from clerkwork.fno.rows import read_rows
+
+    try:
+        file = path.open(encoding="utf-8-sig", newline="")
+    except OSError as error:
+        raise UsageError(f"--rows {path} cannot be read: {error.strerror}.") from None
+    size, done, failed = path.stat().st_size, 0, 0
+    # On a terminal the line is redrawn, unless the results scroll there too.
+    is_redrawn = sys.stderr.isatty() and not os.isatty(1)
+    due = time.monotonic() + (pause := 0.2 if is_redrawn else 2.0)
+    with file:
+        for line, row in read_rows(file, catalog.description(iri), shared):
+            try:
+                if isinstance(row, ClerkworkError):
+                    raise row
+                say(_as_json({"line": line, "result": catalog.execute(iri, row, debug=debug)}))
+            except ClerkworkError as error:
+                say(_as_json({"line": line, "error": str(error)}))
+                failed += 1
+            done += 1
+            if time.monotonic() > due:
+                due = time.monotonic() + pause
+                share = (
+                    f" ({os.lseek(file.fileno(), 0, os.SEEK_CUR) / size:.0%} read)" if size else ""
+                )
+                sys.stderr.write(f"Rows: {done:,}{share}" + ("\r" if is_redrawn else "\n"))
+                sys.stderr.flush()
+    warn(f"Rows: {done:,}. Failed: {failed:,}.".ljust(40 * is_redrawn))
+    return FAILED if failed else COMPLETED
+
+
+@command("graph", group)
+def graph(name: Name, documents: Documents = None, folder: Dir = HERE) -> None:
+    """Draw a function and its steps as a Mermaid flowchart."""
+    with opened(documents, folder, may_be_empty=True) as catalog:
+        say(catalog.to_mermaid(catalog.find(name)), end="")
+
+
+@command("describe", group)
+async def describe(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[FUNCTION]", help="Default: all of the folder's.")
+    ] = None,
+    documents: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[DOCUMENT]...", help="Look here, not in the folder."),
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="Describe this run's calls.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="IRI", help="What new IRIs start with.")
+    ] = None,
+    format: Format = "turtle",
+    folder: Dir = HERE,
+    journal: Journal = None,
+) -> None:
+    """Print a function as FnO, or a run as fno:Execution."""
+    from clerkwork import fno
+    from clerkwork.cli.app import looking
+    from clerkwork.folder.loading import open_folder
+
+    if name and (documents or name.startswith("grel:")):
+        with opened(documents, folder, may_be_empty=True) as catalog:
+            say(catalog.to_rdf(catalog.find(name), format=format), end="")
+        return
+    with redirect_stdout(sys.stderr):
+        async with open_folder(folder) as loaded:
+            targets = [target for target in loaded.targets if target is not loaded.agent]
+    if run:
+        async with looking(folder, journal) as clerk:
+            events = await (await clerk.get(run)).events()
+        say(fno.describe_run(run, events, targets, base=base, format=format), end="")
+        return
+    chosen = [t for t in targets if name in (None, t.name, getattr(t, "iri", None))]
+    if not chosen:
+        known = ", ".join(target.name for target in targets) or "none"
+        raise NotFound(f"The folder has no function {name or 'to describe'}. It has: {known}.")
+    say(fno.describe(*chosen, base=base, format=format), end="")

@@ -1,0 +1,1 @@
+"""Finding the code that a description names, within what the caller allows."""

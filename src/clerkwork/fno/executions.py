@@ -1,0 +1,242 @@
+"""A call or a run as `fno:Execution`, with typed values and PROV times, and without secrets."""
+
+import json
+import time
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from clerkwork.contracts.values import MASK, Secret, guarded, jsonable, masked, scrubbed, secrets_in
+from clerkwork.errors import CallFailed, ClerkworkError, UsageError
+from clerkwork.fno import plans
+from clerkwork.fno.arguments import ABSENT, constant_for, field_names
+from clerkwork.fno.catalog import Catalog
+from clerkwork.fno.datatypes import DATATYPES, constant_of, lexical, tagged, untagged
+from clerkwork.fno.describing import description_of
+from clerkwork.fno.documents import Term
+from clerkwork.fno.model import Constant, Description, Parameter
+from clerkwork.fno.native import Native
+from clerkwork.fno.vocabulary import RDF, SEQUENCE, STRING, XSD
+from clerkwork.fno.writing import Said, Writer, text
+
+
+@dataclass(repr=False)
+class Execution:
+    """One call. `outcome` is its result, unless it has an `error` or has not `ended`."""
+
+    function: Description
+    values: list[Any]
+    started: float
+    iri: str = field(default_factory=lambda: uuid.uuid4().urn)
+    ended: float | None = None
+    outcome: Any = ABSENT
+    error: ClerkworkError | None = None
+    steps: list["Execution"] = field(default_factory=list)
+
+    @property
+    def result(self) -> Any:
+        """What `execute` would have returned or raised."""
+        if self.error:
+            raise self.error
+        return self.outcome
+
+    def to_rdf(self, format: str = "turtle") -> str:
+        secrets = {secret for call in (self, *self.steps) for secret in call.secrets()}
+        writer = _ExecutionWriter(secrets)
+        writer.add(self)
+        for step in self.steps:
+            writer.say(writer.add(step), {"dcterms:isPartOf": self.iri})
+        return writer.serialised(format)
+
+    def secrets(self) -> Iterator[str]:
+        ports = [*zip(self.function.parameters, self.values, strict=True), *self.results()]
+        for port, value in ports:
+            if value is not ABSENT and (port.secret or hasattr(value, "get_secret_value")):
+                yield from secrets_in(Secret(jsonable(tagged(value))))
+                if constant := constant_of(value):
+                    yield from secrets_in(Secret(constant.text))
+
+    def results(self) -> list[tuple[Parameter, Any]]:
+        outputs = self.function.results
+        if len(outputs) > 1 and isinstance(self.outcome, Mapping):
+            return [(output, self.outcome.get(output.predicate)) for output in outputs]
+        return [(output, self.outcome) for output in outputs[:1]]
+
+
+def recorded(
+    function: Description, routine: plans.Routine, values: list[Any], debug: bool, max_depth: int
+) -> Execution:
+    whole = Execution(function, list(values), time.time())
+
+    def call(native: Native, given: list[Any]) -> Any:
+        whole.steps.append(step := Execution(native.description, list(given), time.time()))
+        try:
+            step.outcome = native.call(given)
+        except ClerkworkError as error:
+            step.error = error
+        step.ended = time.time()
+        return step.result
+
+    try:
+        caller = Native.call if isinstance(routine, Native) else call
+        whole.outcome = plans.execute(routine, values, debug, max_depth, caller)
+    except ClerkworkError as error:
+        whole.error = error
+    whole.ended = time.time()
+    return whole
+
+
+class _ExecutionWriter(Writer):
+    def __init__(self, secrets: Collection[str]) -> None:
+        super().__init__()
+        self._secrets = secrets
+
+    def add(self, call: Execution) -> str:
+        said: Said = {
+            "rdf:type": ["fno:Execution", "prov:Activity"],
+            "fno:executes": call.function.iri,
+            "prov:startedAtTime": _moment(call.started),
+            "prov:endedAtTime": None if call.ended is None else _moment(call.ended),
+        }
+        inputs = zip(call.function.parameters, call.values, strict=True)
+        values: dict[str, list[Term]] = {}
+        for port, value in (*inputs, *call.results()):
+            if port.secret or value is ABSENT:
+                continue
+            named = [(port.predicate, value)]
+            if port.predicate == SEQUENCE and isinstance(value, list):
+                named = [(f"{RDF}_{number}", item) for number, item in enumerate(value, 1)]
+            for predicate, item in named:
+                if term := self._term(item, port):
+                    values.setdefault(predicate, []).append(term)
+        if call.error:
+            kind = getattr(call.error, "type", None)
+            thrown = [o.predicate for o in call.function.outputs if o.thrown and o.name == kind]
+            for predicate in ("cw:error", *thrown):
+                said[predicate] = text(scrubbed(str(call.error), self._secrets))
+        return self.say(call.iri, said | values)
+
+    def _term(self, value: Any, port: Parameter | None = None) -> Term | None:
+        if value is None or hasattr(value, "get_secret_value"):
+            return None
+        if isinstance(value, list | tuple):
+            return self.listed([self._term(item) or self.blank({}) for item in value])
+        constant = constant_of(value) or self._as_json(value)
+        if (shown := scrubbed(constant.text, self._secrets)) != constant.text or shown == MASK:
+            return None if shown == MASK else Constant(shown)
+        return _as_declared(constant, port) if port else constant
+
+    def _as_json(self, value: Any) -> Constant:
+        try:
+            data = masked(jsonable(value))
+        except ClerkworkError:
+            return Constant(f"a {type(value).__name__}")
+        if constant := constant_of(data):
+            return constant
+        return Constant(
+            json.dumps(masked(guarded(data, self._secrets)), ensure_ascii=False), RDF + "JSON"
+        )
+
+
+def _as_declared(constant: Constant, port: Parameter) -> Constant:
+    """With the declared type, if the value fits it. Published output types are often wrong."""
+    if port.type not in DATATYPES or port.type in (STRING, constant.type) or "Binary" in port.type:
+        return constant
+    try:
+        return Constant(lexical(constant_for(port, constant)), port.type)
+    except (ValueError, ArithmeticError):
+        return constant
+
+
+def _moment(at: float) -> Constant:
+    return Constant(lexical(datetime.fromtimestamp(at, UTC)), XSD + "dateTime")
+
+
+def describe_run(
+    run_id: str,
+    events: Iterable[Any],
+    functions: Iterable[Any] = (),
+    *,
+    base: str | None = None,
+    format: str = "turtle",
+) -> str:
+    """A run and its calls as executions. `events` come from `await run.events()`, which masks secrets.
+
+    `functions` give the IRIs and types: the run's functions and workflows, or a catalog. A call of
+    any other is described from its arguments.
+    """
+    known = _by_name(functions, base)
+    iri = f"urn:clerkwork:run:{quote(run_id)}"
+    calls: dict[str | None, _Recorded] = {}
+    for event in events:
+        step, data = event.data.get("step"), event.data
+        if event.type == "run.started" or data.get("kind") in ("call", "child", "start"):
+            calls.setdefault(step, _Recorded(data["name"], event.at))
+        if step in calls and event.type.startswith(("run.", "step.")):
+            calls[step].note(event.type, event.at, data)
+    if None not in calls:
+        raise UsageError(f"The events of run {run_id} lack its start. Give all of `run.events()`.")
+    whole, parts = calls.pop(None), calls
+    # A run of one function makes one call, which is the run itself.
+    first = next(iter(parts), None)
+    if first in parts and parts[first].name == whole.name:
+        whole.arguments = parts.pop(first).arguments
+    execution = whole.execution(iri, known)
+    execution.steps = [
+        call.execution(f"{iri}/{quote(str(id))}", known) for id, call in parts.items()
+    ]
+    return execution.to_rdf(format)
+
+
+def _by_name(functions: Any, base: str | None) -> dict[str, Description]:
+    targets = functions.functions() if isinstance(functions, Catalog) else list(functions)
+    known: dict[str, Description] = {}
+    for target in targets:
+        known |= getattr(target, "constituents", {})
+    return known | {target.name: description_of(target, base) for target in targets}
+
+
+@dataclass
+class _Recorded:
+    """What a journal says of one call."""
+
+    name: str
+    started: float
+    arguments: Any = None
+    ended: float | None = None
+    outcome: Any = ABSENT
+    error: ClerkworkError | None = None
+
+    def note(self, type: str, at: float, data: Mapping[str, Any]) -> None:
+        self.arguments = data.get("values", data.get("arguments", self.arguments))
+        if data.get("expands"):
+            # Only its values were settled here. Its parts follow as calls of their own.
+            self.arguments = data["result"]
+        elif type.endswith(".completed"):
+            self.ended, self.outcome = at, data.get("result")
+        elif type.endswith((".failed", ".cancelled")):
+            error = data.get("error") or {}
+            self.ended = at
+            self.error = CallFailed(
+                error.get("message", "It was cancelled."), error.get("type", "")
+            )
+
+    def execution(self, iri: str, known: Mapping[str, Description]) -> Execution:
+        arguments = self.arguments if isinstance(self.arguments, dict) else {}
+        function = known.get(self.name) or _guessed(self.name, arguments)
+        names = field_names(function.parameters)
+        values = [
+            untagged(arguments.get(name, arguments.get(parameter.name, ABSENT)))
+            for name, parameter in zip(names, function.parameters, strict=True)
+        ]
+        outcome = untagged(self.outcome)
+        return Execution(function, values, self.started, iri, self.ended, outcome, self.error)
+
+
+def _guessed(name: str, arguments: Iterable[str]) -> Description:
+    iri = f"urn:clerkwork:{quote(name)}"
+    ports = [Parameter("", f"{iri}/{quote(key, safe='')}", key) for key in arguments]
+    return Description(iri, name, "", tuple(ports), (Parameter("", f"{iri}/returns/result"),))

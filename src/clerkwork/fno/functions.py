@@ -1,0 +1,157 @@
+"""A described function as an ordinary `Function`. In a run, each step of a composition is a call."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.values import jsonable
+from clerkwork.fno import plans
+from clerkwork.fno.arguments import ABSENT, constant_for
+from clerkwork.fno.datatypes import DATATYPES, tagged, untagged
+from clerkwork.fno.errors import DescriptionError, MissingPart
+from clerkwork.fno.model import Description, Parameter, with_parts
+from clerkwork.fno.native import Native, is_function
+from clerkwork.fno.plans import Plan, Routine
+from clerkwork.fno.vocabulary import end_of
+from clerkwork.functions.calling import CallContext
+from clerkwork.functions.function import Caller, Expansion, Function
+
+
+def _field_schema(parameter: Parameter, *, is_typed: bool) -> dict[str, Any]:
+    schema: dict[str, Any] = {"writeOnly": True} if parameter.secret else {}
+    if not is_typed:
+        return schema
+    if parameter.is_list:
+        schema |= {"type": "array", "items": {}}
+    elif datatype := DATATYPES.get(parameter.type):
+        schema |= datatype.schema
+    if parameter.default and not parameter.secret:
+        default = jsonable(constant_for(parameter, parameter.default))
+        schema["default"] = [default] if parameter.is_list else default
+    words = {"title": parameter.name, "description": parameter.description}
+    return schema | {key: text for key, text in words.items() if text}
+
+
+class DescribedFunction(Function):
+    """`iri` names it, and `described` is its description."""
+
+    def __init__(
+        self,
+        adapter: "Adapter",
+        described: Description,
+        routine: Routine,
+        given: frozenset[str] | None,
+    ) -> None:
+        """For a step, `given` has the fields whose values come from the composition.
+
+        Those have been converted already, and travel tagged with their datatypes, like a step's
+        result. So a date or a decimal is the same after the journal as it is in `execute`.
+        """
+        self.iri, self.described = described.iri, described
+        self._adapter, self._routine, self._is_step = adapter, routine, given is not None
+        fields = routine.binder.fields
+        schema = {
+            "type": "object",
+            "properties": {
+                field: _field_schema(parameter, is_typed=field not in (given or ()))
+                for field, parameter in zip(fields, described.parameters, strict=True)
+            },
+            "required": [fields[index] for index in routine.binder.required],
+            "additionalProperties": False,
+        }
+        name = adapter.name_of(described.iri)
+        label = "" if described.name == end_of(described.iri) else described.name
+        natives = (r for r in plans.reachable(routine) if isinstance(r, Native))
+        super().__init__(
+            Contract(name, schema, description=described.description or label),
+            self._body,
+            idempotent=described.idempotent or all(n.description.idempotent for n in natives),
+        )
+
+    @property
+    def model(self) -> list[Description]:
+        """What a document must say for it to load again."""
+        stated = self._adapter.stated
+        return with_parts([stated.get(self.iri, self.described)], stated)
+
+    @property
+    def constituents(self) -> dict[str, Description]:
+        """The functions that it may call, by the names that a journal gives them."""
+        found = (routine.description for routine in plans.reachable(self._routine))
+        return {self._adapter.name_of(description.iri): description for description in found}
+
+    def _values(self, named: dict[str, Any]) -> list[Any]:
+        binder = self._routine.binder
+        return binder.fit([named.get(field, ABSENT) for field in binder.fields])
+
+    def _body(self, named: dict[str, Any], call: CallContext) -> Any:
+        routine, values = self._routine, self._values(named)
+        if isinstance(routine, Plan):
+            return plans.execute(routine, values, False, self._adapter.max_depth)
+        return routine.start(values, self._packed)
+
+    def _packed(self, result: Any) -> Any:
+        return tagged(result) if self._is_step else result
+
+    @property
+    def expansion(self) -> Expansion | None:
+        """Decided when a run first calls it, since that takes loading a Python implementation."""
+        routine = self._routine
+        if isinstance(routine, Plan):
+            return partial(self._take_steps, routine)
+        try:
+            is_delegated = routine.may_be_function and is_function(routine.target)
+        except DescriptionError:
+            return None
+        return partial(self._delegate, routine) if is_delegated else None
+
+    @expansion.setter
+    def expansion(self, _: Expansion | None) -> None:
+        pass
+
+    async def _delegate(self, native: Native, call: Caller, named: dict[str, Any]) -> Any:
+        """A `cw.Function` is called as itself, and so keeps its rules, approval and context."""
+        target: Any = native.target
+        for index, field in native.field_of(target).items():
+            parameter = self.described.parameters[index]
+            if field in target.contract.secret_fields and not parameter.secret:
+                raise MissingPart(
+                    self.iri,
+                    f"Its implementation takes `{field}` as a secret, and its description does not. "
+                    f"Give <{parameter.iri}> the property <urn:clerkwork:vocabulary#secret> true.",
+                )
+        return self._packed(native.shaped(await call(target, native.named(self._values(named)))))
+
+    async def _take_steps(self, plan: Plan, call: Caller, named: dict[str, Any]) -> Any:
+        steps = plans.walk(plan, self._values(named), False, self._adapter.max_depth)
+        result = None
+        while True:
+            try:
+                routine, values = steps.send(result)
+            except StopIteration as done:
+                return self._packed(done.value)
+            pairs = zip(routine.binder.fields, routine.binder.convert(values), strict=True)
+            arguments = {field: tagged(value) for field, value in pairs if value is not ABSENT}
+            step = self._adapter.function(routine.description, routine, frozenset(arguments))
+            result = untagged(await call(step, arguments))
+
+
+class Adapter:
+    """Makes each `Function` of a catalog once."""
+
+    def __init__(
+        self, stated: Mapping[str, Description], name_of: Callable[[str], str], max_depth: int
+    ) -> None:
+        self.stated = stated
+        self.name_of = name_of
+        self.max_depth = max_depth
+        self._made: dict[tuple[str, frozenset[str] | None], Function] = {}
+
+    def function(
+        self, described: Description, routine: Routine, given: frozenset[str] | None = None
+    ) -> Function:
+        key = (described.iri, given)
+        if key not in self._made:
+            self._made.setdefault(key, DescribedFunction(self, described, routine, given))
+        return self._made[key]
