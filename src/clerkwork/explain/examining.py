@@ -12,7 +12,7 @@ from clerkwork.explain.posterior import Noise
 from clerkwork.explain.probes import Probes
 from clerkwork.explain.prompts import Edits, Scene, overlaps, wording
 from clerkwork.explain.report import Culprit, Finding, Report, Suspect, Tally
-from clerkwork.explain.search import Cause, Kept, Outcome, Sample, Search
+from clerkwork.explain.search import ENDS, Cause, Kept, Outcome, Sample, Search
 
 # Omitted pieces go back a batch at a time: all at once they might not fit the model's window.
 _BATCH_CHARACTERS = 24_000
@@ -41,7 +41,7 @@ class Experiment:
         self._search = Search(self._probe, overlaps(texts, target), noise)
 
     async def run(
-        self, stage: str, *, guard: bool = False, ends: float = 0.1, screen: bool = False
+        self, stage: str, *, guard: bool = False, ends: float = ENDS, screen: bool = False
     ) -> Outcome:
         self._examination.probes.stage = stage
         outcome = await self._search.run(guard=guard, ends=ends, screen=screen)

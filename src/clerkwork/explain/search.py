@@ -18,6 +18,7 @@ Verdict: TypeAlias = Literal["caused", "model", "not-reproducible", "inconclusiv
 
 NOTHING: Kept = frozenset()
 FRESH = 3
+ENDS = 0.18
 _MOST_FRESH = 12
 _FLUKE = 0.05
 _SURE = 0.995
@@ -84,8 +85,8 @@ class Search:
     def noise(self) -> Noise:
         return self._noise_apart_from(set())
 
-    async def run(self, *, guard: bool = True, ends: float = 0.1, screen: bool = False) -> Outcome:
-        """`ends` is the prior that no piece is needed, and also that the answer does not recur.
+    async def run(self, *, guard: bool = True, ends: float = ENDS, screen: bool = False) -> Outcome:
+        """`ends` is the prior that no piece is needed. A third of that goes to "does not recur".
 
         Without `guard`, the model is blamed as soon as it is wrong with no piece at all. With
         `screen`, the search ends at once unless all the pieces together give the answer.
@@ -121,10 +122,10 @@ class Search:
 
     async def _explain(self, guard: bool, ends: float) -> Outcome:
         found: list[Kept] = []
-        base, left, never = NOTHING, self._everything, ends
+        base, left, empty, never = NOTHING, self._everything, ends, ends / 3
         while True:
             order = sorted(left - base)
-            position = await self._shortest(base, order, ends, never)
+            position = await self._shortest(base, order, empty, never)
             if position > len(order):
                 if found:
                     raise _Contradiction
@@ -134,14 +135,17 @@ class Search:
                     raise _Contradiction
                 if not guard or not (base := await self._mending_half(left)):
                     return await self._without_cause("model", NOTHING)
-                ends = 1 - _SURE
+                empty = 1 - _SURE
                 continue
             found.append(await self._with_partners(base, order[:position]))
             left -= found[-1]
             without = await self._sample(left)
             if not await self._holds(left, 0.3):
                 return await self._confirmed(found, without)
-            ends = never = 1 - _SURE
+            # Where the base is wrong by itself, every piece in turn would pass for a cause.
+            if len(found) == 2 and await self._holds(base):
+                raise _Contradiction
+            empty = never = 1 - _SURE
 
     async def _shortest(self, base: Kept, order: list[int], empty: float, never: float) -> int:
         """The length of the shortest prefix of `order` that is wrong on top of `base`."""
