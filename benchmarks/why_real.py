@@ -19,7 +19,9 @@ import clerkwork as cw
 from clerkwork.agents.record import model_calls
 from clerkwork.explain.criteria import stated
 from clerkwork.explain.parts import Parts
+from clerkwork.explain.probes import Probes
 from clerkwork.explain.prompts import Scene
+from clerkwork.explain.search import Stopped
 
 BRIEF = "You are a shop clerk. Answer in one short sentence."
 PARKING, WRAP, CARDS = "Parking is free.", "Gift wrap is available.", "We take all cards."
@@ -200,8 +202,11 @@ async def examine(clerk, case, model):
         return [f"the fault did not take: {answer!r}", "", "", ""]
     report = await clerk.why(run.id, **case.criterion)
 
+    probes = Probes(clerk.database, 1000, None, fresh=True)
+
     async def wrong_with(edits):
-        return await criterion.is_wrong(await agent.model.reply(scene.prompt(edits)))
+        reply = await probes.reply(run.id, agent.model, scene.prompt(edits))
+        return await criterion.is_wrong(reply)
 
     ids = [piece.id for piece in scene.removable]
     true, table = await truth(ids, lambda kept: wrong_with(dict.fromkeys(set(ids) - kept)))
@@ -214,7 +219,10 @@ async def examine(clerk, case, model):
         result += "; removing it mends the answer" if mended else ""
     if len(report.causes) == 1 and len(report.causes[0]) == 1:
         result += await narrowing(report.causes[0][0], wrong_with)
-    return [named(true) or "the model", named(found) or report.verdict, report.model_calls, result]
+    calls = f"{report.model_calls}" + (
+        f" ({report.failed_calls} failed)" * bool(report.failed_calls)
+    )
+    return [named(true) or "the model", named(found) or report.verdict, calls, result]
 
 
 async def narrowing(culprit, wrong_with):
@@ -237,7 +245,7 @@ async def main(model, names):
                 if case.name in names or not names:
                     try:
                         row = await examine(clerk, case, model)
-                    except cw.ClerkworkError as error:
+                    except (cw.ClerkworkError, Stopped) as error:
                         row = ["", "", "", f"failed: {error}"]
                     print(
                         "|", " | ".join(map(str, [case.name, case.planted, *row])), "|", flush=True

@@ -83,7 +83,9 @@ async def test_a_wrong_argument_leads_to_the_earlier_call_and_its_cause(clerk):
     ((piece,),) = report.causes
     assert (piece.text, kinds(piece)) == ('"price":1800', ["call", "argument"])
     assert piece.chain[1].report.wrong == "calls quote with weight=900"
-    assert [(root.id, root.text) for root in report.roots] == [("fact:tare", "Assume a full crate.")]
+    assert [(root.id, root.text) for root in report.roots] == [
+        ("fact:tare", "Assume a full crate.")
+    ]
     alone = await clerk.why(report.run, "1800", follow=False)
     assert kinds(alone.causes[0][0]) == ["call"]
 

@@ -19,7 +19,9 @@ def cut(text):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\n\n"])
 def test_prose_is_cut_into_sentences_and_lines(end):
-    text = f'Ask Dr. Lee, e.g. about 3.5 kg. She said "go on." Is it so?{end}1. Pay now{end}- or never'
+    text = (
+        f'Ask Dr. Lee, e.g. about 3.5 kg. She said "go on." Is it so?{end}1. Pay now{end}- or never'
+    )
     assert [words for words, _ in cut(text)] == [
         "Ask Dr. Lee, e.g. about 3.5 kg.",
         'She said "go on."',
@@ -39,7 +41,10 @@ def test_json_is_cut_into_fields_and_their_sentences():
         ('"x": {}', "x"),
         ("And more.", ""),
     ]
-    assert Parts(text).without({0, 2, 4, 5}) == '{ "notes": [{"text": "Be kind.\\nSee C:\\\\new too"}]}'
+    assert (
+        Parts(text).without({0, 2, 4, 5})
+        == '{ "notes": [{"text": "Be kind.\\nSee C:\\\\new too"}]}'
+    )
 
 
 @given(JSON, st.sampled_from([None, 1]), st.booleans(), st.sets(st.integers(0, 12)))

@@ -194,7 +194,7 @@ async def test_a_single_what_if(clerk):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"wrong": "denied"}, "No answer in this run says \"denied\". Its last answer was 'Your"),
+        ({"wrong": "denied"}, 'No answer in this run says "denied". Its last answer was \'Your'),
         ({"wrong_call": "refund"}, "it called nothing"),
         ({"wrong": " "}, "Give it some text"),
         ({"wrong": 5}, "Give it some text"),

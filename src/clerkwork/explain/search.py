@@ -128,7 +128,7 @@ class Search:
             position = await self._shortest(base, order, empty, never)
             if position > len(order):
                 if found:
-                    raise _Contradiction
+                    return await self._confirmed(found, await self._sample(left))
                 return await self._without_cause("not-reproducible", left)
             if position == 0:
                 if base:
@@ -139,13 +139,13 @@ class Search:
                 continue
             found.append(await self._with_partners(base, order[:position]))
             left -= found[-1]
-            without = await self._sample(left)
-            if not await self._holds(left, 0.3):
-                return await self._confirmed(found, without)
+            self._forget(left)
+            if not await self._holds(left, 0.4, doubt=1 - _SURE_TO_PIN):
+                return await self._confirmed(found, await self._sample(left, self._seen[left]))
             # Where the base is wrong by itself, every piece in turn would pass for a cause.
             if len(found) == 2 and await self._holds(base):
                 raise _Contradiction
-            empty = never = 1 - _SURE
+            empty, never = 1 - _SURE, 1 - _SURE_TO_PIN
 
     async def _shortest(self, base: Kept, order: list[int], empty: float, never: float) -> int:
         """The length of the shortest prefix of `order` that is wrong on top of `base`."""
@@ -190,7 +190,7 @@ class Search:
         cause = frozenset(members)
         for member in members if len(members) > 1 else ():
             self._forget(others := base | cause - {member})
-            if await self._holds(others, 0.1):
+            if await self._holds(others, 0.7, doubt=0.001):
                 cause -= {member}
                 self._pinned.discard(member)
         if not cause:
@@ -210,6 +210,8 @@ class Search:
         return NOTHING
 
     async def _confirmed(self, found: list[Kept], without: Sample) -> Outcome:
+        if len(found) > 1 and not await self._holds(self._everything, 0.8, doubt=0.1):
+            return await self._without_cause("not-reproducible", self._everything)
         causes = []
         for pieces in found:
             with_it = await self._sample(without.kept | pieces)
@@ -236,9 +238,9 @@ class Search:
             raise _Contradiction
         return Outcome(verdict, sample=sample)
 
-    async def _sample(self, kept: Kept) -> Sample:
-        sample = Sample(kept, Count())
-        for _ in range(FRESH):
+    async def _sample(self, kept: Kept, begun: Count | None = None) -> Sample:
+        sample = Sample(kept, begun or Count())
+        while sum(sample.count) < FRESH:
             sample = await self._extended(sample)
         return sample
 
