@@ -25,6 +25,7 @@ _EXPORTS = {
         "RunCancelled",
         "RunExpired",
         "RunFailed",
+        "RunStalled",
         "Unanswered",
     ],
     "forms.form": ["Form"],
