@@ -11,7 +11,14 @@ _EXPORTS = {
     "agents.retrieval": ["Documents"],
     "clerk.clerk": ["Clerk", "run"],
     "contracts.contract": ["Contract"],
-    "contracts.rules": ["mutually_exclusive", "requires", "sum_lte"],
+    "contracts.rules": [
+        "at_least_one",
+        "check",
+        "mutually_exclusive",
+        "ordered",
+        "requires",
+        "sum_lte",
+    ],
     "contracts.signatures": ["Stated"],
     "errors": [
         "ApprovalRefused",
@@ -50,7 +57,10 @@ if TYPE_CHECKING:
     from clerkwork.clerk.clerk import run as run
     from clerkwork.clerk.run import Run as Run
     from clerkwork.contracts.contract import Contract as Contract
+    from clerkwork.contracts.rules import at_least_one as at_least_one
+    from clerkwork.contracts.rules import check as check
     from clerkwork.contracts.rules import mutually_exclusive as mutually_exclusive
+    from clerkwork.contracts.rules import ordered as ordered
     from clerkwork.contracts.rules import requires as requires
     from clerkwork.contracts.rules import sum_lte as sum_lte
     from clerkwork.contracts.signatures import Stated as Stated
@@ -65,6 +75,7 @@ if TYPE_CHECKING:
     from clerkwork.errors import RunCancelled as RunCancelled
     from clerkwork.errors import RunExpired as RunExpired
     from clerkwork.errors import RunFailed as RunFailed
+    from clerkwork.errors import RunStalled as RunStalled
     from clerkwork.errors import Unanswered as Unanswered
     from clerkwork.forms.form import Form as Form
     from clerkwork.forms.question import Question as Question

@@ -12,12 +12,14 @@ from support.terminal import Terminal
 from clerkwork.journal.sealing import new_key
 
 VAULT = """
+import os
 from pydantic import SecretStr
 import clerkwork as cw
 
 @cw.function
 def unlock(pin: SecretStr, fail: bool = False) -> str:
     print("a stray print")
+    os.system("echo a stray subprocess")
     if fail:
         raise ValueError(f"bad pin {pin.get_secret_value()}")
     return f"{len(pin.get_secret_value())} characters: {pin.get_secret_value()}"

@@ -100,10 +100,15 @@ async def test_a_step_whose_reply_is_lost_is_recorded_once(postgres_journal, mon
         raise psycopg.OperationalError("the connection dropped")
 
     monkeypatch.setattr(psycopg.AsyncRawCursor, "execute", execute)
-    async with cw.Clerk(postgres_journal, [double]) as clerk:
-        run = await clerk.start(double, {"n": 1})
-        assert await run.result() == 2
-        assert len(await run.events()) == 4
+
+    @cw.workflow
+    async def twice(ctx: cw.Context) -> int:
+        return await ctx.call(double, n=await ctx.call(double, n=1))
+
+    async with cw.Clerk(postgres_journal, [twice]) as clerk:
+        run = await clerk.start(twice)
+        assert await run.result() == 4
+        assert len(await run.events()) == 6
     assert lost
 
 

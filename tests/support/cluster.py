@@ -49,6 +49,8 @@ async def weather_a_storm(folder, server, journal, runs, *options, kills=3, free
                 workers[index] = spawn()
             await thaw
             workers[0].send_signal(signal.SIGCONT)
+            # A worker that finds no database when it starts exits, and says so.
+            await until(all_enlisted)
             await add_load(runs - share * (kills + 1))
             await asyncio.to_thread(server.crash_and_restart)
             doubts = await _finish(bank, clerk)

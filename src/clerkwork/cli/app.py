@@ -4,7 +4,6 @@ import functools
 import inspect
 import json
 import os
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from clerkwork.cli.terminal import say, warn
+from clerkwork.cli.terminal import diverted_output, say, warn
 from clerkwork.errors import ClerkworkError, UsageError
 
 if TYPE_CHECKING:
@@ -98,14 +97,12 @@ async def working(
     **options: Any,
 ) -> AsyncIterator[tuple["Clerk", "Folder"]]:
     """A clerk with the folder's code. What that code prints goes to stderr."""
-    from contextlib import redirect_stdout
-
     from clerkwork.clerk.clerk import Clerk
     from clerkwork.fleet import publishing
     from clerkwork.folder.loading import open_folder
 
     location = journal_of(folder, journal)
-    with redirect_stdout(sys.stderr):
+    with diverted_output():
         async with (
             open_folder(folder, model=model) as loaded,
             Clerk(

@@ -4,12 +4,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
 from typing import TextIO
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+
+_own_output: TextIO | None = None
 
 
 def plain(text: str) -> str:
@@ -27,7 +29,22 @@ def _write(stream: TextIO, text: str, style: str | None, end: str) -> None:
 
 def say(text: str = "", style: str | None = None, end: str = "\n") -> None:
     """Write to the process's own stdout, even while user code's prints are diverted."""
-    _write(sys.__stdout__ or sys.stdout, text, style, end)
+    _write(_own_output or sys.stdout, text, style, end)
+
+
+@contextmanager
+def diverted_output() -> Iterator[None]:
+    """Send all that user code and its subprocesses print to stderr. `say` still reaches stdout."""
+    global _own_output
+    sys.stdout.flush()
+    with open(os.dup(1), "w", encoding=sys.stdout.encoding) as _own_output:  # noqa: PTH123
+        os.dup2(2, 1)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        finally:
+            os.dup2(_own_output.fileno(), 1)
+            _own_output = None
 
 
 def warn(text: str, style: str | None = None, end: str = "\n") -> None:

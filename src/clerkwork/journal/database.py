@@ -1,6 +1,7 @@
 """What every store offers: reads, writes that share commits, and word of changes."""
 
 import asyncio
+import functools
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -87,6 +88,15 @@ def _one_by_one(tx: Transaction, operations: list[Callable[[Transaction], Any]])
     return results
 
 
+def settle(future: asyncio.Future[R], outcome: R | Exception) -> None:
+    if future.cancelled():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)
+
+
 def perform(tx: Transaction, group: Group) -> list[Sequence[Any]]:
     return [operation(tx, [item for item, _ in items]) for operation, items in group.items()]
 
@@ -138,14 +148,7 @@ class Database(ABC):
         self, operation: Callable[[Transaction, list[T]], Sequence[R | Exception]], item: T
     ) -> R:
         future: asyncio.Future[R] = self.loop.create_future()
-
-        def done(result: Any) -> None:
-            if not future.cancelled():
-                (future.set_exception if isinstance(result, Exception) else future.set_result)(
-                    result
-                )
-
-        self.submit(operation, item, done)
+        self.submit(operation, item, functools.partial(settle, future))
         return await future
 
     async def write(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from clerkwork.journal import lifecycle
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.events import ENDINGS, Entry
+from clerkwork.journal.lifecycle import NewRun
 from clerkwork.journal.tables import RunRow, insert_events, placed, read_entries, select_runs
 
 # A run in a conversation waits for those before it, unless they are waiting for a person.
@@ -78,6 +79,19 @@ def append_all(tx: Transaction, appends: list[Append]) -> list[Appended | None]:
     insert_events(tx, rows)
     _follow_up(tx, accepted)
     return results
+
+
+def found_all(
+    tx: Transaction, foundings: list[tuple[NewRun, Append]]
+) -> list[tuple[RunRow | Exception, Appended | None]]:
+    """Create runs and write their first steps, if the worker that brings them may hold them."""
+    rows = lifecycle.create_all(tx, [new for new, _ in foundings])
+    held = {}
+    for index, (row, (_, append)) in enumerate(zip(rows, foundings, strict=True)):
+        if isinstance(row, RunRow) and row.worker:
+            held[index] = Append(row, append.seen, append.entries, append.effects, append.rest)
+    results = dict(zip(held, append_all(tx, list(held.values())), strict=True))
+    return [(row, results.get(index)) for index, row in enumerate(rows)]
 
 
 def _holders(tx: Transaction, appends: list[Append]) -> dict[int, tuple[str | None, int]]:

@@ -71,7 +71,7 @@ class Execution:
         self.secrets = set[str]()
         if sealed:
             self._learn([event.data for event in recorded])
-        self.recorder = Recorder(host.database, row, history.seen, self)
+        self.recorder = Recorder(host.database, history.seen, self)
         self.closed = False
         self._real_loop = host.database.loop
         self._replay = Replay(history, self.wake, self._start_timer)
@@ -184,7 +184,7 @@ class Execution:
                 self._in_flight[step] = self._real_loop.create_task(coroutine, context=context)
 
         self._in_flight[step] = None
-        if once_committed:
+        if once_committed or self.recorder.founding:
             self.recorder.afterwards.append(start)
         else:
             start()
@@ -389,7 +389,7 @@ class Execution:
         rest = None if self._ending else self._rest()
         if recorder.entries or recorder.effects or self._check_mail or rest != self._resting:
             self._check_mail, self._resting = False, rest
-            recorder.flush(rest)
+            recorder.flush(self.row, rest)
 
     def _rest(self) -> Rest | None:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
@@ -409,7 +409,8 @@ class Execution:
     def _stall(self, problem: str) -> None:
         if not self.closed:
             self._close()
-            self.host.stalled(self, problem)
+            if not self.recorder.founding:
+                self.host.stalled(self, problem)
 
     def _close(self, ending: Event | None = None) -> None:
         if self.closed:

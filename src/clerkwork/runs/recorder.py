@@ -2,68 +2,96 @@
 
 import logging
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from clerkwork.journal import leases
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Entry
 from clerkwork.journal.leases import Append, Appended, Rest
+from clerkwork.journal.lifecycle import NewRun
 from clerkwork.journal.tables import RunRow
 
 LONGEST_RETRY_PAUSE = 5.0
 
 
 class Listener(Protocol):
+    row: RunRow
+
     def committed(self, append: Append, result: Appended) -> None: ...
     def lost(self) -> None: ...
+
+
+class Founding(NamedTuple):
+    """A run that is not in the journal yet. Its first steps go in the commit that creates it."""
+
+    new: NewRun
+    created: Callable[[RunRow | Exception], None]
 
 
 class Recorder:
     """One commit is under way at a time. Whatever is recorded meanwhile goes with the next."""
 
-    def __init__(self, database: Database, row: RunRow, seen: int, listener: Listener) -> None:
+    def __init__(self, database: Database, seen: int, listener: Listener) -> None:
         self._database = database
-        self._row = row
         self._listener: Listener | None = listener
+        self.founding: Founding | None = None
         self.seen = seen
         self.entries: list[Entry] = []
         self.effects: list[Callable[[Transaction], object]] = []
         self.afterwards: list[Callable[[], None]] = []
+        self._after_this: list[Callable[[], None]] = []
         self.busy = False
         self.failures = 0
 
     def close(self) -> None:
         self._listener = None
 
-    def flush(self, rest: Rest | None = None) -> None:
-        append = Append(self._row, self.seen, self.entries, self.effects, rest)
-        afterwards = self.afterwards
+    def flush(self, row: RunRow, rest: Rest | None) -> None:
+        self._append = Append(row, self.seen, self.entries, self.effects, rest)
+        self._after_this = self.afterwards
         self.entries, self.effects, self.afterwards = [], [], []
         self.busy = True
-        self._submit(append, afterwards)
+        if self.founding:
+            self._database.submit(
+                leases.found_all, (self.founding.new, self._append), self._founded
+            )
+        else:
+            self._submit()
 
-    def _submit(self, append: Append, afterwards: list[Callable[[], None]]) -> None:
-        def done(result: Appended | Exception | None) -> None:
-            if self._listener is None:
-                return
-            if isinstance(result, Exception):
-                self._try_again(result, append, afterwards)
-                return
-            self.busy, self.failures = False, 0
-            if result is None:
-                self._listener.lost()
-                return
-            self.seen = result.seen
-            for then in afterwards:
-                then()
-            self._listener.committed(append, result)
+    def _submit(self) -> None:
+        self._database.submit(leases.append_all, self._append, self._done)
 
-        self._database.submit(leases.append_all, append, done)
+    def _founded(self, outcome: tuple[RunRow | Exception, Appended | None] | Exception) -> None:
+        row, result = (outcome, None) if isinstance(outcome, Exception) else outcome
+        if self._listener and isinstance(row, RunRow):
+            self._listener.row = row
+        founding, self.founding = self.founding, None
+        if founding:
+            founding.created(row)
+        self._done(result)
 
-    def _try_again(self, error: Exception, append: Append, then: list[Callable[[], None]]) -> None:
-        """The result of a call that really happened is in here, so it is never given up."""
+    def _done(self, result: Appended | Exception | None) -> None:
+        if self._listener is None:
+            return
+        if isinstance(result, Exception):
+            self._try_again(result)
+            return
+        self.busy, self.failures = False, 0
+        if result is None:
+            self._listener.lost()
+            return
+        self.seen = result.seen
+        waiting, self._after_this = self._after_this, []
+        for then in waiting:
+            then()
+        self._listener.committed(self._append, result)
+
+    def _try_again(self, error: Exception) -> None:
+        """The result of a call that really happened may be in here, so it is never given up."""
         if not self.failures:
-            logging.getLogger("clerkwork").error("Run %s is held up. %s", self._row.id, error)
+            logging.getLogger("clerkwork").error(
+                "Run %s is held up. %s", self._append.run.id, error
+            )
         self.failures += 1
         pause = min(0.05 * 2 ** min(self.failures, 10), LONGEST_RETRY_PAUSE)
-        self._database.loop.call_later(pause, self._submit, append, then)
+        self._database.loop.call_later(pause, self._submit)

@@ -14,7 +14,7 @@ from clerkwork.errors import (
     UsageError,
 )
 from clerkwork.journal import events, leases, lifecycle
-from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.database import Database, Transaction, settle
 from clerkwork.journal.events import Event
 from clerkwork.journal.leases import Scope
 from clerkwork.journal.lifecycle import NewRun
@@ -22,6 +22,7 @@ from clerkwork.journal.tables import RunRow
 from clerkwork.runs.execution import Execution
 from clerkwork.runs.presence import Presence
 from clerkwork.runs.programs import Target
+from clerkwork.runs.recorder import Founding
 from clerkwork.runs.registry import Registry
 
 DEFAULT_CONCURRENCY = 1000
@@ -105,22 +106,31 @@ class Worker(Registry):
             return await self.database.write_bulk(lifecycle.create_all, new)
         new.row = new.row._replace(worker=self._presence.id)
         created: asyncio.Future[RunRow] = self.database.loop.create_future()
+        # An agent looks at its stored row from the start. Other code can begin before there is one.
+        early = None if target.kind == "agent" else self._begin(new, new.row, target)
 
         # A callback, so that the run is held even if the caller is cancelled meanwhile.
         def done(row: RunRow | Exception) -> None:
             self._arriving -= 1
             if isinstance(row, RunRow) and row.worker:
-                recorded = [Event(1, events.RUN_STARTED, row.created, new.started)]
-                sealed = new.entries[0].sealed is not None
-                self._hold(Execution(self, row, recorded, target, sealed=sealed))
-            if not created.cancelled():
-                created.set_exception(row) if isinstance(row, Exception) else created.set_result(
-                    row
-                )
+                self._held[row.number] = early or self._begin(new, row, target)
+                if not early:
+                    self._held[row.number].wake()
+            elif self.draining:
+                self._news.set()
+            settle(created, row)
 
         self._arriving += 1
-        self.database.submit(lifecycle.create_all, new, done)
+        if early:
+            early.recorder.founding = Founding(new, done)
+            early.has_mail()
+        else:
+            self.database.submit(lifecycle.create_all, new, done)
         return await created
+
+    def _begin(self, new: NewRun, row: RunRow, target: Target) -> Execution:
+        recorded = [Event(1, events.RUN_STARTED, row.created, new.started)]
+        return Execution(self, row, recorded, target, sealed=new.entries[0].sealed is not None)
 
     def holds(self, number: int) -> bool:
         return number in self._held
@@ -134,6 +144,10 @@ class Worker(Registry):
         execution.wake()
 
     def released(self, execution: Execution, ending: Event | None) -> None:
+        if (founding := execution.recorder.founding) and not execution.recorder.busy:
+            # It stalled before its first commit. Whoever claims it will find that, and record it.
+            founding.new.row = founding.new.row._replace(worker=None)
+            self.database.submit(lifecycle.create_all, founding.new, founding.created)
         if ending:
             self._on_ended(execution.id, ending)
         if self._held.get(execution.row.number) is execution:
