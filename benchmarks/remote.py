@@ -1,6 +1,6 @@
 """A journalled tool call against the MCP SDK's own server, and the import of a large spec.
 
-Both servers offer the same function to the official client over stdio, in alternating blocks.
+Both servers offer the same functions to the official client over stdio, in alternating blocks.
 The journal is in the system's temporary folder, or in the folder given as the first argument.
 """
 
@@ -16,18 +16,32 @@ from pathlib import Path
 import yaml
 from mcp import Client, StdioServerParameters
 
-BLOCKS, CALLS = 10, 100
-FUNCTION = '''
+import clerkwork as cw
+from clerkwork.folder.layout import create_folder
+
+BLOCKS, CALLS = 10, 60
+ADDING = """
+import clerkwork as cw
+
+@cw.function
 async def add(a: int, b: int) -> int:
-    """Add two numbers."""
     return a + b
-'''
-OURS = f"import clerkwork as cw\n\n@cw.function{FUNCTION}"
-THEIRS = f"""from mcp.server.mcpserver import MCPServer
+"""
+PLAIN_SERVER = """
+from mcp.server.mcpserver import MCPServer
+from functions.adding import add
+from functions.shipping import quote_shipping
+
 server = MCPServer("plain", log_level="ERROR")
-@server.tool(){FUNCTION}
+server.add_tool(add.__wrapped__)
+server.add_tool(quote_shipping.__wrapped__)
 server.run()
 """
+# A typical function, and the worst case: one that leaves the SDK's server nothing to do.
+TOOLS = {
+    "quote_shipping": ({"mode": "air", "weight": 10}, {"price": "42.00", "currency": "EUR"}),
+    "add": ({"a": 2, "b": 3}, {"result": 5}),
+}
 # In a new process, so that the time includes importing what it takes.
 IMPORT_SPEC = """
 import asyncio, sys, time
@@ -50,43 +64,40 @@ def client(mode, *arguments):
     return Client(server, mode=mode, validate_tool_results=False)
 
 
-async def block(client):
-    times = []
-    for n in range(CALLS):
+async def block(client, tool):
+    (arguments, expected), times = TOOLS[tool], []
+    for _ in range(CALLS):
         began = time.perf_counter()
-        result = await client.call_tool("add", {"a": n, "b": 1})
+        result = await client.call_tool(tool, arguments)
         times.append(time.perf_counter() - began)
-        assert result.structured_content == {"result": n + 1}
+        assert result.structured_content == expected
     return times
 
 
 async def tool_call(folder, mode):
-    (folder / "functions").mkdir(parents=True)
-    (folder / "functions" / "adding.py").write_text(OURS)
-    (folder / "plain.py").write_text(THEIRS)
-    ours, theirs = [], []
+    create_folder(folder)
+    (folder / "functions" / "adding.py").write_text(ADDING)
+    (folder / "plain.py").write_text(PLAIN_SERVER)
     async with (
         client(mode, "-m", "clerkwork", "mcp", "--dir", folder) as journalled,
         client(mode, folder / "plain.py") as plain,
     ):
-        revision = plain.protocol_version
-        assert journalled.protocol_version == revision
-        for _ in range(BLOCKS):
-            ours += await block(journalled)
-            theirs += await block(plain)
+        assert journalled.protocol_version == plain.protocol_version
+        for tool in TOOLS:
+            ours, theirs = [], []
+            for _ in range(BLOCKS):
+                ours += await block(journalled, tool)
+                theirs += await block(plain, tool)
+            ours, theirs = (statistics.median(times[CALLS:]) * 1000 for times in (ours, theirs))
+            work = f"`{tool}` over MCP stdio, journalled, on {plain.protocol_version}"
+            measured = f"{ours / theirs:.2f}× ({ours:.2f} ms against {theirs:.2f} ms)"
+            print(f"| {work} | {measured} | at most 1.5× the SDK's server |")
     await check_journal(folder)
-    ours, theirs = (statistics.median(times[CALLS:]) * 1000 for times in (ours, theirs))
-    measured = f"{ours / theirs:.2f}× ({ours:.2f} ms against {theirs:.2f} ms)"
-    print(
-        f"| A journalled tool call over stdio, {revision} | {measured} | at most 1.5× the SDK's |"
-    )
 
 
 async def check_journal(folder):
-    import clerkwork as cw
-
     async with cw.Clerk(folder / ".clerkwork" / "journal.db", worker=False) as clerk:
-        assert len(await clerk.runs(status="completed")) == BLOCKS * CALLS
+        assert len(await clerk.runs(status="completed")) == len(TOOLS) * BLOCKS * CALLS
 
 
 def spec(operations):

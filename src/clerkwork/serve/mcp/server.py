@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel.server import Server
+from opentelemetry import trace
 
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
@@ -27,7 +28,7 @@ Outcome: TypeAlias = types.CallToolResult | types.InputRequiredResult
 
 def mcp_server(clerk: Clerk, caller_of: Callable[[Context], Caller]) -> Server[Any]:
     counter = _Counter(clerk, caller_of)
-    return Server(
+    server: Server[Any] = Server(
         "clerkwork",
         version=version("clerkwork"),
         instructions=catalog.INSTRUCTIONS,
@@ -35,6 +36,10 @@ def mcp_server(clerk: Clerk, caller_of: Callable[[Context], Caller]) -> Server[A
         on_call_tool=counter.call_tool,
         get_tool_input_schema=counter.input_schema,
     )
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        # Nobody collects spans, and the SDK's only middleware would make one for each message.
+        server.middleware.clear()
+    return server
 
 
 class _Counter:

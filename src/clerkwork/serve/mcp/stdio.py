@@ -1,18 +1,14 @@
 """Standard input and output, kept from user code from before it is imported."""
 
-import asyncio
 import os
 import stat
 import sys
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
-
-import anyio
 
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.serve.mcp.caller import Caller
-
-LONGEST_MESSAGE = 64 * 1024 * 1024
 
 
 class Wire(NamedTuple):
@@ -31,69 +27,35 @@ class Wire(NamedTuple):
         os.close(nothing)
         return wire
 
+    @property
+    def is_pipes(self) -> bool:
+        """Whether both ends can be made non-blocking, with no effect on stderr."""
+        modes = [os.fstat(descriptor).st_mode for descriptor in self]
+        pipes = all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes)
+        return os.name == "posix" and pipes and not os.path.sameopenfile(self.outgoing, 2)
+
 
 async def serve_stdio(clerk: Clerk, caller: Caller, wire: Wire) -> None:
     """Serve until the client closes the input."""
-    from mcp.server.stdio import stdio_server
-
     from clerkwork.serve.mcp.server import mcp_server
 
     server = mcp_server(clerk, lambda _: caller)
-    async with stdio_server(*await _files(wire)) as (incoming, outgoing):
+    async with _streams(wire) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _files(wire: Wire) -> tuple[Any, Any]:
-    modes = [os.fstat(descriptor).st_mode for descriptor in wire]
-    shares_stderr = os.path.sameopenfile(wire.outgoing, 2)
-    if os.name == "posix" and not shares_stderr and all(map(_is_pipe, modes)):
-        pipes = await _Pipes.open(wire)
-        return pipes, pipes
+@asynccontextmanager
+async def _streams(wire: Wire) -> AsyncIterator[Any]:
+    import anyio
+    from mcp.server.stdio import stdio_server
+
+    from clerkwork.serve.mcp.pipes import Pipes
+
+    if wire.is_pipes:
+        pipes = await Pipes.open(*wire)
+        yield pipes, pipes
+        return
     incoming = os.fdopen(wire.incoming, encoding="utf-8", errors="replace")
     outgoing = os.fdopen(wire.outgoing, "w", encoding="utf-8", newline="\n")
-    return anyio.wrap_file(incoming), anyio.wrap_file(outgoing)
-
-
-def _is_pipe(mode: int) -> bool:
-    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
-
-
-class _Pipes:
-    """What the SDK needs of a file, on the event loop. Its own costs three thread hops a call."""
-
-    def __init__(self, reader: asyncio.StreamReader, outgoing: int) -> None:
-        self._reader = reader
-        self._outgoing = outgoing
-
-    @classmethod
-    async def open(cls, wire: Wire) -> "_Pipes":
-        reader = asyncio.StreamReader(LONGEST_MESSAGE)
-        await asyncio.get_running_loop().connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(wire.incoming, "rb", 0)
-        )
-        os.set_blocking(wire.outgoing, False)
-        return cls(reader, wire.outgoing)
-
-    async def __aiter__(self) -> AsyncIterator[str]:
-        while True:
-            try:
-                if not (line := await self._reader.readline()):
-                    return
-            except ValueError:
-                print(f"A message over {LONGEST_MESSAGE >> 20} MiB was dropped.", file=sys.stderr)
-            else:
-                yield line.decode(errors="replace")
-
-    async def write(self, text: str) -> None:
-        rest = memoryview(text.encode())
-        while rest:
-            try:
-                rest = rest[os.write(self._outgoing, rest) :]
-            except BlockingIOError:
-                await anyio.wait_writable(self._outgoing)
-            except ConnectionError:
-                self._reader.feed_eof()
-                return
-
-    async def flush(self) -> None:
-        """Nothing is buffered."""
+    async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(outgoing)) as streams:
+        yield streams

@@ -1,0 +1,58 @@
+"""Streamable HTTP, through the app that `clerkwork serve` mounts."""
+
+from contextlib import asynccontextmanager
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from support.loopback import on_loopback
+from support.mcp_person import Person
+
+import clerkwork as cw
+from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.http import open_mcp
+
+
+async def identify(request):
+    return Caller(cw.Principal(request.headers["x-user"]))
+
+
+@asynccontextmanager
+async def client_at(url, headers, **options):
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=60) as http,
+        Client(streamable_http_client(url, http_client=http), **options) as client,
+    ):
+        yield client
+
+
+async def test_a_run_acts_for_its_caller(clerk, mode):
+    person = Person({"weight": 10})
+    async with (
+        open_mcp(clerk, identify) as app,
+        on_loopback(app) as url,
+        client_at(url, {"x-user": "ana"}, mode=mode, elicitation_callback=person) as client,
+    ):
+        result = await client.call_tool("quote_shipping", {"mode": "air"})
+    assert result.structured_content["price"] == "42.00"
+    (run,) = await clerk.runs(principal="ana")
+    answers = [event.data for event in await run.events() if event.type == "question.answered"]
+    assert [answer["by"] for answer in answers] == ["ana"]
+
+
+async def test_a_session_belongs_to_whoever_opened_it(clerk):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    hello["clientInfo"] = {"name": "test", "version": "1"}
+    accept = {"accept": "application/json, text/event-stream"}
+    async with (
+        open_mcp(clerk, identify) as app,
+        on_loopback(app) as url,
+        httpx2.AsyncClient(headers=accept) as http,
+    ):
+        message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+        opened = await http.post(url, json=message, headers={"x-user": "ana"})
+        session = {"mcp-session-id": opened.headers["mcp-session-id"]}
+        ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
+        for user, status in [("bo", 404), ("ana", 200)]:
+            response = await http.post(url, json=ping, headers=session | {"x-user": user})
+            assert response.status_code == status
