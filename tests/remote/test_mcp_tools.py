@@ -149,6 +149,14 @@ async def test_an_http_server_that_goes_and_comes_back(tmp_path, handshake):
         await opened.__aexit__(None, None, None)
 
 
+async def test_the_older_sse_transport():
+    async with (
+        on_loopback(Warehouse().sse_app()) as url,
+        mcp_functions("w", url=url, transport="sse", only=["ship"]) as (ship,),
+    ):
+        assert await ship(boxes=4) == "Shipped 4."
+
+
 async def test_a_token_from_the_environment(tmp_path, monkeypatch):
     headers = {"Authorization": "Bearer ${WAREHOUSE}"}
     async with served(Warehouse(), token="open-sesame") as url:

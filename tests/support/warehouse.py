@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 
 from mcp import MCPError, types
 from mcp.server.lowlevel.server import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
@@ -114,6 +115,17 @@ class Warehouse:
             response = params.input_responses["why"]
         self.note(outcome := f"{item}: {response.action} {response.content}")
         return text(outcome)
+
+    def sse_app(self):
+        transport = SseServerTransport("/messages")
+
+        async def app(scope, receive, send):
+            if scope["method"] == "POST":
+                return await transport.handle_post_message(scope, receive, send)
+            async with transport.connect_sse(scope, receive, send) as streams:
+                return await self.server.run(*streams, self.server.create_initialization_options())
+
+        return app
 
     @asynccontextmanager
     async def app(self, *, handshake=False, token=None):

@@ -15,6 +15,8 @@ _BOUNDS = {
     "number": ("minimum", "maximum"),
     "boolean": (),
 }
+# An approval's text is cut short for long arguments, and nobody should approve what they cannot see.
+_SPELLED_OUT = 1000
 _NAMES = {"approve": "approve", "choose": "choice"}
 
 
@@ -37,7 +39,10 @@ class Sheet:
 
     @property
     def message(self) -> str:
-        return "\n".join(question.text for question in self.fields.values())
+        lines = [question.text for question in self.fields.values()]
+        if len(whole := json.dumps(self.question.arguments, ensure_ascii=False)) > _SPELLED_OUT:
+            lines.append(f"The arguments in full: {whole}")
+        return "\n".join(lines)
 
     @property
     def schema(self) -> dict[str, Any]:
