@@ -10,7 +10,12 @@ from mcp import Client, StdioServerParameters, types
 from support import bytes_under, clerkwork_json, command_line
 from support.mcp_person import SHIPPING_FORMS, Person
 from support.shipping import INPUT
-from support.warehouse import PIXEL, over_stdio
+from support.warehouse import PIXEL, Warehouse, over_stdio
+from support.loopback import on_loopback
+
+from clerkwork.remote import mcp_functions
+from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.server import mcp_server
 
 NOISY = """
 import os, subprocess, sys
@@ -92,6 +97,21 @@ def test_stdout_holds_nothing_but_the_protocol(desk):
         printed = server.stderr.read()
     assert all(word in printed for word in ("importing, raw", "calling", "child", "unflushed"))
     assert "Traceback" not in printed
+
+
+async def test_a_model_cannot_give_a_server_the_consent_that_it_wants(clerk):
+    warehouse = Warehouse()
+    async with (
+        warehouse.app() as app,
+        on_loopback(app) as url,
+        mcp_functions("w", url=url, only=["confirm"]) as (confirm,),
+    ):
+        clerk.targets["confirm"] = confirm
+        async with Client(mcp_server(clerk, lambda _: Caller())) as client:
+            run = (await client.call_tool("confirm")).structured_content["run"]
+            call = {"run": run, "answers": {"go_ahead": True}}
+            refused = await client.call_tool("clerkwork_continue", call)
+    assert "Only the user can answer" in refused.content[0].text and warehouse.effects == []
 
 
 async def test_a_gateway_adds_questions_approvals_and_a_journal(tmp_path):

@@ -104,8 +104,9 @@ async def test_parameters_stay_in_their_places(tmp_path):
         assert "x-admin" not in seen.headers
         assert seen.headers["authorization"] == f"Bearer {TOKEN}"
 
-        for id in ("", ".", "..", "../refunds"):
+        for id in ("", ".", ".."):
             assert "`id` is part of a path" in (await finish("delete_orders_by_id", id=id)).error
+        assert "could lead to /refunds" in (await finish("act", kind="../refunds")).error
         assert len(shop.seen) == 1
         await finish("delete_orders_by_id", id="7")
         login = base64.b64encode(f"ana:{TOKEN}".encode()).decode()

@@ -185,7 +185,7 @@ def test_any_text_arrives_as_itself(text):
     try:
         request = encode(operation, dict.fromkeys([*places, "field"], text))
     except RemoteError:
-        assert text in ("", ".") or ".." in text
+        assert text in ("", ".", "..")
         return
     assert [unquote(part) for part in request.path.split("/")] == ["", "a", text, "b"]
     assert not set(request.path) & set("?#")

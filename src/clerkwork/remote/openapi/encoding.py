@@ -1,10 +1,11 @@
 """Values into a request, by OpenAPI's styles. No value can reach outside its own place."""
 
 import json
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from clerkwork.remote.errors import RemoteError
 from clerkwork.remote.openapi.operations import FORM, MULTIPART, Operation, Parameter, is_json
@@ -85,11 +86,24 @@ def _path(template: str, values: dict[str, str]) -> str:
         parts[::2] = (quote(part, safe=_PATH_CHARACTERS + "?") for part in parts[::2])
         parts[1::2] = (values.get(name, "") for name in names)
         segments.append(text := "".join(parts))
-        if names and (text in ("", ".", "..") or ".." in re.split("%2F|%5C", text)):
+        if names and text in ("", ".", ".."):
             raise RemoteError(
                 f"`{names[0]}` is part of a path, so it cannot be empty, `.` or `..`."
             )
     return "/".join(segments)
+
+
+def check_cannot_stray(path: str, other_templates: Iterable[str]) -> None:
+    """Many servers decode `%2F` before they route, so an id of `7/refund` would reach another
+    operation, and pass by its approval.
+    """
+    if "%2F" not in path:
+        return
+    decoded = unquote(path)
+    for template in other_templates:
+        pattern = "[^/]+".join(map(re.escape, re.split(r"\{[^{}]+\}", template.rstrip("/"))))
+        if any(re.fullmatch(pattern, each) for each in (decoded, posixpath.normpath(decoded))):
+            raise RemoteError(f"A `/` in a path value could lead to {template}. Leave it out.")
 
 
 def _pairs(parameter: Parameter, value: Any) -> Iterator[str]:

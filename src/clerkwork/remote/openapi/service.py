@@ -1,6 +1,7 @@
 """An API: its spec, its address, and the call of one operation."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +15,7 @@ from clerkwork.functions.function import Body
 from clerkwork.remote.credentials import Credentials
 from clerkwork.remote.errors import Key, RemoteError, RemoteSetupError
 from clerkwork.remote.openapi.document import LARGEST_SPEC, Document
-from clerkwork.remote.openapi.encoding import encode, escaped
+from clerkwork.remote.openapi.encoding import check_cannot_stray, encode, escaped
 from clerkwork.remote.openapi.http import Http, Request
 from clerkwork.remote.openapi.operations import Inputs, Operation
 from clerkwork.remote.openapi.schemas import Schemas
@@ -53,6 +54,8 @@ class Service:
             for name, text in settings.credentials.items()
         }
         self._http = Http(settings.timeout, credentials)
+        # Every path of the spec by its method, imported or not.
+        self._paths: dict[str, set[str]] = defaultdict(set)
         self._spec_url = ""
         if "://" in (spec := credentials.filled(settings.spec, (*key, "spec"))):
             self._spec_url = credentials.url(spec, (*key, "spec"))
@@ -94,6 +97,7 @@ class Service:
                     words = re.findall(r"[^\W_]+", path.replace("{", "by_"))
                     name = "_".join([method, *words])
                 names.add(name)
+                self._paths[method.upper()].add(path)
                 texts = dict.fromkeys(
                     str(spec[k]).strip() for k in ("summary", "description") if spec.get(k)
                 )
@@ -135,6 +139,7 @@ class Service:
         call: CallContext,
     ) -> Any:
         path, query, headers, cookies, body = encode(operation, values)
+        check_cannot_stray(path, (p for p in self._paths[operation.method] if p != operation.path))
         if operation.idempotency_header:
             headers[operation.idempotency_header] = call.idempotency_key
         headers |= self._headers
