@@ -8,10 +8,10 @@ import subprocess
 import tomli_w
 from mcp import Client, StdioServerParameters, types
 from support import bytes_under, clerkwork_json, command_line
+from support.loopback import on_loopback
 from support.mcp_person import SHIPPING_FORMS, Person
 from support.shipping import INPUT
 from support.warehouse import PIXEL, Warehouse, over_stdio
-from support.loopback import on_loopback
 
 from clerkwork.remote import mcp_functions
 from clerkwork.serve.mcp.caller import Caller
