@@ -71,7 +71,7 @@ async def test_a_kill_between_two_replies(desk):
         for content in rest:
             asked = await reply(client, asked, content)
     assert asked.structured_content["price"] == "37800.00"
-    runs = [(run["name"], run["status"]) for run in clerkwork_json("runs", cwd=desk)]
+    runs = [(run["name"], run["status"]) for run in clerkwork_json("runs", cwd=desk)["runs"]]
     assert runs == [("quote_shipping", "completed"), ("noisy", "completed")]
 
 
@@ -129,5 +129,5 @@ async def test_a_gateway_adds_questions_approvals_and_a_journal(tmp_path):
         assert (await client.call_tool("photo")).content[1].data == PIXEL
         assert (await client.call_tool("broken")).is_error
     assert log.read_text().splitlines().count("ship") == 1
-    names = [run["name"] for run in clerkwork_json("runs", cwd=tmp_path)]
+    names = [run["name"] for run in clerkwork_json("runs", cwd=tmp_path)["runs"]]
     assert names == ["broken", "photo", "scrap", "ship"]

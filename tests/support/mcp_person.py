@@ -2,7 +2,7 @@
 
 from mcp import types
 
-_INPUTS = {"type", "title", "description", "enum", "items", "format"}
+_INPUTS = {"type", "title", "description", "enum", "enumNames", "items", "format"}
 _BOUNDS = {"minimum", "maximum", "minLength", "maxLength"}
 
 

@@ -17,7 +17,6 @@ _BOUNDS = {
 }
 # An approval's text is cut short for long arguments, and nobody should approve what they cannot see.
 _SPELLED_OUT = 1000
-_NAMES = {"approve": "approve", "choose": "choice"}
 
 
 def needs_a_person(question: Question) -> bool:
@@ -62,11 +61,21 @@ class Sheet:
         also = {
             self._indexes[name]: reply for name, reply in given.items() if name in self._indexes
         }
-        return (given.get(_name(self.question), ""), also) if given else None
+        return (given.get(_name(self.question)), also) if given else None
 
 
 def _name(question: Question) -> str:
-    return _NAMES.get(question.kind) or dotted(question.path) or "reply"
+    if question.kind == "approve":
+        return "approve"
+    name = dotted(question.path)
+    # A choice among fields is not the value of the first, which may well be a secret.
+    if question.kind == "choose" and (not name or {name, question.path[-1]} & _labels(question)):
+        return "choice"
+    return name or "reply"
+
+
+def _labels(question: Question) -> set[str]:
+    return set(map(_label, question.choices))
 
 
 def _label(choice: Any) -> str:
@@ -92,13 +101,22 @@ def _input(question: Question) -> dict[str, Any]:
         if all(isinstance(name, str) for name in names):
             return {"type": "array", "items": {"type": "string", "enum": names}}
     elif question.choices and kind not in ("boolean", "array"):
-        return {"type": "string", "enum": [_label(choice) for choice in question.choices]}
+        return _select(question)
     if kind not in _BOUNDS:
         return {"type": "string"}
     plain = {"type": kind} | {key: schema[key] for key in _BOUNDS[kind] if key in schema}
     if kind == "string" and schema.get("format") in _FORMATS:
         plain["format"] = schema["format"]
     return plain
+
+
+def _select(question: Question) -> dict[str, Any]:
+    labels = [_label(choice) for choice in question.choices]
+    options = question.schema.get("oneOf", ())
+    titles = {_label(o["const"]): o["title"] for o in options if {"const", "title"} <= o.keys()}
+    # Unlike `oneOf`, `enumNames` is understood by clients of every revision.
+    names = {"enumNames": [titles.get(label, label) for label in labels]} if titles else {}
+    return {"type": "string", "enum": labels, **names}
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
