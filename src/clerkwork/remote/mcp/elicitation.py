@@ -10,8 +10,8 @@ from clerkwork.remote.credentials import Credentials
 Request: TypeAlias = dict[str, Any]
 Response: TypeAlias = dict[str, Any]
 
-# Marks a yes or no that a server wants from a person. It is an approval in all but name.
-CONSENT_KEYWORD = "x-consent"
+# The format of a yes or no that a server wants from a person: an approval in all but name.
+CONSENT = "consent"
 _GO_AHEAD = "go_ahead"
 
 
@@ -63,7 +63,7 @@ def _schema(tool: str, request: Request) -> dict[str, Any]:
     properties = {}
     for name, field in fields.items():
         if field.get("type") == "boolean":
-            properties[name] = field | {CONSENT_KEYWORD: True}
+            properties[name] = field | {"format": CONSENT}
         else:
             properties[name] = field if required else {"anyOf": [field, {"type": "null"}]}
     # A form with nothing required would accept on the person's behalf, so each field is asked.

@@ -6,7 +6,7 @@ from typing import Any
 
 from clerkwork.contracts.values import dotted
 from clerkwork.forms.question import Question
-from clerkwork.remote.mcp.elicitation import CONSENT_KEYWORD
+from clerkwork.remote.mcp.elicitation import CONSENT
 
 _FORMATS = ("date", "date-time", "email", "uri")
 _BOUNDS = {
@@ -21,7 +21,7 @@ _SPELLED_OUT = 1000
 
 def needs_a_person(question: Question) -> bool:
     """Whether a model must not pass this answer on: it would see a secret, or could make up a yes."""
-    return question.secret or question.kind == "approve" or CONSENT_KEYWORD in question.schema
+    return question.secret or question.kind == "approve" or question.schema.get("format") == CONSENT
 
 
 class Sheet:
