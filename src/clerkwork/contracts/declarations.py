@@ -20,8 +20,8 @@ from clerkwork.contracts.rules import (
     is_given,
     total,
 )
-from clerkwork.contracts.shapes import NUMBERS, UPPER_BOUNDS, Shape
-from clerkwork.contracts.values import ABSENT, Path, dotted, value_at
+from clerkwork.contracts.shapes import NUMBERS, UPPER_BOUNDS, Shape, per_shape
+from clerkwork.contracts.values import ABSENT, MAX_DEPTH, Path, dotted, value_at
 from clerkwork.errors import ContractError
 
 _COUNTS = {"string": "Length", "array": "Items", "object": "Properties"}
@@ -187,3 +187,41 @@ def check_bounds(document: Document) -> None:
 
 def _has_upper_bound(node: Node) -> bool:
     return not node.keys().isdisjoint(UPPER_BOUNDS)
+
+
+@per_shape
+def is_satisfiable(shape: Shape) -> bool:
+    """False where it is plain that no value fits. Patterns and `not` are taken on trust."""
+    return _can_be_met(shape, frozenset())
+
+
+def _can_be_met(shape: Shape, inside: frozenset[Shape]) -> bool:
+    if shape in inside or len(inside) > 2 * MAX_DEPTH:
+        return False
+    if _can_be_met not in shape.memo:
+        inside |= {shape}
+        if shape.alternatives:
+            found = any(_can_be_met(option, inside) for option in shape.alternatives)
+        elif shape.choices is not None:
+            found = bool(shape.choices)
+        else:
+            found = any(_has_value(shape, kind, inside) for kind in sorted(shape.types))
+        # A failure may be due only to the shapes that this one was reached through.
+        if not found:
+            return False
+        shape.memo[_can_be_met] = True
+    return True
+
+
+def _has_value(shape: Shape, kind: str, inside: frozenset[Shape]) -> bool:
+    if contradiction(shape, kind):
+        return False
+    if kind == "object":
+        fit = len(shape.required) <= shape.get("maxProperties", len(shape.required))
+        return fit and all(_can_be_met(shape.child(name), inside) for name in shape.required)
+    if kind == "array" and (fewest := shape.get("minItems", 0)):
+        choices = shape.child(fewest).choices if shape.get("uniqueItems") else None
+        if choices is not None and len(choices) < fewest and not shape.is_tuple:
+            return False
+        return all(_can_be_met(shape.child(index), inside) for index in range(min(fewest, 16)))
+    return True

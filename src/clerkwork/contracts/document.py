@@ -59,6 +59,7 @@ class Document:
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self.root = copied(schema)
         self.nodes: list[Node] = []
+        self.shapes: dict[Any, Any] = {}
         # Before 2019-09, a reference silences the keywords beside it.
         self.is_legacy = "/draft-0" in str(self.root.get("$schema"))
         self._pointers: dict[int, str] = {}

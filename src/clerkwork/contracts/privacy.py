@@ -34,6 +34,26 @@ def concealed_in(shape: Shape, key: str | int, value: Any) -> Any:
     return concealed(child, value)
 
 
+def concealed_at(shape: Shape, path: Path, value: Any) -> Any:
+    """Conceal a value that belongs at `path`, which is not the top."""
+    for key in path[:-1]:
+        shape = shape.child(key)
+        if shape.is_secret:
+            return Secret(revealed(value))
+    return concealed_in(shape, path[-1], value)
+
+
+def is_private(shape: Shape, path: Path) -> bool:
+    """Whether `path` is a secret, a list or map of secrets, or a part of one."""
+    for key in path:
+        shape = shape.child(key)
+        if not shape.holds_secrets:
+            return False
+        if shape.is_secret:
+            return True
+    return bool(path) and _is_all_secret(shape)
+
+
 def _takes_scalars(shape: Shape) -> bool:
     return bool(Shape(shape.document, shape.roots).types - {"array", "object", "null"})
 

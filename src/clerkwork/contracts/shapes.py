@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from clerkwork.contracts.document import ANYTHING, NOTHING, Document, Node, as_node
 from clerkwork.contracts.values import ABSENT, Path
+
+T = TypeVar("T")
 
 STATED_KEYWORD = "x-stated"
 TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
@@ -38,6 +40,19 @@ def marks_secret(node: Node) -> bool:
     return node.get("format") == "password" or node.get("writeOnly") is True
 
 
+def per_shape(work: Callable[["Shape"], T]) -> Callable[["Shape"], T]:
+    """Remember what a function finds out about each shape."""
+
+    @wraps(work)
+    def remembered(shape: "Shape") -> T:
+        if work not in shape.memo:
+            shape.memo[work] = work(shape)
+        found: T = shape.memo[work]
+        return found
+
+    return remembered
+
+
 class Shape:
     """The schemas that all apply at one place, seen through `$ref` and `allOf`.
 
@@ -56,7 +71,8 @@ class Shape:
         self.roots = tuple(roots)
         self._decided = decided
         self._is_loose = loose
-        self._related: dict[tuple[Any, ...], Shape] = {}
+        # For what other modules work out about a shape.
+        self.memo: dict[Any, Any] = {}
 
     @cached_property
     def parts(self) -> tuple[Node, ...]:
@@ -98,7 +114,8 @@ class Shape:
         return [self.document.accepts(root) for root in self.roots]
 
     def accepts(self, value: Any) -> bool:
-        return all(test(value) for test in self._tests)
+        tests = self._tests
+        return tests[0](value) if len(tests) == 1 else all(test(value) for test in tests)
 
     @cached_property
     def own_types(self) -> frozenset[str]:
@@ -117,7 +134,7 @@ class Shape:
     @cached_property
     def types(self) -> frozenset[str]:
         """The types of value that are meant. A schema with `properties` means an object."""
-        if self.alternatives:
+        if len(self.own_types) > 1 and self.alternatives:
             return frozenset().union(*(option.types for option in self.alternatives))
         if self.own_types == TYPES:
             if self.names:
@@ -159,7 +176,7 @@ class Shape:
                 if keyword in part and (id(part), keyword) not in self._decided:
                     decided = self._decided | {(id(part), keyword)}
                     return tuple(
-                        Shape(self.document, (*self.roots, as_node(branch)), decided=decided)
+                        self._relative((*self.roots, as_node(branch)), decided)
                         for branch in part[keyword]
                     )
         return ()
@@ -183,16 +200,23 @@ class Shape:
             for node in self._consequences(part, value)
             if not any(node is root for root in self.roots)
         ]
-        return self._relative((*self.roots, *added), self._decided) if added else self
+        return self.joined(*added).under_conditions(value) if added else self
 
     def _consequences(self, part: Node, value: Any) -> Iterator[Node]:
-        if "if" in part:
+        if "if" in part and not self._awaits(as_node(part["if"]), value):
             outcome = "then" if self.document.accepts(as_node(part["if"]))(value) else "else"
             if outcome in part:
                 yield as_node(part[outcome])
         for key, dependent in _dependents(part):
             if not isinstance(dependent, list) and isinstance(value, dict) and key in value:
                 yield as_node(dependent)
+
+    def _awaits(self, condition: Node, value: Any) -> bool:
+        """Whether a condition tests a field that is still to be given or corrected."""
+        return isinstance(value, dict) and any(
+            not self.child(name).accepts(value[name]) if name in value else name in self.required
+            for name in self._relative((condition,), frozenset()).loose.names
+        )
 
     def dependencies(self, value: dict[str, Any]) -> dict[str, str]:
         """Each field that `dependentRequired` demands, and the field that is the reason."""
@@ -224,10 +248,20 @@ class Shape:
         return self._relative(tuple(nodes), frozenset())
 
     def _relative(self, roots: tuple[Node, ...], decided: frozenset[tuple[int, str]]) -> "Shape":
-        key = (*map(id, roots), decided)
-        if key not in self._related:
-            self._related[key] = Shape(self.document, roots, decided=decided, loose=self._is_loose)
-        return self._related[key]
+        """Shapes are shared, so that a recursive schema has only so many."""
+        key, known = (*map(id, roots), decided, self._is_loose), self.document.shapes
+        if key not in known:
+            known[key] = Shape(self.document, roots, decided=decided, loose=self._is_loose)
+        shape: Shape = known[key]
+        return shape
+
+    def joined(self, *schemas: Any) -> "Shape":
+        """This shape, narrowed by more schemas of its document."""
+        return self._relative((*self.roots, *map(as_node, schemas)), self._decided)
+
+    def inner(self, keyword: str) -> "Shape":
+        """The shape that a keyword such as `contains` holds."""
+        return self._relative(tuple(map(as_node, self.all_of(keyword))), frozenset())
 
     def at(self, path: Path) -> "Shape":
         """The shape at a path. Where alternatives differ, it is the first to declare the field."""
@@ -238,6 +272,10 @@ class Shape:
             return self.present
         homes = (part for part in self.loose.parts if key in part.get("properties", ()))
         return self._relative((next(homes, ANYTHING),), frozenset())
+
+    @property
+    def is_tuple(self) -> bool:
+        return bool(self.get("prefixItems")) or isinstance(self.get("items"), list)
 
     @property
     def is_forbidden(self) -> bool:

@@ -1,18 +1,30 @@
 """A form: values on their way to satisfying a contract."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.values import Path, jsonable, revealed, with_value, without_value
-from clerkwork.errors import UsageError
-from clerkwork.forms.phrasing import confirmation, question_for
+from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
+from clerkwork.contracts.privacy import concealed_at
+from clerkwork.contracts.shapes import same
+from clerkwork.contracts.values import ABSENT, Path, revealed
+from clerkwork.errors import Declined, UsageError
+from clerkwork.forms.agenda import agenda
+from clerkwork.forms.phrasing import listed
+from clerkwork.forms.prompts import Prompt
 from clerkwork.forms.question import Question
-from clerkwork.forms.replies import Unusable, interpret
+from clerkwork.forms.replies import Ambiguous, Unusable, agreement, interpret, shown
+from clerkwork.forms.schemas import choice_schema
+from clerkwork.forms.state import WANTED, State, step_back, stepped_back
 
-_AGREEMENT = Question("confirm", "", schema={"type": "boolean"})
+# Each question of a run stores the trail, so it is kept short.
+LONGEST_TRAIL = 20
+_COMMANDS = {"back": "back", "undo": "back", "skip": "skip", "decline": "decline"}
+_AS_TEXT = "text"
 
 
 class Form:
@@ -29,63 +41,238 @@ class Form:
         confirm: Iterable[Path] = (),
     ) -> None:
         self.contract = contract
-        self.values: dict[str, Any] = revealed(jsonable(values or {}))
-        self._unconfirmed = tuple(confirm)
-        self._trouble: tuple[Path, str] | None = None
+        self.declined = False
+        self._given = _first_state(values or {}, tuple(map(tuple, confirm)))
+        self._trail: tuple[dict[str, Any], ...] = ()
+        # By path, what stands between a question and its answer: a `trouble`, or `readings`.
+        self._asides: dict[Path, dict[str, Any]] = {}
+
+    @cached_property
+    def _agenda(self) -> tuple[State, dict[Path, Prompt]]:
+        if self.declined:
+            return self._given, {}
+        state, prompts = agenda(self.contract, self._given)
+        by_path: dict[Path, Prompt] = {}
+        for prompt in prompts:
+            by_path.setdefault(prompt.path, prompt)
+        return state, by_path
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The values so far, which are valid once there is no question. Raises `Declined`."""
+        if self.declined:
+            raise Declined(f"A question about `{self.contract.name}` was declined.")
+        return self._agenda[0].values
+
+    @cached_property
+    def question(self) -> Question | None:
+        """The next question, or None once the values are valid or the person has declined."""
+        return next(map(self._put, self._agenda[1].values()), None)
 
     @cached_property
     def questions(self) -> tuple[Question, ...]:
-        """Every question that can be asked now, one for each field at most."""
-        violations = self.contract.violations(self.values)
-        asked = [question_for(self.contract, v, self.values) for v in violations if not v.rule]
-        asked += [confirmation(self.contract, path, self.values) for path in self._unconfirmed]
-        asked = asked or [question_for(self.contract, v, self.values) for v in violations]
-        by_path: dict[Path, Question] = {}
-        for question in asked:
-            by_path.setdefault(question.path, question)
-        if self._trouble and (path := self._trouble[0]) in by_path:
-            by_path[path] = by_path[path].again(self._trouble[1])
-        return tuple(by_path.values())
+        """Every question that can be asked now, one for each place at most."""
+        return tuple(map(self._put, self._agenda[1].values()))
 
-    @property
-    def question(self) -> Question | None:
-        """The next question, or None once the values are valid."""
-        return self.questions[0] if self.questions else None
+    def _put(self, prompt: Prompt) -> Question:
+        aside = self._asides.get(prompt.path, {})
+        if "readings" in aside:
+            choices = [value for value, _ in aside["readings"]]
+            text = _which_reading(aside["readings"])
+            secret = prompt.question.secret
+            return Question(
+                "choose", text, prompt.path, choice_schema(choices), tuple(choices), secret
+            )
+        return prompt.question.again(aside["trouble"]) if aside else prompt.question
+
+    # What a person can do
 
     def answer(self, reply: Any, to: Question | None = None) -> "Form":
         """Apply a reply to the next question, or to another of `questions`."""
-        if (question := to or self.question) is None:
-            raise UsageError("This form is complete. Read its `values`.")
+        prompt = self._prompt(to)
         try:
-            values = self._applied(question, revealed(jsonable(reply)))
-        except Unusable as trouble:
-            form = Form(self.contract, self.values, confirm=self._unconfirmed)
-            form._trouble = question.path, str(trouble)
-            return form
-        unconfirmed = (path for path in self._unconfirmed if path != question.path)
-        return Form(self.contract, values, confirm=unconfirmed)
+            reply = admitted(reply)
+            if "readings" in (aside := self._asides.get(prompt.path, {})):
+                return self._clarified(prompt, aside, reply)
+            return self._replied(prompt, reply)
+        except Ambiguous as doubt:
+            readings = [list(reading) for reading in doubt.readings]
+            return self._aside(prompt, readings=readings, advice=str(doubt))
+        except NotJson as error:
+            return self._aside(prompt, trouble=error.problem)
+        except (Unusable, InputTooLarge) as trouble:
+            return self._aside(prompt, trouble=str(trouble))
 
-    def _applied(self, question: Question, reply: Any) -> Any:
-        if question.kind == "confirm":
-            with suppress(Unusable):
-                if (agrees := interpret(_AGREEMENT, reply)) is True:
-                    return self.values
-                if agrees is False:
-                    return without_value(self.values, question.path)
-        value = interpret(question, reply)
-        if question.kind == "choose":
-            dropped = set(question.choices) - {value}
-            return {key: item for key, item in self.values.items() if key not in dropped}
-        if question.path[0] not in self.contract.fields:
-            return without_value(self.values, question.path) if value else self.values
-        return with_value(self.values, question.path, value)
+    def skip(self, to: Question | None = None) -> "Form":
+        """Leave out an optional value. A question that cannot be skipped is asked again."""
+        prompt = self._prompt(to)
+        if prompt.place.exit is None:
+            return self._aside(prompt, trouble="I can't go on without this. Say /decline to stop.")
+        return self._moved(prompt, prompt.place.exit.change(self._agenda[0]))
+
+    def back(self) -> "Form":
+        """Take back the last answer, even on a form that is complete or declined."""
+        if self.declined or any("readings" in aside for aside in self._asides.values()):
+            return self._but(declined=False, _asides={})
+        if self._trail:
+            state = stepped_back(self._agenda[0], self._trail[-1])
+            return self._but(_given=state, _trail=self._trail[:-1], _asides={})
+        trouble = "There is no answer to take back."
+        return self._aside(self._prompt(None), trouble=trouble) if self.question else self
+
+    def decline(self) -> "Form":
+        """Refuse to go on. The form asks no more, and its `values` raise `Declined`."""
+        return self._but(_given=self._agenda[0], declined=True, _asides={})
+
+    def _prompt(self, question: Question | None) -> Prompt:
+        prompts = self._agenda[1]
+        if not prompts:
+            state = "was declined" if self.declined else "is complete. Read its `values`"
+            raise UsageError(f"This form {state}.")
+        if question is not None and tuple(question.path) not in prompts:
+            raise UsageError("That question is not open. Answer one of this form's `questions`.")
+        return next(iter(prompts.values())) if question is None else prompts[tuple(question.path)]
+
+    def _replied(self, prompt: Prompt, reply: Any) -> "Form":
+        text = reply.strip() if isinstance(reply, str) else None
+        if text is not None and (command := _command_in(text)):
+            if not prompt.takes_text(reply):
+                return self._obeyed(prompt, command)
+            if text.startswith("/"):
+                readings = [[command, f"the command {command}"], [_AS_TEXT, "the text as typed"]]
+                return self._aside(prompt, readings=readings, advice="", typed=reply)
+        try:
+            value = prompt.read(reply)
+        except Unusable:
+            if text == "" and prompt.place.exit:
+                return self.skip(prompt.question)
+            if agreement(reply) is False and len(prompt.question.choices) == 1:
+                raise Unusable("I see no other way on. Say /decline to stop.") from None
+            raise
+        return self._taken(prompt, value)
+
+    def _obeyed(self, prompt: Prompt, command: str) -> "Form":
+        form = self._but(_asides={p: a for p, a in self._asides.items() if p != prompt.path})
+        if command == "skip":
+            return form.skip(prompt.question)
+        return form.back() if command == "back" else form.decline()
+
+    def _clarified(self, prompt: Prompt, aside: dict[str, Any], reply: Any) -> "Form":
+        """Take the reply to `Do you mean...?`. Anything but one of the readings is a new answer."""
+        chosen = _reading_in(reply, aside["readings"])
+        command = _command_in(reply.strip()) if isinstance(reply, str) else None
+        if "typed" in aside:
+            if chosen == _AS_TEXT:
+                return self._taken(prompt, prompt.read(aside["typed"]))
+            if command or agreement(reply) or chosen is not ABSENT:
+                return self._obeyed(prompt, command or aside["readings"][0][0])
+        elif chosen is not ABSENT:
+            return self._taken(prompt, chosen)
+        elif command == "back":
+            return self.back()
+        if agreement(reply) is not None:
+            raise Unusable(aside["advice"] or "Then let me ask again.")
+        return self._replied(prompt, reply)
+
+    def _taken(self, prompt: Prompt, value: Any) -> "Form":
+        state = prompt.apply(self._agenda[0], value)
+        admitted(state.values)
+        return self._moved(prompt, state)
+
+    def _moved(self, prompt: Prompt, state: State) -> "Form":
+        asides = {path: aside for path, aside in self._asides.items() if path != prompt.path}
+        form = self._but(_given=state, _asides=asides)
+        step = step_back(form._agenda[0], self._agenda[0])
+        form._trail = (*self._trail, step)[-LONGEST_TRAIL:]
+        return form
+
+    def _aside(self, prompt: Prompt, **aside: Any) -> "Form":
+        return self._but(_asides=self._asides | {prompt.path: aside}, _agenda=self._agenda)
+
+    def _but(self, **changes: Any) -> "Form":
+        form = copy.copy(self)
+        for cached in ("_agenda", "question", "questions"):
+            vars(form).pop(cached, None)
+        vars(form).update(changes)
+        return form
+
+    # Across processes
 
     def snapshot(self) -> dict[str, Any]:
         """The form as JSON, with secrets wrapped. Runs store it, so `resume` must always read it."""
-        confirm = [list(path) for path in self._unconfirmed]
-        return {"values": self.contract.concealed(self.values), "confirm": confirm}
+        state, open_paths = self._agenda
+        more = {
+            **state.extras(),
+            "trail": [
+                step | {"changes": list(map(self._concealed, step["changes"]))}
+                for step in self._trail
+            ],
+            "asides": [[list(p), aside] for p, aside in self._asides.items() if p in open_paths],
+            "declined": self.declined,
+        }
+        return {"values": self.contract.concealed(state.values)} | {
+            k: v for k, v in more.items() if v
+        }
+
+    def _concealed(self, change: list[Any]) -> list[Any]:
+        path, *value = change
+        return [path, *(concealed_at(self.contract.shape.loose, tuple(path), v) for v in value)]
 
     @classmethod
     def resume(cls, contract: Contract, snapshot: Mapping[str, Any]) -> "Form":
         """Go on from a snapshot, under a contract that may have changed since."""
-        return cls(contract, snapshot["values"], confirm=map(tuple, snapshot["confirm"]))
+        stored = revealed(dict(snapshot))
+        return cls(contract)._but(
+            declined=stored.get("declined", False),
+            _given=State.of(stored["values"], stored),
+            _trail=tuple(stored.get("trail", ())),
+            _asides={tuple(path): aside for path, aside in stored.get("asides", ())},
+        )
+
+
+def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> State:
+    """A value that JSON cannot hold, such as NaN, is asked for again."""
+    state = State(values, unconfirmed)
+    while True:
+        try:
+            plain = admitted(state.values)
+        except NotJson as error:
+            if state.at(error.path) is ABSENT or not error.path:
+                raise UsageError(error.violation.message) from None
+            state = state.setting(error.path, None).noting(error.path, WANTED)
+            continue
+        if not isinstance(plain, dict):
+            raise UsageError("A form's values are a mapping from field to value.")
+        return replace(state, values=dict(plain))
+
+
+def _command_in(text: str) -> str | None:
+    return _COMMANDS.get(text.removeprefix("/").lower()) if len(text) < 10 else None
+
+
+def _is_numbered(readings: list[Any]) -> bool:
+    return len(readings) > 1 and not any(words in ("1", "2") for _, words in readings)
+
+
+def _which_reading(readings: list[Any]) -> str:
+    if len(readings) == 1:
+        return f"Do you mean {readings[0][1]}? Say yes, or give it again."
+    numbered = _is_numbered(readings)
+    names = [f"({n}) {words}" if numbered else words for n, (_, words) in enumerate(readings, 1)]
+    return f"Do you mean {listed(names)}?"
+
+
+def _reading_in(reply: Any, readings: list[Any]) -> Any:
+    for position, (value, words) in enumerate(readings, 1):
+        names = [shown(value), words, *([str(position)] if _is_numbered(readings) else [])]
+        if same(reply, value) or shown(reply).strip(" ().") in names:
+            return value
+    if len(readings) == 1:
+        return readings[0][0] if agreement(reply) else ABSENT
+    if isinstance(reply, str) and not any(map(str.isdigit, reply)):
+        with suppress(Unusable):
+            words = [words for _, words in readings]
+            return readings[
+                words.index(interpret(Question("choose", "", choices=tuple(words)), reply))
+            ][0]
+    return ABSENT

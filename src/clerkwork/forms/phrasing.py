@@ -1,77 +1,280 @@
-"""Turn a violation into the question that a good clerk would ask."""
+"""The words of a question: what a place is called, what it takes, and what is wrong with it."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.rules import MutuallyExclusive, Requires, SumAtMost
-from clerkwork.contracts.values import Path, value_at
-from clerkwork.contracts.violations import Violation
-from clerkwork.forms.question import Kind, Question
+from clerkwork.contracts.engine import matches
+from clerkwork.contracts.rules import exact
+from clerkwork.contracts.shapes import NUMBERS, Shape, per_shape, type_of
+from clerkwork.contracts.values import Path
+from clerkwork.forms import patterns
+from clerkwork.forms.replies import shown
 
-_BOUNDS = {"maximum": "the most", "minimum": "the least"}
-
-
-def question_for(contract: Contract, violation: Violation, values: Mapping[str, Any]) -> Question:
-    path, rule = violation.path[:1], violation.rule
-    if isinstance(rule, Requires):
-        text = f"Since you chose {_label(rule.fields[:1])}, what is the {_label(path)}?"
-        return _about(contract, "follow-up", path, text)
-    if isinstance(rule, MutuallyExclusive):
-        given = [str(each[0]) for each in rule.given(values)]
-        text = f"I can use only one of {_listed(given, 'and')}. Which shall I keep?"
-        return Question("choose", text, path, {"type": "string", "enum": given}, tuple(given))
-    if isinstance(rule, SumAtMost):
-        return _lower(contract, rule, values)
-    if violation.keyword == "required":
-        return _about(contract, "missing", path, f"What is the {_label(path)}?")
-    if violation.keyword == "additionalProperties":
-        text = f"I have no place for {path[0]}. Shall I leave it out?"
-        return Question("correct", text, path, {"type": "boolean"})
-    if violation.keyword in _BOUNDS:
-        bound = _figure(contract.fields[str(path[0])][violation.keyword])
-        text = f"{bound} is {_BOUNDS[violation.keyword]} I can take for the {_label(path)}."
-        return _about(contract, "correct", path, f"{text} What should it be?")
-    return _about(contract, "correct", path, f"That {_label(path)} won't do. What should it be?")
-
-
-def confirmation(contract: Contract, path: Path, values: Mapping[str, Any]) -> Question:
-    value = value_at(values, path)
-    text = f"I have {value} as the {_label(path)}, but not from you. Is it right? Say yes, or give"
-    return _about(contract, "confirm", path, f"{text} the {_label(path)}.")
-
-
-def _lower(contract: Contract, rule: SumAtMost, values: Mapping[str, Any]) -> Question:
-    terms = {str(path[0]): term for path, term in rule.terms(values).items()}
-    total = sum(terms.values(), Decimal())
-    room = {field: term - (total - rule.limit) for field, term in terms.items()}
-    able = [f for f in rule.fields if room[f] >= contract.fields[f].get("minimum", room[f])]
-    field = (able or rule.fields)[-1]
-    text = (
-        f"The {_listed((_label((f,)) for f in rule.fields), 'and')} come to {_figure(total)}, and "
-        f"the limit is {_figure(rule.limit)}. Could the {_label((field,))} be lower, "
-        f"{_figure(room[field])} at most?"
-    )
-    return _about(contract, "lower", (field,), text)
+_LONGEST_DESCRIPTION = 220
+_MOST_LISTED = 15
+_ACRONYMS = {"id", "ids", "url", "urls", "uri", "api", "sid", "sha", "ip", "json", "sms", "uuid"}
+_FORMATS = {
+    "date": "a date, such as 5 Jan 2027",
+    "date-time": "a date and time, such as 5 Jan 2027 14:30 UTC",
+    "date-time-local": "a date and time, such as 5 Jan 2027 14:30",
+    "time": "a time of day, such as 14:30 UTC",
+    "time-local": "a time of day, such as 14:30",
+    "duration": "a length of time, such as 90 minutes",
+    "email": "an email address, such as name@example.com",
+    "idn-email": "an email address, such as name@example.com",
+    "uri": "a full address, such as https://example.com/page",
+    "iri": "a full address, such as https://example.com/page",
+    "uuid": "a UUID, such as 123e4567-e89b-12d3-a456-426614174000",
+    "hostname": "a host name, such as example.com",
+    "ipv4": "an IP address, such as 192.0.2.1",
+    "ipv6": "an IPv6 address, such as 2001:db8::1",
+    "json-pointer": "a JSON pointer, such as /items/0",
+    "regex": "a regular expression",
+}
+_KINDS = {
+    "string": "text",
+    "number": "a number",
+    "integer": "a whole number",
+    "boolean": "yes or no",
+    "array": "a list",
+    "object": "details",
+}
 
 
-def _about(contract: Contract, kind: Kind, path: Path, text: str) -> Question:
-    schema = contract.fields[str(path[0])]
-    choices = tuple(schema.get("enum", ()))
-    if choices:
-        text += f" It can be {_listed(map(str, choices), 'or')}."
-    return Question(kind, text, path, schema, choices, path[0] in contract.secret_fields)
-
-
-def _label(path: Path) -> str:
-    return " ".join(map(str, path)).replace("_", " ")
-
-
-def _listed(words: Iterable[str], last: str) -> str:
+def listed(words: Iterable[str], last: str = "or") -> str:
     *most, final = words
     return f"{', '.join(most)} {last} {final}" if most else final
 
 
-def _figure(number: float | Decimal) -> str:
-    return f"{Decimal(str(number)).normalize():f}"
+def sentences(*parts: str | None) -> str:
+    return " ".join(part[0].upper() + part[1:] for part in parts if part)
+
+
+def figure(number: float | Decimal) -> str:
+    text = f"{Decimal(str(number)):f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def quoted(value: Any) -> str:
+    text = shown(value)
+    return text if len(text) <= 200 else f"{text[:200]}... (cut short)"
+
+
+# Names
+
+
+def words(key: str) -> str:
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", key[:100])
+    parts = [part for part in re.split(r"[\s_.\-]+", spaced) if part]
+    cased = (
+        re.sub("S$", "s", p.upper())
+        if p.lower() in ("ids", "urls")
+        else p.upper()
+        if p.lower() in _ACRONYMS or (p.isupper() and len(p) < 5 < len(key))
+        else p.lower()
+        for p in parts
+    )
+    return " ".join(cased) or f'"{key}"'
+
+
+def name_of(root: Shape, path: Path) -> str:
+    """A field's own title, or its key in words. A title behind `$ref` names a type, not a field."""
+    title = next((node["title"] for node in root.at(path).roots if "title" in node), "")
+    return " ".join(str(title).split()) or words(str(path[-1]))
+
+
+def label(root: Shape, path: Path, depth: int = 3) -> str:
+    """Such as `the currency of the amount of item 2`."""
+    if not path:
+        return "the request"
+    if isinstance(index := path[-1], int):
+        noun = name_of(root, path[:-1]) if isinstance(path[-2], str) else ""
+        if not re.search(r"[^sui]s$", noun) or root.at(path[:-1]).present.is_tuple:
+            return f"entry {index + 1} of {label(root, path[:-1], depth)}"
+        own, outer = (
+            f"{re.sub('ies$', 'y', re.sub('(?<=ss|ch|.x)es$|(?<!ie)s$', '', noun))} {index + 1}",
+            path[:-2],
+        )
+    else:
+        own, outer = f"the {name_of(root, path)}", path[:-1]
+    if not outer or outer == ("body",) or (depth <= 1 and all(type(key) is str for key in outer)):
+        return own
+    return f"{own} of {label(root, outer, depth - 1)}"
+
+
+@per_shape
+def description(shape: Shape) -> str:
+    """The first sentences of a field's description, without markup."""
+    text = str(shape.present.get("description") or "")[:2000]
+    text = re.sub(r"<(blockquote|ul|ol|table|pre)\b.*|```.*|\n\s*[-*] .*", "", text, flags=re.S)
+    text = re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", text)
+    text = re.sub(r"</?(a|b|i|p|br|em|strong|code)\b[^>]*>|`|\*\*", "", text)
+    kept = ""
+    for sentence in re.split(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?]) (?=[A-Z])", " ".join(text.split())):
+        if kept and (len(kept) + len(sentence) > _LONGEST_DESCRIPTION or sentence.endswith(":")):
+            break
+        kept = f"{kept} {sentence}".strip().rstrip(":")
+    if len(kept) > 2 * _LONGEST_DESCRIPTION:
+        kept = kept[: 2 * _LONGEST_DESCRIPTION].rpartition(" ")[0] + "..."
+    if (
+        " " in str(title := shape.present.get("title", ""))
+        and not kept
+        and "title" not in shape.roots[0]
+    ):
+        kept = title
+    return kept if not kept or kept.rstrip("\"')")[-1:] in ".!?" else f"{kept}."
+
+
+# What a place takes
+
+
+def scalar_options(shape: Shape) -> list[Shape]:
+    """The alternatives of a shape, at any depth, that a person can simply type."""
+    if not shape.alternatives:
+        return [shape] if shape.types - {"null", "array", "object"} else []
+    return [each for option in shape.alternatives for each in scalar_options(option)]
+
+
+def choice_titles(shape: Shape) -> list[tuple[Any, str]]:
+    """Each choice that has a title of its own, as `oneOf` with `const` gives it."""
+    options = scalar_options(shape) if shape.alternatives else []
+    return [
+        (option.choices[0], str(title))
+        for option in options
+        if len(option.choices or ()) == 1
+        and option.choices
+        and (title := option.branch.get("title"))
+    ]
+
+
+def kind_in_words(shape: Shape) -> str:
+    kinds = shape.types - ({"integer"} if "number" in shape.types else set())
+    return listed([name for kind, name in _KINDS.items() if kind in kinds] or ["nothing"])
+
+
+def choices_in_words(shape: Shape) -> str:
+    titles = {repr(choice): title for choice, title in choice_titles(shape)}
+    names = [
+        f"{shown(choice)} ({titles[repr(choice)]})" if repr(choice) in titles else shown(choice)
+        for choice in shape.choices or ()
+        if choice is not None
+    ]
+    if len(names) > _MOST_LISTED:
+        return f"{', '.join(names[:8])} or one of {len(names) - 8} others"
+    return listed(names or ["none"])
+
+
+@per_shape
+def expectation(shape: Shape) -> str:
+    """What fits, such as `a whole number from 1 to 5`. Empty where any text or number does."""
+    if shape.choices is not None:
+        return choices_in_words(shape)
+    if shape.is_decimal:
+        return _number(shape.numeric) if shape.numeric.types & NUMBERS else "a number"
+    if len(options := scalar_options(shape)) > 1:
+        if len({str(option.get("format")).removesuffix("-local") for option in options}) == 1:
+            options = options[-1:] if options[0].get("format") else options
+        found = dict.fromkeys(expectation(option) or kind_in_words(option) for option in options)
+        return "" if list(found) == ["text"] else ", or ".join(found)
+    shape = options[0] if options else shape
+    if "string" not in shape.types:
+        return _number(shape) if shape.types & NUMBERS else ""
+    return _FORMATS.get(shape.get("format")) or _pattern(shape) or _length(shape)
+
+
+def _number(shape: Shape) -> str:
+    ends = {
+        words: figure(bound)
+        for keyword, words in _BOUND_WORDS.items()
+        if (bound := shape.get(keyword)) is not None and abs(bound) < 2**31 - 1
+    }
+    if ends.keys() == {"at least", "at most"}:
+        span = f" from {ends['at least']} to {ends['at most']}"
+    else:
+        span = ", " * bool(ends) + " and ".join(f"{words} {end}" for words, end in ends.items())
+    step = f", in steps of {figure(shape.get('multipleOf'))}" if shape.get("multipleOf") else ""
+    return f"{'a number' if 'number' in shape.types else 'a whole number'}{span}{step}"
+
+
+_BOUND_WORDS = {
+    "minimum": "at least",
+    "exclusiveMinimum": "above",
+    "maximum": "at most",
+    "exclusiveMaximum": "below",
+}
+
+
+def _pattern(shape: Shape) -> str:
+    return patterns.in_words(shape.get("pattern", "")) or ""
+
+
+def _length(shape: Shape) -> str:
+    least, most = shape.get("minLength", 0), shape.get("maxLength")
+    if least < 2:
+        return ""
+    span = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
+    return f"{span} characters long"
+
+
+@per_shape
+def examples(shape: Shape) -> list[Any]:
+    given = shape.present.get("examples")
+    found = [*(given if isinstance(given, list) else ()), *shape.present.all_of("example")]
+    return [example for example in found if example is not None and shape.accepts(example)][:3]
+
+
+def requirement(shape: Shape) -> str:
+    """`expectation` as a sentence."""
+    expected = expectation(shape)
+    is_open = shape.choices is not None or len(scalar_options(shape)) > 1
+    return f"It {'can' if is_open else 'should'} be {expected}." if expected else ""
+
+
+def last_resort(shape: Shape, value: Any) -> str:
+    """The pattern itself, where there is no better way to say it."""
+    if not isinstance(value, str):
+        return ""
+    failed = [p for p in shape.present.all_of("pattern") if not matches(p, value)]
+    is_worded = bool(failed) and bool(patterns.in_words(failed[0]))
+    return f"It must match the pattern `{failed[0]}`." if failed and not is_worded else ""
+
+
+# What is wrong
+
+
+def fault(shape: Shape, value: Any, what: str) -> str:
+    """Why a value does not fit, without quoting it. `what` is the label of its place."""
+    options = [option for option in scalar_options(shape) if type_of(value) in option.types]
+    if shape.choices is not None:
+        return f"That is not one of the choices for {what}."
+    if not options:
+        return f"I can't use what I have for {what}."
+    if len(options) > 1:
+        return f"What I have for {what} is not in a form that I can take."
+    if isinstance(value, str):
+        return _text_fault(options[0], value, what)
+    return _number_fault(options[0], exact(value) or Decimal(), what)
+
+
+def _text_fault(shape: Shape, text: str, what: str) -> str:
+    if len(text) > (most := shape.get("maxLength", len(text))):
+        return f"{what} is too long: I can take {most} character{'s' * (most != 1)} at most."
+    if len(text) < (least := shape.get("minLength", 0)):
+        too_short = f"is too short: I need at least {least} characters"
+        return f"{what} {too_short if least > 1 else 'cannot be empty'}."
+    return f"What I have for {what} doesn't look right."
+
+
+def _number_fault(shape: Shape, number: Decimal, what: str) -> str:
+    bounds = {keyword: exact(shape.get(keyword)) for keyword in _BOUND_WORDS}
+    if (most := bounds["maximum"]) is not None and number > most:
+        return f"{figure(most)} is the most I can take for {what}."
+    if (least := bounds["minimum"]) is not None and number < least:
+        return f"{figure(least)} is the least I can take for {what}."
+    if (below := bounds["exclusiveMaximum"]) is not None and number >= below:
+        return f"{what} has to stay below {figure(below)}."
+    if (above := bounds["exclusiveMinimum"]) is not None and number <= above:
+        return f"{what} has to be above {figure(above)}."
+    return f"I can't use what I have for {what}."

@@ -1,0 +1,397 @@
+"""A prompt is a question together with what its reply does to the form."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from clerkwork.contracts.privacy import is_private
+from clerkwork.contracts.shapes import COMPOSITES, Shape, same, type_of
+from clerkwork.contracts.values import ABSENT, Path
+from clerkwork.forms import phrasing
+from clerkwork.forms.alternatives import is_leaf
+from clerkwork.forms.phrasing import label, sentences
+from clerkwork.forms.question import Kind, Question
+from clerkwork.forms.replies import Unusable, agreement, as_json, interpret, shown
+from clerkwork.forms.schemas import REVEALING, choice_schema, reply_schema
+from clerkwork.forms.state import COUNT, State
+
+Change: TypeAlias = Callable[[State], State]
+
+MOST_COUNTED = 100
+
+
+@dataclass(frozen=True)
+class Exit:
+    """What skipping does, and how a question offers it."""
+
+    change: Change
+    offer: str
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a question is about. `reason` is why it follows from other values, if it does."""
+
+    root: Shape
+    path: Path
+    shape: Shape
+    exit: Exit | None = None
+    reason: str = ""
+    takes_null: bool = True
+
+    @property
+    def label(self) -> str:
+        return label(self.root, self.path)
+
+    @property
+    def is_secret(self) -> bool:
+        return is_private(self.root.loose, self.path)
+
+
+@dataclass
+class Prompt(ABC):
+    place: Place
+    kind: Kind
+
+    @property
+    def path(self) -> Path:
+        return self.place.path
+
+    @cached_property
+    def question(self) -> Question:
+        return self._question()
+
+    @abstractmethod
+    def _question(self) -> Question: ...
+
+    def read(self, reply: Any) -> Any:
+        """The value that a reply means. Raises `Unusable`."""
+        return interpret(self.question, reply)
+
+    @abstractmethod
+    def apply(self, state: State, value: Any) -> State:
+        """Take a value that `read` gave."""
+
+    def takes_text(self, text: str) -> bool:
+        """Whether `text` could be meant as the answer itself."""
+        try:
+            self.read(text)
+        except Unusable:
+            return False
+        return True
+
+    def _asking(self, question: str) -> str:
+        return f"Since {self.place.reason}, {question}" if self.place.reason else question
+
+    def _offer(self) -> str:
+        offer = self.place.exit and self.place.exit.offer
+        return f"Say /skip to {offer}." if offer else ""
+
+    def _whole(self, reply: Any) -> Any:
+        """A reply that is the JSON of the whole list or object, or else `ABSENT`."""
+        if isinstance(reply, str) and reply.lstrip()[:1] in ("[", "{"):
+            reply = as_json(reply)
+        return reply if type_of(reply) in COMPOSITES & self.place.shape.types else ABSENT
+
+
+@dataclass
+class ValuePrompt(Prompt):
+    """Asks for one value, or for a list of plain ones. `opening` replaces the usual first words."""
+
+    given: Any = ABSENT
+    opening: str = ""
+    limits: dict[str, Any] = field(default_factory=dict)
+
+    def _question(self) -> Question:
+        secret = self.place.is_secret
+        schema = reply_schema(self.place.shape) | self.limits
+        hidden = REVEALING if secret else ("default",) if self.limits or self.opening else ()
+        schema = {key: value for key, value in schema.items() if key not in hidden}
+        if secret and "items" in schema:
+            schema["items"] = {k: v for k, v in schema["items"].items() if k not in hidden}
+        text = (
+            sentences(self.opening, self._offer()) if self.opening else self._text(schema, secret)
+        )
+        return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())), secret)
+
+    def _text(self, schema: dict[str, Any], secret: bool) -> str:
+        shape, what = self.place.shape, self.place.label
+        is_list, about = not is_leaf(shape), phrasing.description(shape)
+        needs = _list_requirement(shape, secret) if is_list else phrasing.requirement(shape)
+        if secret and shape.choices is not None:
+            needs = ""
+        samples = (
+            phrasing.listed(map(phrasing.quoted, schema["examples"]))
+            if "examples" in schema
+            else ""
+        )
+        if self.given is not ABSENT:
+            wrong = (
+                _list_fault(shape, self.given, what)
+                if is_list
+                else phrasing.fault(shape, self.given, what)
+            )
+            if schema.get("type") == "boolean":
+                needs = "Yes or no?"
+            bare = "" if about or samples or needs else phrasing.last_resort(shape, self.given)
+            is_bound = "I can take for" in wrong
+            opening = sentences(wrong, "" if is_bound else about)
+            parts = [
+                opening,
+                f"What should {'they' if is_list else 'it'} be?",
+                "" if is_bound else needs,
+                bare,
+            ]
+        elif schema.get("type") == "boolean":
+            name = what.removeprefix("the ")
+            parts = [self._asking(f"{name}: yes or no?"), about]
+        else:
+            verb = "are" if is_list and what.partition(" of ")[0].endswith("s") else "is"
+            parts = [self._asking(f"what {verb} {what}?"), about, needs]
+        default = (
+            f"Leave it blank for {phrasing.quoted(schema['default'])}."
+            if "default" in schema
+            else ""
+        )
+        return sentences(*parts, samples and f"For example: {samples}.", default, self._offer())
+
+    def read(self, reply: Any) -> Any:
+        shape = self.place.shape
+        nullable = self.place.takes_null and "null" in shape.types and shape.accepts(None)
+        if reply is None:
+            if not nullable:
+                raise Unusable("I do need a value here.")
+            return None
+        if isinstance(reply, str) and not reply.strip() and "default" in self.question.schema:
+            return self.question.schema["default"]
+        says_null = (
+            nullable and isinstance(reply, str) and reply.strip().lower() in ("none", "null")
+        )
+        try:
+            value = interpret(self.question, reply)
+        except Unusable:
+            if says_null and is_leaf(shape):
+                return None
+            if self._whole(reply) is not ABSENT and shape.accepts(self._whole(reply)):
+                return self._whole(reply)
+            raise
+        if shape.accepts(value):
+            return value
+        if says_null:
+            return None
+        # The reply was read as one type where the field wants another: a decimal as text, say.
+        others = [shown(value)] if type(value) in (int, float) else []
+        others += [reply.strip()] if isinstance(reply, str) and type(value) is not str else []
+        value = next(filter(shape.accepts, others), value)
+        self._refuse_again(value)
+        return value
+
+    def _refuse_again(self, value: Any) -> None:
+        """A second wrong value would bring the same question back, so say what is new."""
+        if self.kind == "correct" and not self.place.shape.accepts(value):
+            bare = phrasing.last_resort(self.place.shape, value)
+            if bare and bare not in self.question.text:
+                raise Unusable(f"That does not fit either. {bare}")
+
+    def takes_text(self, text: str) -> bool:
+        try:
+            return self.place.shape.accepts(self.read(text))
+        except Unusable:
+            return False
+
+    def apply(self, state: State, value: Any) -> State:
+        return state.setting(self.path, value)
+
+
+def _count_in_words(shape: Shape) -> str:
+    least, most = shape.get("minItems", 0), shape.get("maxItems")
+    if most is None or most > 1000:
+        return f"at least {least}" if least else ""
+    return str(most) if least == most else f"{least} to {most}" if least else f"up to {most}"
+
+
+def _list_requirement(shape: Shape, secret: bool) -> str:
+    shape = shape.present
+    count = _count_in_words(shape).removeprefix("at least 1" if shape.get("minItems") == 1 else "")
+    each = "" if secret else phrasing.expectation(shape.child(0))
+    among = (
+        phrasing.expectation(shape.inner("contains"))
+        if shape.all_of("contains") and not secret
+        else ""
+    )
+    return sentences(
+        f"Give {count}, with commas between them." if count else "Put commas between them.",
+        each and f"Each can be {each}.",
+        among and f"One must be {among}.",
+    )
+
+
+def _list_fault(shape: Shape, value: Any, what: str) -> str:
+    shape = shape.present
+    if not isinstance(value, list):
+        return f"I need a list for {what}."
+    if len(value) > shape.get("maxItems", len(value)):
+        return f"That is too many for {what}."
+    if len(value) < shape.get("minItems", 0):
+        return f"That is too few for {what}."
+    is_repeated = shape.get("uniqueItems") and len(set(map(repr, value))) < len(value)
+    return (
+        f"Nothing may come twice in {what}."
+        if is_repeated
+        else f"I can't use what I have for {what}."
+    )
+
+
+@dataclass
+class ConfirmPrompt(ValuePrompt):
+    """Puts a value to the person, who says yes, no, or the right value."""
+
+    def _question(self) -> Question:
+        place, what = self.place, self.place.label
+        is_plain = not place.shape.holds_secrets and not place.is_secret
+        have = f"I have {phrasing.quoted(self.given) if is_plain else 'a value'} as {what}, but not from you."
+        if isinstance(self.given, bool):
+            self.opening = f"{have} Should it be yes or no?"
+        elif can_be_typed(place.shape):
+            self.opening = f"{have} Is it right? Say yes, or give {what}."
+        else:
+            return Question("confirm", f"{have} Is it right?", self.path, {"type": "boolean"})
+        return super()._question()
+
+    def read(self, reply: Any) -> Any:
+        if isinstance(self.given, bool) or (agrees := agreement(reply)) is None:
+            whole = ABSENT if can_be_typed(self.place.shape) else self._whole(reply)
+            return super().read(reply) if whole is ABSENT else whole
+        return self.given if agrees else ABSENT
+
+    def apply(self, state: State, value: Any) -> State:
+        if value is ABSENT:
+            return state.reopening(self.path)
+        return state.vouching(self.path) if value is self.given else state.setting(self.path, value)
+
+
+def can_be_typed(shape: Shape) -> bool:
+    """Whether it is a leaf, or a list of things that can be given as leaves."""
+    shape = shape.present
+    if is_leaf(shape):
+        return True
+    is_list = shape.types - {"null"} == {"array"} and not shape.alternatives and not shape.is_tuple
+    return is_list and bool(phrasing.scalar_options(shape.child(0)))
+
+
+@dataclass
+class CountPrompt(Prompt):
+    """Asks how long a list is, so that its items can be asked for one by one."""
+
+    def _question(self) -> Question:
+        shape, what = self.place.shape, self.place.label
+        least = shape.get("minItems", 0)
+        most = min(shape.get("maxItems", MOST_COUNTED + least), max(least, MOST_COUNTED))
+        noun, of, owner = what.removeprefix("the ").partition(" of ")
+        asks = f"how many {noun} are there{of and ' for '}{owner}?"
+        if not noun.endswith("s"):
+            asks = f"how many entries are there in {what}?"
+        count = _count_in_words(shape)
+        text = sentences(
+            "I can't use what I have." if self.kind == "correct" else "",
+            self._asking(asks),
+            phrasing.description(shape),
+            count and f"I can take {count}.",
+            self._offer(),
+        )
+        return Question(
+            self.kind, text, self.path, {"type": "integer", "minimum": least, "maximum": most}
+        )
+
+    def read(self, reply: Any) -> Any:
+        if (whole := self._whole(reply)) is not ABSENT:
+            return whole
+        count = interpret(self.question, 0 if str(reply).strip().lower() == "none" else reply)
+        least, most = self.question.schema["minimum"], self.question.schema["maximum"]
+        if not least <= count <= most:
+            raise Unusable(
+                f"I can ask for {least} to {most} of them, or take the whole list as JSON."
+            )
+        return int(count)
+
+    def apply(self, state: State, value: Any) -> State:
+        if isinstance(value, list):
+            return state.setting(self.path, value)
+        picked = {p: note for p, note in state.notes.items() if p == self.path}
+        state = state.setting(self.path, [])
+        return replace(state, notes={**state.notes, **picked}).noting(self.path, COUNT, value)
+
+
+@dataclass
+class OptionPrompt(Prompt):
+    """Offers a few ways on. `aliases` are other replies, such as titles, for the same choices."""
+
+    text: str
+    options: list[tuple[Any, Change]]
+    aliases: dict[str, Any] = field(default_factory=dict)
+    # The discriminator, where that is what is asked for.
+    key: Path = ()
+    takes_whole: bool = False
+
+    @property
+    def path(self) -> Path:
+        return (*self.place.path, *self.key)
+
+    def _question(self) -> Question:
+        choices = [choice for choice, _ in self.options]
+        text = sentences(self._asking(self.text), self._offer())
+        return Question(self.kind, text, self.path, choice_schema(choices), tuple(choices))
+
+    def read(self, reply: Any) -> Any:
+        """Gives the choice, or a whole value inside a list of one."""
+        titled = [{"const": choice, "title": alias} for alias, choice in self.aliases.items()]
+        question = replace(self.question, schema=self.question.schema | {"oneOf": titled})
+        try:
+            return interpret(question, reply)
+        except Unusable:
+            whole = self._whole(reply) if isinstance(reply, str | list | dict) else reply
+            if (
+                not self.takes_whole
+                or whole is ABSENT
+                or (whole is None and not self.place.takes_null)
+            ):
+                raise
+            if type_of(whole) not in COMPOSITES and not self.place.shape.accepts(whole):
+                raise
+            return [whole]
+
+    def apply(self, state: State, value: Any) -> State:
+        for choice, change in self.options:
+            if same(choice, value):
+                return change(state)
+        return state.setting(self.place.path, value[0])
+
+
+@dataclass
+class NamePrompt(Prompt):
+    """Asks what to call a new entry in a map."""
+
+    def _question(self) -> Question:
+        names = self.place.shape.inner("propertyNames")
+        schema: dict[str, Any] = {"type": "string", "minLength": 1} | reply_schema(names)
+        if keyed := next(iter(self.place.shape.get("patternProperties", ())), None):
+            schema.setdefault("pattern", keyed)
+        text = sentences(
+            f"I need another entry in {self.place.label}. What is its name?",
+            phrasing.requirement(names),
+            self._offer(),
+        )
+        return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())))
+
+    def apply(self, state: State, value: Any) -> State:
+        shape, path = self.place.shape, (*self.path, value)
+        if state.at(path) is not ABSENT:
+            raise Unusable("There is one by that name already.")
+        if shape.child(value).is_forbidden or not shape.inner("propertyNames").accepts(value):
+            pattern = self.question.schema.get("pattern")
+            raise Unusable(
+                f"I can't use that name.{f' It must match {pattern} exactly.' if pattern else ''}"
+            )
+        return state.reopening(path)
