@@ -109,7 +109,7 @@ class _Reader:
 
     def event(self, event: Event) -> Iterator[StreamEvent]:
         data = event.data
-        if event.type == events.STEP_COMPLETED and (reply := _reply_in(data)) is not None:
+        if event.type == events.STEP_COMPLETED and (reply := reply_in(data)) is not None:
             yield from self._whole_reply(event.seq, reply)
             return
         if event.type == events.STEP_INTERRUPTED or event.type in events.ENDINGS:
@@ -161,7 +161,7 @@ def _checksum(text: str, before: int = 0) -> int:
     return zlib.crc32(text.encode(errors="replace"), before)
 
 
-def _reply_in(data: dict[str, Any]) -> str | None:
+def reply_in(data: dict[str, Any]) -> str | None:
     """What a model's step said to the person. A summary, or a reply cut short, says nothing."""
     if "reply" not in data:
         return None
@@ -198,9 +198,9 @@ def _steps_under_way(tx: Transaction, run: RunRow, seq: int) -> dict[str, str]:
 
 
 async def stream(
-    database: Database, run_id: str, after: str | int | None = None
+    database: Database, run_id: str, after: str | int | None = None, *, follow: bool = True
 ) -> AsyncGenerator[StreamEvent, None]:
-    """Yield what has happened since the cursor `after`, then follow the run to its end."""
+    """Yield what has happened since the cursor `after`, then `follow` the run to its end."""
     reader, news = _Reader.after(after), asyncio.Event()
     fragments: deque[dict[str, Any]] = deque(maxlen=_MOST_FRAGMENTS)
     run, stale, answered = await database.read(get_run, run_id), True, reader.seq
@@ -233,6 +233,8 @@ async def stream(
                     return
                 for told in () if stale else reader.descendants_ask(asked):
                     yield told
+            if not follow:
+                return
             # A fragment waits for the events before it, and is dropped once its attempt is over.
             while fragments and fragments[0]["after"] <= reader.seq:
                 if (fragment := fragments.popleft())["after"] >= answered:

@@ -1,11 +1,14 @@
 """Where things are in a folder. Nothing here runs the folder's code."""
 
+import io
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
 
 from clerkwork.errors import JournalError, UsageError
+from clerkwork.folder.problems import FolderError
 
 STATE_FOLDER = ".clerkwork"
 TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -31,7 +34,7 @@ def read_env_file(folder: Path) -> None:
     if (path := folder / ".env").is_file():
         from dotenv import dotenv_values
 
-        for key, value in dotenv_values(path, encoding="utf-8-sig").items():
+        for key, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
             if value is not None:
                 os.environ.setdefault(key, value)
 
@@ -48,14 +51,37 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def read_config(folder: Path) -> dict[str, Any]:
-    """The folder's `agent.toml`, unchecked."""
+def read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(folder / "agent.toml"))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{folder / 'agent.toml'}: {error}.") from None
+        cause, _, place = str(error).partition(" (at ")
+        line = re.search(r"line (\d+)", place)
+        last = text.rstrip().count("\n") + 1
+        raise FolderError(path, int(line[1]) if line else last, f"Not TOML: {cause}.") from None
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The folder's `agent.toml`, unchecked."""
+    return read_toml(entry(folder, "agent.toml"))
+
+
+def entry(folder: Path, name: str) -> Path:
+    """The file or folder of this name, in any letter case: a folder may come from any system."""
+    if (path := folder / name).exists() or not folder.is_dir():
+        return path
+    return next((p for p in sorted(folder.iterdir()) if p.name.lower() == name.lower()), path)
+
+
+def entries(directory: Path, suffixes: tuple[str, ...] = ()) -> list[Path]:
+    """The files with these suffixes or, without any, the folders. Hidden ones are passed over."""
+    found = sorted(directory.glob("[!_.~]*"))
+    if suffixes:
+        return [path for path in found if path.suffix.lower() in suffixes and path.is_file()]
+    return [path for path in found if path.is_dir()]
 
 
 def create_folder(folder: Path, template: str = "desk") -> list[Path]:

@@ -1,26 +1,71 @@
-"""`clerkwork show`."""
+"""Commands that look at what runs did: `show` and `compare`."""
+
+from typing import Annotated
+
+import typer
 
 from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, looking, print_json
-from clerkwork.cli.terminal import local_time, say
+from clerkwork.cli.terminal import say
 
 
 @command()
 async def show(
-    run_id: RunId, folder: Dir = HERE, journal: Journal = None, as_json: AsJson = False
+    run_id: RunId,
+    prompt: Annotated[
+        str | None,
+        typer.Option(metavar="STEP", help="Print all that the model saw at a step, or at `last`."),
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Shorten nothing.")] = False,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Show a run and its timeline."""
-    from clerkwork.journal.events import dumps
+    """Show a run: its timeline, tokens and cost, and what the model saw."""
+    from clerkwork.agents.timeline import timeline
+    from clerkwork.cli import showing
 
     async with looking(folder, journal) as clerk:
-        run = await clerk.get(run_id)
-        state, events = await run.state(), await run.events()
-    if as_json:
-        print_json(state.to_json() | {"events": [event._asdict() for event in events]})
+        run, read = await clerk.get(run_id), clerk.database.read
+        if prompt:
+            call = await read(showing.chosen_call, run_id, prompt)
+            print_json(showing.call_as_json(call)) if as_json else showing.print_prompt(call)
+            return
+        state, line = await run.state(), await read(timeline, run_id)
+        sights = await read(showing.sights_in, line)
+        events = await run.events() if as_json else []
+    if not as_json:
+        showing.print_timeline(state, line, sights, full=full)
         return
-    say(f"{state.id}  {state.name}  {state.status}", "bold")
-    for event in events:
-        data = event.data
-        detail = data["question"]["text"] if "question" in data else dumps(data)
-        say(f"{local_time(event.at)}  {event.type:<18} {detail[:200]}")
-    for question in state.questions:
-        say(f"Open ({question.id}): {question.text}", "yellow")
+    more = {
+        "manifest": state.manifest,
+        "timeline": line.to_json(),
+        "model_calls": [sight.to_json() for sight in sights.values()],
+        "events": [event._asdict() for event in events],
+    }
+    print_json(state.to_json() | more)
+
+
+@command()
+async def compare(
+    first: RunId,
+    second: RunId,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how two runs' agents differed: model, settings, recipes, prompts and contracts."""
+    from dataclasses import asdict
+
+    from clerkwork.agents.comparison import compared
+
+    async with looking(folder, journal) as clerk:
+        found = await clerk.database.read(compared, first, second)
+    if as_json:
+        print_json({"runs": [first, second], "differences": [asdict(each) for each in found]})
+        return
+    if not found:
+        say("The two runs had the same agent, model, settings, recipes, pieces and contracts.")
+    for difference in found:
+        say(difference.summary, "bold")
+        for line in difference.diff:
+            say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))

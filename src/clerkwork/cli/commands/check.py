@@ -1,0 +1,143 @@
+"""Commands that test a folder: `check` and `eval`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clerkwork.cli.app import (
+    COMPLETED,
+    FAILED,
+    HERE,
+    AsJson,
+    Dir,
+    Journal,
+    Model,
+    command,
+    looking,
+    print_json,
+    working,
+)
+from clerkwork.cli.terminal import say
+from clerkwork.errors import UsageError
+
+if TYPE_CHECKING:
+    from clerkwork.folder.loading import Folder
+    from clerkwork.folder.problems import FolderError
+
+
+@command()
+async def check(
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Also open MCP servers and API descriptions.")
+    ] = False,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Also try the code against unfinished runs.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    model: Model = None,
+    as_json: AsJson = False,
+) -> int:
+    """Report every problem in the folder, with its file and line. No function is run."""
+    from clerkwork.folder.checking import check_folder
+
+    with redirect_stdout(sys.stderr):
+        loaded, problems = await check_folder(folder, model=model, connect=connect)
+    problems += _problems_in_cases(loaded)
+    errors, stuck = [problem for problem in problems if not problem.warning], {}
+    if replay and not errors:
+        async with working(folder, journal, model=model, worker=False) as (clerk, _):
+            stuck = await clerk.check_replay()
+    if as_json:
+        listed = [
+            {"file": str(p.file), "line": p.line, "message": str(p), "warning": p.warning}
+            for p in problems
+        ]
+        print_json({"problems": listed, "runs": stuck})
+    else:
+        for problem in problems:
+            text = str(problem).replace(f"{loaded.path}/", "")
+            say(
+                f"Warning: {text}" if problem.warning else text,
+                "yellow" if problem.warning else "red",
+            )
+        for run_id, trouble in stuck.items():
+            say(f"Run {run_id}: {trouble}", "red")
+        count = len(errors) + len(stuck)
+        names = ", ".join(target.name for target in loaded.targets) or "nothing to run yet"
+        say(f"{count} problem{'s' * (count > 1)}." if count else f"No problems. It has {names}.")
+    return FAILED if errors or stuck or (strict and problems) else COMPLETED
+
+
+def _problems_in_cases(folder: "Folder") -> "list[FolderError]":
+    from clerkwork.folder.problems import Problems
+    from clerkwork.testing.cases import case_files, load_case
+
+    problems = Problems()
+    for file in case_files(folder.path / "evals"):
+        with problems.at(file):
+            load_case(file)
+    return problems.found
+
+
+@command("eval")
+async def evaluate(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[CASE]...", help="Default: all.")
+    ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Save this run as a case, and run none.")
+    ] = None,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    model: Model = None,
+    as_json: AsJson = False,
+) -> int:
+    """Run the cases in the folder's evals/, and fail if any does."""
+    from dataclasses import asdict
+
+    from clerkwork.cli.commands.talk import agent_of
+    from clerkwork.folder.loading import open_folder
+    from clerkwork.testing.cases import chosen_cases
+    from clerkwork.testing.evals import run_case
+
+    if save:
+        file = await _save(save, (names or [save])[0], folder, journal)
+        print_json({"file": str(file)}) if as_json else say(f"Wrote {file}. Edit what it expects.")
+        return COMPLETED
+    cases, outcomes = chosen_cases(folder / "evals", names or []), []
+    with redirect_stdout(sys.stderr):
+        async with open_folder(folder, model=model) as loaded:
+            for name, case in cases.items():
+                outcomes.append(outcome := await run_case(agent_of(loaded), case, name))
+                if not as_json:
+                    verdict = "pass" if outcome.passed else "FAIL"
+                    say(
+                        f"{verdict}  {name}  {outcome.usage}".rstrip(),
+                        "green" if outcome.passed else "red",
+                    )
+                    for failure in outcome.failures:
+                        say(f"      {failure}")
+    passed = sum(outcome.passed for outcome in outcomes)
+    if as_json:
+        print_json({"passed": passed, "cases": [asdict(outcome) for outcome in outcomes]})
+    else:
+        say(f"{passed} of {len(outcomes)} passed.")
+    return COMPLETED if passed == len(outcomes) else FAILED
+
+
+async def _save(run_id: str, name: str, folder: Path, journal: str | None) -> Path:
+    from clerkwork.testing.cases import save_case
+    from clerkwork.testing.recording import case_from
+
+    if Path(name).name != name:
+        raise UsageError(f"A case's name is a plain file name, not {name!r}.")
+    async with looking(folder, journal) as clerk:
+        case = await clerk.database.read(case_from, run_id)
+    file = folder / "evals" / f"{name.removesuffix('.yaml').replace(':', '-')}.yaml"
+    save_case(case, file)
+    return file

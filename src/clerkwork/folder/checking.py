@@ -1,0 +1,94 @@
+"""Every problem that can be found in a folder before a run."""
+
+import difflib
+import re
+from contextlib import AsyncExitStack
+from itertools import combinations
+from pathlib import Path
+
+from clerkwork.agents.agent import Agent
+from clerkwork.agents.model import resolve_model
+from clerkwork.agents.recipes import Kit
+from clerkwork.agents.retrieval import Documents, read_document
+from clerkwork.errors import ModelError
+from clerkwork.folder.config import Config
+from clerkwork.folder.layout import entries, entry
+from clerkwork.folder.loading import Folder, Reader
+from clerkwork.folder.problems import FolderError, nearest
+
+NEARLY_ALIKE = 0.9
+_PARTS = ("instructions.md", "agent.toml", "functions", "facts", "skills", "recipes", "agents")
+_ARTICLES = ("a", "an", "the")
+
+
+async def check_folder(
+    path: Path, *, model: str | None = None, connect: bool = False
+) -> tuple[Folder, list[FolderError]]:
+    """The folder as far as it could be read, and its problems. `connect` also opens its servers."""
+    async with AsyncExitStack() as connections:
+        reader = Reader(path, model, connections if connect else None)
+        folder = await reader.read()
+    for config, kit in reader.read_agents:
+        _check_models(config, model)
+        _check_descriptions(reader, config, kit)
+        _check_names(reader, config)
+    _check_documents(reader, folder.agent)
+    return folder, sorted(reader.problems.found, key=lambda p: (p.warning, p.file, p.line or 0))
+
+
+def _check_models(config: Config, override: str | None) -> None:
+    values = config.values
+    named = [
+        ("model", values.get("model")),
+        *(("fallbacks", m) for m in values.get("fallbacks", ())),
+    ]
+    for key, written in [("model", override)] if override else named:
+        if not written or "${" in (name := config.expanded(key, value=written)):
+            continue
+        try:
+            getattr(resolve_model(name), "context_window", None)
+        except ModelError as error:
+            # The machine that checks a folder often has no keys, and need not.
+            config.complain((key,), str(error), warning="environment variable" in str(error))
+
+
+def _check_descriptions(reader: Reader, config: Config, kit: Kit) -> None:
+    """A model tells functions apart by their descriptions."""
+    described = {}
+    for name, target in kit.functions.items():
+        words = re.findall(r"\w+", target.contract.description.casefold())
+        if words and not (isinstance(target, Agent) and name.casefold() in words):
+            described[name] = [word.removesuffix("s") for word in words if word not in _ARTICLES]
+    for (first, one), (second, other) in combinations(described.items(), 2):
+        matcher = difflib.SequenceMatcher(None, one, other, autojunk=False)
+        if matcher.quick_ratio() >= NEARLY_ALIKE:
+            reader.problems.add(
+                *reader.parts.place(kit.functions[second], config.file),
+                f"`{second}` and `{first}` are described nearly alike, so a model may mix them up. "
+                "Say in each when to use it.",
+            )
+
+
+def _check_names(reader: Reader, config: Config) -> None:
+    folder = config.file.parent
+    for found in sorted(folder.glob("[!_.]*")):
+        meant = nearest(found.name, _PARTS, 0.85)
+        if meant and not entry(folder, meant).exists():
+            reader.problems.add(
+                found, None, f"This is not read. Did you mean `{meant}`?", warning=True
+            )
+    for home in entries(entry(folder, "recipes")):
+        if home.resolve() not in reader.recipes:
+            problem = f"The recipe `{home.name}` is not used. Add it to `recipes`."
+            config.complain(("recipes",), problem, warning=True)
+
+
+def _check_documents(reader: Reader, agent: Agent | None) -> None:
+    if agent is None:
+        return
+    for file in agent.retrieval.files() if isinstance(agent.retrieval, Documents) else ():
+        with reader.problems.at(file):
+            read_document(file)
+    for target in agent.functions.values():
+        if isinstance(target, Agent):
+            _check_documents(reader, target)

@@ -1,0 +1,146 @@
+"""What an agent's folder and a recipe's have in common: instructions, facts, skills, functions."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from clerkwork.agents.context import Fact, Skill
+from clerkwork.agents.pieces import Origin
+from clerkwork.folder.code import names_in, place_of, targets_in
+from clerkwork.folder.layout import entries, entry, read_text
+from clerkwork.folder.problems import FolderError, Problems
+from clerkwork.runs.programs import Target
+
+_TEXT_SUFFIXES = (".md", ".markdown", ".txt")
+_CONTRACT_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+_FNO_SUFFIXES = (".ttl", ".jsonld", ".nt", ".rdf")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\Z)", re.S)
+
+Place = tuple[Path, int | None]
+
+
+class Parts:
+    """Reads parts under `root`, against which their origins are given."""
+
+    def __init__(self, root: Path, problems: Problems) -> None:
+        self.root = root
+        self.problems = problems
+        # Where each function is defined, by the identity of its contract.
+        self._places: dict[int, Place] = {}
+
+    def of(self, folder: Path) -> dict[str, Any]:
+        """The arguments that `Agent` and `Recipe` both take."""
+        instructions = Fact("")
+        with self.problems.at(file := entry(folder, "instructions.md")):
+            instructions = self._fact(file, read_text(file))
+        return {
+            "instructions": instructions,
+            "functions": self.functions(folder),
+            "facts": self._facts(entry(folder, "facts")),
+            "skills": self._skills(entry(folder, "skills")),
+        }
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+    def place(self, target: Target, otherwise: Path) -> Place:
+        return self._places.get(id(target.contract), (otherwise, None))
+
+    def _fact(self, file: Path, text: str, first_line: int = 1) -> Fact:
+        blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+        origin = Origin(file=self.relative(file), line=first_line + blank_lines)
+        return Fact(text.strip(), origin=origin)
+
+    def _facts(self, directory: Path) -> dict[str, Fact]:
+        facts: dict[str, Fact] = {}
+        for file in entries(directory, (*_TEXT_SUFFIXES, ".py")):
+            with self.problems.at(file):
+                if file.stem in facts:
+                    other = facts[file.stem].origin.file
+                    raise FolderError(
+                        file, None, f"{other} is the fact `{file.stem}` too. Keep one."
+                    )
+                is_code = file.suffix.lower() == ".py"
+                facts[file.stem] = (
+                    self._computed(file) if is_code else self._fact(file, read_text(file))
+                )
+        return facts
+
+    def _computed(self, file: Path) -> Fact:
+        names = names_in(file)
+        if "fact" not in names:
+            problem = "Define `fact`: a text, or a function of the `CallContext` that gives one."
+            raise FolderError(file, None, problem)
+        return Fact(names["fact"], names.get("when"), Origin(file=self.relative(file)))
+
+    def _skills(self, directory: Path) -> list[Skill]:
+        skills = []
+        for folder in entries(directory):
+            with self.problems.at(file := entry(folder, "SKILL.md"), 1):
+                skills.append(self._skill(folder, file))
+        for stray in entries(directory, (".md",)):
+            problem = f"A skill is a folder. Move this to skills/{stray.stem}/SKILL.md."
+            self.problems.add(stray, None, problem, warning=True)
+        return skills
+
+    def _skill(self, folder: Path, file: Path) -> Skill:
+        if not file.is_file():
+            raise FolderError(folder, None, "A skill's folder needs a SKILL.md.")
+        text = read_text(file)
+        if not (match := _FRONT_MATTER.match(text)):
+            problem = "Begin with `---`, a `name:` and a `description:`, and `---` again."
+            raise FolderError(file, 1, problem)
+        head = _front_matter(file, match[1] or "", text[: max(match.start(1), 0)].count("\n"))
+        if (name := str(head.get("name", folder.name))) != folder.name:
+            problem = (
+                f"The skill is named `{name}`, and its folder `{folder.name}`. Make them agree."
+            )
+            raise FolderError(file, text[: text.find("name")].count("\n") + 1, problem)
+        body = self._fact(file, text[match.end() :], match[0].count("\n") + 1)
+        description = " ".join(str(head.get("description") or "").split())
+        return Skill(name, description, str(body.text), self.functions(folder), body.origin)
+
+    def functions(self, folder: Path) -> list[Target]:
+        directory = entry(folder, "functions")
+        found: dict[str, Target] = {}
+        for file in entries(directory, (".py",)):
+            with self.problems.at(file):
+                for target in targets_in(file):
+                    self._add(found, target, place_of(target, file))
+        if entries(directory, _FNO_SUFFIXES):
+            from clerkwork.folder import described
+
+            with self.problems.at(directory):
+                for target in described.functions_in(directory):
+                    self._add(found, target, (directory, None))
+        if entries(directory, _CONTRACT_SUFFIXES):
+            from clerkwork.folder import contract_files
+
+            with self.problems.at(directory):
+                # A contract file with no code of the same name is a form.
+                found |= {
+                    f.name: f for f in contract_files.functions_in(directory) if f.name not in found
+                }
+        return list(found.values())
+
+    def _add(self, found: dict[str, Target], target: Target, place: Place) -> None:
+        first = found.setdefault(target.name, target)
+        self._places.setdefault(id(target.contract), place)
+        if first.contract is not target.contract:
+            file, line = self._places[id(first.contract)]
+            where = self.relative(file) + (f", line {line}" if line else "")
+            self.problems.add(*place, f"`{target.name}` is also defined in {where}. Rename one.")
+
+
+def _front_matter(file: Path, text: str, lines_above: int) -> dict[str, Any]:
+    import yaml
+
+    try:
+        head = yaml.load(text, yaml.BaseLoader)  # noqa: S506 - it builds only texts, lists and maps
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or "it has a character that YAML forbids"
+        problem = f"The front matter is not YAML: {cause}. Put text with a colon in quotes."
+        raise FolderError(file, lines_above + (mark.line if mark else 0) + 1, problem) from None
+    return {str(k).lower(): v for k, v in head.items()} if isinstance(head, dict) else {}

@@ -1,0 +1,118 @@
+"""An eval case: what a person says, what functions give, and what the agent must do."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from clerkwork.contracts import files
+from clerkwork.errors import NotFound, UsageError
+
+Texts = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Result(_Part):
+    """What a function gives in place of running. The last one for a function repeats."""
+
+    function: str
+    result: Any = None
+    error: str | None = None
+
+
+class ExpectedCall(_Part):
+    function: str
+    # Others may be given too.
+    arguments: dict[str, Any] = {}
+
+
+class Expected(_Part):
+    status: Literal["completed", "waiting", "failed"] = "completed"
+    contains: Texts = []
+    lacks: Texts = []
+    # For typed output. An object may have more fields.
+    result: Any = None
+    # The field that each question is about, or else its kind, in order.
+    asks: Texts | None = None
+    calls: list[
+        Annotated[
+            ExpectedCall, BeforeValidator(lambda v: {"function": v} if isinstance(v, str) else v)
+        ]
+    ] = []
+    never_calls: Texts = []
+
+
+class Exchange(_Part):
+    message: str
+    # To each question in turn. `{decline: REASON}` declines it.
+    replies: list[Any] = []
+    results: list[Result] = []
+
+
+class Person(_Part):
+    id: str
+    roles: Texts = []
+    claims: dict[str, Any] = {}
+
+
+class Case(Exchange):
+    principal: Annotated[
+        Person | None, BeforeValidator(lambda v: {"id": v} if isinstance(v, str | int) else v)
+    ] = None
+    # Earlier messages of the same conversation.
+    earlier: list[Exchange] = []
+    # The functions that really run.
+    live: Texts = []
+    expect: Expected = Field(default_factory=Expected)
+
+
+_KEYS = [
+    key for part in (Case, Expected, ExpectedCall, Result, Person) for key in part.model_fields
+]
+
+
+def case_files(directory: Path) -> list[Path]:
+    return [p for p in sorted(directory.glob("[!_.]*")) if p.suffix.lower() in files.SUFFIXES]
+
+
+def load_case(file: Path) -> Case:
+    try:
+        return Case.model_validate(files.read(file))
+    except ValidationError as refusal:
+        errors = sorted(refusal.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    place, problem = errors[0]["loc"], errors[0]["msg"].lower()
+    if not place:
+        raise UsageError(f"{file}: A case is a mapping with a `message` and what to `expect`.")
+    if errors[0]["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(place[-1]).lower(), _KEYS, 1)
+        problem = f"not a known key. Did you mean `{close[0]}`?" if close else "not a known key."
+    key = next(part for part in reversed(place) if isinstance(part, str))
+    lines = enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1)
+    line = next((f", line {n}" for n, text in lines if text.lstrip(" -\"'").startswith(key)), "")
+    raise UsageError(f"{file}{line}: `{'.'.join(map(str, place))}`: {problem}")
+
+
+def chosen_cases(directory: Path, names: list[str]) -> dict[str, Case]:
+    found: dict[str, Path] = {}
+    for file in case_files(directory):
+        if (other := found.setdefault(file.stem, file)) != file:
+            raise UsageError(f"{other} and {file} are both the case `{file.stem}`. Rename one.")
+    if not found:
+        raise NotFound(f"{directory} has no cases. Save one with `clerkwork eval --save RUN`.")
+    if unknown := [name for name in names if name not in found]:
+        raise NotFound(f"There is no case {unknown[0]!r}. Choose from {', '.join(found)}.")
+    return {name: load_case(found[name]) for name in names or found}
+
+
+def save_case(case: Case, file: Path) -> None:
+    if file.exists():
+        raise UsageError(f"{file} exists. Give the case another name: `--save RUN NAME`.")
+    try:
+        file.parent.mkdir(exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"{file.parent} cannot be made: {error.strerror}.") from None
+    files.write(file, case.model_dump(exclude_defaults=True))

@@ -1,0 +1,153 @@
+"""Run an eval case: the real agent and model, a throwaway journal, and functions that stand in."""
+
+import copy
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from clerkwork.agents.agent import Agent
+from clerkwork.agents.timeline import Usage, timeline
+from clerkwork.clerk.run import Run
+from clerkwork.errors import CallFailed
+from clerkwork.functions.calling import CallContext, Principal
+from clerkwork.functions.function import Function
+from clerkwork.journal.events import dumps
+from clerkwork.journal.state import RunState
+from clerkwork.runs.worker import Worker
+from clerkwork.testing.cases import Case, Exchange, Expected, Result
+from clerkwork.testing.recording import Conduct, conduct_of
+from clerkwork.testing.scratch import ScratchClerk
+
+_LONGEST_SLEEP = 120.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    failures: list[str]
+    result: Any
+    usage: Usage
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+class _Stage(ScratchClerk):
+    """No function runs unless the case lists it as `live`: an eval must not pay out a refund."""
+
+    def __init__(self, agent: Agent, case: Case, **options: Any) -> None:
+        super().__init__([agent], **options)
+        self.unscripted: dict[str, None] = {}
+        self._agent = agent
+        self._case = case
+        self._results: dict[str, deque[Result]] = {}
+
+    def _stand_in(self, worker: Worker, function: Function) -> Function:
+        async def body(values: dict[str, Any], call: CallContext) -> Any:
+            if not (results := self._results.get(function.name)):
+                self.unscripted[function.name] = None
+                raise CallFailed("This function is not available now.")
+            given = results.popleft() if len(results) > 1 else results[0]
+            if given.error is not None:
+                raise CallFailed(given.error)
+            return given.result
+
+        if function.name in self._case.live:
+            return function
+        standing = copy.copy(function)
+        standing.body, standing.is_async = body, True
+        return standing
+
+    async def play(self, exchange: Exchange) -> RunState:
+        self._results = defaultdict(deque)
+        for result in exchange.results:
+            self._results[result.function].append(result)
+        person = Principal(**dict(self._case.principal)) if self._case.principal else None
+        run = await self.start(self._agent, exchange.message, conversation="eval", principal=person)
+        state = await run.wait(through_sleep=_LONGEST_SLEEP)
+        for reply in exchange.replies:
+            if state.questions:
+                await _reply(run, state.questions[0].id, reply)
+                state = await run.wait(through_sleep=_LONGEST_SLEEP)
+        return state
+
+
+async def _reply(run: Run, question: str, reply: Any) -> None:
+    if isinstance(reply, dict) and list(reply) == ["decline"]:
+        await run.decline(question, str(reply["decline"] or ""))
+    else:
+        await run.answer(question, reply)
+
+
+async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> Outcome:
+    """`options` go to the `Clerk`, such as the `deps` that live functions need."""
+    usage = Usage()
+    async with _Stage(agent, case, **options) as stage:
+        for exchange in [*case.earlier, case]:
+            state = await stage.play(exchange)
+            usage += (await stage.database.read(timeline, state.id)).usage
+        conduct = await stage.database.read(conduct_of, state.id)
+    failures = [
+        f"It called `{function}`, for which the case has no result and which is not `live`."
+        for function in stage.unscripted
+    ]
+    failures += _wrong_ending(case.expect, state) + _wrong_conduct(case.expect, conduct)
+    return Outcome(name, failures, state.result, usage)
+
+
+def _wrong_ending(expected: Expected, state: RunState) -> list[str]:
+    if state.status != expected.status:
+        cause = state.questions[0].text if state.questions else state.error or ""
+        return [f"The run is {state.status}, not {expected.status}. {cause}".strip()]
+    said = state.result if isinstance(state.result, str) else dumps(state.result)
+    said = state.questions[0].text if state.questions else state.error or said
+    plain, quoted = _plain(said), f"It said: {said[:300]!r}"
+    failures = [
+        f"It did not say {t!r}. {quoted}" for t in expected.contains if _plain(t) not in plain
+    ]
+    failures += [f"It should not say {t!r}. {quoted}" for t in expected.lacks if _plain(t) in plain]
+    if expected.result is not None and not _matches(expected.result, state.result):
+        failures.append(f"The result should match {dumps(expected.result)}. {quoted}")
+    return failures
+
+
+def _wrong_conduct(expected: Expected, conduct: Conduct) -> list[str]:
+    failures = [
+        f"It tried to call `{name}`." for name in expected.never_calls if name in conduct.requested
+    ]
+    if expected.asks is not None and expected.asks != conduct.asks:
+        asked, wanted = (", ".join(asks) or "nothing" for asks in (conduct.asks, expected.asks))
+        failures.append(f"It asked for {asked}, and should have asked for {wanted}.")
+    made = list(conduct.calls)
+    for call in expected.calls:
+        namesakes = [each for each in made if each.function == call.function]
+        if fitting := [each for each in namesakes if _matches(call.arguments, each.arguments)]:
+            made.remove(fitting[0])
+        else:
+            instead = f" It gave {dumps(namesakes[0].arguments)}." if namesakes else ""
+            failures.append(
+                f"It did not call `{call.function}` with {dumps(call.arguments)}.{instead}"
+            )
+    return failures
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _matches(expected: Any, actual: Any) -> bool:
+    """Objects may have more fields, and 40, 40.0 and "40.00" are one amount."""
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        return all(
+            key in actual and _matches(value, actual[key]) for key, value in expected.items()
+        )
+    if isinstance(expected, list) and isinstance(actual, list):
+        return len(expected) == len(actual) and all(map(_matches, expected, actual))
+    if {type(expected), type(actual)} & {int, float}:
+        try:
+            return Decimal(str(expected)) == Decimal(str(actual))
+        except InvalidOperation:
+            return False
+    return bool(expected == actual)
