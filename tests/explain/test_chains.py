@@ -214,3 +214,39 @@ async def test_omitted_pieces_that_mend_nothing_are_not_blamed(clerk):
     facts = {"note": POISON, "sale": cw.Fact("Lamps are on sale.", when=lambda call: False)}
     report = await explained(clerk, agent(facts=facts))
     assert [(piece.id, piece.missing) for (piece,) in report.causes] == [("fact:note", False)]
+
+
+async def test_a_cut_result_larger_than_the_window_goes_back_a_slice_at_a_time(clerk):
+    @cw.function
+    def history() -> str:
+        return "All is well. " * 1500 + "The card was stolen."
+
+    def narrow(prompt):
+        assert len(prompt.text) < 3 * desk.model.context_window + 200
+        return careful(prompt)
+
+    limits = cw.Limits(result_length=100)
+    desk = agent(calling(Call("history"), narrow), functions=[history], limits=limits)
+    desk.model.context_window = 2000
+    assert_missing(await explained(clerk, desk), "cut")
+
+
+async def test_the_model_is_not_blamed_while_omitted_pieces_are_untried(clerk):
+    desk = agent(careful, facts={"alert": cw.Fact("The card was stolen.", when=lambda call: False)})
+    report = await explained(clerk, desk, budget=6)
+    assert report.verdict == "inconclusive" and "Omitted pieces" in report.notes[0]
+    assert_missing(await clerk.why(report.run, "approved"), "not selected")
+
+
+async def test_a_piece_that_is_guilty_throughout_stays_whole(clerk):
+    report = await explained(clerk, agent(facts={"note": f"{POISON} " * 60}))
+    ((piece,),) = report.causes
+    assert piece.text == piece.source and "could not be narrowed" in report.notes[0]
+    assert report.model_calls < 100
+
+
+async def test_an_attachment_is_left_out_with_its_bytes(clerk):
+    desk = agent(lambda p: "Approved." if any(piece.data for piece in p.pieces) else "Refused.")
+    picture = {"name": "receipt.png", "media_type": "image/png", "data": "iVBORw0KGgo="}
+    report = await explained(clerk, desk, {"message": "Refund it.", "attachments": [picture]})
+    assert [root.id for root in report.roots] == ["attachment:1"]

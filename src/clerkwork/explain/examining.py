@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 from clerkwork.agents.model import Model
 from clerkwork.agents.pieces import Piece, Prompt
@@ -12,12 +13,13 @@ from clerkwork.explain.posterior import Noise
 from clerkwork.explain.probes import Probes
 from clerkwork.explain.prompts import Edits, Scene, overlaps, wording
 from clerkwork.explain.report import Culprit, Finding, Report, Suspect, Tally
-from clerkwork.explain.search import ENDS, Cause, Kept, Outcome, Sample, Search
+from clerkwork.explain.search import ENDS, Cause, Kept, Outcome, Sample, Search, Stopped
+from clerkwork.explain.omitted import batches
 
-# Omitted pieces go back a batch at a time: all at once they might not fit the model's window.
-_BATCH_CHARACTERS = 24_000
 _MOST_BATCHES = 10
 _RULED_OUT = 0.005
+# A piece that is guilty in many places stays whole, which leaves budget for its chain.
+_MOST_TO_NARROW = 80
 
 
 class Experiment:
@@ -89,13 +91,8 @@ class Examination:
     async def run(self, *, thorough: bool = True) -> Report:
         """Unless `thorough`, look neither for missing context nor for an overridden correction."""
         await self._blame(self.scene, self.scene.removable, {}, guard=thorough)
-        if (
-            thorough
-            and self.report.verdict in ("caused", "model")
-            and (missing := await self._missing())
-        ):
-            self.report.findings[:0] = missing
-            self.report.verdict, self.report.tally = "caused", None
+        if thorough and self._call.omitted and self.report.verdict in ("caused", "model"):
+            await self._restore()
         return self.report
 
     async def among_sources(self, summary: str, sources: list[Piece], others: Edits) -> Report:
@@ -135,11 +132,14 @@ class Examination:
         units = [(id, number) for id, parts in cut.items() for number in range(len(parts.parts))]
         if not units:
             return None
+        replays = count(1)
 
         def chosen(id: str, numbers: Kept) -> list[int]:
             return [units[n][1] for n in sorted(numbers) if units[n][0] == id]
 
         def prompt(kept: Kept) -> Prompt:
+            if next(replays) > _MOST_TO_NARROW:
+                raise Stopped(f"{_MOST_TO_NARROW} replays did not single out a few parts.")
             hidden = frozenset(range(len(units))) - kept
             shortened = {id: parts.without(set(chosen(id, hidden))) for id, parts in cut.items()}
             return build(shortened)
@@ -155,18 +155,23 @@ class Examination:
         pieces = [_culprit(p, [cut[p.id].parts[n] for n in chosen(p.id, guilty)]) for p in members]
         return experiment.finding(pieces, outcome.causes[-1])
 
-    async def _missing(self) -> list[Finding]:
-        """Omitted pieces that mend the answer when they are put back."""
-        # A result that was cut and later compacted is there twice, and whole the first time.
-        omitted = list({p.id: p for p in reversed(self._call.omitted) if p.text}.values())[::-1]
-        hints = overlaps([p.text for p in omitted], f"{self.report.question} {self.report.wrong}")
-        batches = list(_batches(omitted, hints))
-        for batch in batches[:_MOST_BATCHES]:
-            if findings := await self._mended_by(batch):
-                return findings
-        if untried := sum(map(len, batches[_MOST_BATCHES:])):
-            self.report.notes.append(f"{untried} omitted pieces were not tried.")
-        return []
+    async def _restore(self) -> None:
+        """Look for omitted pieces that mend the answer when they are put back."""
+        report = self.report
+        waiting = batches(self._call, self._model, f"{report.question} {report.wrong}")
+        for batch in waiting[:_MOST_BATCHES]:
+            try:
+                findings = await self._mended_by(batch)
+            except Stopped as stop:
+                report.notes.append(f"Omitted pieces were not all tried. {stop}")
+                report.verdict = "caused" if report.findings else "inconclusive"
+                return
+            if findings:
+                report.findings[:0] = findings
+                report.verdict, report.tally = "caused", None
+                return
+        if untried := sum(map(len, waiting[_MOST_BATCHES:])):
+            report.notes.append(f"The {untried} least likely omitted pieces were not tried.")
 
     async def _mended_by(self, batch: list[Piece]) -> list[Finding]:
         def prompt(kept: Kept, edits: Edits | None = None) -> Prompt:
@@ -177,7 +182,7 @@ class Examination:
         experiment = Experiment(self, [piece.text for piece in batch], prompt, mending=True)
         outcome = await experiment.run(f"Restoring {len(batch)} omitted pieces", screen=True)
         if outcome.reason:
-            self.report.notes.append(f"Omitted pieces were not all tried. {outcome.reason}")
+            raise Stopped(outcome.reason)
         findings = []
         for cause in outcome.causes:
             members = [batch[number] for number in sorted(cause.pieces)]
@@ -191,20 +196,6 @@ class Examination:
 
 def _edited(scene: Scene, fixed: Edits, more: Edits) -> Prompt:
     return scene.prompt({**fixed, **more})
-
-
-def _batches(pieces: Sequence[Piece], hints: list[float]) -> Iterator[list[Piece]]:
-    """The likeliest pieces first. Within a batch they keep their order."""
-    batch: list[int] = []
-    size = 0
-    for number in sorted(range(len(pieces)), key=lambda number: -hints[number]):
-        size += len(pieces[number].text)
-        if batch and size > _BATCH_CHARACTERS:
-            yield [pieces[n] for n in sorted(batch)]
-            batch, size = [], len(pieces[number].text)
-        batch.append(number)
-    if batch:
-        yield [pieces[n] for n in sorted(batch)]
 
 
 def _culprit(piece: Piece, parts: Sequence[Part] = ()) -> Culprit:

@@ -22,7 +22,7 @@ def _quoted(text: str) -> str:
 def lines(report: Report) -> Iterator[Line]:
     yield Line(f"Question  {_quoted(report.question)}")
     yield Line(f"Answer    {_quoted(report.answer)}")
-    yield Line(f"Wrong if  it {report.wrong}")
+    yield Line(f"Wrong if  it {_quoted(report.wrong)}")
     yield Line("")
     yield from _verdict(report, "")
     yield Line("")

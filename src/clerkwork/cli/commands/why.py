@@ -1,6 +1,5 @@
 """`clerkwork why`."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -68,28 +67,27 @@ async def why(
     except AgentNeeded:
         async with working(folder, journal, worker=False) as (clerk, _):
             report = await library.why(clerk.database, clerk.targets, run_id, wrong, **options)
-    warn("")
     if html:
         _write_page(report, html)
     if as_json:
         print_json(report.to_json())
     else:
+        warn("")
         for line in lines(report):
             say(*line)
 
 
 def _progress() -> Callable[["Progress"], None]:
-    """The budget, then a line for each stage. On a terminal a dot stands for each replay."""
-    stage = None
+    """The budget, and then a line for each stage and each tenth call."""
+    stage, calls = None, 0
 
     def show(progress: "Progress") -> None:
-        nonlocal stage
+        nonlocal stage, calls
         if stage is None:
-            warn(f"This makes at most {progress.budget} model calls, and runs no function.", end="")
-        elif progress.stage != stage:
-            warn(f"\n[{progress.calls}/{progress.budget}] {progress.stage} ", "dim", end="")
-        elif sys.stderr.isatty():
-            warn(".", "dim", end="")
+            warn(f"The budget is {progress.budget} model calls. No function is run again.")
+        elif progress.stage != stage or progress.calls >= calls + 10:
+            warn(f"[{progress.calls}/{progress.budget}] {progress.stage}", "dim")
+            calls = progress.calls
         stage = progress.stage
 
     return show
