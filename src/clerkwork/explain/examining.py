@@ -1,6 +1,6 @@
 """Examine one recorded model call: which pieces, which parts of them, and what was missing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -8,13 +8,13 @@ from itertools import count
 from clerkwork.agents.model import Model
 from clerkwork.agents.pieces import Piece, Prompt
 from clerkwork.explain.criteria import Criterion
+from clerkwork.explain.omitted import batches
 from clerkwork.explain.parts import Part, Parts
 from clerkwork.explain.posterior import Noise
 from clerkwork.explain.probes import Probes
 from clerkwork.explain.prompts import Edits, Scene, overlaps, wording
 from clerkwork.explain.report import Culprit, Finding, Report, Suspect, Tally
 from clerkwork.explain.search import ENDS, Cause, Kept, Outcome, Sample, Search, Stopped
-from clerkwork.explain.omitted import batches
 
 _MOST_BATCHES = 10
 _RULED_OUT = 0.005
