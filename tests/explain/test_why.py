@@ -223,3 +223,11 @@ async def test_runs_that_cannot_be_replayed_say_why(clerk, tmp_path):
             await stranger.why(run, "approved")
         report = await stranger.why(run, "approved", model=ScriptedModel(gullible, name="other"))
     assert ids(report) == [["fact:note"]] and "replayed on other" in report.notes[0]
+
+
+async def test_a_partner_for_which_any_piece_would_do_is_marked(clerk):
+    agent = desk(lambda prompt: gullible(prompt) if len(prompt.pieces) > 2 else "No.")
+    report = await clerk.why(await answered(clerk, agent), "approved")
+    marks = [(piece.id, piece.replaceable) for piece in report.causes[0]]
+    assert marks == [("fact:hours", True), ("fact:note", False)]
+    assert report.summary == "The cause is fact:note."

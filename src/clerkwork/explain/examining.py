@@ -117,10 +117,11 @@ class Examination:
         for cause in outcome.causes:
             members = [pieces[number] for number in sorted(cause.pieces)]
             proved = partial(_edited, scene, edits(cause.with_it.kept))
-            narrowed = await self._narrowed(members, proved)
-            report.findings.append(
-                narrowed or experiment.finding(list(map(_culprit, members)), cause)
-            )
+            finding = await self._narrowed(members, proved)
+            finding = finding or experiment.finding(list(map(_culprit, members)), cause)
+            for number, culprit in zip(sorted(cause.pieces), finding.pieces, strict=True):
+                culprit.replaceable = number in cause.replaceable
+            report.findings.append(finding)
         report.noise = self.noise.rate
 
     async def _narrowed(

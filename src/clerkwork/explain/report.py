@@ -56,6 +56,8 @@ class Culprit:
     fields: list[str] = field(default_factory=list)
     # The model was not shown this piece, and answers rightly when it is.
     missing: bool = False
+    # The rest of its cause needs company, and another piece of the prompt would do as well.
+    replaceable: bool = False
     chain: list[Link] = field(default_factory=list)
 
     def segments(self) -> Iterator[tuple[str, bool]]:
@@ -139,7 +141,7 @@ class Report:
     def roots(self) -> list[Culprit]:
         """The pieces at which the chains end."""
         roots = []
-        for piece in (piece for cause in self.causes for piece in cause):
+        for piece in (piece for cause in self.causes for piece in cause if not piece.replaceable):
             earlier = [root for link in piece.chain if link.report for root in link.report.roots]
             roots += earlier or [piece]
         return roots
@@ -158,10 +160,11 @@ class Report:
         if len(self.findings) > 1:
             return f"There are {len(self.findings)} causes."
         (finding,) = self.findings
-        names = " and ".join(piece.id for piece in finding.pieces)
+        needed = [piece.id for piece in finding.pieces if not piece.replaceable]
+        names = " and ".join(needed)
         if finding.missing:
             return f"The model was not shown {names}."
-        return f"The cause is {names}{', together' if len(finding.pieces) > 1 else ''}."
+        return f"The cause is {names}{', together' if len(needed) > 1 else ''}."
 
     @property
     def cost(self) -> str:

@@ -55,6 +55,8 @@ class Cause:
     pieces: Kept
     with_it: Sample
     without_it: Sample
+    # Pieces that the others need, but for which some other piece of the prompt would do as well.
+    replaceable: Kept = NOTHING
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,8 @@ class Search:
             position = await self._shortest(base, order, empty, never)
             if position > len(order):
                 if found:
-                    return await self._confirmed(found, await self._sample(left))
+                    self._forget(left)
+                    return await self._confirmed(found, base, left)
                 return await self._without_cause("not-reproducible", left)
             if position == 0:
                 if base:
@@ -141,7 +144,7 @@ class Search:
             left -= found[-1]
             self._forget(left)
             if not await self._holds(left, 0.4, doubt=1 - _SURE_TO_PIN):
-                return await self._confirmed(found, await self._sample(left, self._seen[left]))
+                return await self._confirmed(found, base, left)
             # Where the base is wrong by itself, every piece in turn would pass for a cause.
             if len(found) == 2 and await self._holds(base):
                 raise _Contradiction
@@ -187,15 +190,25 @@ class Search:
             if position > len(prefix):
                 raise _Contradiction
             del prefix[position:]
-        cause = frozenset(members)
-        for member in members if len(members) > 1 else ():
-            self._forget(others := base | cause - {member})
+        return frozenset(members)
+
+    async def _spare(self, pieces: Kept, context: Kept) -> Kept:
+        """The pieces without which, one at a time, the rest are still wrong in this context."""
+        spare = set()
+        for piece in sorted(pieces) if len(pieces) > 1 else ():
+            self._forget(others := context | pieces - {piece})
             if await self._holds(others, 0.7, doubt=0.001):
-                cause -= {member}
-                self._pinned.discard(member)
-        if not cause:
-            raise _Contradiction
-        return cause
+                spare.add(piece)
+        return frozenset(spare)
+
+    async def _trimmed(self, pieces: Kept, base: Kept, left: Kept) -> tuple[Kept, Kept]:
+        """A cause less any piece that noise put in it, and those for which others can stand in."""
+        replaceable = await self._spare(pieces, left)
+        while replaceable and (needless := await self._spare(pieces, base)):
+            pieces -= {min(needless)}
+            replaceable &= pieces
+            self._pinned.discard(min(needless))
+        return pieces, replaceable if replaceable != pieces else NOTHING
 
     async def _mending_half(self, pieces: Kept) -> Kept:
         """A half of the pieces that gives another answer, or nothing.
@@ -209,11 +222,15 @@ class Search:
             self._settled[half] = True
         return NOTHING
 
-    async def _confirmed(self, found: list[Kept], without: Sample) -> Outcome:
+    async def _confirmed(self, found: list[Kept], base: Kept, left: Kept) -> Outcome:
         if len(found) > 1 and not await self._holds(self._everything, 0.8, doubt=0.1):
             return await self._without_cause("not-reproducible", self._everything)
+        trimmed = [await self._trimmed(pieces, base, left) for pieces in found]
+        if (cleared := self._everything.difference(*(pieces for pieces, _ in trimmed))) != left:
+            self._forget(cleared)
+        without = await self._sample(cleared, self._seen.get(cleared))
         causes = []
-        for pieces in found:
+        for pieces, replaceable in trimmed:
             with_it = await self._sample(without.kept | pieces)
             while fluke_chance(with_it.count, without.count) > _FLUKE:
                 if sum(with_it.count) >= _MOST_FRESH:
@@ -223,7 +240,7 @@ class Search:
                 else:
                     without = await self._extended(without)
             self._settled[with_it.kept] = True
-            causes.append(Cause(pieces, with_it, without))
+            causes.append(Cause(pieces, with_it, without, replaceable))
         return Outcome("caused", causes)
 
     async def _unconfirmed(self) -> Outcome:

@@ -73,7 +73,10 @@ class _Trail:
                     report.notes.append(f"{culprit.id} cannot be followed further. {error}")
 
     async def _extend(self, culprit: Culprit, other_causes: list[str]) -> None:
-        if culprit.missing:
+        if culprit.replaceable:
+            text = "Another piece would do in its place, so removing it alone mends nothing."
+            culprit.chain.append(Link("source", text))
+        elif culprit.missing:
             fate = next(p.left_out for p in self._scene.call.omitted if p.id == culprit.id)
             culprit.chain += [
                 Link("omitted", f"It was {fate or 'not selected'}."),
