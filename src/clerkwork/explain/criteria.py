@@ -43,11 +43,11 @@ def stated(
     """All of what the user said holds. With `read_calls`, a reply's calls count as its text."""
     tests: list[tuple[str, Predicate]] = []
     if isinstance(wrong, str):
-        tests.append((f"says {dumps(wrong)}", lambda answer: _plain(wrong) in _plain(answer)))
+        tests.append((f'says "{wrong}"', lambda answer: _plain(wrong) in _plain(answer)))
     elif wrong is not None:
         tests.append(("meets the predicate", wrong))
     if expected is not None:
-        tests.append((f"lacks {dumps(expected)}", lambda a: _plain(expected) not in _plain(a)))
+        tests.append((f'lacks "{expected}"', lambda a: _plain(expected) not in _plain(a)))
     if call is not None:
         tests.append((f"calls {call}", lambda answer: any(c.name == call for c in answer.calls)))
 

@@ -157,6 +157,12 @@ class Report:
             return f"The answer does not recur: {self.tally} with the same prompt."
         if self.verdict == "inconclusive":
             return "No cause was proved."
+        found = {piece.id for cause in self.causes for piece in cause}
+        roots = dict.fromkeys(root.id for root in self.roots if root.id not in found)
+        return self._named + (f" It traces back to {' and '.join(roots)}." if roots else "")
+
+    @property
+    def _named(self) -> str:
         if len(self.findings) > 1:
             return f"There are {len(self.findings)} causes."
         (finding,) = self.findings
