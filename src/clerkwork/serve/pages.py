@@ -44,6 +44,11 @@ class Pages:
         self.environment.globals |= {"site": name, "tabs": list(tabs), "static": static_path}
         self.environment.filters |= {"ago": ago, "duration": duration, "pretty": pretty}
 
+    def compile_all(self) -> None:
+        """Spare each page's first visitor the wait."""
+        for name in self.environment.list_templates():
+            self.environment.get_template(name)
+
     def render(
         self, request: Request, template: str, context: Mapping[str, Any], status: int = 200
     ) -> Response:
@@ -57,6 +62,11 @@ class Pages:
 def here(request: Request) -> str:
     path: str = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     return path
+
+
+def base_url(request: Request) -> str:
+    """Where the sender reached this app, which may be mounted inside another."""
+    return f"{request.url.scheme}://{request.url.netloc}{request.scope.get('root_path', '')}"
 
 
 def redirect(request: Request, path: str) -> Response:

@@ -32,13 +32,13 @@ class SignIn:
 
     def __init__(
         self,
-        key: bytes,
+        key: bytes | Callable[[], bytes],
         subject_of: Callable[[str], str | None],
         *,
         is_current: Callable[[str], bool] = lambda subject: True,
         asks_name: bool = False,
     ) -> None:
-        self._key = key
+        self._key = key if callable(key) else lambda: key
         self._subject_of = subject_of
         self._is_current = is_current
         self._asks_name = asks_name
@@ -48,7 +48,8 @@ class SignIn:
         if scheme.lower() == "bearer":
             subject = self._subject_of(token.strip())
             return None if subject is None else Visitor(subject)
-        session = verified(self._key, request.cookies.get(_cookie(request), ""), time.time())
+        note = request.cookies.get(_cookie(request))
+        session = note and verified(self._key(), note, time.time())
         return Visitor(*session) if session and self._is_current(session[0]) else None
 
     def page(self, pages: Pages, request: Request, after: str, problem: str = "") -> Response:
@@ -67,7 +68,7 @@ class SignIn:
         response = redirect(request, after)
         response.set_cookie(
             _cookie(request),
-            sign(self._key, [subject, name], time.time() + SESSION_SECONDS),
+            sign(self._key(), [subject, name], time.time() + SESSION_SECONDS),
             max_age=SESSION_SECONDS,
             secure=request.url.scheme == "https",
             httponly=True,

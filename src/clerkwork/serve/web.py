@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from clerkwork.errors import ClerkworkError
+from clerkwork.errors import ClerkworkError, UsageError
 from clerkwork.serve import signin
 from clerkwork.serve.guard import MAX_BODY, Guard, Identify
 from clerkwork.serve.pages import Pages, here, static_file
@@ -45,7 +46,7 @@ def guarded_app(
     async def handle(request: Request, error: Exception) -> Response:
         return refuse(request, error)
 
-    for kind in (ClerkworkError, HTTPException, ClientDisconnect):
+    for kind in (ClerkworkError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, handle)
     app.add_middleware(
         Guard,
@@ -66,11 +67,14 @@ def guarded_app(
 
 
 def _refusal(pages: Pages, sign_in: SignIn | None, request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = UsageError(" ".join(map(_explained, error.errors()[:5])))
     status, message, kind = status_of(error), str(error), type(error).__name__
     headers = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})
     if isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
         message, kind = f"{error.detail}: {request.method} {here(request):.200}", "HTTPError"
+    message = message.encode(errors="replace").decode()
     if "text/html" not in request.headers.get("accept", ""):
         response = json_reply({"error": message, "error_type": kind}, status)
     elif status == 401 and sign_in and request.scope.get("route") is None:
@@ -82,3 +86,12 @@ def _refusal(pages: Pages, sign_in: SignIn | None, request: Request, error: Exce
         response = pages.render(request, "error.html", context, status)
     response.headers.update(headers)
     return response
+
+
+def _explained(problem: dict[str, Any]) -> str:
+    """Pydantic's finding, without the input that it would quote: that may be a secret."""
+    if problem["type"] == "json_invalid":
+        return f"The body is not valid JSON: {problem['ctx']['error']}."
+    if tuple(problem["loc"]) == ("body",):
+        return "The body must be a JSON object, sent with `Content-Type: application/json`."
+    return f"`{'.'.join(map(str, problem['loc'][1:])):.80}`: {problem['msg']}."

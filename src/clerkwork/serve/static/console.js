@@ -1,6 +1,7 @@
 // Pages are rendered by the server and work without this file. It keeps them up to date in place,
 // and sends forms without losing what was typed when the server is away.
 
+const root = document.documentElement;
 const main = document.querySelector("main");
 const notice = document.querySelector("#notice");
 const AWAY = "The server cannot be reached. Nothing is lost; try again in a moment.";
@@ -15,7 +16,7 @@ function patch(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.isEqualNode(fresh) || (old.hasAttribute("data-keep") && fresh.hasAttribute("data-keep"))) return;
+  if (old.isEqualNode(fresh) || (old.dataset.keep && old.dataset.keep === fresh.dataset.keep)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || name === "aria-busy") continue;
     const value = fresh.getAttribute(name);
@@ -49,20 +50,24 @@ function removed(node) {
 }
 
 function show(page) {
-  const root = document.documentElement;
-  const atEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 120;
+  const following = isAtEnd();
   const known = new Set(main.querySelectorAll("[autofocus]"));
   document.title = page.title;
   patch(main, page.querySelector("main"));
   const tabs = page.querySelector("#tabs");
   if (tabs) patch(document.querySelector("#tabs"), tabs);
-  const wanted = [...main.querySelectorAll("[autofocus]")];
+  const arrived = [...main.querySelectorAll("[autofocus]")].find((each) => !known.has(each));
   const active = document.activeElement;
-  const idle = active === document.body || (active.matches("textarea") && !active.value);
-  if (idle) (wanted.find((each) => !known.has(each)) ?? (active === document.body ? wanted[0] : null))?.focus({ preventScroll: true });
-  if (atEnd && "follow" in main.dataset) root.scrollTop = root.scrollHeight;
+  // Never take the focus from someone who is typing.
+  if (active === document.body || (active.matches("textarea") && !active.value)) {
+    (arrived ?? (active === document.body && main.querySelector("#say")))?.focus?.({ preventScroll: true });
+  }
+  if (following) follow();
   watch();
 }
+
+const isAtEnd = () => root.scrollHeight - root.scrollTop - root.clientHeight < 120;
+const follow = () => "follow" in main.dataset && scrollTo(0, root.scrollHeight);
 
 async function load(url, options) {
   const response = await fetch(url, { ...options, headers: { accept: "text/html" } });
@@ -70,6 +75,7 @@ async function load(url, options) {
 }
 
 async function refresh() {
+  if (!main.dataset.live && !main.dataset.poll) return;
   if (refreshing) return void (again = true);
   refreshing = true;
   const before = sent;
@@ -77,7 +83,8 @@ async function refresh() {
     const [response, page] = await load(location.href);
     if (response.status === 401) location.reload();
     if (notice.textContent === AWAY) notice.textContent = "";
-    if (response.ok && before === sent && !main.querySelector("form[aria-busy]")) show(page);
+    if (before !== sent || main.querySelector("form[aria-busy]")) again = true;
+    else if (response.ok) show(page);
   } catch {
     notice.textContent = AWAY;
   }
@@ -101,14 +108,26 @@ function watch() {
   source.onerror = () => setTimeout(refresh, 1000);
 }
 
-// A reply as the model writes it: `text` replaces whatever stands from `at` on.
-function draft({ run, at, text }) {
+// A reply as far as the model has written it.
+function draft({ run, text }) {
   const place = document.getElementById(`draft-${run}`);
-  if (!place) return;
-  const root = document.documentElement;
-  const atEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 120;
-  place.textContent = at ? place.textContent + text : text;
-  if (atEnd) root.scrollTop = root.scrollHeight;
+  const following = isAtEnd();
+  if (place) place.textContent = text;
+  if (following) follow();
+}
+
+function fieldsOf(form, submitter) {
+  const fields = new URLSearchParams(new FormData(form, submitter));
+  fields.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
+  return fields;
+}
+
+// Ask the server what it makes of a form so far, so that follow-ups show before it is sent.
+async function check(form) {
+  if (form.hasAttribute("aria-busy")) return;
+  const mine = ++sent;
+  const [response, page] = await load(form.dataset.check, { method: "POST", body: fieldsOf(form) });
+  if (response.ok && mine === sent) show(page);
 }
 
 document.addEventListener("submit", async (event) => {
@@ -117,7 +136,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const question = event.submitter?.dataset.confirm;
   if (form.hasAttribute("aria-busy") || (question && !confirm(question))) return;
-  const body = new URLSearchParams(new FormData(form, event.submitter));
+  const body = fieldsOf(form, event.submitter);
   form.setAttribute("aria-busy", "true");
   sent++;
   try {
@@ -131,13 +150,14 @@ document.addEventListener("submit", async (event) => {
     notice.textContent = "";
     if (response.redirected) {
       form.reset();
+      if (form.id !== "composer") document.activeElement.blur();
       if (response.url !== location.href.split("#")[0]) {
         history.pushState(null, "", response.url);
         scrollTo(0, 0);
       }
     }
     show(page);
-    if ("follow" in main.dataset) scrollTo(0, document.documentElement.scrollHeight);
+    follow();
   } catch {
     notice.textContent = AWAY;
   } finally {
@@ -155,13 +175,14 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("change", (event) => {
-  if ("sends" in event.target.dataset) event.target.form.requestSubmit();
+  const { form, dataset } = event.target;
+  if ("sends" in dataset) form.requestSubmit();
+  // A note that appeared under the pointer would move the button that is being pressed.
+  else if (form?.dataset.check) setTimeout(() => form.isConnected && check(form).catch(() => {}), 250);
 });
-document.addEventListener("visibilitychange", () => {
-  if (document.hidden) watch();
-  else if (main.dataset.poll || main.dataset.live) refresh();
-});
+document.addEventListener("focusin", (event) => event.target.readOnly && event.target.select());
+document.addEventListener("visibilitychange", () => (document.hidden ? watch() : refresh()));
 notice.addEventListener("click", () => (notice.textContent = ""));
 addEventListener("popstate", () => location.hash || location.reload());
-if ("follow" in main.dataset) scrollTo(0, document.documentElement.scrollHeight);
+follow();
 watch();

@@ -1,0 +1,53 @@
+"""`clerkwork serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clerkwork.cli.app import HERE, Dir, Journal, Model, command, working
+from clerkwork.cli.terminal import say, warn
+
+
+@command()
+async def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A name that the server answers to.")
+    ] = None,
+    cert: Annotated[Path | None, typer.Option(metavar="PEM", help="For HTTPS.")] = None,
+    key: Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate's key.")] = None,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    model: Model = None,
+) -> None:
+    """Start a worker, the HTTP API and the web console."""
+    from ipaddress import ip_address
+
+    from clerkwork.serve import server
+    from clerkwork.serve.app import TOKEN_VARIABLE, GeneratedToken, configured_token, create_app
+    from clerkwork.serve.signin import sign_in_link
+
+    with server.listen(host, port) as listener:
+        url = server.url_of(listener, secure=cert is not None)
+        if not cert and not ip_address(listener.getsockname()[0]).is_loopback:
+            warn("Tokens will cross the network unencrypted. Use --cert and --key, or a TLS proxy.")
+        async with working(folder, journal, model=model, worker=True) as (clerk, _):
+            token = configured_token() or GeneratedToken.new()
+            app = create_app(clerk, token=token, hosts=[host, *(allow_host or ())])
+            app.state.pages.compile_all()
+            greeting = (
+                f"Clerkwork is serving. Sign in at {sign_in_link(url, token)}"
+                if isinstance(token, GeneratedToken)
+                else f"Clerkwork is serving at {url} for holders of {TOKEN_VARIABLE}."
+            )
+            await server.serve(
+                app,
+                listener,
+                on_start=lambda: say(greeting),
+                on_stop=app.state.office.waits.end,
+                certificate=cert,
+                private_key=key,
+            )
+            warn("Finishing the calls in flight.")

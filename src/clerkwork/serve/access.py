@@ -1,0 +1,58 @@
+"""What a principal may do: the actions, and the policy that holds unless an app gives its own."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from clerkwork.forms.question import PERSON, Question
+from clerkwork.functions.calling import Operator, Principal
+
+Verb: TypeAlias = Literal[
+    "start",
+    "read",
+    "inspect",
+    "answer",
+    "cancel",
+    "send",
+    "set_attributes",
+    "why",
+    "share",
+    "list_all",
+    "health",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """Something that a principal wants to do. Only the fields that apply are set."""
+
+    name: Verb
+    # The function, workflow or agent, and which of those it is.
+    target: str | None = None
+    kind: str | None = None
+    # The run's id, the id of its principal, and the id of its parent.
+    run: str | None = None
+    owner: str | None = None
+    parent: str | None = None
+    question: Question | None = None
+
+
+Allow: TypeAlias = Callable[[Principal, Action], bool | Awaitable[bool]]
+
+
+def default_policy(who: Principal, action: Action) -> bool:
+    """An operator may do anything. Others talk to agents, follow their own runs and answer."""
+    if isinstance(who, Operator):
+        return True
+    match action.name:
+        case "start":
+            # A function or workflow may be an inner step that trusts its caller.
+            return action.kind == "agent"
+        case "read" | "cancel":
+            # A child's result is as private as any other step's.
+            return action.owner == who.id and action.parent is None
+        case "answer":
+            # The journal checks the role of whoever answers a question that is meant for one.
+            for_staff = action.question is not None and action.question.audience != PERSON
+            return for_staff or action.owner == who.id
+    return False

@@ -1,0 +1,1 @@
+"""The HTTP API: parse a request, call the library, and reply with JSON."""

@@ -1,0 +1,135 @@
+"""The whole app: the API, the console and MCP, behind one guard."""
+
+import hashlib
+import hmac
+import os
+import secrets
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any, TypeAlias
+
+from fastapi import FastAPI, Request
+from starlette.routing import Route
+
+from clerkwork.clerk.clerk import Clerk
+from clerkwork.errors import SealError, UsageError
+from clerkwork.functions.calling import Operator, Principal
+from clerkwork.serve import links
+from clerkwork.serve.access import Allow, default_policy
+from clerkwork.serve.api import desk, runs, shapes
+from clerkwork.serve.console import site
+from clerkwork.serve.guard import MAX_BODY
+from clerkwork.serve.mcp_endpoint import McpEndpoint
+from clerkwork.serve.office import Office
+from clerkwork.serve.signin import SignIn
+from clerkwork.serve.web import guarded_app
+
+TOKEN_VARIABLE = "CLERKWORK_TOKEN"  # noqa: S105
+
+Authenticate: TypeAlias = Callable[[Request], Principal | Awaitable[Principal | None] | None]
+
+
+def create_app(
+    clerk: Clerk,
+    *,
+    authenticate: Authenticate | None = None,
+    allow: Allow = default_policy,
+    token: str | None = None,
+    hosts: Iterable[str] = (),
+    origins: Iterable[str] = (),
+    max_body: int = MAX_BODY,
+) -> FastAPI:
+    """An ASGI app to serve or to mount. The clerk must be open while it takes requests.
+
+    `authenticate` turns a request into a principal, or None. Without it, the holder of `token` or
+    of `CLERKWORK_TOKEN` is the operator. `allow` decides each action.
+    """
+    sign_in = None
+    if authenticate is None:
+        sign_in = _operators_sign_in(clerk, token or configured_token())
+        authenticate = _operator_by(sign_in)
+    elif token:
+        raise UsageError("Give `authenticate` or `token`, not both.")
+    pages = site.console_pages()
+    app = guarded_app(
+        pages,
+        identify=authenticate,
+        sign_in=sign_in,
+        public=[links.PATH],
+        hosts=hosts,
+        origins=origins,
+        max_body=max_body,
+        title="Clerkwork",
+        version=version("clerkwork"),
+        openapi_url="/openapi.json",
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.office, app.state.pages = Office(clerk, allow), pages
+    app.state.inquiries = {}
+    for router in (runs.router, desk.router):
+        app.include_router(router, responses={"4XX": {"model": shapes.Problem}})
+    for router in site.routers():
+        app.include_router(router, include_in_schema=False)
+    app.router.routes.append(Route("/mcp", McpEndpoint(app.state.office)))
+    if sign_in:
+        _declare_bearer_token(app)
+    return app
+
+
+def configured_token() -> str | None:
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+
+
+def _operators_sign_in(clerk: Clerk, token: str | None) -> SignIn:
+    if not token:
+        raise UsageError(
+            f"The app is never open to all. Set {TOKEN_VARIABLE}, or give `authenticate`."
+        )
+    digest = hashlib.sha256(token.encode(errors="replace")).digest()
+
+    def subject_of(given: str) -> str | None:
+        matches = hmac.compare_digest(
+            hashlib.sha256(given.encode(errors="replace")).digest(), digest
+        )
+        return "operator" if matches else None
+
+    def key() -> bytes:
+        """Sessions outlive a restart, but not a change of a token that somebody chose."""
+        with suppress(SealError):
+            chosen = "" if isinstance(token, GeneratedToken) else digest.hex()
+            return clerk.database.sealer.derive(f"sessions:{chosen}")
+        return hmac.digest(digest, b"sessions", hashlib.sha256)
+
+    return SignIn(key, subject_of, asks_name=True)
+
+
+class GeneratedToken(str):
+    """A token that lasts as long as this process."""
+
+    @classmethod
+    def new(cls) -> "GeneratedToken":
+        return cls(secrets.token_urlsafe(24))
+
+
+def _operator_by(sign_in: SignIn) -> Authenticate:
+    unnamed = Operator()
+
+    def authenticate(request: Request) -> Operator | None:
+        if (visitor := sign_in.identify(request)) is None:
+            return None
+        return Operator(f"{unnamed.id}:{visitor.name}") if visitor.name else unnamed
+
+    return authenticate
+
+
+def _declare_bearer_token(app: FastAPI) -> None:
+    """The guard checks the token, so FastAPI cannot know of it."""
+    describe = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = describe()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"token": []}]}
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,1 @@
+"""The console: pages where people answer, watch and ask why."""

@@ -1,0 +1,113 @@
+"""The inbox, and the pages on which staff and outsiders answer a run's questions."""
+
+from fastapi import APIRouter, Request, Response
+
+from clerkwork.clerk.run import Run
+from clerkwork.errors import Conflict, UsageError
+from clerkwork.forms.question import Question
+from clerkwork.functions.calling import Principal
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.tables import RunRow, select_runs
+from clerkwork.serve import links
+from clerkwork.serve.access import Action
+from clerkwork.serve.console.controls import Posted, control_for
+from clerkwork.serve.console.dialogue import dialogue
+from clerkwork.serve.console.views import NEXT_QUESTION_WAIT, page
+from clerkwork.serve.office import Cursor, office_of, on_run
+from clerkwork.serve.pages import here, redirect
+from clerkwork.serve.signin import form_fields, local_path
+
+PAGE = 50
+_CLOSED = "That question is no longer open, so your reply was not used."
+
+router = APIRouter()
+
+
+@router.get("/")
+@router.get("/inbox")
+async def inbox(request: Request, kind: str = "", cursor: Cursor = 0) -> Response:
+    office, who = office_of(request), request.user
+    waiting, following = await office.inbox(who, PAGE, cursor, kind)
+    stalled, total = list[RunRow](), None
+    if await office.allows(who, Action("list_all")):
+        stalled, total = await office.clerk.database.read(_backlog)
+    return page(
+        request,
+        "inbox.html",
+        here="/inbox",
+        waiting=waiting,
+        stalled=[] if kind or cursor else stalled,
+        total=total,
+        kind=kind,
+        following=following,
+    )
+
+
+def _backlog(tx: Transaction) -> tuple[list[RunRow], int]:
+    stalled = select_runs(tx, "WHERE problem IS NOT NULL AND stalled = id LIMIT ?", [PAGE])
+    return stalled, tx.value("SELECT count(*) FROM questions")
+
+
+@router.get("/inbox/{id}")
+async def one_run(request: Request, id: str) -> Response:
+    office, who = office_of(request), request.user
+    run = await office.clerk.get(id)
+    state = await run.state()
+    questions = await office.theirs(who, state)
+    staff = await office.allows(who, on_run("inspect", state))
+    reads = staff or await office.allows(who, on_run("read", state))
+    if not reads and not questions:
+        return redirect(request, "/inbox")
+    waiting, _ = await office.inbox(who, 10)
+    return page(
+        request,
+        "answering.html",
+        run=await office.shown(who, state),
+        questions=questions,
+        lines=await dialogue(run, staff=staff, open_now=state.questions) if reads else [],
+        staff=staff,
+        reads=reads,
+        next_run=next((each.root for each in waiting if each.root != run.root), None),
+    )
+
+
+@router.post("/runs/{id}/answers")
+async def answer(request: Request, id: str) -> Response:
+    office, posted = office_of(request), Posted(await form_fields(request))
+    run = await office.to_answer(request.user, id, posted.text("question"))
+    await _take(request, run, (await run.state()).questions, posted, request.user)
+    return redirect(request, local_path(posted.text("after")))
+
+
+@router.get(links.PATH + "{note}")
+async def outsiders_page(request: Request, note: str) -> Response:
+    link = await links.follow(office_of(request).clerk, note)
+    busy = link.state.status == "running"
+    return page(
+        request, "outsider.html", questions=link.questions, busy=busy, over=link.state.ended
+    )
+
+
+@router.post(links.PATH + "{note}")
+async def outsiders_answer(request: Request, note: str) -> Response:
+    link = await links.follow(office_of(request).clerk, note)
+    await _take(request, link.run, link.questions, Posted(await form_fields(request)), link.holder)
+    return redirect(request, here(request))
+
+
+async def _take(
+    request: Request, run: Run, questions: list[Question], posted: Posted, by: Principal
+) -> None:
+    question = next((each for each in questions if each.id == posted.text("question")), None)
+    if question is None:
+        raise Conflict(_CLOSED)
+    if "decline" in posted:
+        await run.decline(question, posted.text("reason").strip(), by=by)
+    else:
+        reply = posted.text("verdict") or control_for(question, "reply").reply(posted)
+        if reply is None:
+            raise UsageError("Give an answer first.")
+        given = (control_for(q, f"also-{n}").reply(posted) for n, q in enumerate(question.upcoming))
+        also = {index: value for index, value in enumerate(given) if value is not None}
+        await run.answer(question, reply, by=by, also=also)
+    await office_of(request).settled(run, NEXT_QUESTION_WAIT)

@@ -1,0 +1,86 @@
+"""A chat with an agent. Each message is a run, and the conversation is what links them."""
+
+import secrets
+from typing import NamedTuple
+
+from fastapi import APIRouter, Request, Response
+
+from clerkwork.clerk.chat import say
+from clerkwork.errors import NotAllowed, UsageError
+from clerkwork.forms.question import PERSON, Question
+from clerkwork.functions.calling import Principal
+from clerkwork.journal.state import RunState
+from clerkwork.serve.console.controls import Posted
+from clerkwork.serve.console.dialogue import Line, dialogue
+from clerkwork.serve.console.views import page
+from clerkwork.serve.office import Office, RunFilter, acting_for, office_of, on_run
+from clerkwork.serve.pages import redirect
+from clerkwork.serve.signin import form_fields
+
+TURNS_ON_A_PAGE = 20
+
+router = APIRouter()
+
+
+class Turn(NamedTuple):
+    run: RunState
+    lines: list[Line]
+    # The open questions that the viewer may answer.
+    questions: list[Question]
+    staff: bool
+
+
+@router.get("/chat")
+async def new_chat(request: Request, agent: str = "") -> Response:
+    return await chat(request, f"chat-{secrets.token_hex(6)}", agent)
+
+
+@router.get("/chat/{conversation}")
+async def chat(request: Request, conversation: str, agent: str = "", cursor: str = "") -> Response:
+    office, who = office_of(request), request.user
+    agents = [target.name for target in await office.targets(who) if target.kind == "agent"]
+    wanted = RunFilter(
+        conversation=conversation, children=False, cursor=cursor, limit=TURNS_ON_A_PAGE
+    )
+    found, earlier = await office.runs(who, wanted)
+    turns = [await _turn(office, who, summary.id) for summary in reversed(found)]
+    agent = found[0].name if found else agent or next(iter(agents), "")
+    principal = acting_for(who)
+    return page(
+        request,
+        "chat.html",
+        conversation=conversation,
+        agent=agent,
+        agents=agents,
+        turns=turns,
+        earlier=earlier,
+        can_talk=agent in agents
+        and all(s.principal == (principal and principal.id) for s in found),
+    )
+
+
+async def _turn(office: Office, who: Principal, run_id: str) -> Turn:
+    run = await office.clerk.get(run_id)
+    state = await run.state()
+    staff = await office.allows(who, on_run("inspect", state))
+    lines = await dialogue(run, staff=staff, open_now=state.questions)
+    return Turn(await office.shown(who, state), lines, await office.theirs(who, state), staff)
+
+
+@router.post("/chat/{conversation}")
+async def send(request: Request, conversation: str) -> Response:
+    office, who, posted = office_of(request), request.user, Posted(await form_fields(request))
+    agent = await office.target(who, posted.text("agent"))
+    if agent.kind != "agent":
+        raise UsageError(f"`{agent.name}` is not an agent. Start it from its form.")
+    if not (text := posted.text("text").strip()):
+        raise UsageError("Type a message first.")
+    # The line may turn out to be an answer, which needs its own permission.
+    for run in await office.clerk.runs(conversation=conversation, status="waiting"):
+        theirs = await office.theirs(who, run.summary)
+        if any(each.audience == PERSON and each not in theirs for each in run.questions):
+            raise NotAllowed("A question is open in this conversation that you may not answer.")
+    await say(
+        office.clerk, agent, text, conversation=conversation, principal=acting_for(who), by=who
+    )
+    return redirect(request, f"/chat/{conversation}")

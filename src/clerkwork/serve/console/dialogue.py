@@ -1,0 +1,56 @@
+"""What was said in a run: the message, the agent's replies, and questions with their answers."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from clerkwork.agents.stream import reply_in
+from clerkwork.clerk.run import Run
+from clerkwork.forms.question import PERSON, Question
+from clerkwork.journal import events
+from clerkwork.journal.events import Event, dumps
+
+LONGEST = 200
+
+
+class Line(NamedTuple):
+    seq: int
+    kind: Literal["message", "reply", "question", "answer", "aside"]
+    text: str
+    by: str | None = None
+
+
+async def dialogue(run: Run, *, staff: bool, open_now: Iterable[Question]) -> list[Line]:
+    """Open questions are left out. Only `staff` see what others were asked, and who answered."""
+    return list(_lines(await run.events(), staff, {each.id for each in open_now}))[-LONGEST:]
+
+
+def _lines(journal: list[Event], staff: bool, open_ids: set[str]) -> Iterator[Line]:
+    shown: set[str] = set()
+    for seq, type, _, data in journal:
+        if type == events.RUN_STARTED and data.get("kind") == "agent":
+            if message := (data.get("arguments") or {}).get("message"):
+                yield Line(seq, "message", _text(message))
+        elif type == events.STEP_COMPLETED and (reply := reply_in(data)):
+            yield Line(seq, "reply", reply)
+        elif type == events.QUESTION_ASKED and "question" in data:
+            asked = data["question"]
+            if data["id"] not in open_ids and (staff or asked["audience"] == PERSON):
+                shown.add(data["id"])
+                yield Line(seq, "question", asked["text"])
+        elif type.startswith("question.") and data.get("id") in shown:
+            yield _closing(seq, type, data, data.get("by") if staff else None)
+
+
+def _closing(seq: int, type: str, data: dict[str, Any], by: str | None) -> Line:
+    if type == events.QUESTION_ANSWERED:
+        replies = [data["reply"], *(reply for _, reply in data.get("also", ()))]
+        return Line(seq, "answer", ", ".join(map(_text, replies)), by)
+    if type == events.QUESTION_DECLINED:
+        return Line(seq, "answer", data.get("reason") or "Declined", by and f"{by}, declining")
+    return Line(seq, "aside", f"This question was {type.removeprefix('question.')}.")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if isinstance(value, str) else dumps(value)

@@ -1,0 +1,66 @@
+"""Tell an open page when its runs change, and what a model is writing."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from clerkwork.clerk.run import Run
+from clerkwork.serve.office import office_of
+from clerkwork.serve.waits import EventStream, event
+
+# Seconds between two updates of a page, however busy its runs are.
+PACE = 0.08
+
+router = APIRouter()
+
+
+@router.get("/live")
+async def live(
+    request: Request, run: Annotated[list[str], Query(max_length=32)], drafts: bool = False
+) -> Response:
+    office = office_of(request)
+    runs = [await office.run(request.user, "read", id) for id in run]
+    return EventStream(_News().events(runs, drafts), office.waits)
+
+
+class _News:
+    """Holds only the latest of everything, so a slow page costs no more than a quick one."""
+
+    def __init__(self) -> None:
+        self._unsent: dict[str, bytes] = {}
+        self._any = asyncio.Event()
+
+    def _post(self, topic: str, name: str, data: object = None) -> None:
+        self._unsent[topic] = event(name, data)
+        self._any.set()
+
+    def _changed(self) -> None:
+        self._post("", "changed")
+
+    async def _follow_drafts(self, run: Run) -> None:
+        text = ""
+        async with aclosing(run.stream()) as stream:
+            async for told in stream:
+                if told.type == "reply":
+                    # The page itself now holds the reply.
+                    text = ""
+                    self._unsent.pop(run.id, None)
+                elif told.type in ("text", "restart"):
+                    text = text + told.text if told.text else ""
+                    self._post(run.id, "draft", {"run": run.id, "text": text})
+
+    async def events(self, runs: list[Run], drafts: bool) -> AsyncGenerator[bytes, None]:
+        with ExitStack() as stack:
+            for root, run in {run.root: run for run in runs}.items():
+                stack.enter_context(run.clerk.database.watching(root, self._changed))
+                if drafts:
+                    stack.callback(asyncio.create_task(self._follow_drafts(run)).cancel)
+            self._changed()
+            while await self._any.wait():
+                self._any.clear()
+                news, self._unsent = self._unsent, {}
+                yield b"".join(news.values())
+                await asyncio.sleep(PACE)

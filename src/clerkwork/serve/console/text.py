@@ -1,0 +1,61 @@
+"""How values are shown. Whatever a model or a user wrote stays text."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from clerkwork.fleet import unsafe_text
+from clerkwork.forms.question import OPERATOR, ROLE_PREFIX, Question
+from clerkwork.serve.pages import pretty
+
+LONGEST_SHOWN = 10_000
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    # No images, and no links whose words could hide where they lead.
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    parser.enable("table").disable(["image", "link", "autolink", "reference"])
+    # A cell's alignment would be an inline style, which the content security policy forbids.
+    parser.add_render_rule("th_open", lambda *_: "<th>")
+    parser.add_render_rule("td_open", lambda *_: "<td>")
+    return parser
+
+
+def prose(text: str) -> Markup:
+    """A model's Markdown: emphasis, lists, tables and code."""
+    if len(text) > LONGEST_SHOWN:
+        return Markup('<p class="typed">{}</p>').format(text)
+    return Markup(_markdown().render(text))  # noqa: S704 - the parser escapes all HTML
+
+
+def exact(value: Any) -> str:
+    """A value as JSON, with each invisible character spelled out, so that none can mislead."""
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    odd = {char for char in set(text) if char != "\n" and unsafe_text(char)}
+    return text.translate({ord(char): json.dumps(char)[1:-1] for char in odd})
+
+
+def clipped(value: Any, most: int = LONGEST_SHOWN) -> str:
+    text = pretty(value)
+    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
+
+
+def words(name: str) -> str:
+    text = name.replace("_", " ").strip()
+    return text[:1].upper() + text[1:]
+
+
+def audience(question: Question) -> str:
+    if question.audience.startswith(ROLE_PREFIX):
+        return f"For the role {question.audience.removeprefix(ROLE_PREFIX)}"
+    return "For the operator" if question.audience == OPERATOR else ""
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    each.__name__: each for each in (prose, exact, clipped, words, audience)
+}
