@@ -10,6 +10,7 @@ from support.mcp_person import Person
 import clerkwork as cw
 from clerkwork.serve.mcp import visit
 from clerkwork.serve.mcp.caller import Caller
+from clerkwork.testing import ScriptedModel
 
 CONTINUE = "clerkwork_continue"
 only_2026 = pytest.mark.parametrize("mode", ["auto"])
@@ -217,3 +218,16 @@ async def test_the_hook_decides_what_is_listed_and_started(connect):
     async with connect(caller=Caller(allows=allows)) as client:
         assert "pay" not in [tool.name for tool in (await client.list_tools()).tools]
         assert "may not start" in text_of(await client.call_tool("pay", {"amount": 1}))
+
+
+async def test_an_agent_keeps_its_conversation(connect, clerk):
+    model = ScriptedModel(lambda prompt: "Ana" if "I am Ana" in prompt.text else "Who?")
+    clerk.targets["desk"] = cw.Agent("desk", model=model)
+    async with connect() as client:
+        first = await client.call_tool("desk", {"message": "I am Ana", "conversation": "1"})
+        conversation = first.content[1].text.split('"')[3]
+        again = {"message": "My name?", "conversation": conversation}
+        assert text_of(await client.call_tool("desk", again)) == "Ana"
+        assert text_of(await client.call_tool("desk", again | {"conversation": "1"})) == "Who?"
+    async with connect(caller=Caller(cw.Principal("bo"))) as client:
+        assert (await client.call_tool("desk", again)).is_error
