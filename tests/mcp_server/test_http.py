@@ -3,12 +3,14 @@
 from contextlib import asynccontextmanager
 
 import httpx2
+import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from support.loopback import on_loopback
 from support.mcp_person import Person
 
 import clerkwork as cw
+from clerkwork.remote import mcp_functions
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.http import open_mcp
 
@@ -56,3 +58,15 @@ async def test_a_session_belongs_to_whoever_opened_it(clerk):
         for user, status in [("bo", 404), ("ana", 200)]:
             response = await http.post(url, json=ping, headers=session | {"x-user": user})
             assert response.status_code == status
+
+
+async def test_another_clerk_does_not_take_a_waiting_call_for_a_result(clerk):
+    async with (
+        open_mcp(clerk, identify) as app,
+        on_loopback(app) as url,
+        mcp_functions("desk", url=url, headers={"x-user": "ana"}) as functions,
+    ):
+        named = {function.name: function for function in functions}
+        assert named.keys() == clerk.targets.keys()
+        with pytest.raises(cw.OutcomeUnknown, match="is waiting"):
+            await named["refund"](amount=5)

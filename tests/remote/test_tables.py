@@ -28,10 +28,14 @@ headers = { Authorization = "Bearer ${NOT_SET_ANYWHERE}" }
 [mcp.d]
 [openapi.e]
 spec = "missing.yaml"
+[openapi.f]
+spec = "shop.yaml"
+only = ["getOrdr"]
 """
 
 
 def test_every_problem_is_told_with_its_key(tmp_path):
+    shutil.copy(Path(__file__).with_name("shop.yaml"), tmp_path)
     problems = {".".join(p.key): p.problem for p in remote_problems(tmp_path, tomllib.loads(WRONG))}
     expected = {
         "mcp.a.comand": "Did you mean `command`?",
@@ -41,6 +45,7 @@ def test_every_problem_is_told_with_its_key(tmp_path):
         "mcp.c.headers.Authorization": "NOT_SET_ANYWHERE is not set",
         "mcp.d": "either `command`",
         "openapi.e.spec": "There is no file",
+        "openapi.f.only": "Did you mean `getOrder`?",
     }
     assert problems.keys() == expected.keys()
     assert all(words in problems[key] for key, words in expected.items())
@@ -108,7 +113,7 @@ def test_checking_imports_no_network_library(tmp_path):
 import pathlib, sys
 from clerkwork.folder.remote import remote_problems
 assert remote_problems(pathlib.Path(), {}) == [] and "clerkwork.remote" not in sys.modules
-tables = {"mcp": {"a": {"command": "x"}}, "openapi": {"b": {"spec": "shop.yaml"}}}
+tables = {"mcp": {"a": {"command": "x"}}, "openapi": {"b": {"spec": "shop.yaml", "url": "http://127.0.0.1"}}}
 assert remote_problems(pathlib.Path(), tables) == [] and not {"mcp", "httpx2"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

@@ -37,7 +37,17 @@ async def open_remote(folder: Path, config: dict[str, Any]) -> AsyncIterator[lis
 
 def remote_problems(folder: Path, config: dict[str, Any]) -> list["RemoteSetupError"]:
     """All that is wrong with the tables and can be told without starting or reaching anything."""
-    return _read(folder, config)[1]
+    entries, problems = _read(folder, config)
+    for entry in entries:
+        from clerkwork.remote.errors import RemoteSetupError
+        from clerkwork.remote.overlays import imported
+
+        try:
+            if (offers := entry.remote.offers_at_hand()) is not None:
+                imported(offers, entry.settings, entry.key)
+        except RemoteSetupError as problem:
+            problems.append(problem)
+    return problems
 
 
 async def _functions_of(entry: _Entry) -> list[Function]:

@@ -5,6 +5,9 @@ from typing import Any
 
 # The most that one reply may hold, in bytes.
 LARGEST_REPLY = 16 * 1024 * 1024
+# How a Clerkwork server marks a call that has not finished, and the tool that goes on with one.
+UNFINISHED_META_KEY = "clerkwork/unfinished"
+CONTINUE_TOOL_NAME = "clerkwork_continue"
 _NOT_TEXT = ("image", "audio", "resource", "resource_link")
 
 

@@ -18,6 +18,9 @@ class Remote(Protocol):
 
     async def offers(self) -> list[Offer]: ...
 
+    def offers_at_hand(self) -> list[Offer] | None:
+        """The same, if that takes no process and no network."""
+
     async def aclose(self) -> None: ...
 
 

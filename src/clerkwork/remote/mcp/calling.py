@@ -11,6 +11,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from clerkwork.errors import ClerkworkError, OutcomeUnknown
+from clerkwork.remote.content import UNFINISHED_META_KEY
 from clerkwork.remote.errors import RemoteError
 from clerkwork.remote.mcp.connection import Connection, HttpStatus
 from clerkwork.remote.mcp.elicitation import Replies, request_of
@@ -93,6 +94,8 @@ def _value(result: types.CallToolResult) -> Any:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
         raise RemoteError("\n".join(texts) or "The tool failed and gave no reason.")
+    if (result.meta or {}).get(UNFINISHED_META_KEY):
+        raise OutcomeUnknown(" ".join(texts).partition("\n")[0])
     structured = result.structured_content
     if len(texts) == len(result.content):
         return "\n".join(texts) if structured is None else structured

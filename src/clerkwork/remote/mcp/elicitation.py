@@ -62,6 +62,8 @@ def _schema(tool: str, request: Request) -> dict[str, Any]:
     required = request.get("schema", {}).get("required")
     properties = {}
     for name, field in fields.items():
+        if field.get("description", "") in message:
+            field = {key: value for key, value in field.items() if key != "description"}
         if field.get("type") == "boolean":
             properties[name] = field | {"format": CONSENT}
         else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from clerkwork.errors import OutcomeUnknown
 from clerkwork.functions.calling import CallContext
 from clerkwork.functions.function import Body
+from clerkwork.remote.content import CONTINUE_TOOL_NAME
 from clerkwork.remote.credentials import Credentials
 from clerkwork.remote.errors import Key, RemoteError, RemoteSetupError
 from clerkwork.remote.mcp.address import address_of
@@ -38,11 +39,10 @@ class Server:
             connection = await self._connected()
         except RemoteError as error:
             raise RemoteSetupError(self._key, self._credentials.scrub(str(error))) from None
-        # A tool that runs only as a task cannot be called plainly.
-        plain = (
-            t for t in connection.tools if not t.execution or t.execution.task_support != "required"
-        )
-        return [self._offer(tool) for tool in plain]
+        return [self._offer(tool) for tool in connection.tools if _is_callable(tool)]
+
+    def offers_at_hand(self) -> None:
+        """Only the server can tell."""
 
     def _offer(self, tool: "Tool") -> Offer:
         def prepare() -> tuple[dict[str, Any], Body]:
@@ -86,3 +86,8 @@ class Server:
         self._closed = True
         if self._connection:
             await self._connection.close()
+
+
+def _is_callable(tool: "Tool") -> bool:
+    only_as_task = tool.execution is not None and tool.execution.task_support == "required"
+    return not only_as_task and tool.name != CONTINUE_TOOL_NAME

@@ -64,14 +64,21 @@ class Service:
         self._spec_path = folder / spec
 
     async def offers(self) -> list[Offer]:
+        if (offers := self.offers_at_hand()) is not None:
+            return offers
+        with self._blaming_the_spec():
+            return self._read(await self._http.download(self._spec_url, LARGEST_SPEC))
+
+    def offers_at_hand(self) -> list[Offer] | None:
+        if self._spec_url:
+            return None
+        with self._blaming_the_spec(), self._spec_path.open("rb") as file:
+            return self._read(file.read(LARGEST_SPEC + 1))
+
+    @contextmanager
+    def _blaming_the_spec(self) -> Iterator[None]:
         try:
-            data = await self._spec()
-            with _reading():
-                self._document = document = Document(data)
-                self._schemas = Schemas(document)
-                key = (*self._key, "credentials")
-                self._security = Security(document, self._given, self._credentials, key)
-                return list(self._offers())
+            yield
         except RemoteSetupError:
             raise
         except (ClerkworkError, OSError) as error:
@@ -79,11 +86,13 @@ class Service:
             problem = self._credentials.scrub(f"The spec cannot be used. {cause}")
             raise RemoteSetupError((*self._key, "spec"), problem) from None
 
-    async def _spec(self) -> bytes:
-        if self._spec_url:
-            return await self._http.download(self._spec_url, LARGEST_SPEC)
-        with self._spec_path.open("rb") as file:
-            return file.read(LARGEST_SPEC + 1)
+    def _read(self, data: bytes) -> list[Offer]:
+        with _reading():
+            self._document = document = Document(data)
+            self._schemas = Schemas(document)
+            key = (*self._key, "credentials")
+            self._security = Security(document, self._given, self._credentials, key)
+            return list(self._offers())
 
     def _offers(self) -> Iterator[Offer]:
         names: set[str] = set()

@@ -6,6 +6,7 @@ from mcp import types
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.functions.function import Function
+from clerkwork.remote.content import CONTINUE_TOOL_NAME
 from clerkwork.runs.programs import Target
 
 CONVERSATION = "conversation"
@@ -15,7 +16,7 @@ _CONVERSATION = {
 }
 
 CONTINUE = Contract(
-    "clerkwork_continue",
+    CONTINUE_TOOL_NAME,
     {
         "type": "object",
         "properties": {

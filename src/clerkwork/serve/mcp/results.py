@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from clerkwork.forms.question import PERSON, ROLE_PREFIX, Question
 from clerkwork.journal.state import RunState
-from clerkwork.remote.content import has_blocks
+from clerkwork.remote.content import UNFINISHED_META_KEY, has_blocks
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.catalog import CONTINUE, CONVERSATION
 from clerkwork.serve.mcp.sheets import Sheet, needs_a_person
@@ -40,7 +40,7 @@ def result_of(state: RunState, caller: Caller) -> types.CallToolResult:
         result = refusal(state.error or "")
     else:
         result = _unfinished(state, caller)
-    result.meta = {RUN_META_KEY: state.id}
+    result.meta = {RUN_META_KEY: state.id} | ({} if state.ended else {UNFINISHED_META_KEY: True})
     return result
 
 
