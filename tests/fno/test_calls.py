@@ -105,7 +105,11 @@ def test_every_missing_argument_is_named():
 def test_an_omitted_optional_shortens_the_call_or_takes_a_default():
     assert one("a b:string? c:string?", lambda *got: got)(a=1) == (1,)
     assert one("a b:string? c:string?", lambda *got: got)(a=1, c="c") == (1, None, "c")
-    assert one("a b:string? c:string?", lambda a, b="B", c="C": (a, b, c))(a=1, c="c") == (1, "B", "c")
+    assert one("a b:string? c:string?", lambda a, b="B", c="C": (a, b, c))(a=1, c="c") == (
+        1,
+        "B",
+        "c",
+    )
     assert one("a b:string?", lambda a, b: (a, b))(a=1) == (1, None)
 
 

@@ -19,13 +19,19 @@ def folder(tmp_path):
         "def add(a, b):\n    print('adding')\n    return a + b\n\ndef times(a, b):\n    return a * b\n"
     )
     mappings = python("add", "sums"), python("times", "sums")
-    (functions / "sums.ttl").write_text(document(ADD, TIMES, DOUBLED, *mappings, function("absent")))
+    (functions / "sums.ttl").write_text(
+        document(ADD, TIMES, DOUBLED, *mappings, function("absent"))
+    )
     return tmp_path
 
 
 def test_list_check_and_graph(folder):
     lines = [line.split() for line in clerkwork("fno", "list", cwd=folder).stdout.splitlines()]
-    assert ["doubled", "a,", "b", "yes", f"{EX}doubled"] in lines and ["absent", "no", f"{EX}absent"] in lines
+    assert ["doubled", "a,", "b", "yes", f"{EX}doubled"] in lines and [
+        "absent",
+        "no",
+        f"{EX}absent",
+    ] in lines
     done = clerkwork("fno", "check", "functions/sums.ttl", "--json", cwd=folder)
     assert done.returncode == 1
     assert [p["iri"] for p in json.loads(done.stdout)["problems"]] == [f"{EX}absent"]
@@ -42,7 +48,9 @@ def test_call(folder):
 
 def test_call_for_each_row_goes_on_past_a_bad_one(folder):
     (folder / "rows.csv").write_text("id,a\n1,4\n2,four\n3,5\n")
-    done = clerkwork("fno", "call", "doubled", "--rows", "rows.csv", "--input", '{"b": 1}', cwd=folder)
+    done = clerkwork(
+        "fno", "call", "doubled", "--rows", "rows.csv", "--input", '{"b": 1}', cwd=folder
+    )
     first, second, third = map(json.loads, done.stdout.splitlines())
     assert (first, third) == ({"line": 2, "result": 10}, {"line": 4, "result": 12})
     assert second["line"] == 3 and "whole number" in second["error"]
@@ -72,7 +80,9 @@ def test_a_folder_without_documents_imports_no_rdf_library(tmp_path):
 
 
 def rows(text):
-    description = fno.load(document(function("f", "unit_price:integer tags:List?"))).description(f"{EX}f")
+    description = fno.load(document(function("f", "unit_price:integer tags:List?"))).description(
+        f"{EX}f"
+    )
     return [row for _, row in read_rows(io.StringIO(text, newline=""), description, {})]
 
 

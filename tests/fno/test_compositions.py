@@ -59,7 +59,10 @@ def test_several_outputs_and_several_edges_into_a_list():
         composition(
             "f",
             *(".n > divide.a", "5 > divide.b", "divide.r > .r"),
-            *(f"{source} > grel:array_join.grel:param_a" for source in ("divide.q", '"and"', "divide.r")),
+            *(
+                f"{source} > grel:array_join.grel:param_a"
+                for source in ("divide.q", '"and"', "divide.r")
+            ),
             '" " > grel:array_join.grel:param_string_sep',
             "grel:array_join.grel:stringOut > .text",
         ),
@@ -78,7 +81,11 @@ def test_aliases_and_partial_applications_apply_each_other():
     assert catalog.execute(f"{EX}next", {"a": 100, "b": 4}) == 5
     assert catalog.execute(f"{EX}two") == 2
     contract = catalog[f"{EX}next"].contract
-    assert (contract.name, contract.description, [*contract.fields]) == ("next", "The next number.", ["b"])
+    assert (contract.name, contract.description, [*contract.fields]) == (
+        "next",
+        "The next number.",
+        ["b"],
+    )
 
 
 def test_what_is_bound_wins_over_a_composition_and_an_alias():
@@ -111,7 +118,9 @@ def test_a_bad_composition_says_what_is_wrong_each_time(edges, kind, words):
 
 def test_no_step_runs_if_a_later_one_has_no_implementation():
     added = []
-    catalog = fno.load(document(ADD, TIMES, DOUBLED), bind={f"{EX}add": lambda *got: added.append(got)})
+    catalog = fno.load(
+        document(ADD, TIMES, DOUBLED), bind={f"{EX}add": lambda *got: added.append(got)}
+    )
     with pytest.raises(fno.NoImplementation, match="times"):
         catalog.execute(f"{EX}doubled", {"a": 1, "b": 2})
     assert added == []
@@ -119,7 +128,9 @@ def test_no_step_runs_if_a_later_one_has_no_implementation():
 
 @pytest.mark.parametrize("debug", [False, True])
 def test_recursion_goes_deeper_than_python_does(debug):
-    assert load(FACTORIAL).execute(f"{EX}factorial", {"n": 1500}, debug=debug) == math.factorial(1500)
+    assert load(FACTORIAL).execute(f"{EX}factorial", {"n": 1500}, debug=debug) == math.factorial(
+        1500
+    )
 
 
 def test_recursion_stops_at_the_depth_limit():

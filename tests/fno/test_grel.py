@@ -17,7 +17,9 @@ NOON = datetime(2030, 1, 31, 12, 5, tzinfo=UTC)
 
 def grel(name, *values):
     parameters = CATALOG.description(GREL + name).parameters
-    return CATALOG.execute(GREL + name, {p.predicate: v for p, v in zip(parameters, values, strict=False)})
+    return CATALOG.execute(
+        GREL + name, {p.predicate: v for p, v in zip(parameters, values, strict=False)}
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,9 @@ def test_unescape_undoes_escape(text, mode):
 
 @given(
     st.datetimes(timezones=st.just(UTC)).map(lambda at: at.replace(microsecond=7000)),
-    st.sampled_from(["yyyyMMddHHmmssSSS", "EEEE, d MMM yyyy h:m:s.S a z", "yyyy-DDD'T'kk:mm:ss.SSSX"]),
+    st.sampled_from(
+        ["yyyyMMddHHmmssSSS", "EEEE, d MMM yyyy h:m:s.S a z", "yyyy-DDD'T'kk:mm:ss.SSSX"]
+    ),
 )
 def test_a_formatted_date_parses_back(moment, pattern):
     assert grel("date_toDate", grel("string_toString", moment, pattern), pattern) == moment

@@ -53,7 +53,9 @@ def added(catalog):
     [
         python("add", "sums"),
         python("add", "sums.py"),
-        python("add", "sums.py").replace('"sums.py"', "<sums.py>").replace("doap:name", "rdfs:label"),
+        python("add", "sums.py")
+        .replace('"sums.py"', "<sums.py>")
+        .replace("doap:name", "rdfs:label"),
         python("add", "sums", "Sums", 'fno:methodMapping [ fnom:method-name "add" ]'),
     ],
     ids=["module", "file", "label", "method mapping"],
@@ -70,7 +72,9 @@ def test_python_code_loads_on_first_use_and_closes_once(folder, mapping):
 
 
 def test_a_described_close_is_no_hook(folder):
-    with saved(folder, ADD, python("add", "sums"), function("close"), python("close", "sums.py")) as c:
+    with saved(
+        folder, ADD, python("add", "sums"), function("close"), python("close", "sums.py")
+    ) as c:
         added(c)
     assert not (folder / "closed").exists()
 
@@ -117,7 +121,7 @@ def test_the_caller_can_allow_more_but_never_the_machine(folder):
 def test_text_has_no_folder_and_cannot_borrow_one(folder, monkeypatch):
     monkeypatch.chdir(folder)
     (folder / "code.ttl").write_text(document(':code a fnoi:PythonFunction ; fnoi:module "sums" .'))
-    borrowed = '[] fno:function :add ; fno:implementation :code ; fno:methodMapping [ fnom:method-name "add" ] .'
+    borrowed = ('[] fno:function :add ; fno:implementation :code ; ' 'fno:methodMapping [ fnom:method-name "add" ] .')
     for mapping in (python("add", "sums"), python("add", "sums.py"), borrowed):
         with pytest.raises(fno.CodeNotAllowed):
             added(fno.load("code.ttl", document(ADD, mapping)))
@@ -125,7 +129,11 @@ def test_text_has_no_folder_and_cannot_borrow_one(folder, monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "method", "words"),
-    [("sums", "gone", "has no `gone`"), ("gone.py", "add", "no Python file"), ("bad", "add", "SyntaxError")],
+    [
+        ("sums", "gone", "has no `gone`"),
+        ("gone.py", "add", "no Python file"),
+        ("bad", "add", "SyntaxError"),
+    ],
 )
 def test_code_that_is_not_there_is_named(folder, module, method, words):
     (folder / "bad.py").write_text("def")
@@ -148,8 +156,12 @@ public class Tools extends Thread {
     public static String kind(int x) { return "int"; }
     public static String kind(Double x) { return "double"; }
     public static int total(List<Integer> items) { int n = 0; for (int i : items) n += i; return n; }
-    public static int[] lengths(String... words) { return Arrays.stream(words).mapToInt(String::length).toArray(); }
-    public static Map<String, Object> later(Date at) { return Map.of("at", at.toInstant().plusSeconds(1), "ok", true); }
+    public static int[] lengths(String... words) {
+        return Arrays.stream(words).mapToInt(String::length).toArray();
+    }
+    public static Map<String, Object> later(Date at) {
+        return Map.of("at", at.toInstant().plusSeconds(1), "ok", true);
+    }
     public static void close() { System.setProperty("shop.closed", "" + ++closed); }
     public int instance() { return 1; }
 }
@@ -172,14 +184,18 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("java")
     (folder / "Tools.java").write_text(JAVA)
     javac = require(shutil.which("javac"), "a JDK")
-    subprocess.run([javac, "-J-XX:TieredStopAtLevel=1", "-d", "classes", "Tools.java"], cwd=folder, check=True)
+    subprocess.run(
+        [javac, "-J-XX:TieredStopAtLevel=1", "-d", "classes", "Tools.java"], cwd=folder, check=True
+    )
     with zipfile.ZipFile(folder / "tools.jar", "w") as jar:
         jar.write(folder / "classes/shop/Tools.class", "shop/Tools.class")
     return folder
 
 
 def tools(location=""):
-    return [function(n, p) + java(n, "shop.Tools", location=location) for n, p in JAVA_FUNCTIONS.items()]
+    return [
+        function(n, p) + java(n, "shop.Tools", location=location) for n, p in JAVA_FUNCTIONS.items()
+    ]
 
 
 def test_java_methods_in_a_jar_beside_the_document(built):
@@ -191,7 +207,10 @@ def test_java_methods_in_a_jar_beside_the_document(built):
             return catalog.execute(EX + name, arguments)
 
         assert (got := call("add", a="1", b=2**40)) == 2**40 + 1 and type(got) is int
-        assert [call("cut", text="abcdef", **{"from": 2}, to=to) for to in (None, 4)] == ["cdef", "cd"]
+        assert [call("cut", text="abcdef", **{"from": 2}, to=to) for to in (None, 4)] == [
+            "cdef",
+            "cd",
+        ]
         assert [call("kind", x=x) for x in ("a", 1, 1.5)] == ["text", "int", "double"]
         assert call("total", x=["1", 2]) == 3
         assert (got := call("lengths", x=["a", "bc"])) == [1, 2] and type(got[0]) is int
@@ -211,7 +230,9 @@ def test_java_methods_in_a_jar_beside_the_document(built):
 def test_java_on_a_class_path_or_at_a_remapped_location(built):
     text = document(*tools("https://example.org/tools.jar"))
     assert added(fno.load(text, classpath=built / "classes")) == 3
-    assert added(fno.load(text, locations={"https://example.org/tools.jar": built / "tools.jar"})) == 3
+    assert (
+        added(fno.load(text, locations={"https://example.org/tools.jar": built / "tools.jar"})) == 3
+    )
     with pytest.raises(fno.CodeNotAllowed):
         added(fno.load(document(*tools(built / "tools.jar"))))
 

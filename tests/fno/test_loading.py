@@ -25,7 +25,9 @@ def site():
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
-            self.send_response(302 if self.path == "/moved" else 200 if self.path in server.pages else 404)
+            self.send_response(
+                302 if self.path == "/moved" else 200 if self.path in server.pages else 404
+            )
             self.send_header("Location", "/functions")
             self.end_headers()
             self.wfile.write(server.pages.get(self.path, "").encode())
@@ -121,7 +123,7 @@ FAULTS = [
     (BAD + "fno:expects ( :add_a :add_a ) .", fno.MalformedPart, "twice"),
     (BAD + "fno:expects :l . :l rdf:first :add_a ; rdf:rest :l .", fno.MalformedPart, "twice"),
     (BAD + 'fno:expects ( [ fno:predicate "a" ] ) .', fno.MalformedPart, "without quotes"),
-    (BAD + 'fno:expects ( [ fno:predicate :a ; fno:required "maybe" ] ) .', fno.MalformedPart, "true or false"),
+    (BAD + 'fno:expects ( [ fno:predicate :a ; fno:required "maybe" ] ) .', fno.MalformedPart, "true"),
     (MAPPED + f"{NAMED} .", fno.MissingPart, "fno:implementation"),
     (MAPPED + f"{NAMED} ; fno:implementation :code .", fno.MissingPart, "not described"),
     (MAPPED + f"{NAMED} ; fno:implementation [ a fnoi:JavaClass ] .", fno.MissingPart, "class-name"),
@@ -129,7 +131,7 @@ FAULTS = [
     (MAPPED + 'fno:implementation [ fnoi:class-name "C" ] .', fno.MissingPart, "method-name"),
     (EDGE + f"[ {TO_OUT} ] .", fno.MissingPart, "fnoc:mapFrom"),
     (EDGE + f"[ {TO_OUT} ; fnoc:mapFrom [] ] .", fno.MissingPart, "constituentFunction"),
-    (EDGE + f"[ {TO_OUT} ; fnoc:mapFrom [ fnoc:constituentFunction :add ] ] .", fno.MissingPart, "functionOutput"),
+    (EDGE + f"[ {TO_OUT} ; fnoc:mapFrom [ fnoc:constituentFunction :add ] ] .", fno.MissingPart, "no port"),
     (EDGE + f"[ {TO_OUT} ; fnoc:mapFromTerm [] ] .", fno.MalformedPart, "literal"),
     (":bad a fnoc:PartiallyAppliedFunction .", fno.MissingPart, "partiallyApplies"),
     (PARTIAL + "[ fnoc:boundParameter :add_a ] .", fno.MissingPart, "boundToTerm"),
@@ -170,7 +172,10 @@ def test_an_unreadable_document_says_why(source, words):
 
 
 def test_descriptions_need_no_rdf():
-    ports = (Parameter("p1", "a", type="http://www.w3.org/2001/XMLSchema#integer"), Parameter("p2", "b"))
+    ports = (
+        Parameter("p1", "a", type="http://www.w3.org/2001/XMLSchema#integer"),
+        Parameter("p2", "b"),
+    )
     catalog = fno.load(Description(f"{EX}add", parameters=ports), document(TIMES), bind=ARITHMETIC)
     assert catalog.execute(f"{EX}add", {"a": "1", "b": 2}) == 3
 
@@ -180,7 +185,9 @@ def test_descriptions_need_no_rdf():
 @given(st.data())
 def test_a_damaged_model_gives_only_our_own_errors(data):
     text = document(TEXT, ":inc fnoc:partiallyApplies :doubled ; :b 1 .", java("add", "C"))
-    triples = [line.split(" ", 2) for line in fno.load(text).to_rdf(format="n-triples").splitlines()]
+    triples = [
+        line.split(" ", 2) for line in fno.load(text).to_rdf(format="n-triples").splitlines()
+    ]
     places = st.integers(0, len(triples) - 1)
     for at, other in data.draw(st.lists(st.tuples(places, places), min_size=1, max_size=4)):
         triples[at][2] = triples[other][2]

@@ -73,7 +73,12 @@ async def test_a_finished_step_is_not_repeated_and_a_bound_function_keeps_its_ap
 
 async def test_a_value_that_no_edge_gives_is_asked_for_once(tmp_path):
     square = composition("square", ".n > times.a", ".n > times.b", "times.out > .out")
-    parts = function("square", "n:integer"), square, function("f"), composition("f", "square.out > .out")
+    parts = (
+        function("square", "n:integer"),
+        square,
+        function("f"),
+        composition("f", "square.out > .out"),
+    )
     async with clerk_for(tmp_path, load(*parts)[f"{EX}f"]) as clerk:
         run = await clerk.start("f")
         await run.answer((await run.wait()).questions[0].id, "7")
@@ -103,7 +108,9 @@ async def test_dates_and_decimals_are_read_as_people_type_them(tmp_path):
 
 
 async def test_a_scripted_agent_calls_a_recursive_function(tmp_path):
-    model = ScriptedModel(lambda prompt: "It is 120." if "120" in prompt.text else Call("factorial", {"n": 5}))
+    model = ScriptedModel(
+        lambda prompt: "It is 120." if "120" in prompt.text else Call("factorial", {"n": 5})
+    )
     agent = cw.Agent("desk", model=model, functions=load(FACTORIAL).functions())
     async with clerk_for(tmp_path, agent) as clerk:
         run = await clerk.start(agent, "What is 5 factorial?")
@@ -158,7 +165,7 @@ async def test_a_run_is_written_with_typed_values_and_times(tmp_path):
 def test_each_recorded_execution_has_its_own_iri_and_keeps_a_failure():
     catalog = load(bind={f"{EX}times": lambda a, b: a // 0})
     first, second = (catalog.record(f"{EX}doubled", {"a": 1, "b": 2}) for _ in range(2))
-    assert first.iri != second.iri and [step.outcome for step in first.steps][0] == 3
+    assert first.iri != second.iri and first.steps[0].outcome == 3
     assert "ZeroDivisionError" in Graph([first.to_rdf()]).text(first.iri, "cw:error")
     with pytest.raises(fno.ImplementationFailed):
         _ = first.result

@@ -68,7 +68,10 @@ def test_a_function_is_described_with_its_types_and_runs_again():
         ("key", "string", False),
         ("express", "boolean", False),
     ]
-    assert function.description == "Quote a shipment." and end_of(function.outputs[0].type) == "decimal"
+    assert (
+        function.description == "Quote a shipment."
+        and end_of(function.outputs[0].type) == "decimal"
+    )
     again = catalog[f"{EX}quote"]
     assert again.idempotent and again.contract.secret_fields == {"key"}
     assert again(mode="air", price="1.10", express=True) == Decimal("2.20")
@@ -96,4 +99,7 @@ def test_parameters_of_different_functions_never_share_an_iri():
     def other(first: int): ...
 
     catalog = fno.load(fno.describe(joined, other))
-    assert [end_of(d.parameters[0].type) for d in catalog.descriptions.values()] == ["string", "integer"]
+    assert [end_of(d.parameters[0].type) for d in catalog.descriptions.values()] == [
+        "string",
+        "integer",
+    ]

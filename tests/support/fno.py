@@ -14,7 +14,7 @@ def document(*parts):
 
 
 def function(name, inputs="", outputs="out"):
-    """Ports are `name`, `name:type` or, if optional, `name:type?`. Each is :NAME_PORT with predicate :PORT."""
+    """A port is `x`, `x:type` or, if optional, `x:type?`. It is :NAME_x, with the predicate :x."""
     lines, lists = [], []
     for ports in (inputs, outputs):
         members = []
@@ -55,7 +55,9 @@ def composition(owner, *edges):
 def python(name, module, method=None, more=""):
     place = f'fnoi:file "{module}"' if module.endswith(".py") else f'fnoi:module "{module}"'
     implementation = f'[ a fnoi:PythonFunction ; {place} ; doap:name "{method or name}" ]'
-    return f"[] a fno:Mapping ; fno:function :{name} ; fno:implementation {implementation} ; {more} ."
+    return (
+        f"[] a fno:Mapping ; fno:function :{name} ; fno:implementation {implementation} ; {more} ."
+    )
 
 
 def java(name, class_name, method=None, location=""):

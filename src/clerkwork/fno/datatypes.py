@@ -142,12 +142,16 @@ def _text(format: str) -> dict[str, str]:
     return {"type": "string", "format": format}
 
 
+def _zoned(format: str) -> dict[str, Any]:
+    return {"anyOf": [_text(format), _text(f"{format}-local")]}
+
+
 _SIZES = {"byte": 8, "short": 16, "int": 32, "long": 64}
 _TEXT = Datatype(lexical, str, {"type": "string"}, "text")
 _DOUBLE = Datatype(to_double, float, {"type": "number"}, "a number such as 1.5")
-_MOMENT = Datatype(to_datetime, datetime, _text("date-time"), "a time such as 2030-01-31T09:00:00Z")
+_MOMENT = Datatype(to_datetime, datetime, _zoned("date-time"), "a time such as 2030-01-31T09:00:00Z")
 _DURATION = Datatype(to_duration, timedelta, _text("duration"), "a duration such as P1DT2H")
-_DECIMAL_SCHEMA = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": f"^{_DECIMAL}$"}]}
+_DECIMAL_SCHEMA = {"anyOf": [{"type": "number"}, {"type": "string"}], "format": "decimal"}
 _BY_NAME = {
     "integer": Datatype(to_integer, int, {"type": "integer"}, "a whole number"),
     **{name: _bounded(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for name, bits in _SIZES.items()},
@@ -164,7 +168,7 @@ _BY_NAME = {
     "date": Datatype(to_date, date, _text("date"), "a date such as 2030-01-31"),
     "dateTime": _MOMENT,
     "dateTimeStamp": _MOMENT,
-    "time": Datatype(to_time, time, {"type": "string"}, "a time of day such as 09:30:00"),
+    "time": Datatype(to_time, time, _zoned("time"), "a time of day such as 09:30:00"),
     "dayTimeDuration": _DURATION,
     "hexBinary": Datatype(_binary(bytes.fromhex), bytes, {"type": "string"}, "hexadecimal digits"),
     "base64Binary": Datatype(

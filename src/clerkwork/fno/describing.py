@@ -25,7 +25,7 @@ _JSON_TYPES = {
     "string": STRING,
     "array": LIST,
 }
-_FORMATS = {"date": "date", "date-time": "dateTime", "time": "time", "uri": "anyURI"}
+_FORMATS = {"date": "date", "date-time": "dateTime", "time": "time", "uri": "anyURI", "decimal": "decimal"}
 
 
 def describe(*targets: Any, base: str | None = None, format: str = "turtle") -> str:
@@ -112,18 +112,13 @@ def _from_contract(iri: str, target: Any) -> Inputs:
 def _type_of_schema(schema: Any) -> str:
     if not isinstance(schema, Mapping):
         return ANY
-    options = schema.get("anyOf", [schema])
-    kinds = [option.get("type") for option in options if isinstance(option, Mapping)]
-    kinds = [
-        k for kind in kinds for k in (kind if isinstance(kind, list) else [kind]) if k != "null"
-    ]
-    if kinds == ["number", "string"]:
-        return XSD + "decimal"
-    kind = schema.get("type") if isinstance(schema.get("type"), str) else None
-    kind = kind or (kinds[0] if len(kinds) == 1 else None)
-    if kind == "string" and schema.get("format") in _FORMATS:
-        return XSD + _FORMATS[schema["format"]]
-    return _JSON_TYPES.get(kind or "", ANY)
+    if (format := str(schema.get("format")).removesuffix("-local")) in _FORMATS:
+        return XSD + _FORMATS[format]
+    if isinstance(kind := schema.get("type"), str):
+        return _JSON_TYPES.get(kind, ANY)
+    options = [{"type": k} for k in kind] if kind else schema.get("anyOf", ())
+    types = {_type_of_schema(option) for option in options if option != {"type": "null"}}
+    return types.pop() if len(types) == 1 else ANY
 
 
 def _hints(target: Any) -> dict[str, Any]:

@@ -14,6 +14,8 @@ CallFailed
 └── ImplementationFailed, TooDeep
 """
 
+from typing import Self
+
 from clerkwork.errors import CallFailed, ContractError, NotAllowed, NotFound, UsageError
 
 
@@ -47,6 +49,10 @@ class DescriptionError(ContractError):
 
     def __str__(self) -> str:
         return f"<{self.iri}>: {self.problem}"
+
+    def afresh(self) -> Self:
+        """A copy to raise, so that a kept error collects no tracebacks."""
+        return type(self)(self.iri, self.problem)
 
 
 class MissingPart(DescriptionError):

@@ -39,7 +39,7 @@ class Linker:
         if iri in self._descriptions:
             return self._descriptions[iri]
         if fault := self._faults.get(iri):
-            raise type(fault)(fault.iri, fault.problem)
+            raise fault.afresh()
         if iri.startswith(GREL_NAMESPACES):
             from clerkwork.fno import grel
 
@@ -73,7 +73,8 @@ class Linker:
         self._created(iri, made, plans)
         for plan in plans:
             plan.link(step)
-        _refuse_endless_recursion(plans)
+        for plan in _callees_first(plans):
+            plan.obstacle = next(filter(None, (s.routine.obstacle for s in plan.certain)), None)
         while sum(plan.inherit_secrets() for plan in reversed(plans)):
             pass
         return made
@@ -144,12 +145,13 @@ def _partial(description: Description, target: Description) -> Plan | None:
     return Plan(signature, Composition(tuple(edges)))
 
 
-def _refuse_endless_recursion(plans: list[Plan]) -> None:
+def _callees_first(plans: list[Plan]) -> list[Plan]:
+    """Only a call that no conditional guards counts, so a cycle is a recursion without end."""
     calls = {
         plan: [s.routine for s in plan.certain if isinstance(s.routine, Plan)] for plan in plans
     }
     try:
-        TopologicalSorter(calls).prepare()
+        return [plan for plan in TopologicalSorter(calls).static_order() if plan in calls]
     except CycleError as error:
         loop = [plan.description.iri for plan in error.args[1]]
         raise Cycle(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from clerkwork.fno.arguments import ABSENT, Binder, constant_for
 from clerkwork.fno.datatypes import DATATYPES
-from clerkwork.fno.errors import BadReference, Cycle, MalformedPart, MissingPart, TooDeep
+from clerkwork.fno.errors import BadReference, Cycle, DescriptionError, MalformedPart, MissingPart, TooDeep
 from clerkwork.fno.model import Composition, Constant, Description, End, Parameter, position_of
 from clerkwork.fno.native import Native
 
@@ -34,6 +34,7 @@ class Step:
     gather: Gather = field(init=False)
 
     def always_needs(self) -> list["Step"]:
+        """The steps that it needs whichever way a conditional goes."""
         return [
             step for steps in self.needs[: 1 if self.is_conditional else None] for step in steps
         ]
@@ -60,6 +61,8 @@ class Plan:
         self.composition = composition
         self.binder = Binder(description)
         self.steps: dict[str, Step] = {}
+        # Why a step that is certain to be taken cannot run. Then none is taken.
+        self.obstacle: DescriptionError | None = None
         self._results = description.results
         self._blank: list[Any] = [ABSENT] * len(description.parameters)
         self._producers: dict[int, Step] = {}
@@ -156,9 +159,11 @@ class Plan:
         consumed = {step for steps in needs.values() for step in steps}
         ends = [step for step in order if step not in consumed]
         # A function without outputs exists for its side effects.
-        self.certain = _needed(wanted if self._results else ends, order)
+        roots = wanted if self._results else ends
+        self.certain = _needed(roots, order, Step.always_needs)
+        self.possible = _needed(roots, order, needs.__getitem__)
         self._todo = self.certain[::-1]
-        self._debug_todo = _needed(wanted + ends, order)[::-1]
+        self._debug_todo = _needed(wanted + ends, order, Step.always_needs)[::-1]
 
     def inherit_secrets(self) -> bool:
         """Make secret each parameter that feeds a secret. True if that changed any."""
@@ -181,6 +186,8 @@ class Plan:
 
     def begin(self, values: list[Any], debug: bool) -> tuple[list[Any], list[Step]]:
         """Fresh slots, and the steps to take, last first."""
+        if self.obstacle:
+            raise self.obstacle.afresh()
         return values + self._blank, (self._debug_todo if debug else self._todo).copy()
 
     def result(self, slots: list[Any]) -> Any:
@@ -191,12 +198,11 @@ class Plan:
         return {o.predicate: None if value is ABSENT else value for o, value in pairs} or None
 
 
-def _needed(roots: Iterable[Step], order: list[Step]) -> list[Step]:
-    """The steps that `roots` need whichever way each conditional goes, in order."""
+def _needed(roots: list[Step], order: list[Step], needs: Callable[[Step], list[Step]]) -> list[Step]:
     needed = set(roots)
     for step in reversed(order):
         if step in needed:
-            needed.update(step.always_needs())
+            needed.update(needs(step))
     return [step for step in order if step in needed]
 
 
@@ -286,10 +292,10 @@ def execute(
 
 
 def reachable(routine: Routine) -> list[Routine]:
-    """A routine and all that it may call."""
+    """A routine and all that it may call, short of `debug`."""
     found, seen = [routine], {routine}
     for known in found:
-        for step in known.steps.values() if isinstance(known, Plan) else ():
+        for step in known.possible if isinstance(known, Plan) else ():
             if step.routine not in seen:
                 seen.add(step.routine)
                 found.append(step.routine)

@@ -50,7 +50,7 @@ class Implementations:
         """The description, with the locations that the caller has remapped."""
         # A `close` that a document describes is somebody's function, not a hook to call unasked.
         self._with_own_close.update(
-            code.container or code.location for code in description.code if code.method == "close"
+            _home(code) for code in description.code if code.method == "close"
         )
         if not self._locations:
             return description
@@ -104,7 +104,7 @@ class Implementations:
         if not description.composition and (builtin := _builtin_for(iri)):
             return self._of_builtin(description, builtin, ())
         if errors:
-            raise type(errors[0])(errors[0].iri, errors[0].problem)
+            raise errors[0].afresh()
         raise NoImplementation(
             iri, "It has no implementation. Add an fno:Mapping or a composition, or `bind` its IRI."
         )
@@ -145,7 +145,7 @@ class Implementations:
                 return self._of_builtin(description, builtin, placements)
             placements = tuple(replace(placement, keyword=None) for placement in placements)
         finder.locate(iri, code)
-        keep = 1 if (code.container or code.location) in self._with_own_close else 2
+        keep = 1 if _home(code) in self._with_own_close else 2
         find = partial(self._loaded, lambda: finder.load(iri, code)[:keep])
         return Native(description, find, placements, may_be_function=code.language == PYTHON)
 
@@ -181,6 +181,10 @@ class Implementations:
             for hook in self._closers:
                 stack.callback(hook)
             self._closers = []
+
+
+def _home(code: Code) -> str:
+    return code.container or Path(code.location).stem
 
 
 def _builtin_for(iri: str, code: Code | None = None) -> "Builtin | None":

@@ -107,7 +107,8 @@ def _started(iri: str) -> Any:
     with _STARTING:
         if not jpype.isJVMStarted():
             try:
-                jpype.startJVM(interrupt=False)
+                # Without -Xrs the JVM takes over SIGINT and SIGTERM, on which a worker stops cleanly.
+                jpype.startJVM("-Xrs", interrupt=False)
             except (OSError, ValueError) as error:
                 raise NoImplementation(
                     iri, f"Java cannot start: {error} Install a JDK, or set JAVA_HOME."
