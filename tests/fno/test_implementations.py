@@ -121,7 +121,10 @@ def test_the_caller_can_allow_more_but_never_the_machine(folder):
 def test_text_has_no_folder_and_cannot_borrow_one(folder, monkeypatch):
     monkeypatch.chdir(folder)
     (folder / "code.ttl").write_text(document(':code a fnoi:PythonFunction ; fnoi:module "sums" .'))
-    borrowed = ('[] fno:function :add ; fno:implementation :code ; ' 'fno:methodMapping [ fnom:method-name "add" ] .')
+    borrowed = (
+        "[] fno:function :add ; fno:implementation :code ; "
+        'fno:methodMapping [ fnom:method-name "add" ] .'
+    )
     for mapping in (python("add", "sums"), python("add", "sums.py"), borrowed):
         with pytest.raises(fno.CodeNotAllowed):
             added(fno.load("code.ttl", document(ADD, mapping)))

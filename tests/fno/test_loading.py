@@ -161,10 +161,11 @@ def test_a_bad_function_has_its_own_error_and_spares_the_others(fault, kind, wor
         (TEXT.encode("utf-16"), "UTF-8"),
         ('{"a": ' * 5000 + "1" + "}" * 5000, "JSON-LD"),
         ('<!DOCTYPE r [<!ENTITY a "x"><!ENTITY b "&a;&a;">]><r/>', "nested XML entity"),
+        (document(":a :b " + "<<( :a :b " * 50_000), "quoted triples"),
         (["a.ttl"], "argument of its own"),
         ("x" * 5000, "cannot be read"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_an_unreadable_document_says_why(source, words):
     with pytest.raises(fno.DocumentError, match=words):

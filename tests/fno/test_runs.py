@@ -16,6 +16,7 @@ from support.fno import (
     composition,
     document,
     function,
+    python,
 )
 
 import clerkwork as cw
@@ -134,6 +135,18 @@ async def test_a_secret_stays_out_of_the_journal_and_of_what_is_written(tmp_path
     assert b"hunter2" not in bytes_under(tmp_path)
     for text in (written, catalog.record(f"{EX}f", arguments).to_rdf()):
         assert "hello signed with" in text and "hunter2" not in text and f"<{EX}key>" not in text
+
+
+@cw.function
+def unlock(key: SecretStr) -> bool:
+    return key.get_secret_value() == "hunter2"
+
+
+async def test_a_document_need_not_repeat_that_a_field_is_secret(tmp_path):
+    text = document(function("unlock", "key:string"), python("unlock", __name__))
+    async with clerk_for(tmp_path, *fno.load(text, allow=__name__).functions()) as clerk:
+        assert await (await clerk.start("unlock", {"key": "hunter2"})).result() is True
+    assert b"hunter2" not in bytes_under(tmp_path)
 
 
 async def test_a_run_is_written_with_typed_values_and_times(tmp_path):

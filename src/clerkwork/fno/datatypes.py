@@ -149,7 +149,9 @@ def _zoned(format: str) -> dict[str, Any]:
 _SIZES = {"byte": 8, "short": 16, "int": 32, "long": 64}
 _TEXT = Datatype(lexical, str, {"type": "string"}, "text")
 _DOUBLE = Datatype(to_double, float, {"type": "number"}, "a number such as 1.5")
-_MOMENT = Datatype(to_datetime, datetime, _zoned("date-time"), "a time such as 2030-01-31T09:00:00Z")
+_MOMENT = Datatype(
+    to_datetime, datetime, _zoned("date-time"), "a time such as 2030-01-31T09:00:00Z"
+)
 _DURATION = Datatype(to_duration, timedelta, _text("duration"), "a duration such as P1DT2H")
 _DECIMAL_SCHEMA = {"anyOf": [{"type": "number"}, {"type": "string"}], "format": "decimal"}
 _BY_NAME = {

@@ -25,7 +25,13 @@ _JSON_TYPES = {
     "string": STRING,
     "array": LIST,
 }
-_FORMATS = {"date": "date", "date-time": "dateTime", "time": "time", "uri": "anyURI", "decimal": "decimal"}
+_FORMATS = {
+    "date": "date",
+    "date-time": "dateTime",
+    "time": "time",
+    "uri": "anyURI",
+    "decimal": "decimal",
+}
 
 
 def describe(*targets: Any, base: str | None = None, format: str = "turtle") -> str:

@@ -21,6 +21,7 @@ Term: TypeAlias = str | Constant
 Properties: TypeAlias = dict[str, list[Term]]
 
 MOST_BYTES = 64 * 2**20
+MOST_QUOTED = 500
 _TEXT_BASE = "urn:clerkwork:text/"
 _ACCEPT = "text/turtle, application/ld+json, application/n-triples, application/rdf+xml, */*;q=0.1"
 _PREFIX_OF = {namespace: prefix for prefix, namespace in PREFIXES.items()} | {OLD_FNO: "fno"}
@@ -200,7 +201,9 @@ def _parsed(document: Document) -> list[Quad]:
 
 
 def _refuse_runaway(name: str, text: str, format: RdfFormat) -> None:
-    """The parsers put no limit on entities that multiply, or on nesting in JSON."""
+    """The parsers put no limit on entities that multiply, and deep nesting overflows their stack."""
+    if text.count("<<") + len(re.findall(r"parseType\s*=\s*.Triple|\{\|", text)) > MOST_QUOTED:
+        raise DocumentError(f"{name} has over {MOST_QUOTED} quoted triples. FnO needs none.")
     if format == RdfFormat.RDF_XML:
         entities = re.findall(r"<!ENTITY([^<>]*)", text)
         if any(len(entity) > 2000 or re.search(r"&(?!amp;|#)", entity) for entity in entities):

@@ -113,7 +113,7 @@ class DescribedFunction(Function):
     async def _delegate(self, native: Native, call: Caller, named: dict[str, Any]) -> Any:
         """A `cw.Function` is called as itself, and so keeps its rules, approval and context."""
         target: Any = native.target
-        for index, field in native.field_of(target).items():
+        for index, field in native.layout.fields_of(target).items():
             parameter = self.described.parameters[index]
             if field in target.contract.secret_fields and not parameter.secret:
                 raise MissingPart(

@@ -74,6 +74,16 @@ class Layout:
         rest = (index for index in indexes if index not in positions)
         return [placed[at] if at in placed else next(rest) for at in range(len(indexes))]
 
+    def fields_of(self, target: Any, order: list[int] | None = None) -> dict[int, str]:
+        """For a `cw.Function`: the field that takes each parameter."""
+        order = self.order if order is None else order
+        if len(order) > len(target.contract.fields):
+            raise MalformedPart(
+                self.description.iri,
+                f"It has more parameters than `{target.name}` has fields. Make them agree.",
+            )
+        return dict(zip(order, target.contract.fields, strict=False)) | self.keywords
+
 
 class Native:
     """`find` loads the implementation, on first use. Values have passed `binder.fit`."""
@@ -87,8 +97,8 @@ class Native:
         may_be_function: bool = False,
         is_conditional: bool = False,
     ) -> None:
-        self._layout = Layout(description, placements)
-        self.description = self._layout.description
+        self.layout = Layout(description, placements)
+        self.description = self.layout.description
         self.binder = Binder(self.description)
         self.may_be_function = may_be_function
         self.is_conditional = is_conditional
@@ -128,7 +138,7 @@ class Native:
         return ImplementationFailed(f"<{self.description.iri}> failed. {kind}: {error}", kind)
 
     def _first_call(self, *values: Any) -> Any:
-        layout, parameters = self._layout, self.description.parameters
+        layout, parameters = self.layout, self.description.parameters
         is_direct = (
             layout.order == list(range(len(parameters)))
             and len(self.binder.required) == len(parameters)
@@ -177,7 +187,7 @@ class Native:
     # Arguments
 
     def _order(self, values: list[Any]) -> list[int]:
-        layout = self._layout
+        layout = self.layout
         if not self.description.overloads:
             return layout.order
         overload = self.binder.overload(values)
@@ -185,18 +195,8 @@ class Native:
             return [index for index in overload if index in layout.order]
         return [index for index in layout.order if index in overload]
 
-    def field_of(self, target: Any, order: list[int] | None = None) -> dict[int, str]:
-        """For a `cw.Function`: the field that takes each parameter."""
-        order = self._layout.order if order is None else order
-        if len(order) > len(target.contract.fields):
-            raise MalformedPart(
-                self.description.iri,
-                f"It has more parameters than `{target.name}` has fields. Make them agree.",
-            )
-        return dict(zip(order, target.contract.fields, strict=False)) | self._layout.keywords
-
     def named(self, values: list[Any]) -> dict[str, Any]:
-        fields = self.field_of(self.target, self._order(values))
+        fields = self.layout.fields_of(self.target, self._order(values))
         return {name: values[i] for i, name in fields.items() if values[i] is not ABSENT}
 
     @cached_property
@@ -218,8 +218,8 @@ class Native:
                 hints = typing.get_type_hints(self.target)
         if not hints:
             return {}
-        names = dict(zip(self._layout.order, (p.name for p in self._declared), strict=False))
-        names |= self._layout.keywords
+        names = dict(zip(self.layout.order, (p.name for p in self._declared), strict=False))
+        names |= self.layout.keywords
         items = {index: typing.get_args(hints.get(names.get(index, ""))) for index in lists}
         return {
             index: DATATYPES[TYPE_OF_CLASS[kinds[0]]].convert
@@ -233,7 +233,7 @@ class Native:
                 values[index] = self.binder.items_converted(index, values[index], convert)
         positional: list[Any] = []
         for index in self._order(values):
-            if index not in self._layout.spread:
+            if index not in self.layout.spread:
                 positional.append(values[index])
             elif values[index] is not ABSENT:
                 positional.extend(values[index])
@@ -245,7 +245,7 @@ class Native:
                     positional.pop()
                 else:
                     positional[at] = None if default is inspect.Parameter.empty else default
-        keywords = self._layout.keywords.items()
+        keywords = self.layout.keywords.items()
         return positional, {name: values[i] for i, name in keywords if values[i] is not ABSENT}
 
     # Results

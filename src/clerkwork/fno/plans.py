@@ -1,13 +1,20 @@
 """A composition, planned once. A plan never changes: each call has its own slots for values."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
 from clerkwork.fno.arguments import ABSENT, Binder, constant_for
 from clerkwork.fno.datatypes import DATATYPES
-from clerkwork.fno.errors import BadReference, Cycle, DescriptionError, MalformedPart, MissingPart, TooDeep
+from clerkwork.fno.errors import (
+    BadReference,
+    Cycle,
+    DescriptionError,
+    MalformedPart,
+    MissingPart,
+    TooDeep,
+)
 from clerkwork.fno.model import Composition, Constant, Description, End, Parameter, position_of
 from clerkwork.fno.native import Native
 
@@ -198,7 +205,9 @@ class Plan:
         return {o.predicate: None if value is ABSENT else value for o, value in pairs} or None
 
 
-def _needed(roots: list[Step], order: list[Step], needs: Callable[[Step], list[Step]]) -> list[Step]:
+def _needed(
+    roots: list[Step], order: list[Step], needs: Callable[[Step], list[Step]]
+) -> list[Step]:
     needed = set(roots)
     for step in reversed(order):
         if step in needed:

@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,7 +22,7 @@ from clerkwork.cli.app import (
     print_json,
 )
 from clerkwork.cli.commands.work import read_input
-from clerkwork.cli.terminal import say, table, warn
+from clerkwork.cli.terminal import diverted_output, say, table, warn
 from clerkwork.errors import ClerkworkError, NotFound, UsageError
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def opened(
         )
     for warning in caught:
         warn(f"Warning: {warning.message}")
-    with redirect_stdout(sys.stderr), catalog:
+    with diverted_output(), catalog:
         yield catalog
 
 
@@ -152,6 +152,7 @@ def call(
     """Call a function at once, outside any run. With --rows, --input holds what all rows share."""
     from clerkwork.fno.rows import Names
 
+    is_shown = sys.stdout.isatty()
     if record and (rows or as_json):
         raise UsageError("--record prints one call as Turtle. Leave out --rows and --json.")
     with opened(documents, folder, allow, classpath, locations, may_be_empty=True) as catalog:
@@ -159,7 +160,7 @@ def call(
             raise problem
         arguments = Names(catalog.description(iri)).checked(read_input(input))
         if rows:
-            return _call_each(catalog, iri, rows, arguments, debug)
+            return _call_each(catalog, iri, rows, arguments, debug, is_shown)
         if record:
             execution = catalog.record(iri, arguments, debug=debug)
             say(execution.to_rdf(), end="")
@@ -192,7 +193,7 @@ def _as_text(value: Any) -> str:
 
 
 def _call_each(
-    catalog: "Catalog", iri: str, path: Path, shared: dict[str, Any], debug: bool
+    catalog: "Catalog", iri: str, path: Path, shared: dict[str, Any], debug: bool, is_shown: bool
 ) -> int:
     """Print a JSON line for each row. A row that fails does not stop the others."""
     import time
@@ -204,8 +205,8 @@ def _call_each(
     except OSError as error:
         raise UsageError(f"--rows {path} cannot be read: {error.strerror}.") from None
     size, done, failed = path.stat().st_size, 0, 0
-    # On a terminal the line is redrawn, unless the results scroll there too.
-    is_redrawn = sys.stderr.isatty() and not os.isatty(1)
+    # On a terminal the line is redrawn, unless the results are shown there too.
+    is_redrawn = sys.stderr.isatty() and not is_shown
     due = time.monotonic() + (pause := 0.2 if is_redrawn else 2.0)
     with file:
         for line, row in read_rows(file, catalog.description(iri), shared):
@@ -263,7 +264,7 @@ async def describe(
         with opened(documents, folder, may_be_empty=True) as catalog:
             say(catalog.to_rdf(catalog.find(name), format=format), end="")
         return
-    with redirect_stdout(sys.stderr):
+    with diverted_output():
         async with open_folder(folder) as loaded:
             targets = [target for target in loaded.targets if target is not loaded.agent]
     if run:

@@ -15,7 +15,7 @@ from clerkwork.fno.code.python import PythonCode
 from clerkwork.fno.code.trust import Place, Trust, several
 from clerkwork.fno.errors import DescriptionError, NoImplementation
 from clerkwork.fno.model import JAVA, PYTHON, Code, Description, Placement
-from clerkwork.fno.native import Native, Target, is_function
+from clerkwork.fno.native import Layout, Native, Target, is_function
 from clerkwork.fno.vocabulary import GREL_NAMESPACES
 
 if TYPE_CHECKING:
@@ -119,17 +119,8 @@ class Implementations:
         if not isinstance(target, type):
             hooks.append(getattr(target, "close", None))
         find = partial(self._loaded, lambda: (target, *hooks))
-        if not is_function(target):
-            return Native(description, find, placements)
-        fields = Native(description, find, placements).field_of(target)
-        parameters = tuple(
-            replace(parameter, secret=True)
-            if fields[i] in target.contract.secret_fields
-            else parameter
-            for i, parameter in enumerate(description.parameters)
-        )
-        adopted = replace(description, parameters=parameters, idempotent=target.idempotent)
-        return Native(adopted, find, placements, may_be_function=True)
+        adopted = _with_marks_of(target, description, placements)
+        return Native(adopted, find, placements, may_be_function=is_function(target))
 
     def _of_code(self, description: Description, code: Code) -> Native:
         iri, placements = description.iri, code.placements
@@ -145,6 +136,8 @@ class Implementations:
                 return self._of_builtin(description, builtin, placements)
             placements = tuple(replace(placement, keyword=None) for placement in placements)
         finder.locate(iri, code)
+        if isinstance(finder, PythonCode):
+            description = _with_marks_of(finder.peek(iri, code), description, placements)
         keep = 1 if _home(code) in self._with_own_close else 2
         find = partial(self._loaded, lambda: finder.load(iri, code)[:keep])
         return Native(description, find, placements, may_be_function=code.language == PYTHON)
@@ -181,6 +174,18 @@ class Implementations:
             for hook in self._closers:
                 stack.callback(hook)
             self._closers = []
+
+
+def _with_marks_of(target: Any, description: Description, placements: tuple[Placement, ...]) -> Description:
+    """A `cw.Function` knows which of its fields are secret, and whether it is idempotent."""
+    if not is_function(target):
+        return description
+    fields, secrets = Layout(description, placements).fields_of(target), target.contract.secret_fields
+    parameters = tuple(
+        replace(parameter, secret=True) if fields[index] in secrets else parameter
+        for index, parameter in enumerate(description.parameters)
+    )
+    return replace(description, parameters=parameters, idempotent=target.idempotent)
 
 
 def _home(code: Code) -> str:
