@@ -176,11 +176,16 @@ class Implementations:
             self._closers = []
 
 
-def _with_marks_of(target: Any, description: Description, placements: tuple[Placement, ...]) -> Description:
+def _with_marks_of(
+    target: Any, description: Description, placements: tuple[Placement, ...]
+) -> Description:
     """A `cw.Function` knows which of its fields are secret, and whether it is idempotent."""
     if not is_function(target):
         return description
-    fields, secrets = Layout(description, placements).fields_of(target), target.contract.secret_fields
+    fields, secrets = (
+        Layout(description, placements).fields_of(target),
+        target.contract.secret_fields,
+    )
     parameters = tuple(
         replace(parameter, secret=True) if fields[index] in secrets else parameter
         for index, parameter in enumerate(description.parameters)
