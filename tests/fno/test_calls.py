@@ -60,7 +60,10 @@ def test_a_value_is_converted_to_its_type(type, given, expected):
 @pytest.mark.parametrize(
     ("type", "given"),
     [
-        *[("integer", bad) for bad in ("1_000", "1,000", "1.5", 1.5, True, "", float("nan"), "٣")],
+        *[
+            ("integer", bad)
+            for bad in ("1_000", "1,000", "1.000", "1.5", 1.5, True, "", float("nan"), "٣")
+        ],
         ("int", 2**31),
         ("decimal", "NaN"),
         ("decimal", "1,5"),
@@ -185,6 +188,14 @@ def test_a_described_function_is_an_ordinary_function():
     form = cw.Form(add.contract, {"a": 1})
     assert form.question.path == ("b",)
     assert add(**form.answer("2").values) == 3
+
+
+def test_a_form_asks_again_for_a_value_that_does_not_convert():
+    contract = fno.load(document(function("f", "price:decimal key:hexBinary")))[f"{EX}f"].contract
+    form = cw.Form(contract, {"price": "cheap", "key": "xyz"})
+    assert form.question.path == ("price",)
+    assert (form := form.answer("1.50")).question.path == ("key",)
+    assert form.answer("0F").question is None
 
 
 def test_functions_that_end_alike_get_names_of_their_own():

@@ -66,9 +66,25 @@ def test_a_folder_runs_its_documents_and_describes_the_run(folder):
     assert f"{EX}absent" in done.stderr
 
 
+def test_a_composition_survives_a_kill_without_repeating_a_step(folder):
+    (folder / "functions" / "sums.py").write_text(
+        "import os\n"
+        "def add(a, b):\n    open('added', 'x').close()\n    return a + b\n"
+        "def times(a, b):\n"
+        "    return os.kill(os.getpid(), 9) if 'CRASH' in os.environ else a * b\n"
+    )
+    start = "call", "doubled", "--input", '{"a": 4, "b": 1}', "--id", "r"
+    assert clerkwork(*start, cwd=folder, env={"CRASH": "1"}).returncode == -9
+    (question,) = clerkwork_json(*start, cwd=folder)["questions"]
+    assert question["kind"] == "in-doubt" and "times(a=5, b=2)" in question["text"]
+    assert clerkwork_json("answer", "r", "retry", cwd=folder)["result"] == 10
+
+
 def test_describe_a_python_function_of_the_folder(desk):
     text = clerkwork("fno", "describe", "quote_shipping", "--base", EX, cwd=desk).stdout
     assert fno.load(text).descriptions[f"{EX}quote_shipping"].code[0].container == "shipping"
+    (desk / "functions" / "shipping.ttl").write_text(text)
+    assert clerkwork_json("call", "quote_shipping", cwd=desk)["status"] == "waiting"
 
 
 def test_a_folder_without_documents_imports_no_rdf_library(tmp_path):
@@ -80,9 +96,9 @@ def test_a_folder_without_documents_imports_no_rdf_library(tmp_path):
 
 
 def rows(text):
-    description = fno.load(document(function("f", "unit_price:integer tags:List?"))).description(
-        f"{EX}f"
-    )
+    description = fno.load(
+        document(function("f", "unit_price:integer tags:List? on:date?"))
+    ).description(f"{EX}f")
     return [row for _, row in read_rows(io.StringIO(text, newline=""), description, {})]
 
 
@@ -99,10 +115,18 @@ def test_rows_as_people_save_them(text):
     assert rows(text) == [{"unit_price": "1", "tags": ["a"]}, {"unit_price": "2"}]
 
 
+def test_a_date_may_be_spelled_in_any_way_that_leaves_no_doubt():
+    found = rows('unit_price,on\n1,31.01.2030\n1,2030/01/31\n1,"Jan 31, 2030"')
+    assert [row["on"] for row in found] == ["2030-01-31"] * 3
+
+
 def test_rows_that_cannot_be_trusted_are_refused():
     assert "more cells" in str(rows("unit_price\n1,5\n")[0])
-    assert "one object a line" in str(rows('[{"unit_price": 1}]')[0])
+    assert "one object a line" in str(rows('{"unit_price": 1},')[0])
+    assert "ambiguous" in str(rows("unit_price,on\n1,02/01/2030")[0])
     for text, words in {
+        "\n": "empty",
+        '[\n{"unit_price": 1}]': "one JSON array",
         "price\n1": "no column for `unit_price`",
         "unit_price,Unit Price\n1,2": "twice",
         'unit_price\n"1\n2\n': "quotes",

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -141,6 +142,10 @@ class Catalog:
         found = [iri for iri in known if name in (iri, identifier(iri), self.name_of(iri))]
         if len(found) > 1:
             raise FunctionNotFound(f"`{name}` may be <{'> or <'.join(found)}>. Give the whole IRI.")
+        if not found and ":" not in name:
+            close = get_close_matches(name, [self.name_of(iri) for iri in known], n=1)
+            fix = f"Did you mean `{close[0]}`?" if close else "Load its document too."
+            raise FunctionNotFound(f"No document describes a function `{name}`. {fix}")
         return found[0] if found else name
 
     def problem(self, iri: str) -> DescriptionError | None:

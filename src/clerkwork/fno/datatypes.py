@@ -48,8 +48,8 @@ def to_integer(value: Any) -> int:
         if value != int(value):
             raise ValueError
         return int(value)
-    # Through Decimal, since `int` refuses more than 4,300 digits.
-    return int(Decimal(_matched(rf"[+-]?[0-9]{{1,{MOST_DIGITS}}}(\.0*)?", value)))
+    # Through Decimal, since `int` refuses more than 4,300 digits. To many, 1.000 is a thousand.
+    return int(Decimal(_matched(rf"[+-]?[0-9]{{1,{MOST_DIGITS}}}(\.(?!000$)0*)?", value)))
 
 
 def to_decimal(value: Any) -> Any:

@@ -64,10 +64,17 @@ class DescribedFunction(Function):
         label = "" if described.name == end_of(described.iri) else described.name
         natives = (r for r in plans.reachable(routine) if isinstance(r, Native))
         super().__init__(
-            Contract(name, schema, description=described.description or label),
+            Contract(name, schema, description=described.description or label).with_loader(
+                self._typed
+            ),
             self._body,
             idempotent=described.idempotent or all(n.description.idempotent for n in natives),
         )
+
+    @property
+    def is_restatement(self) -> bool:
+        """Whether it only describes an imported `cw.Function` of the same name."""
+        return isinstance(self._routine, Native) and self._routine.function_name == self.name
 
     @property
     def model(self) -> list[Description]:
@@ -80,6 +87,14 @@ class DescribedFunction(Function):
         """The functions that it may call, by the names that a journal gives them."""
         found = (routine.description for routine in plans.reachable(self._routine))
         return {self._adapter.name_of(description.iri): description for description in found}
+
+    def _typed(self, named: dict[str, Any]) -> dict[str, Any]:
+        """As part of the contract, so that a value which does not convert is asked for again."""
+        binder = self._routine.binder
+        values = binder.convert([named.get(field, ABSENT) for field in binder.fields])
+        return {
+            f: value for f, value in zip(binder.fields, values, strict=True) if value is not ABSENT
+        }
 
     def _values(self, named: dict[str, Any]) -> list[Any]:
         binder = self._routine.binder

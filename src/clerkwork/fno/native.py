@@ -104,6 +104,8 @@ class Native:
         self.is_conditional = is_conditional
         # Why it cannot run here, if that is known without loading it.
         self.obstacle: DescriptionError | None = None
+        # The name of the `cw.Function` behind it, if that is known without loading it.
+        self.function_name: str | None = None
         self._find = find
         self._results = description.results
         self._invoke: Target = self._first_call

@@ -4,14 +4,17 @@ import csv
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
 from clerkwork.errors import UsageError
 from clerkwork.fno.arguments import ABSENT, MEMBER, field_names
+from clerkwork.fno.datatypes import DATATYPES
 from clerkwork.fno.model import Description, Parameter
-from clerkwork.fno.vocabulary import STRING
+from clerkwork.fno.vocabulary import STRING, XSD
 
 LONGEST_CELL = 64 * 2**20
+_RESPELLED = (XSD + "date", XSD + "dateTime", XSD + "boolean")
 # A row's line number, and its arguments or what is wrong with it.
 Row = tuple[int, dict[str, Any] | UsageError]
 
@@ -77,7 +80,13 @@ def _rows(file: TextIO, names: Names) -> Iterator[Row]:
     try:
         head = list(itertools.islice(file, 50))
         lines = itertools.chain(head, file)
-        if next((line for line in head if line.strip()), "{").lstrip().startswith(("{", "[")):
+        if not (first := "".join(head).lstrip()):
+            raise UsageError("The file of rows is empty. Check the export that made it.")
+        if re.match(r"\[\s*[{\]]", first):
+            raise UsageError(
+                "The rows are one JSON array. Write one object a line, as `jq -c .[]` does."
+            )
+        if first.startswith("{"):
             yield from _json_rows(lines, names)
         else:
             yield from _csv_rows(lines, names, *_header(head, names))
@@ -164,4 +173,22 @@ def _cell(cell: str, parameter: Parameter) -> Any:
             raise UsageError(
                 f"The list for `{parameter.name}` is not valid JSON: {error}."
             ) from None
-    return cell
+    return _respelled(cell, parameter)
+
+
+def _respelled(cell: str, parameter: Parameter) -> Any:
+    """A date or a yes that is not spelled as XSD spells it is read as a person's reply would be."""
+    if parameter.is_list or parameter.type not in _RESPELLED:
+        return cell
+    datatype = DATATYPES[parameter.type]
+    with suppress(ValueError):
+        return datatype.convert(cell)
+    from clerkwork.forms.question import Question
+    from clerkwork.forms.replies import Unusable, interpret
+
+    try:
+        return interpret(Question("missing", "", schema=dict(datatype.schema)), cell)
+    except Unusable:
+        raise UsageError(
+            f"`{parameter.name}` is unreadable or ambiguous. Write {datatype.wanted}."
+        ) from None

@@ -22,4 +22,4 @@ def functions_in(directory: Path) -> list[Function]:
     atexit.register(catalog.close)
     for problem in catalog.check():
         warnings.warn(f"{directory}: left out {problem}", fno.UnusableFunctionWarning, stacklevel=1)
-    return catalog.functions()
+    return [f for f in catalog.functions() if not getattr(f, "is_restatement", False)]

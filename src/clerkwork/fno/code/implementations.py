@@ -136,11 +136,13 @@ class Implementations:
                 return self._of_builtin(description, builtin, placements)
             placements = tuple(replace(placement, keyword=None) for placement in placements)
         finder.locate(iri, code)
-        if isinstance(finder, PythonCode):
-            description = _with_marks_of(finder.peek(iri, code), description, placements)
+        known = finder.peek(iri, code) if isinstance(finder, PythonCode) else None
+        description = _with_marks_of(known, description, placements)
         keep = 1 if _home(code) in self._with_own_close else 2
         find = partial(self._loaded, lambda: finder.load(iri, code)[:keep])
-        return Native(description, find, placements, may_be_function=code.language == PYTHON)
+        native = Native(description, find, placements, may_be_function=code.language == PYTHON)
+        native.function_name = known.name if known and is_function(known) else None
+        return native
 
     def _of_builtin(
         self, description: Description, builtin: "Builtin", placements: tuple[Placement, ...]
