@@ -1,3 +1,4 @@
+import operator
 import shutil
 import subprocess
 import sys
@@ -116,6 +117,11 @@ def test_the_caller_can_allow_more_but_never_the_machine(folder):
     for module, method in (("os", "getcwd"), ("shutil", "os.getcwd"), ("os.path", "os.getcwd")):
         with pytest.raises(fno.CodeNotAllowed, match="bind"):
             added(saved(folder, ADD, python("add", module, method), allow=["os", "shutil"]))
+
+
+def test_the_standard_library_belongs_to_no_folder(folder):
+    with pytest.raises(fno.CodeNotAllowed):
+        added(saved(folder, ADD, python("add", operator.__file__), allow="/"))
 
 
 def test_text_has_no_folder_and_cannot_borrow_one(folder, monkeypatch):

@@ -8,6 +8,7 @@ from clerkwork.errors import UsageError
 
 Place = str | os.PathLike[str]
 
+_STANDARD_LIBRARY = Path(os.__file__).resolve().parent
 # A broad entry such as `os` or `java.lang` must not hand a document the machine. `bind` can.
 _NEVER = frozenset(
     (
@@ -25,6 +26,8 @@ _NEVER = frozenset(
 def is_within(path: Path, folder: Path) -> bool:
     """Links are followed. Installed packages and hidden folders do not belong to a folder."""
     path = path.resolve()
+    if path.is_relative_to(_STANDARD_LIBRARY):
+        return False
     return path.is_relative_to(folder) and not any(
         part.startswith(".") or part in ("site-packages", "dist-packages")
         for part in path.relative_to(folder).parts
