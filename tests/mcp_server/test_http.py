@@ -1,18 +1,34 @@
 """Streamable HTTP, through the app that `clerkwork serve` mounts."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
+from support import bytes_under
 from support.loopback import on_loopback
-from support.mcp_person import Person
+from support.mcp_person import SHIPPING_FORMS, Person
+from support.serving import Server
+from support.shipping import INPUT
 
 import clerkwork as cw
 from clerkwork.remote import mcp_functions
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.http import open_mcp
+
+VAULT = """
+from pydantic import SecretStr
+import clerkwork as cw
+
+@cw.function
+def unlock(password: SecretStr) -> int:
+    return len(password.get_secret_value())
+
+@cw.function(approval=True)
+def empty() -> None: ...
+"""
 
 
 async def identify(request):
@@ -70,3 +86,41 @@ async def test_another_clerk_does_not_take_a_waiting_call_for_a_result(clerk):
         assert named.keys() == clerk.targets.keys()
         with pytest.raises(cw.OutcomeUnknown, match="is waiting"):
             await named["refund"](amount=5)
+
+
+async def test_clerkwork_serve(desk):
+    (desk / "functions" / "vault.py").write_text(VAULT)
+    bearer = {"authorization": "Bearer sesame-sesame-sesame"}
+
+    async def browser(context, params):
+        async with httpx2.AsyncClient(timeout=60) as http:
+            assert (await http.get(params.url)).status_code == 401
+            http.headers.update(bearer)
+            assert "password" in (await http.get(params.url)).text
+            run = params.url.replace("/runs/", "/api/runs/")
+            (question,) = (await http.get(run)).json()["questions"]
+            await http.post(
+                f"{run}/answers", json={"question": question["id"], "reply": "hunter22"}
+            )
+        return types.ElicitResult(action="accept")
+
+    with Server(desk, {"CLERKWORK_TOKEN": "sesame-sesame-sesame"}) as server:
+        url = f"{server.url}/mcp"
+        for mode in ("auto", "legacy"):
+            person = Person(*SHIPPING_FORMS)
+            async with client_at(url, bearer, mode=mode, elicitation_callback=person) as client:
+                result = await client.call_tool("quote_shipping", INPUT)
+                assert result.structured_content["price"] == "37800.00"
+            async with client_at(url, bearer, mode=mode, elicitation_callback=browser) as client:
+                assert (await client.call_tool("unlock")).structured_content == {"result": 8}
+        async with client_at(url, bearer) as client:
+            # The token is the operator's, and the model that holds it still cannot approve.
+            run = (await client.call_tool("empty")).structured_content["run"]
+            call = {"run": run, "answers": {"approve": True}}
+            assert (await client.call_tool("clerkwork_continue", call)).is_error
+        async with client_at(url, bearer, mode="legacy") as client:
+            await client.list_tools()
+            server.process.terminate()
+            assert await asyncio.to_thread(server.process.wait) == 0
+        assert "Traceback" not in server.errors
+    assert b"hunter22" not in bytes_under(desk)

@@ -1,7 +1,9 @@
 import asyncio
 import os
 import signal
+import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 from support import bytes_under
@@ -10,6 +12,7 @@ from support.warehouse import NAMES, PIXEL, Warehouse, over_stdio
 
 import clerkwork as cw
 from clerkwork.remote import RemoteError, RemoteSetupError, mcp_functions
+from clerkwork.remote.mcp import open_calls
 
 both_revisions = pytest.mark.parametrize("handshake", [False, True], ids=["2026", "2025"])
 
@@ -147,6 +150,24 @@ async def test_an_http_server_that_goes_and_comes_back(tmp_path, handshake):
         assert warehouse.effects == ["ship"]
     finally:
         await opened.__aexit__(None, None, None)
+
+
+async def test_a_question_that_could_be_anyones_reaches_no_wrong_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(open_calls, "FIRST_TURN", 0)
+    async with served(Warehouse(), handshake=True) as url, clerk_with(tmp_path, url=url) as clerk:
+        items = ["bolts", "nuts", "rope"]
+        calls = (finish(clerk, "scrap", {"item": item, "wait": True}) for item in items)
+        states = await asyncio.gather(*calls)
+    for item, state in zip(items, states, strict=True):
+        assert (
+            (item in state.questions[0].text) if state.questions else "cannot tell" in state.error
+        )
+
+
+async def test_a_server_that_quits_unless_it_is_greeted_first():
+    script = Path(__file__).with_name("strict_server.py")
+    async with mcp_functions("w", command=sys.executable, args=[str(script)]) as (hello,):
+        assert await hello() == "hello"
 
 
 async def test_the_older_sse_transport():

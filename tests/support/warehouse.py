@@ -73,6 +73,8 @@ class Warehouse:
 
     async def call(self, context, params):
         arguments = params.arguments or {}
+        if arguments.get("wait"):
+            await self.meeting.wait()
         if params.name in ("scrap", "look_up", "confirm"):
             return await self.asking(context, params, arguments.get("item"))
         self.note(params.name)
@@ -96,8 +98,6 @@ class Warehouse:
                 return text(os.getpid())
             case "environment":
                 return text("", structured_content=dict(os.environ))
-            case "meet" if arguments.get("wait"):
-                await self.meeting.wait()
         return text(params.name)
 
     async def asking(self, context, params, item):
