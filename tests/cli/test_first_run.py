@@ -9,6 +9,7 @@ from support import bytes_under, clerkwork, clerkwork_json
 from support.shipping import DIALOGUE, INPUT
 from support.terminal import Terminal
 
+import clerkwork as cw
 from clerkwork.journal.sealing import new_key
 
 VAULT = """
@@ -43,6 +44,18 @@ def test_each_of_six_replies_comes_from_a_new_process(desk):
     assert b"k-123" not in bytes_under(desk / ".clerkwork")
     assert (desk / ".clerkwork" / "journal.db.key").stat().st_mode & 0o777 == 0o600
     assert state["id"] in clerkwork("runs", "--status", "completed", cwd=desk).stdout
+
+
+async def test_a_reply_repeated_after_a_kill_does_not_land_on_the_next_question(desk):
+    clerkwork(
+        "call", "quote_shipping", "--id", "q1", "--input", '{"express":true,"weight":5}', cwd=desk
+    )
+    async with cw.Clerk(desk / ".clerkwork" / "journal.db", worker=False) as died_at_once:
+        run = await died_at_once.get("q1")
+        await run.answer((await run.state()).questions[0], "air")
+    done = clerkwork("answer", "q1", "air", "--json", cwd=desk)
+    assert (done.returncode, "not used" in done.stderr) == (3, True)
+    assert json.loads(done.stdout)["questions"][0]["path"] == ["customs_code"]
 
 
 def test_ctrl_c_parks_the_run_and_prints_how_to_continue(desk):

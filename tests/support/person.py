@@ -35,7 +35,11 @@ def text_matching(pattern, chance):
             return "".join(spell(tree) for _ in range(chance.randint(low, min(high, low + 3))))
         if kind == "BRANCH":
             return spell(chance.choice(detail[1]))
-        return spell(detail[-1]) if kind == "SUBPATTERN" else {"AT": "", "CATEGORY": "1"}.get(kind, "a")
+        return (
+            spell(detail[-1])
+            if kind == "SUBPATTERN"
+            else {"AT": "", "CATEGORY": "1"}.get(kind, "a")
+        )
 
     return spell(re._parser.parse(pattern))
 
@@ -59,7 +63,9 @@ def attempt(schema, chance):
     most = schema.get("maximum", schema.get("exclusiveMaximum"))
     least = schema.get("minimum", schema.get("exclusiveMinimum", min(0, most or 0)))
     near = [math.ceil(least) + step * schema.get("multipleOf", 1) for step in range(3)]
-    return chance.choice([*near, least, (least + most) / 2 if most is not None and most < 9 else least])
+    return chance.choice(
+        [*near, least, (least + most) / 2 if most is not None and most < 9 else least]
+    )
 
 
 def reply_to(question, chance):
@@ -101,5 +107,7 @@ def spoiled(schema, chance, root=None, depth=0):
             if chance.random() < 0.6
         }
     if "items" in schema:
-        return [spoiled(schema["items"], chance, root, depth + 1) for _ in range(chance.randrange(3))]
+        return [
+            spoiled(schema["items"], chance, root, depth + 1) for _ in range(chance.randrange(3))
+        ]
     return chance.choice([*schema.get("enum", ()), schema.get("const", "word"), 1])

@@ -24,7 +24,7 @@ from clerkwork.runs.notices import Notices, Notify
 from clerkwork.runs.programs import Program, Target, arguments_for
 from clerkwork.runs.registry import Registry
 from clerkwork.runs.schedules import Schedule, Timetable
-from clerkwork.runs.starting import Terms, new_run
+from clerkwork.runs.starting import Terms, check_size, new_run
 from clerkwork.runs.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 
 if TYPE_CHECKING:
@@ -185,6 +185,7 @@ class Clerk:
         """Start a run, and return once that is durable. The same start with one `id` is one run."""
         target = self._resolved(target)
         values = arguments_for(target, arguments)
+        check_size(values)
         if isinstance(target, Program):
             values = target.redacted(values, self.redact)
         terms = Terms(

@@ -19,6 +19,7 @@ from clerkwork.journal.events import Event
 from clerkwork.journal.state import ENDED, RunState, next_work, read_state
 from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
 from clerkwork.runs import forks
+from clerkwork.runs.starting import check_size
 
 if TYPE_CHECKING:
     from clerkwork.agents.stream import StreamEvent
@@ -163,6 +164,7 @@ class Run(Generic[R]):
         `also` answers questions in `question.upcoming`, by index. Of two replies one wins, and the
         other raises `Conflict`.
         """
+        check_size({"reply": reply, "also": list((also or {}).values())})
         redact = self.clerk.redact
         reply = sealed_reply(jsonable(reply), redact)
         more = {index: sealed_reply(jsonable(v), redact) for index, v in (also or {}).items()}

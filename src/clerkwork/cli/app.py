@@ -109,7 +109,7 @@ async def working(
                 location,
                 loaded.targets,
                 worker=worker,
-                schedules=getattr(loaded, "schedules", ()) if worker is True else (),
+                schedules=loaded.schedules if worker is True else (),
                 **options,
             ) as clerk,
         ):

@@ -29,6 +29,8 @@ async def drive(run: Run, *, as_json: bool) -> int:
 
 async def converse(run: Run, *, prompt: bool) -> RunState:
     state = await run.wait(through_sleep=LONGEST_SLEEP)
+    if prompt and state.questions and state.questions[0].path:
+        warn("/back takes an answer back, /decline stops, and Ctrl-C leaves it for later.", "dim")
     while prompt and state.questions:
         reply = await ask(state.questions[0])
         with suppress(Conflict):

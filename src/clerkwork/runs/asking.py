@@ -124,15 +124,24 @@ class Ask(AskingStep):
     def advance(self) -> None:
         if self.log and is_about_question(self.log[-1]):
             self.follow_question()
+            return
+        form = Form(self._contract, self.arguments, confirm=self._confirm)
+        question = form.question
+        if self._text and question and self._is_whole_value(question):
+            question = replace(question, text=self._text, audience=self._audience)
+            self.ask(question, "values", form=form.snapshot())
         else:
-            self._go_on(Form(self._contract, self.arguments, confirm=self._confirm), self._text)
+            self._go_on(form)
 
     def answered(self, asked: dict[str, Any], answer: dict[str, Any]) -> None:
         self._go_on(filled(self._contract, asked, answer))
 
-    def _go_on(self, form: Form, text: str = "") -> None:
-        if form.question and text:
-            question = replace(form.question, text=text, audience=self._audience)
-            self.ask(question, "values", form=self.run.guard(form.snapshot()))
-        elif not self.ask_form(form, "values", self._audience):
+    def _go_on(self, form: Form) -> None:
+        if not self.ask_form(form, "values", self._audience, preface=self._text):
             self.complete(self._contract.concealed(form.values))
+
+    def _is_whole_value(self, question: Question) -> bool:
+        """Whether the asker's own words can stand in for the form's."""
+        if len(question.path) != 1 or question.kind != "missing":
+            return False
+        return self._contract.fields[str(question.path[0])].get("type") != "array"

@@ -207,7 +207,7 @@ class Call(AskingStep):
         try:
             result = await self._result()
         except InputNeeded as need:
-            wanted = {"schema": need.contract.schema, "state": jsonable(need.state)}
+            wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(events.STEP_INTERRUPTED, needs=self.run.guard(wanted))
         except (Exception, SystemExit) as error:
             self._attempt_failed(error)
@@ -298,6 +298,9 @@ class Call(AskingStep):
         return needs
 
     def _fill_input(self, form: Form) -> None:
+        if form.declined:
+            self._attempt(self._values, answered=[self._needs["state"], None])
+            return
         preface = "" if form.values else form.contract.schema.get("description", "")
         if not self.ask_form(form, "input", preface=preface):
             given = self.run.guard(form.contract.concealed(form.values))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from clerkwork.contracts.limits import NotJson, admitted
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
@@ -39,6 +40,14 @@ def checked_id(value: object, what: str) -> str:
     if not isinstance(value, str) or not _ID.fullmatch(value):
         raise UsageError(f"A {what} is 1 to 64 letters, digits or `. _ : -`, not {value!r:.80}.")
     return value
+
+
+def check_size(value: Any) -> None:
+    """Refuse at the door what is too large, or not text at all, for a contract to take."""
+    try:
+        admitted(value)
+    except NotJson as error:
+        raise UsageError(error.violation.message) from None
 
 
 def fresh_id(now: float) -> str:

@@ -18,7 +18,7 @@ from clerkwork.cli.app import (
     print_json,
     working,
 )
-from clerkwork.cli.terminal import is_interactive, read_line, say
+from clerkwork.cli.terminal import is_interactive, read_line, say, warn
 from clerkwork.errors import Conflict, NotFound, UsageError
 
 NewId = Annotated[
@@ -96,7 +96,7 @@ async def answer(
     as_json: AsJson = False,
 ) -> int:
     """Answer a run's open question, and take the run as far as it goes."""
-    from clerkwork.cli.driving import LONGEST_SLEEP, ask, drive
+    from clerkwork.cli.driving import ask, drive
 
     if reply and reply.startswith("--") and "--" not in sys.argv:
         raise UsageError("That option is unknown. Put `--` before a reply that starts with `--`.")
@@ -104,13 +104,14 @@ async def answer(
         run = await clerk.get(run_id)
         if not (state := await run.state()).ended:
             await clerk.drive(run)
-            if not state.questions:
-                # A process died after taking the last reply. Its next question has yet to be asked.
-                state = await run.wait(through_sleep=LONGEST_SLEEP)
         if reply is None and not decline and not question:
             return await drive(run, as_json=as_json)
         if not state.questions and not question:
-            raise Conflict(f"Run {run.id} is {state.status}, with no open question to answer.")
+            if state.ended:
+                raise Conflict(f"Run {run.id} is {state.status}, with no question to answer.")
+            # A process died after taking a reply. This one cannot be meant for a question unseen.
+            warn(f"Run {run.id} had no open question, so this reply was not used.")
+            return await drive(run, as_json=as_json)
         chosen = question or state.questions[0].id
         if decline:
             await run.decline(chosen, reply or "")
