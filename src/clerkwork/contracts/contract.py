@@ -16,6 +16,7 @@ from clerkwork.contracts.violations import Violation, explained
 from clerkwork.errors import ContractError, ContractViolation
 
 MOST_VIOLATIONS = 100
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _FILE_KEYS = ("name", "version", "description", "inputs", "outputs", "rules")
 
 
@@ -171,7 +172,9 @@ class Contract:
 
     def json_schema(self) -> dict[str, Any]:
         """The inputs as standard JSON Schema, with every rule that it can express."""
-        return rewriting.exported(self.shape.document, self.rules)
+        heading = {"$schema": _DIALECT, "title": self.name}
+        heading |= {"description": self.description} if self.description else {}
+        return heading | rewriting.exported(self.shape.document, self.rules)
 
     @cached_property
     def model_schema(self) -> dict[str, Any]:

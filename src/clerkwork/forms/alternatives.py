@@ -86,7 +86,11 @@ def _contents(option: Shape) -> str:
 def _kind(shape: Shape, depth: int) -> str:
     if shape.types - {"null"} != {"array"} or depth > 1:
         return kind_in_words(shape)
-    items = {"a number": "numbers", "a whole number": "whole numbers", "details": "entries"}
+    items = {
+        "a number": "numbers",
+        "a whole number": "whole numbers",
+        "a set of details": "entries",
+    }
     inner = _kind(shape.child(0), depth + 1) if len(shape.child(0).types) < 3 else "entries"
     return f"a list of {items.get(inner, inner.replace('a list', 'lists'))}"
 

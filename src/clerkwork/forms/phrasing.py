@@ -39,7 +39,7 @@ _KINDS = {
     "integer": "a whole number",
     "boolean": "yes or no",
     "array": "a list",
-    "object": "details",
+    "object": "a set of details",
 }
 
 
@@ -104,9 +104,18 @@ def label(root: Shape, path: Path, depth: int = 3) -> str:
     return f"{own} of {label(root, outer, depth - 1)}"
 
 
+def is_plural(what: str) -> bool:
+    return bool(re.search(r"[^suia]s$", what.partition(" of ")[0]))
+
+
+def description(shape: Shape, what: str) -> str:
+    """The first sentences of a field's description, unless they only repeat its label."""
+    text = _summary(shape)
+    return "" if text.rstrip(".").lower() in what.lower() else text
+
+
 @per_shape
-def description(shape: Shape) -> str:
-    """The first sentences of a field's description, without markup."""
+def _summary(shape: Shape) -> str:
     text = str(shape.present.get("description") or "")[:2000]
     text = re.sub(r"<(blockquote|ul|ol|table|pre)\b.*|```.*|\n\s*[-*] .*", "", text, flags=re.S)
     text = re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", text)
@@ -225,11 +234,44 @@ def examples(shape: Shape) -> list[Any]:
     return [example for example in found if example is not None and shape.accepts(example)][:3]
 
 
-def requirement(shape: Shape) -> str:
-    """`expectation` as a sentence."""
+def samples(values: Iterable[Any]) -> str:
+    found = list(map(quoted, values))
+    return f"For example: {listed(found)}." if found else ""
+
+
+def count_in_words(shape: Shape) -> str:
+    least, most = shape.get("minItems", 0), shape.get("maxItems")
+    if most is None or most > 1000:
+        return f"at least {least}" if least else ""
+    return str(most) if least == most else f"{least} to {most}" if least else f"up to {most}"
+
+
+def requirement(shape: Shape, about: str = "", secret: bool = False) -> str:
+    """`expectation` as a sentence, for a leaf or a list of them. `about` has been said already."""
+    if _is_list(shape):
+        return _list_requirement(shape.present, secret)
+    if shape.choices is not None:
+        said = set(re.findall(r"[\w-]+", about))
+        is_said = about and all(choice in said for choice in map(shown, shape.choices))
+        return "" if secret or is_said else f"It can be {expectation(shape)}."
     expected = expectation(shape)
-    is_open = shape.choices is not None or len(scalar_options(shape)) > 1
-    return f"It {'can' if is_open else 'should'} be {expected}." if expected else ""
+    return f"It should be {expected}." if expected else ""
+
+
+def _is_list(shape: Shape) -> bool:
+    return shape.choices is None and shape.types - {"null"} == {"array"}
+
+
+def _list_requirement(shape: Shape, secret: bool) -> str:
+    count = count_in_words(shape)
+    each = "" if secret else expectation(shape.child(0))
+    among = "" if secret else expectation(shape.inner("contains"))
+    is_counted = count not in ("", "at least 1")
+    return sentences(
+        f"Give {count}, with commas between them." if is_counted else "Put commas between them.",
+        each and f"Each can be {each}.",
+        shape.get("contains") and among and f"One must be {among}.",
+    )
 
 
 def last_resort(shape: Shape, value: Any) -> str:
@@ -246,29 +288,47 @@ def last_resort(shape: Shape, value: Any) -> str:
 
 def fault(shape: Shape, value: Any, what: str) -> str:
     """Why a value does not fit, without quoting it. `what` is the label of its place."""
-    options = [option for option in scalar_options(shape) if type_of(value) in option.types]
     if shape.choices is not None:
-        return f"That is not one of the choices for {what}."
-    if not options:
-        return f"I can't use what I have for {what}."
-    if len(options) > 1:
-        return f"What I have for {what} is not in a form that I can take."
-    if isinstance(value, str):
-        return _text_fault(options[0], value, what)
-    return _number_fault(options[0], exact(value) or Decimal(), what)
+        return f"What I have for {what} is not one of the choices."
+    if value is None:
+        return f"I need a value for {what}."
+    if type_of(value) not in shape.types:
+        given = _KINDS["number" if type_of(value) == "integer" else type_of(value)]
+        if shape.types & NUMBERS and type_of(value) == "number":
+            given = "a fraction"
+        return f"I need {kind_in_words(shape)} for {what}, and what I have is {given}."
+    options = [option for option in scalar_options(shape) if "string" in option.types]
+    if isinstance(value, list):
+        found = _list_fault(shape.present, value, what)
+    else:
+        is_text = isinstance(value, str) and len(options) == 1
+        found = _text_fault(options[0], value, what) if is_text else ""
+    return found or f"What I have for {what} doesn't look right."
+
+
+def _list_fault(shape: Shape, items: list[Any], what: str) -> str:
+    if len(items) > shape.get("maxItems", len(items)):
+        return f"That is too many for {what}."
+    if len(items) < shape.get("minItems", 0):
+        return f"That is too few for {what}."
+    is_repeated = shape.get("uniqueItems") and len(set(map(repr, items))) < len(items)
+    return f"Nothing may come twice in {what}." if is_repeated else ""
 
 
 def _text_fault(shape: Shape, text: str, what: str) -> str:
     if len(text) > (most := shape.get("maxLength", len(text))):
         return f"{what} is too long: I can take {most} character{'s' * (most != 1)} at most."
     if len(text) < (least := shape.get("minLength", 0)):
-        too_short = f"is too short: I need at least {least} characters"
-        return f"{what} {too_short if least > 1 else 'cannot be empty'}."
-    return f"What I have for {what} doesn't look right."
+        return f"{what} {'is too short' if least > 1 else 'cannot be empty'}."
+    return ""
 
 
-def _number_fault(shape: Shape, number: Decimal, what: str) -> str:
-    bounds = {keyword: exact(shape.get(keyword)) for keyword in _BOUND_WORDS}
+def broken_bound(shape: Shape, value: Any, what: str) -> str:
+    """The bound that a number is beyond, as a sentence. Empty if that is not its fault."""
+    if type_of(value) not in NUMBERS or shape.choices is not None:
+        return ""
+    number = exact(value) or Decimal()
+    bounds = {keyword: exact(shape.numeric.get(keyword)) for keyword in _BOUND_WORDS}
     if (most := bounds["maximum"]) is not None and number > most:
         return f"{figure(most)} is the most I can take for {what}."
     if (least := bounds["minimum"]) is not None and number < least:
@@ -277,4 +337,4 @@ def _number_fault(shape: Shape, number: Decimal, what: str) -> str:
         return f"{what} has to stay below {figure(below)}."
     if (above := bounds["exclusiveMinimum"]) is not None and number <= above:
         return f"{what} has to be above {figure(above)}."
-    return f"I can't use what I have for {what}."
+    return ""

@@ -111,51 +111,31 @@ class ValuePrompt(Prompt):
         schema = {key: value for key, value in schema.items() if key not in hidden}
         if secret and "items" in schema:
             schema["items"] = {k: v for k, v in schema["items"].items() if k not in hidden}
-        text = (
-            sentences(self.opening, self._offer()) if self.opening else self._text(schema, secret)
-        )
+        text = sentences(self.opening, self._offer()) if self.opening else self._text(schema)
         return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())), secret)
 
-    def _text(self, schema: dict[str, Any], secret: bool) -> str:
+    def _text(self, schema: dict[str, Any]) -> str:
         shape, what = self.place.shape, self.place.label
-        is_list, about = not is_leaf(shape), phrasing.description(shape)
-        needs = _list_requirement(shape, secret) if is_list else phrasing.requirement(shape)
-        if secret and shape.choices is not None:
-            needs = ""
-        samples = (
-            phrasing.listed(map(phrasing.quoted, schema["examples"]))
-            if "examples" in schema
-            else ""
-        )
-        if self.given is not ABSENT:
-            wrong = (
-                _list_fault(shape, self.given, what)
-                if is_list
-                else phrasing.fault(shape, self.given, what)
-            )
-            if schema.get("type") == "boolean":
-                needs = "Yes or no?"
-            bare = "" if about or samples or needs else phrasing.last_resort(shape, self.given)
-            is_bound = "I can take for" in wrong
-            opening = sentences(wrong, "" if is_bound else about)
-            parts = [
-                opening,
-                f"What should {'they' if is_list else 'it'} be?",
-                "" if is_bound else needs,
-                bare,
-            ]
-        elif schema.get("type") == "boolean":
-            name = what.removeprefix("the ")
-            parts = [self._asking(f"{name}: yes or no?"), about]
+        about = phrasing.description(shape, what)
+        needs = phrasing.requirement(shape, about, self.place.is_secret)
+        samples = phrasing.samples(schema.get("examples", ()))
+        name = what.removeprefix("the ")
+        if schema.get("type") == "boolean":
+            wrong = "" if self.given is ABSENT else f'I can\'t use what I have for "{name}".'
+            parts = [wrong, self._asking(f"{name}: yes or no?"), about]
+        elif self.given is ABSENT:
+            verb = "are" if phrasing.is_plural(what) else "is"
+            parts = [self._asking(f"what {verb} {what}?"), about, needs, samples]
+        elif bound := phrasing.broken_bound(shape, self.given, what):
+            parts = [bound, "What should it be?"]
         else:
-            verb = "are" if is_list and what.partition(" of ")[0].endswith("s") else "is"
-            parts = [self._asking(f"what {verb} {what}?"), about, needs]
-        default = (
-            f"Leave it blank for {phrasing.quoted(schema['default'])}."
-            if "default" in schema
-            else ""
-        )
-        return sentences(*parts, samples and f"For example: {samples}.", default, self._offer())
+            bare = "" if about or samples else phrasing.last_resort(shape, self.given)
+            wrong = phrasing.fault(shape, self.given, what)
+            asks = f"What should {'they' if phrasing.is_plural(what) else 'it'} be?"
+            parts = [wrong, about, needs, samples, bare, asks]
+        if "default" in schema:
+            parts.append(f"Leave it blank for the default, {phrasing.quoted(schema['default'])}.")
+        return sentences(*parts, self._offer())
 
     def read(self, reply: Any) -> Any:
         shape = self.place.shape
@@ -205,45 +185,6 @@ class ValuePrompt(Prompt):
         return state.setting(self.path, value)
 
 
-def _count_in_words(shape: Shape) -> str:
-    least, most = shape.get("minItems", 0), shape.get("maxItems")
-    if most is None or most > 1000:
-        return f"at least {least}" if least else ""
-    return str(most) if least == most else f"{least} to {most}" if least else f"up to {most}"
-
-
-def _list_requirement(shape: Shape, secret: bool) -> str:
-    shape = shape.present
-    count = _count_in_words(shape).removeprefix("at least 1" if shape.get("minItems") == 1 else "")
-    each = "" if secret else phrasing.expectation(shape.child(0))
-    among = (
-        phrasing.expectation(shape.inner("contains"))
-        if shape.all_of("contains") and not secret
-        else ""
-    )
-    return sentences(
-        f"Give {count}, with commas between them." if count else "Put commas between them.",
-        each and f"Each can be {each}.",
-        among and f"One must be {among}.",
-    )
-
-
-def _list_fault(shape: Shape, value: Any, what: str) -> str:
-    shape = shape.present
-    if not isinstance(value, list):
-        return f"I need a list for {what}."
-    if len(value) > shape.get("maxItems", len(value)):
-        return f"That is too many for {what}."
-    if len(value) < shape.get("minItems", 0):
-        return f"That is too few for {what}."
-    is_repeated = shape.get("uniqueItems") and len(set(map(repr, value))) < len(value)
-    return (
-        f"Nothing may come twice in {what}."
-        if is_repeated
-        else f"I can't use what I have for {what}."
-    )
-
-
 @dataclass
 class ConfirmPrompt(ValuePrompt):
     """Puts a value to the person, who says yes, no, or the right value."""
@@ -291,13 +232,13 @@ class CountPrompt(Prompt):
         most = min(shape.get("maxItems", MOST_COUNTED + least), max(least, MOST_COUNTED))
         noun, of, owner = what.removeprefix("the ").partition(" of ")
         asks = f"how many {noun} are there{of and ' for '}{owner}?"
-        if not noun.endswith("s"):
+        if not phrasing.is_plural(what):
             asks = f"how many entries are there in {what}?"
-        count = _count_in_words(shape)
+        count = phrasing.count_in_words(shape)
         text = sentences(
             "I can't use what I have." if self.kind == "correct" else "",
             self._asking(asks),
-            phrasing.description(shape),
+            phrasing.description(shape, what),
             count and f"I can take {count}.",
             self._offer(),
         )

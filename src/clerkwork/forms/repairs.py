@@ -43,7 +43,7 @@ def which_alternative(place: Place, value: Any) -> Prompt:
     wrong = (
         "" if value is ABSENT or value == {} else f"I can't tell what is meant for {place.label}."
     )
-    rest = sentences(description(shape) if place.path else "", f"It can be {joined}.")
+    rest = sentences(description(shape, place.label) if place.path else "", f"It can be {joined}.")
     return OptionPrompt(
         place,
         "choose",
