@@ -98,7 +98,7 @@ def spoiled(schema, chance, root=None, depth=0):
     if "$ref" in schema:
         return spoiled(root["$defs"][schema["$ref"].rpartition("/")[2]], chance, root, depth + 1)
     branches = [b for key in ("oneOf", "anyOf", "allOf") for b in schema.get(key, ())]
-    if branches and ("properties" not in schema or chance.random() < 0.2):
+    if branches and ("properties" not in schema or (depth and chance.random() < 0.2)):
         return spoiled(chance.choice(branches), chance, root, depth + 1)
     if "properties" in schema:
         return {

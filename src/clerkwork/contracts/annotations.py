@@ -34,6 +34,10 @@ class _Generator(GenerateJsonSchema):
     def time_schema(self, schema: Any) -> JsonSchemaValue:
         return _zoned("time", schema)
 
+    def timedelta_schema(self, schema: Any) -> JsonSchemaValue:
+        # JSON Schema's own `duration` has neither fractions nor a sign.
+        return {"type": "string", "format": "iso8601-duration"}
+
     def encode_default(self, dft: Any) -> Any:
         # A set's order differs from process to process, and contracts are hashed.
         encoded = super().encode_default(dft)

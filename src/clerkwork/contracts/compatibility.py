@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import combinations
 from typing import Any, Literal, TypeAlias
 
 from clerkwork.contracts.contract import Contract
@@ -190,36 +191,37 @@ class _Comparison:
             yield self._widened(f"can now be {', '.join(map(_json, gained))}")
 
     def _alternatives(self, old: Shape, new: Shape, shared: frozenset[str]) -> Iterator[Change]:
-        """Each alternative that has to survive is compared with its closest counterpart."""
         olds, news = ([o for o in s.alternatives or [s] if o.types & shared] for s in (old, new))
-        matched = set()
+        found = list(self._paired(olds, news))
+        yield from found
+        # `oneOf` refuses a value that fits twice, so there even a wider alternative can break.
+        is_altered = not old.get("oneOf") or any(change.bump != "patch" for change in found)
+        overlaps = not all(_are_apart(*pair) for pair in combinations(new.alternatives, 2))
+        if (
+            self._is_input
+            and new.get("oneOf")
+            and overlaps
+            and (is_altered or new.types != old.types)
+        ):
+            yield Change("major", "", "a value may now fit several alternatives of its `oneOf`")
+
+    def _paired(self, olds: list[Shape], news: list[Shape]) -> Iterator[Change]:
+        """Each alternative that has to survive is compared with its closest counterpart."""
+        lost, gained = ("removed", "added") if self._is_input else ("added", "removed")
+        matched: set[Shape] = set()
         for kept in olds if self._is_input else news:
             pairs = [(kept, o) for o in news] if self._is_input else [(o, kept) for o in olds]
-            pairs = [pair for pair in pairs if not _are_apart(*pair)]
-            if not pairs:
-                yield Change(
-                    "major", "", f"an alternative was {'removed' if self._is_input else 'added'}"
-                )
-                continue
-            pair = min(
-                pairs, key=lambda p: (sum(c.is_breaking for c in self.of(*p)), len(self.of(*p)))
-            )
-            matched |= set(pair)
-            yield from (c for c in self.of(*pair) if c.where or not c.text.endswith(" be null"))
-        for spare in news if self._is_input else olds:
-            if spare not in matched:
-                overlaps = any(not _are_apart(spare, other) for other in olds)
-                if self._is_input and overlaps and new.get("oneOf"):
-                    yield Change("major", "", "a new alternative overlaps an old one in `oneOf`")
-                else:
-                    yield Change(
-                        "minor",
-                        "",
-                        f"an alternative was {'added' if self._is_input else 'removed'}",
-                    )
-        is_stricter = old.get("anyOf") and new.get("oneOf") and not old.get("oneOf")
-        if is_stricter and not all(_are_apart(a, b) for a in news for b in news if a is not b):
-            yield self._narrowed("its alternatives now exclude each other")
+            if pairs := [pair for pair in pairs if not _are_apart(*pair)]:
+                pair = min(pairs, key=self._distance)
+                matched |= set(pair)
+                yield from (c for c in self.of(*pair) if c.where or not c.text.endswith(" be null"))
+            else:
+                yield Change("major", "", f"an alternative was {lost}")
+        if not matched.issuperset(news if self._is_input else olds):
+            yield Change("minor", "", f"an alternative was {gained}")
+
+    def _distance(self, pair: tuple[Shape, Shape]) -> tuple[int, int]:
+        return sum(change.is_breaking for change in self.of(*pair)), len(self.of(*pair))
 
     def _bounds(self, old: Shape, new: Shape) -> Iterator[Change]:
         for keyword in (*LOWER_BOUNDS, *UPPER_BOUNDS, "multipleOf"):
@@ -307,11 +309,16 @@ def _is_implied(keyword: str, bound: float, other: Shape) -> bool:
 
 def _are_apart(one: Shape, other: Shape) -> bool:
     """Whether it is plain that no value fits both."""
-    if not one.types & other.types - {"null"}:
+    if not one.types & other.types:
         return True
-    if one.choices is not None:
-        return not any(map(other.accepts, one.choices))
-    tags = (name for name in one.required if name in other.required and one.child(name).choices)
+    for listing, taking in ((one, other), (other, one)):
+        if (listed := listing.listed) is not None:
+            return not any(taking.branch.accepts(value) for value in listed)
+    if any(
+        b.child(name).is_forbidden for a, b in ((one, other), (other, one)) for name in a.required
+    ):
+        return True
+    tags = (name for name in one.required if name in other.required and one.child(name).listed)
     return any(_are_apart(one.child(name), other.child(name)) for name in tags)
 
 

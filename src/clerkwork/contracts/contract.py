@@ -17,6 +17,7 @@ from clerkwork.errors import ContractError, ContractViolation
 
 MOST_VIOLATIONS = 100
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_SCHEMA_SIGNS = {"type", "properties", "required", "$ref", "$schema", "allOf", "anyOf", "oneOf"}
 _FILE_KEYS = ("name", "version", "description", "inputs", "outputs", "rules")
 
 
@@ -57,6 +58,8 @@ class Contract:
         self.schema = copied(schema)
         self.outputs = None if outputs is None else copied(outputs)
         document = Document(self.schema)
+        if self.outputs:
+            Document(self.outputs)
         # pydantic's schemas need no checking, so the validator's import can wait for a call.
         if self.loader is None:
             document.validator(document.root)
@@ -143,6 +146,12 @@ class Contract:
             raise ContractError(f"A contract has no `{unknown[0]}`. It holds {keys}.")
         if not data.get("name") or data.get("inputs") is None:
             raise ContractError("A contract needs a `name`, and a JSON Schema as its `inputs`.")
+        if (
+            isinstance(inputs := data["inputs"], Mapping)
+            and inputs
+            and not _SCHEMA_SIGNS & inputs.keys()
+        ):
+            raise ContractError("`inputs` is a JSON Schema, so its fields go under `properties`.")
         for key in _FILE_KEYS[:3]:
             if not isinstance(data.get(key), str | None):
                 raise ContractError(f"The `{key}` of a contract is text. Put it in quotes.")

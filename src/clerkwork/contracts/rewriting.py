@@ -39,6 +39,8 @@ def marked(document: Document, path: Path, marks: Node) -> Node:
         inlined = mark(target, path, (*inside, id(target)))
         result = {key: value for key, value in result.items() if key != "$ref"}
         inlined = {key: value for key, value in inlined.items() if key not in _IDENTITY}
+        if result.keys() <= {"title", "description", "default", "examples"}:
+            return inlined | result
         return result | {"allOf": [*result.get("allOf", ()), inlined]}
 
     return mark(document.root, path, ())

@@ -144,9 +144,14 @@ class Shape:
         return self.own_types
 
     @cached_property
+    def listed(self) -> list[Any] | None:
+        """The values of its nearest `enum` or `const`, valid or not."""
+        return next((found for part in self.parts if (found := _listed(part)) is not None), None)
+
+    @cached_property
     def choices(self) -> tuple[Any, ...] | None:
         """The valid values, where the schema lists them."""
-        listed = next((found for part in self.parts if (found := _listed(part)) is not None), None)
+        listed = self.listed
         if listed is None:
             options = [o for o in self.alternatives if o.types != {"null"}]
             if not options or any(option.choices is None for option in options):

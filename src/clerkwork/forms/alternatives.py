@@ -95,6 +95,13 @@ def _kind(shape: Shape, depth: int) -> str:
     return f"a list of {items.get(inner, inner.replace('a list', 'lists'))}"
 
 
+def fits_several(shape: Shape, value: Any) -> bool:
+    """Whether an object is wrong because it has the fields of more than one branch of a `oneOf`."""
+    if not isinstance(value, dict) or not shape.get("oneOf"):
+        return False
+    return sum(bool(o.branch.required) and o.branch.accepts(value) for o in options_of(shape)) > 1
+
+
 def meant_by(shape: Shape, value: Any) -> Shape | None:
     """The branch that a value was meant for, where that is clear."""
     options = options_of(shape)

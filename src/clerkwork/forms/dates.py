@@ -10,6 +10,7 @@ from clerkwork.forms.unusable import Ambiguous, Unusable
 
 MOMENTS = ("date-time", "date-time-local")
 TIMES = ("time", "time-local")
+SPANS = ("duration", "iso8601-duration")
 
 _LONGEST = 100
 _LANGUAGES = ["en", "de", "fr", "es", "it", "nl", "pt"]
@@ -78,8 +79,12 @@ def read_duration(text: str) -> str:
         raise Unusable("I need a length of time here, such as 90 minutes or 2 days.")
     seconds = round(sum(float(n) * _UNITS[unit[0].lower()] for n, unit in _SPAN.findall(text)))
     days, hours, minutes = seconds // 86_400, seconds // 3600 % 24, seconds // 60 % 60
-    clock = re.sub(r"^(0H(0M)?)|(?<=H)0M0S$|(?<=M)0S$", "", f"{hours}H{minutes}M{seconds % 60}S")
-    return f"P{days}D" if days and clock == "0S" else f"P{f'{days}D' if days else ''}T{clock}"
+    # The format allows no gap between the units that it names.
+    units = " ".join(
+        f"{n}{unit}" for n, unit in zip((hours, minutes, seconds % 60), "HMS", strict=True)
+    )
+    clock = re.sub(r"^(0[HM] )+|( 0[MS])+$| ", "", units)
+    return f"P{days}D" if clock == "0S" else f"P{f'{days}D' if days else ''}T{clock}"
 
 
 def _one_of(readings: list[Any], is_sure: bool, advice: str) -> str:

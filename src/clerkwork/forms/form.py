@@ -144,6 +144,9 @@ class Form:
         try:
             value = prompt.read(reply)
         except Unusable:
+            outer = prompt.path[:-1]
+            if isinstance(reply, list) and self.contract.shape.at(outer).present.is_tuple:
+                return self._moved(prompt, self._agenda[0].setting(outer, reply))
             if text == "" and prompt.place.exit:
                 return self.skip(prompt.question)
             if agreement(reply) is False and len(prompt.question.choices) == 1:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from clerkwork.contracts.engine import matches
 from clerkwork.contracts.rules import exact
 from clerkwork.contracts.shapes import NUMBERS, Shape, per_shape, type_of
 from clerkwork.contracts.values import Path
@@ -22,6 +21,7 @@ _FORMATS = {
     "time": "a time of day, such as 14:30 UTC",
     "time-local": "a time of day, such as 14:30",
     "duration": "a length of time, such as 90 minutes",
+    "iso8601-duration": "a length of time, such as 90 minutes",
     "email": "an email address, such as name@example.com",
     "idn-email": "an email address, such as name@example.com",
     "uri": "a full address, such as https://example.com/page",
@@ -276,6 +276,8 @@ def _list_requirement(shape: Shape, secret: bool) -> str:
 
 def last_resort(shape: Shape, value: Any) -> str:
     """The pattern itself, where there is no better way to say it."""
+    from clerkwork.contracts.engine import matches
+
     if not isinstance(value, str):
         return ""
     failed = [p for p in shape.present.all_of("pattern") if not matches(p, value)]

@@ -176,7 +176,7 @@ def _read_moment(text: str, formats: list[Any]) -> str | None:
         return text if is_exact and "date-time" in formats else dates.read_moment(text, formats)
     if all(each in dates.TIMES for each in formats):
         return dates.read_time(text, formats)
-    return dates.read_duration(text) if formats == ["duration"] else None
+    return dates.read_duration(text) if all(each in dates.SPANS for each in formats) else None
 
 
 def _read_either(reply: str, options: Sequence[Mapping[str, Any]], secret: bool) -> Any:

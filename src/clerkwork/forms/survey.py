@@ -11,7 +11,7 @@ from clerkwork.contracts.shapes import same, type_of
 from clerkwork.contracts.values import ABSENT, MAX_DEPTH, Path, dotted, jsonable, leaves
 from clerkwork.errors import ContractError
 from clerkwork.forms import repairs
-from clerkwork.forms.alternatives import is_leaf, labelled, meant_by
+from clerkwork.forms.alternatives import fits_several, is_leaf, labelled, meant_by
 from clerkwork.forms.phrasing import label
 from clerkwork.forms.prompts import CountPrompt, Exit, Place, Prompt, ValuePrompt, can_be_typed
 from clerkwork.forms.question import Kind
@@ -93,7 +93,10 @@ class Survey:
     def _alternative(self, place: Place, value: Any) -> Any:
         picked = self.state.note(place.path, PICKED, ())
         chosen = (o for name, o in labelled(place.shape) if any(same(name, p) for p in picked))
-        if option := next(chosen, None) or meant_by(place.shape, value):
+        option = next(chosen, None)
+        if not option and fits_several(place.shape, value):
+            return self._object(place, value, is_decided=True)
+        if option := option or meant_by(place.shape, value):
             if value is None and place.shape.accepts(None):
                 return None
             return self._visit(replace(place, shape=option), value)
@@ -105,7 +108,7 @@ class Survey:
 
     # Objects
 
-    def _object(self, place: Place, value: Any) -> Any:
+    def _object(self, place: Place, value: Any, *, is_decided: bool = False) -> Any:
         asked = len(self.prompts)
         if value is not ABSENT and not isinstance(value, dict):
             if place.shape.accepts(value):
@@ -120,7 +123,7 @@ class Survey:
         shape = place.shape.under_conditions(fields)
         if not is_satisfiable(shape):
             shape = place.shape
-        elif shape.alternatives:
+        elif shape.alternatives and not is_decided:
             return self._alternative(replace(place, shape=shape), fields)
         filled = self._fields(replace(place, shape=shape), fields)
         if len(self.prompts) > asked or len(self.prompts) >= MOST_PROMPTS or shape.accepts(filled):

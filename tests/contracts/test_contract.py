@@ -1,0 +1,114 @@
+import json
+
+import jsonschema_rs
+import pytest
+from support.schemas import NUMBER, SECRET, TEXT, contract, list_of, record
+
+import clerkwork as cw
+from clerkwork.contracts.values import MASK, masked
+from clerkwork.errors import ContractError, UsageError
+
+LOGIN = record("kind user key", kind={"const": "login"}, user=TEXT, key=SECRET)
+TOKEN = record("kind token", kind={"const": "token"}, token=TEXT | {"writeOnly": True})
+SERVERS = cw.Contract(
+    "servers",
+    record(
+        "hosts",
+        hosts=list_of(record("auth", auth={"$ref": "#/$defs/auth"})),
+        env={"additionalProperties": SECRET},
+    )
+    | {"$defs": {"auth": {"oneOf": [LOGIN, TOKEN]}}},
+)
+
+
+def test_secrets_are_found_at_any_depth_even_in_invalid_values():
+    values = {
+        "hosts": [{"auth": {"user": "u", "key": "k", "token": 5, "kye": "k"}}, "u:k"],
+        "env": {"A": "k"},
+    }
+    hidden = {"user": "u", "key": MASK, "token": MASK, "kye": MASK}
+    assert masked(SERVERS.concealed(values)) == {
+        "hosts": [{"auth": hidden}, MASK],
+        "env": {"A": MASK},
+    }
+    made_up = {"hosts": [{"auth": {"user": "u", "key": "k"}}], "env": {"A": "k"}}
+    assert SERVERS.without_secrets(made_up) == {"hosts": [{"auth": {"user": "u"}}], "env": {}}
+
+
+def test_a_model_sees_no_secret_and_no_demand():
+    shown = json.dumps(SERVERS.model_schema)
+    assert "user" in shown
+    assert not any(word in shown for word in ('"key"', "writeOnly", "password", "required"))
+    assert jsonschema_rs.is_valid(SERVERS.model_schema, {"hosts": [{"auth": {}}]})
+
+
+def test_a_field_named_like_a_keyword_is_still_shown_to_a_model():
+    declared = contract("required", required=TEXT, **{"not": TEXT})
+    assert list(declared.model_schema["properties"]) == ["required", "not"]
+
+
+def test_violations_name_the_leaf_of_the_alternative_that_was_meant():
+    found = SERVERS.violations({"hosts": [{"auth": {"kind": "login", "key": ["hush"]}}]})
+    assert {(v.path[3:], v.keyword) for v in found} == {(("user",), "required"), (("key",), "type")}
+    assert "hush" not in str(found)
+
+
+def test_an_overlay_marks_one_use_of_a_shared_definition():
+    card = {"$ref": "#/$defs/card"}
+    schema = record(a=card, more=list_of(card)) | {"$defs": {"card": record(n=TEXT, cap=NUMBER)}}
+    plain = cw.Contract("pay", schema)
+    laid = plain.overlaid(
+        secrets=["more.n"], stated=["a.cap"], rules=[{"requires": ["a.n", "a.cap"]}]
+    )
+    values = {"a": {"n": "1", "cap": 2}, "more": [{"n": "2", "cap": 3}]}
+    assert masked(laid.concealed(values)) == values | {"more": [{"n": MASK, "cap": 3}]}
+    assert laid.stated_paths(values) == [("a", "cap")]
+    assert laid.model_schema["properties"]["more"]["items"]["properties"] == {"cap": NUMBER}
+    assert (plain.is_valid({"a": {"n": "1"}}), laid.is_valid({"a": {"n": "1"}})) == (True, False)
+    with pytest.raises(ContractError, match=r"`a\.pin` is not one of its fields"):
+        plain.overlaid(secrets=["a.pin"])
+
+
+def nested(depth):
+    return {"x": nested(depth - 1)} if depth else 1
+
+
+def test_input_over_a_limit_is_refused():
+    anything = contract()
+    laughs = ["ha"]
+    for _ in range(40):
+        laughs = [laughs, laughs]
+    assert anything.is_valid(nested(64))
+    assert anything.is_valid({"x": "a" * 4_000_000})
+    for values in (nested(65), {"x": "a" * 4_200_000}, {"x": "é" * 2_100_000}, {"x": laughs}):
+        with pytest.raises(UsageError, match=r"4 MiB|deeper than 64"):
+            anything.violations(values)
+    with pytest.raises(UsageError, match="deeper than 64"):
+        cw.Form(anything, nested(65))
+
+
+@pytest.mark.parametrize("reference", ["https://example.com/s.json", "file:///s.json", "s.json#/a"])
+def test_a_reference_to_a_file_or_url_is_refused(reference):
+    with pytest.raises(ContractError, match="never read"):
+        contract(x={"$ref": reference})
+    with pytest.raises(ContractError, match="never read"):
+        cw.Contract("test", record(), outputs={"$ref": reference})
+
+
+@pytest.mark.parametrize("pattern", ["^(a+)+$", r"^(a|a?)+\1b$", "(?=.*x)y", "^(?=(a*)*$)b"])
+def test_a_pattern_cannot_hang(pattern):
+    declared = contract(x=TEXT | {"pattern": pattern})
+    for length in (60, 30_000, 2_000_000):
+        assert cw.Form(declared, {"x": "a" * length + "!"}).question.kind == "correct"
+
+
+def test_lookahead_still_matches():
+    declared = contract(x=TEXT | {"pattern": r"^(?=.*\d)(?=.*[a-z]).{8,}$"})
+    assert declared.is_valid({"x": "1" + "a" * 500})
+    assert [v.keyword for v in declared.violations({"x": "a" * 9})] == ["pattern"]
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("-inf")])
+def test_nan_and_infinity_are_not_numbers(value):
+    (violation,) = contract(x=list_of({"type": ["number", "null"]})).violations({"x": [1, value]})
+    assert violation.path == ("x", 1)
