@@ -166,7 +166,7 @@ async def _asked_for(run, kind):
 async def test_cancel_reaches_children_and_their_calls(journal):
     started, stopped = asyncio.Event(), asyncio.Event()
 
-    @cw.function
+    @cw.function(idempotent=True)
     async def hang() -> None:
         started.set()
         try:

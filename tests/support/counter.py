@@ -107,7 +107,11 @@ class ScriptedClerk:
         if message.startswith("Say "):
             return message.removeprefix("Say ")
         if "pay" in message.lower():
-            return Call("refund", {"order": "A-17"}) if last.kind == "message" else "That is **settled**."
+            return (
+                Call("refund", {"order": "A-17"})
+                if last.kind == "message"
+                else "That is **settled**."
+            )
         if last.kind == "message":
             return Call("find_order", {"order": "A-17"})
         if POISON in prompt.text:

@@ -6,11 +6,12 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
-from contextlib import asynccontextmanager, nullcontext
 import httpx2
 import uvicorn
+
 from clerkwork.serve.server import listen, url_of
 from support import command_line
 

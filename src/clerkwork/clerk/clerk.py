@@ -19,7 +19,7 @@ from clerkwork.journal.database import Database
 from clerkwork.journal.events import Event
 from clerkwork.journal.opening import open_journal
 from clerkwork.journal.state import Filter, find, health
-from clerkwork.journal.tables import get_run
+from clerkwork.journal.tables import RunRow, get_run
 from clerkwork.runs.notices import Notices, Notify
 from clerkwork.runs.programs import Program, Target, arguments_for
 from clerkwork.runs.registry import Registry
@@ -77,8 +77,15 @@ class Clerk:
                 f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
                 "Decorate it with `@cw.function` or `@cw.workflow`."
             )
-        if self.targets.setdefault(target.name, target).contract is not target.contract:
+        known = self.targets.setdefault(target.name, target)
+        # A run stores only the name, so whichever is listed is what resumes it.
+        if known.contract is not target.contract:
             raise UsageError(f"Two targets are named `{target.name}`. Rename one with `name=`.")
+        if getattr(known, "policy", None) != getattr(target, "policy", None):
+            raise UsageError(
+                f"`{target.name}` is listed with other options, which would apply once the run "
+                "resumes. List this variant instead, or call it from a workflow."
+            )
 
     @property
     def database(self) -> Database:
@@ -143,8 +150,9 @@ class Clerk:
         if memory := self._memories.get(run_id):
             memory.ending = ending
 
-    def _memory(self, run_id: str) -> Memory:
-        return self._memories.setdefault(run_id, Memory())
+    def _handle(self, row: RunRow) -> tuple["Clerk", RunRow, Memory]:
+        """Only a handle from before a run was erased may still know its result."""
+        return self, row, Memory() if row.erased else self._memories.setdefault(row.id, Memory())
 
     def holds(self, number: int) -> bool:
         return self._worker is not None and self._worker.holds(number)
@@ -192,14 +200,14 @@ class Clerk:
             id, attributes, retention, principal, conversation, deadline, on_question, priority
         )
         new = new_run(self.database, target, values, terms)
-        memory = self._memory(new.row.id)
+        memory = self._memories.setdefault(new.row.id, Memory())
         if self._worker:
             row = await self._worker.create(new, target)
             if self._mode == "own":
                 await self._worker.drive(row.id)
         else:
             row = await self.database.write_bulk(lifecycle.create_all, new)
-        return Run(self, row, memory)
+        return Run(self, row, Memory() if row.erased else memory)
 
     async def say(
         self,
@@ -222,7 +230,7 @@ class Clerk:
             await self._worker.drive(run.root)
 
     async def get(self, id: str) -> Run:
-        return Run(self, await self.database.read(get_run, id), self._memory(id))
+        return Run(*self._handle(await self.database.read(get_run, id)))
 
     async def runs(
         self,
@@ -252,7 +260,7 @@ class Clerk:
             limit,
         )
         found = await self.database.read(find, wanted)
-        return [FoundRun(self, row, self._memory(row.id), state) for row, state in found]
+        return [FoundRun(*self._handle(row), state) for row, state in found]
 
     async def why(
         self, run_id: str, wrong: str | Callable[[str], bool] | None = None, **options: Any
@@ -272,6 +280,7 @@ class Clerk:
 
     async def prune(self, older_than: Duration) -> int:
         """Erase the data of runs that ended longer ago than this. Returns how many."""
+        self._forget_endings()
         return await forgetting.prune(self.database, seconds(older_than))
 
     async def forget(
@@ -282,7 +291,14 @@ class Clerk:
         principal: str | None = None,
     ) -> int:
         """Cancel and erase a run, a conversation or all of a principal's runs. Returns how many."""
+        self._forget_endings()
         return await forgetting.forget(self.database, run, conversation, principal)
+
+    def _forget_endings(self) -> None:
+        """Make handles ask the journal again, unless it never kept their result."""
+        for memory in self._memories.values():
+            if not memory.transient:
+                memory.ending = None
 
 
 def run(

@@ -34,10 +34,11 @@ SETTLING_TIME = 1.0
 class Memory:
     """How a run ended, for handles in the process that ran it. It outlives an erased journal."""
 
-    __slots__ = ("__weakref__", "ending")
+    __slots__ = ("__weakref__", "ending", "transient")
 
     def __init__(self) -> None:
         self.ending: Event | None = None
+        self.transient = False
 
 
 class Run(Generic[R]):
@@ -48,6 +49,7 @@ class Run(Generic[R]):
         self.clerk = clerk
         self._number = row.number
         self._memory = memory
+        memory.transient = bool(row.transient)
 
     def __repr__(self) -> str:
         return f"<Run {self.id} of {self.name}>"
@@ -57,7 +59,7 @@ class Run(Generic[R]):
         return self._remembered(await self.clerk.database.read(read_state, self.id))
 
     def _remembered(self, state: RunState) -> RunState:
-        if state.expired and self._memory.ending:
+        if state.expired and self._memory.transient and self._memory.ending:
             state.take_ending(masked(self._memory.ending.data))
         return state
 

@@ -80,11 +80,14 @@ def journal_of(folder: Path, journal: str | None) -> str:
     return journal or os.environ.get("CLERKWORK_JOURNAL") or str(default_journal(folder))
 
 
-def looking(folder: Path, journal: str | None) -> "Clerk":
+def looking(folder: Path, journal: str | None, *, must_exist: bool = False) -> "Clerk":
     """A clerk that loads none of the folder's code and executes nothing."""
     from clerkwork.clerk.clerk import Clerk
 
-    return Clerk(journal_of(folder, journal), worker=False)
+    location = journal_of(folder, journal)
+    if must_exist and "://" not in location and not Path(location).expanduser().is_file():
+        raise UsageError(f"There is no journal {location}. Name it with --dir or --journal.")
+    return Clerk(location, worker=False)
 
 
 @asynccontextmanager

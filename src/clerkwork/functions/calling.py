@@ -36,8 +36,10 @@ class Principal:
     claims: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.id, str) or not self.id:
-            raise UsageError("A principal's id is a non-empty string, such as `Principal('c-17')`.")
+        if not isinstance(self.id, str) or not 0 < len(self.id) <= 256 or not self.id.isprintable():
+            raise UsageError(
+                "A principal's id is 1 to 256 printable characters, as in `Principal('c-17')`."
+            )
         roles = [self.roles] if isinstance(self.roles, str) else self.roles
         object.__setattr__(self, "roles", tuple(sorted(roles)))
 

@@ -10,7 +10,7 @@ from clerkwork.errors import AttributeValidationError
 Batch: TypeAlias = Mapping[str, str | None] | Iterable[tuple[str, str | None]]
 Changes: TypeAlias = dict[str, str | None]
 
-PARENT, ROOT, RETENTION = "$parentRunId", "$rootRunId", "$retention"
+PARENT, ROOT, RETENTION, FORK = "$parentRunId", "$rootRunId", "$retention", "$forkOf"
 MAX_KEY_UNITS = 256
 MAX_VALUE_BYTES = 256
 MAX_PER_RUN = 64

@@ -4,15 +4,16 @@ import asyncio
 import functools
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from clerkwork.errors import ClerkworkError, JournalError
+from clerkwork.errors import ClerkworkError, JournalError, JournalUnavailable
 from clerkwork.journal.sealing import Sealer
 
 FORMAT = 1
+NOT_TEXT = "A value holds a NUL, or a byte that is not valid text. Remove it."
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -110,6 +111,7 @@ class Database(ABC):
         self.loop = asyncio.get_running_loop()
         self.on_work: Callable[[], None] = lambda: None
         self._group: Group = {}
+        self._alone: deque[Group] = deque()
         self._committing = False
         self._watchers: dict[str, set[Callable[[], None]]] = defaultdict(set)
         self._listeners: dict[str, set[Callable[[Any], None]]] = defaultdict(set)
@@ -159,7 +161,10 @@ class Database(ABC):
         return result
 
     def _start_commit(self) -> None:
-        group, self._group = self._group, {}
+        if self._alone:
+            group = self._alone.popleft()
+        else:
+            group, self._group = self._group, {}
         self._committing = True
         self._commit(group)
 
@@ -171,11 +176,17 @@ class Database(ABC):
             self.on_work()
 
     def _failed(self, group: Group, error: Exception) -> None:
-        self._hand_back(group, [[error] * len(items) for items in group.values()])
+        singles: list[Group] = [{op: [item]} for op, items in group.items() for item in items]
+        if len(singles) > 1 and not isinstance(error, JournalUnavailable):
+            # One of them is at fault, and the others must not fail with it.
+            self._alone += singles
+            self._start_commit()
+        else:
+            self._hand_back(group, [[error] * len(items) for items in group.values()])
 
     def _hand_back(self, group: Group, results: list[Sequence[Any]]) -> None:
-        self._committing = False
-        if self._group:
+        self._committing = bool(self._alone)
+        if self._group or self._alone:
             self.loop.call_soon(self._start_commit)
         for items, outcomes in zip(group.values(), results, strict=True):
             for (_, done), outcome in zip(items, outcomes, strict=True):

@@ -1,5 +1,6 @@
 """Which worker holds which run, and the fenced writes of the one that does."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -179,12 +180,13 @@ def claim(tx: Transaction, worker: str, scope: Scope, limit: int) -> list[RunRow
         return []
     condition, parameters = scope.condition()
     runs: list[RunRow] = []
-    for priority in _priorities(tx):
+    # Timers and deadlines that are due go before new work, which a backlog would put ahead for ever.
+    for priority, after in itertools.product(_priorities(tx), (0, -1)):
         runs += select_runs(
             tx,
-            "WHERE worker IS NULL AND due IS NOT NULL AND priority = ? AND due <= ? "
-            f"AND {condition} AND {ITS_TURN} ORDER BY due LIMIT ?{tx.skip_locked}",
-            [priority, tx.now, *parameters, limit - len(runs)],
+            "WHERE worker IS NULL AND due IS NOT NULL AND priority = ? AND due > ? AND due <= ? "
+            f"AND {condition} AND {ITS_TURN} ORDER BY due, number LIMIT ?{tx.skip_locked}",
+            [priority, after, 0 if after else tx.now, *parameters, limit - len(runs)],
         )
     tx.execute_many(
         "UPDATE runs SET worker = ?, phase = 'running', due = 0 WHERE number = ?",
@@ -215,6 +217,17 @@ def revive(tx: Transaction, scope: Scope) -> None:
     condition, parameters = scope.condition()
     query = f"UPDATE runs SET problem = NULL, due = 0 WHERE problem IS NOT NULL AND {condition}"
     tx.made_work |= tx.execute(query, parameters) > 0
+
+
+def stalled_runs(tx: Transaction, scope: Scope) -> set[str]:
+    condition, parameters = scope.condition()
+    query = f"SELECT id FROM runs WHERE problem IS NOT NULL AND stalled = id AND {condition}"
+    return {run_id for (run_id,) in tx.rows(query, parameters)}
+
+
+def revive_one(tx: Transaction, run_id: str) -> None:
+    query = "UPDATE runs SET problem = NULL, due = 0 WHERE problem IS NOT NULL AND stalled = ?"
+    tx.made_work |= tx.execute(query, [run_id]) > 0
 
 
 def enlist(tx: Transaction, worker: str, lease: float) -> None:

@@ -139,6 +139,14 @@ def cancel(tx: Transaction, run_id: str, reason: str) -> None:
                 )
 
 
+def add_late_outcomes(tx: Transaction, run_id: str, entries: list[Entry]) -> None:
+    """Put on the record how calls ended that were in flight when their run was cancelled."""
+    run = get_run(tx, run_id, lock=True)
+    if run.status == "cancelled" and not run.erased:
+        for entry in entries:
+            post(tx, run, entry, wake=False)
+
+
 def end_all(tx: Transaction, endings: list[tuple[RunRow, int, str]]) -> None:
     """Mark runs as ended, each by the event with the given number and type."""
     tx.execute_many(

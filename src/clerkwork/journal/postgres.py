@@ -22,6 +22,7 @@ from psycopg_pool import ConnectionPool
 from clerkwork.errors import JournalError, JournalUnavailable, UsageError
 from clerkwork.journal.database import (
     FORMAT,
+    NOT_TEXT,
     Changes,
     Database,
     Group,
@@ -67,10 +68,8 @@ class _Transaction(Transaction):
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         try:
             return self._cursor.execute(_numbered(sql), parameters).rowcount
-        except psycopg.DataError:
-            raise UsageError(
-                "The journal cannot hold that value. Remove any NUL character."
-            ) from None
+        except (psycopg.DataError, UnicodeEncodeError):
+            raise UsageError(NOT_TEXT) from None
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         rows = list(rows)
@@ -161,9 +160,9 @@ class Postgres(Database):
             )
         return 0
 
-    def _explained(self, error: Exception) -> JournalError:
+    def _explained(self, error: psycopg.Error) -> JournalError:
         cause = self._address.without_password(" ".join(str(error).splitlines()[:1]))
-        return JournalUnavailable(
+        return (JournalUnavailable if _may_pass(error) else JournalError)(
             f"The journal {self._address.shown} cannot be used: {cause}. Check the server and URL."
         )
 
@@ -175,7 +174,7 @@ class Postgres(Database):
                 with self._pool.connection() as connection:
                     return attempt(psycopg.RawCursor(connection))
             except (psycopg.OperationalError, errors.IdleInTransactionSessionTimeout) as error:
-                if self._closing or time.monotonic() > deadline:
+                if self._closing or time.monotonic() > deadline or not _may_pass(error):
                     raise self._explained(error) from None
                 time.sleep(0.05)
             except psycopg.Error as error:
@@ -285,6 +284,13 @@ class Postgres(Database):
         await self._express.close()
         self._threads.shutdown()
         self._pool.close()
+
+
+def _may_pass(error: psycopg.Error) -> bool:
+    """Lost connections, rollbacks, a lack of resources, a shutdown, a standby: not our request."""
+    return not error.sqlstate or error.sqlstate.startswith(
+        ("08", "25", "40", "53", "55", "57", "58")
+    )
 
 
 def _receipt(writer: str, number: int) -> str:

@@ -45,6 +45,7 @@ class Sealer:
         self.can_make_key = key_file is not None
         self._variable = os.environ.get(KEY_VARIABLE)
         self._known_ids: set[bytes] = set()
+        self._matched = False
 
     @property
     def uses_file(self) -> bool:
@@ -58,6 +59,11 @@ class Sealer:
     def expect(self, ids: set[bytes]) -> None:
         """Note the ids of the keys that the journal is sealed with."""
         self._known_ids |= ids
+        self._matched = False
+        if self._known_ids:
+            # A key file that fits now is followed through later rotations.
+            with suppress(SealError):
+                self.check()
 
     @property
     def keys(self) -> list[bytes]:
@@ -66,10 +72,11 @@ class Sealer:
             keys = parse_keys(self._key_file_text(), f"The key in {self.key_file}")
         else:
             keys = parse_keys(self._variable, KEY_VARIABLE)
-        ids = set(map(key_id, keys))
-        if self._known_ids and self._known_ids.isdisjoint(ids):
-            raise self._wrong_key()
-        self._known_ids |= ids
+        if not self._matched:
+            ids = set(map(key_id, keys))
+            if self._known_ids and self._known_ids.isdisjoint(ids):
+                raise self._wrong_key()
+            self._known_ids, self._matched = self._known_ids | ids, True
         return keys
 
     def check(self) -> None:

@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from clerkwork.errors import JournalError, JournalUnavailable
+from clerkwork.errors import JournalError, JournalUnavailable, UsageError
 from clerkwork.journal.database import (
     FORMAT,
+    NOT_TEXT,
     Database,
     Group,
     Transaction,
@@ -40,7 +41,10 @@ class _Transaction(Transaction):
         self._connection = connection
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        return self._connection.execute(sql, parameters).fetchall()
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except UnicodeEncodeError:
+            raise UsageError(NOT_TEXT) from None
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         return self._connection.execute(sql, parameters).rowcount

@@ -96,6 +96,9 @@ def read_state(tx: Transaction, run_id: str) -> RunState:
 
 def next_work(tx: Transaction, root: str) -> float | None:
     """When anything in a run tree next has work, in seconds from now. None: only mail wakes it."""
+    queued = "SELECT 1 FROM runs JOIN permits ON run = id WHERE id = ? OR root = ? LIMIT 1"
+    if tx.rows(queued, [root, root]):
+        return 0.0
     due = tx.value("SELECT min(due) FROM runs WHERE id = ? OR root = ?", [root, root])
     return None if due is None else max(float(due) - tx.now, 0.0)
 

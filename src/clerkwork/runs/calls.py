@@ -6,6 +6,8 @@ import inspect
 from contextvars import copy_context
 from typing import Any
 
+from pydantic_core import to_json
+
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.values import Path, jsonable, masked, revealed
 from clerkwork.errors import (
@@ -28,7 +30,7 @@ from clerkwork.functions.calling import (
     InputNeeded,
     seconds,
 )
-from clerkwork.functions.function import Function
+from clerkwork.functions.function import Body, Function
 from clerkwork.journal import events, permits
 from clerkwork.journal.events import dumps
 from clerkwork.runs.asking import AskingStep, filled, is_about_question
@@ -139,10 +141,8 @@ class Call(AskingStep):
         if self._function.expansion:
             # The workflow goes on to call the parts, each as a step of its own.
             self.complete(values, expands=True)
-        elif not self._policy.idempotent and self.run.history.repeats.get(self.name, 0) > 0:
-            self.run.history.repeats[self.name] -= 1
-            why = "may already have run in the run that this one was forked from"
-            self._ask_in_doubt(why, values, repeat=True, name=self.name)
+        elif not self._policy.idempotent and self.run.history.may_repeat(self.name):
+            self._ask_in_doubt("may also run, or have run, in another run of this fork", values)
         else:
             self._attempt(values)
 
@@ -209,7 +209,9 @@ class Call(AskingStep):
         except InputNeeded as need:
             wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(events.STEP_INTERRUPTED, needs=self.run.guard(wanted))
-        except (Exception, SystemExit) as error:
+        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             self._attempt_failed(error)
         else:
             try:
@@ -237,13 +239,15 @@ class Call(AskingStep):
         if function.is_async:
             return await function.body(values, self._context())
         result = await self.run.in_thread(
-            copy_context().run, function.body, values, self._context()
+            copy_context().run, _blocking, function.body, values, self._context()
         )
         return await result if inspect.isawaitable(result) else result
 
     def _context(self) -> CallContext:
         run = self.run
-        key = hashlib.sha256(f"{run.history.started['seed']}/{self.id}".encode()).hexdigest()[:32]
+        # A fork has the same seed, and so the same key for the very same call.
+        identity = [run.history.started["seed"], self.id, self.name, self._values]
+        key = hashlib.sha256(to_json(identity, fallback=repr)).hexdigest()[:32]
         call = CallContext(run.host.deps, run.principal, key, run.id, self.log[-1].data["attempt"])
         for event in self.log:
             if "answered" in event.data:
@@ -313,7 +317,7 @@ class Call(AskingStep):
         shortened = arguments if len(arguments) <= 2000 else f"{arguments[:2000]}... (cut short)"
         return f"{self.name}({shortened})"
 
-    def _ask_in_doubt(self, why: str, values: dict[str, Any], **data: Any) -> None:
+    def _ask_in_doubt(self, why: str, values: dict[str, Any]) -> None:
         question = Question(
             "in-doubt",
             f"{self._spelled_out(values)} {why}, so I cannot tell whether it took effect. "
@@ -323,7 +327,7 @@ class Call(AskingStep):
             audience=OPERATOR,
             arguments=masked(values),
         )
-        self.ask(question, "doubt", values=values, patience=None, **data)
+        self.ask(question, "doubt", values=values, patience=None)
 
     def _doubt_answered(self, asked: dict[str, Any], reply: Any) -> None:
         question = Question.from_json(asked["question"])
@@ -380,6 +384,14 @@ class Call(AskingStep):
             raise ApprovalRefused(f"The call of `{self.name}` was not approved. {reason}".strip())
         else:
             super().declined(asked, reason)
+
+
+def _blocking(body: Body, values: dict[str, Any], call: CallContext) -> Any:
+    try:
+        return body(values, call)
+    except StopIteration as error:
+        # A future cannot carry this one, and would never finish.
+        raise RuntimeError("The function raised StopIteration.") from error
 
 
 def _is_queued_after(type: str, queued: bool) -> bool:

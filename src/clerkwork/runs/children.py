@@ -103,6 +103,12 @@ class Spawn(Join):
         run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
         self.claimed()
 
+    def abandon(self) -> None:
+        super().abandon()
+        if self.kind == "child" and self.log:
+            child, reason = self.log[0].data["child"], "Its parent no longer waits for it."
+            self.run.in_commit(lambda tx: lifecycle.cancel(tx, child, reason))
+
     def claimed(self) -> None:
         child = self.log[0].data.get("child")
         if child and child not in self.run.history.ended_children:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.signatures import Codec
-from clerkwork.contracts.values import Path, jsonable, revealed
+from clerkwork.contracts.values import Path, Secret, jsonable, leaves, revealed
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import attributes, lifecycle
+from clerkwork.journal.events import dumps
 from clerkwork.runs.asking import Ask
 from clerkwork.runs.calls import Call
 from clerkwork.runs.children import Join, Spawn
@@ -90,7 +91,7 @@ class Context:
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
         values = self.execution.guard(_merged(target, arguments, {}))
-        outcome = self.perform(Spawn("start", target, values, attributes))
+        outcome = self.perform(Spawn("start", target, values, self._labels(attributes or {})))
         return _then(outcome, lambda data: Child(data["result"], target, self))
 
     def ask(
@@ -125,18 +126,29 @@ class Context:
     ) -> Coroutine[Any, Any, Any]:
         """The next message that `run.send(topic, value)` sent, or `DeadlineExceeded`."""
         until = None if timeout is None else moment(timeout, self.execution.now())
-        return _then(
-            self.perform(Receive(topic, until)), lambda data: Codec(type).load(data["result"])
-        )
+        codec = Codec(type)
+
+        def read(data: dict[str, Any]) -> Any:
+            if '"writeOnly"' in dumps(codec.schema) and not _holds_secret(data["result"]):
+                raise UsageError(
+                    f"Send a secret to {topic!r} as a `SecretStr`, so that it is sealed."
+                )
+            return codec.load(data["result"])
+
+        return _then(self.perform(Receive(topic, until)), read)
 
     def set_attributes(self, batch: attributes.Batch) -> Coroutine[Any, Any, None]:
-        changes, run = attributes.checked(batch), self.execution
-        changes = {key: value and str(run.guard(value)) for key, value in changes.items()}
+        changes, run = self._labels(batch), self.execution
 
         async def write(_: Effect) -> None:
             await run.write(lifecycle.set_attributes, run.id, changes, "workflow")
 
         return _then(self.perform(Effect("attributes", "", write)), lambda _: None)
+
+    def _labels(self, batch: attributes.Batch) -> attributes.Changes:
+        """Attributes cannot be sealed, so a secret in one is masked for good."""
+        guard = self.execution.guard
+        return {str(guard(k)): v and str(guard(v)) for k, v in attributes.checked(batch).items()}
 
     def now(self) -> datetime:
         run = self.execution
@@ -186,6 +198,10 @@ class Child(Generic[R]):
     def result(self) -> Coroutine[Any, Any, R]:
         outcome = self._context.perform(Join("join", self._target.name, None, self.id))
         return _then(outcome, lambda data: self._target.result.load(data["result"]))
+
+
+def _holds_secret(value: Any) -> bool:
+    return any(type(leaf) is Secret for _, leaf in leaves(value))
 
 
 def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, Any]:

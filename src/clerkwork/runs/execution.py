@@ -266,6 +266,11 @@ class Execution:
         ):
             self.wake()
 
+    @property
+    def stragglers(self) -> list[asyncio.Task[None]]:
+        """Calls that go on after the run has been taken away, since cutting one off is a crash."""
+        return [task for step, task in self._in_flight.items() if task and not step.disposable]
+
     def lost(self) -> None:
         """The run was cancelled, or another worker holds it now."""
         self._close()
@@ -303,8 +308,9 @@ class Execution:
             self._make_progress()
         except (RunStalled, JournalError) as error:
             self._stall(str(error))
-        except (LookupError, TypeError, AttributeError) as error:
-            self._stall(f"An event of this run is damaged ({error!r}). Restore it from a backup.")
+        except Exception as error:
+            kind = type(error).__name__
+            self._stall(f"An event of this run cannot be followed ({kind}). Restore a backup.")
         self._woken = False
         if not self.closed and not self.recorder.busy:
             self._commit()
@@ -320,10 +326,14 @@ class Execution:
             if not steps:
                 return
             if len(steps) > 1:
-                # After downtime a reply and a timeout can both be ready. The reply came first.
-                steps.sort(key=lambda step: isinstance(step, Sleep))
+                steps.sort(key=lambda step: step.turn())
             for step in steps:
                 self._advance(step)
+                if self.history.outcomes:
+                    # The code may now give up on the next one, which must not take a message first.
+                    replay.catch_up()
+                    if self._is_over():
+                        return
 
     def _advance(self, step: Step) -> None:
         if step.ended:
@@ -360,6 +370,9 @@ class Execution:
 
     def _record_ending(self, main: asyncio.Task[Any]) -> None:
         error: BaseException | None
+        for step in self._replay.open.values():
+            if not step.ended:
+                step.abandon()
         if self._overdue:
             error = DeadlineExceeded("The run passed its deadline.")
             self.in_commit(self._cancel_children)
@@ -419,8 +432,8 @@ class Execution:
         # Without cycles, a run is freed at once and not by the garbage collector.
         self.waits.close()
         self.recorder.close()
-        for task in self._in_flight.values():
-            if task:
+        for step, task in self._in_flight.items():
+            if task and step.disposable:
                 task.cancel()
         if self.loop.is_finished:
             self._replay.close()

@@ -1,13 +1,14 @@
 """A new run that keeps another's steps up to a point, and does the rest again."""
 
-from collections import Counter
 from typing import Any
 
 from clerkwork.errors import Conflict, NotFound, RunExpired
 from clerkwork.journal import attributes, events, lifecycle, records
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
+from clerkwork.journal.state import Filter, find_rows
 from clerkwork.journal.tables import RunRow, descendants, get_run, read_attributes, read_events
+from clerkwork.runs.history import ANY_FUNCTION
 from clerkwork.runs.starting import checked_id, fresh_id
 
 
@@ -21,12 +22,10 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
     labels = {k: v for k, v in labels.items() if k not in (attributes.PARENT, attributes.ROOT)}
     # The seed stays, so that a function which is idempotent by its key gets the same key again.
     started = {k: v for k, v in first.data.items() if k not in ("deadline", "conversation")}
-    started |= {
-        "fork_of": run.id,
-        "attributes": labels,
-        "repeats": _repeats(tx, run, recorded, kept),
-    }
-    started["repeats"] = dict(Counter(started["repeats"]) + Counter(first.data.get("repeats")))
+    family = labels.setdefault(attributes.FORK, run.id)
+    tx.lock(f"fork:{family}")
+    repeats = sorted({*_repeats(tx, run, family, kept), *first.data.get("repeats", ())})
+    started |= {"fork_of": run.id, "attributes": labels, "repeats": repeats}
     places = {event.seq: place for place, event in enumerate(kept, 2)}
     entries = [events.encode(events.RUN_STARTED, tx.now, started, tx.sealer)]
     entries += [events.encode(e.type, e.at, _renumbered(e, places), tx.sealer) for e in kept]
@@ -89,24 +88,21 @@ def _renumbered(event: Event, places: dict[int, int]) -> dict[str, Any]:
     return event.data
 
 
-def _repeats(
-    tx: Transaction, run: RunRow, recorded: list[Event], kept: list[Event]
-) -> Counter[str]:
-    """How many calls of each function were attempted in the part that the fork leaves behind."""
+def _repeats(tx: Transaction, run: RunRow, family: str, kept: list[Event]) -> list[str]:
+    """The functions that the first run or any fork of it attempted, outside the part that is kept."""
     places = {event.seq for event in kept}
     children = {event.data["child"] for event in kept if "child" in event.data}
-    logs = [[event for event in recorded if event.seq not in places]]
-    logs += [
-        read_events(tx, member.number)
-        for member in descendants(tx, run)
-        if children.isdisjoint([member.id, *member.ancestors])
-    ]
-    repeats = Counter[str]()
-    for log in logs:
-        attempted = {e.data.get("step") for e in log if "attempt" in e.data}
-        repeats.update(
-            e.data["name"]
-            for e in log
-            if e.data.get("kind") == "call" and e.data["step"] in attempted
-        )
-    return repeats
+    names = set[str]()
+    for kin in [get_run(tx, family), *find_rows(tx, Filter(attributes={attributes.FORK: family}))]:
+        for member in [kin, *descendants(tx, kin)]:
+            if not member.ending:
+                return [ANY_FUNCTION]
+            if children.isdisjoint([member.id, *member.ancestors]):
+                log = read_events(tx, member.number)
+                names |= _attempted([e for e in log if member.id != run.id or e.seq not in places])
+    return sorted(names)
+
+
+def _attempted(log: list[Event]) -> set[str]:
+    steps = {event.data.get("step") for event in log if "attempt" in event.data}
+    return {e.data["name"] for e in log if e.data.get("kind") == "call" and e.data["step"] in steps}

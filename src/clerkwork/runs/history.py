@@ -6,6 +6,9 @@ from typing import Any
 from clerkwork.journal import events
 from clerkwork.journal.events import Event
 
+# In a fork of a run that has not ended, which may yet call anything.
+ANY_FUNCTION = "*"
+
 
 class History:
     def __init__(self, recorded: list[Event]) -> None:
@@ -19,8 +22,6 @@ class History:
         self.messages: dict[str, deque[Event]] = defaultdict(deque)
         self.has_children = False
         self.ended_children: set[str] = set()
-        # For a fork: how many more calls of each function the original run may have made.
-        self.repeats: dict[str, int] = dict(self.started.get("repeats", ()))
         if len(recorded) > 1:
             self._read(recorded[1:])
 
@@ -43,8 +44,11 @@ class History:
             self.unclaimed.setdefault(data["step"], []).append(event)
             if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):
                 self.outcomes.append(event)
-            elif data.get("repeat") and data["name"] in self.repeats:
-                self.repeats[data["name"]] -= 1
+
+    def may_repeat(self, function: str) -> bool:
+        """Whether this run is a fork, and another run of its family may have called `function`."""
+        repeats = self.started.get("repeats", ())
+        return function in repeats or ANY_FUNCTION in repeats
 
     def first_unclaimed(self) -> Event | None:
         """The first recorded step that the code has not asked for. Timers may come and go."""

@@ -90,7 +90,11 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         try:
             while ready:
                 callback, arguments, context = ready.popleft()
-                context.run(callback, *arguments)
+                try:  # noqa: SIM105 - this is the hottest loop there is
+                    context.run(callback, *arguments)
+                except SystemExit:
+                    # The task holds it as its outcome. It ends the run, not the worker.
+                    pass
         finally:
             self.draining = False
             asyncio._set_running_loop(outer)

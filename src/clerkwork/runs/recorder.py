@@ -78,6 +78,7 @@ class Recorder:
             return
         self.busy, self.failures = False, 0
         if result is None:
+            self.entries[:0] = self._append.entries
             self._listener.lost()
             return
         self.seen = result.seen

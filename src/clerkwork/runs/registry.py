@@ -17,7 +17,7 @@ from clerkwork.runs.programs import Target
 
 # Threads are made on demand. A small pool would let blocked functions stall other runs.
 _MOST_THREADS = 10_000
-_REMEMBERED_CHILDREN = 10_000
+_REMEMBERED_CHILDREN = 200_000
 
 
 class Registry:
@@ -34,6 +34,7 @@ class Registry:
         self.context = contextvars.copy_context()
         self.draining = False
         self._child_targets: dict[str, Target] = {}
+        self._searches: dict[str, asyncio.Task[None]] = {}
 
     def released(self, execution: Execution, ending: Event | None) -> None:
         """A rehearsal holds nothing."""
@@ -44,6 +45,8 @@ class Registry:
     def meet_child(self, run_id: str, target: Target) -> None:
         """Remember the code of a child run, if nobody listed it."""
         if self.targets.get(target.name) is not target:
+            if len(self._child_targets) > _REMEMBERED_CHILDREN:
+                self._child_targets.clear()
             self._child_targets[run_id] = target
 
     async def load(self, row: RunRow) -> Execution:
@@ -90,11 +93,15 @@ class Registry:
         known = self._child_targets
         if row.id not in known and row.needs == row.name and row.name in self.targets:
             return self.targets[row.name]
-        if row.id not in known and row.parent:
-            if len(known) > _REMEMBERED_CHILDREN:
-                known.clear()
-            # Only the parent's code knows this target, and replaying it brings that to light.
-            await self.rehearse(await self.database.read(get_run, row.parent))
-        if target := known.pop(row.id, None) or self.targets.get(row.name):
+        if row.id not in known and (parent := row.parent):
+            # Only the parent's code knows this target. One replay of it serves all its children.
+            if parent not in self._searches:
+                self._searches[parent] = search = asyncio.create_task(self._search(parent))
+                search.add_done_callback(lambda _: self._searches.pop(parent))
+            await asyncio.shield(self._searches[parent])
+        if target := known.get(row.id):
             return target
         raise RunStalled(f"There is no function, workflow or agent `{row.name}`. Put it back.")
+
+    async def _search(self, parent: str) -> None:
+        await self.rehearse(await self.database.read(get_run, parent))

@@ -119,7 +119,8 @@ def _difference(first: Event, step: Step) -> str | None:
     data = first.data
     if (data.get("kind"), data.get("name")) != (step.kind, step.name):
         return f"{_recorded(first)}, but the code now has {_named(step.kind, step.name)} there"
-    if (before := data.get("arguments")) == step.arguments:
+    before = data.get("arguments")
+    if before == step.arguments or (before is None and first.type == events.STEP_FAILED):
         return None
     before, now = before if isinstance(before, dict) else {}, step.arguments or {}
     changed = [key for key in {**before, **now} if before.get(key, ...) != now.get(key, ...)]

@@ -65,6 +65,15 @@ class Timetable:
         self._target = target
         self._arguments = arguments_for(target, schedule.arguments)
         self._next = 0.0
+        # Whatever is wrong with the terms shows now, and not at night.
+        self._new_run(None)
+
+    def _new_run(self, run_id: str | None) -> lifecycle.NewRun:
+        schedule = self._schedule
+        terms = Terms(run_id, on_question=schedule.on_question, priority=schedule.priority)
+        new = new_run(self._database, self._target, self._arguments, terms)
+        new.attributes["$schedule"] = schedule.name
+        return new
 
     async def tend(self) -> None:
         if self._database.clock() >= self._next:
@@ -78,9 +87,6 @@ class Timetable:
             return due
         latest = max(due, schedule.next_time(int(tx.now) + 1, reverse=True))
         run_id = f"{schedule.name}:{datetime.fromtimestamp(latest, UTC):%Y%m%dT%H%M%SZ}"
-        terms = Terms(run_id, on_question=schedule.on_question, priority=schedule.priority)
-        new = new_run(self._database, self._target, self._arguments, terms)
-        new.attributes["$schedule"] = schedule.name
-        lifecycle.create_all(tx, [new])
+        lifecycle.create_all(tx, [self._new_run(run_id)])
         settings.put(tx, key, str(latest))
         return schedule.next_time(latest)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from clerkwork.contracts.limits import NotJson, admitted
-from clerkwork.contracts.values import jsonable
+from clerkwork.contracts.values import guarded, jsonable, secrets_in
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.journal import attributes, events
@@ -103,6 +103,9 @@ def new_run(
         transient=int(attributes.RETENTION in labels),
     )
     entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
+    if entry.sealed:
+        started["arguments"] = guarded(arguments, secrets_in(arguments))
+        entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)
 

@@ -4,11 +4,12 @@
 """
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from clerkwork.errors import DeadlineExceeded
+from clerkwork.errors import DeadlineExceeded, UsageError
 from clerkwork.journal import events
 from clerkwork.journal.events import Event
 
@@ -39,6 +40,10 @@ class Step(ABC):
     def advance(self) -> None:
         """Called when the step is new, resumed, due, or has mail. It may be called needlessly."""
 
+    def turn(self) -> float:
+        """Of steps that are ready together, as after downtime, the lowest goes first."""
+        return 0
+
     def claimed(self) -> None:  # noqa: B027 - optional
         """The workflow has asked for this step, and `log` holds what was recorded of it."""
 
@@ -58,7 +63,12 @@ class Step(ABC):
         self.run.step_ended(self)
 
     def fail(self, error: BaseException) -> None:
-        self.record(events.STEP_FAILED, error=self.run.describe(error))
+        try:
+            self.record(events.STEP_FAILED, error=self.run.describe(error))
+        except UsageError:
+            # The arguments are what cannot be stored.
+            self.arguments = None
+            self.record(events.STEP_FAILED, error=self.run.describe(error))
         self.run.step_ended(self)
 
 
@@ -66,6 +76,9 @@ class Sleep(Step):
     def __init__(self, kind: str, until: float) -> None:
         super().__init__(kind)
         self._until = until
+
+    def turn(self) -> float:
+        return math.inf
 
     def advance(self) -> None:
         if not self.log:
@@ -78,6 +91,10 @@ class Receive(Step):
     def __init__(self, topic: str, until: float | None) -> None:
         super().__init__("receive", topic)
         self._until = until
+
+    def turn(self) -> float:
+        waiting = self.run.history.messages[self.name]
+        return waiting[0].seq if waiting else 0
 
     def advance(self) -> None:
         if not self.log:

@@ -18,7 +18,7 @@ from clerkwork.journal.database import Database, Transaction, settle
 from clerkwork.journal.events import Event
 from clerkwork.journal.leases import Scope
 from clerkwork.journal.lifecycle import NewRun
-from clerkwork.journal.tables import RunRow
+from clerkwork.journal.tables import RunRow, get_run
 from clerkwork.runs.execution import Execution
 from clerkwork.runs.presence import Presence
 from clerkwork.runs.programs import Target
@@ -29,6 +29,8 @@ DEFAULT_CONCURRENCY = 1000
 DEFAULT_LEASE = 15.0
 # How often an idle worker looks for dead neighbours.
 ROUND = 0.25
+# How long a call that must not be cut off may go on after its run was cancelled.
+GRACE = 5.0
 
 log = logging.getLogger("clerkwork")
 
@@ -55,6 +57,7 @@ class Worker(Registry):
         # If set, only these runs and their descendants are taken.
         self._trees = trees
         self._held: dict[int, Execution] = {}
+        self._gave_up_on: set[str] = set()
         self._arriving = 0
         self._backlog = False
         self._news = asyncio.Event()
@@ -150,11 +153,26 @@ class Worker(Registry):
             self.database.submit(lifecycle.create_all, founding.new, founding.created)
         if ending:
             self._on_ended(execution.id, ending)
+            self._child_targets.pop(execution.id, None)
+        elif not founding and (execution.stragglers or execution.recorder.entries):
+            self.chore(self._see_out(execution))
         if self._held.get(execution.row.number) is execution:
             del self._held[execution.row.number]
         self.database.changed(execution.row.root)
         if self._backlog or self.draining:
             self._news.set()
+
+    async def _see_out(self, execution: Execution) -> None:
+        try:
+            if execution.stragglers:
+                await asyncio.wait(execution.stragglers, timeout=GRACE)
+        finally:
+            for task in execution.stragglers:
+                task.cancel()
+        outcomes = (events.STEP_COMPLETED, events.STEP_FAILED)
+        if late := [entry for entry in execution.recorder.entries if entry.type in outcomes]:
+            with suppress(JournalError):
+                await self.database.write(lifecycle.add_late_outcomes, execution.id, late)
 
     def stalled(self, execution: Execution, problem: str) -> None:
         self.chore(self._stall(execution.row, problem))
@@ -162,6 +180,7 @@ class Worker(Registry):
     async def _stall(self, row: RunRow, problem: str) -> None:
         problem = f"Run {row.id} has stalled. {problem}"
         log.error("%s", problem)
+        self._gave_up_on.add(row.id)
         while True:
             with suppress(JournalUnavailable):
                 return await self.database.write(leases.stall, row, problem)
@@ -185,14 +204,29 @@ class Worker(Registry):
                 if clock() >= next_round and not self.draining:
                     next_round = clock() + ROUND
                     await self._presence.dismiss_the_dead()
+                    await self._retry_stalled()
                 for duty in () if self.draining else self.duties:
-                    await duty()
+                    try:
+                        await duty()
+                    except ClerkworkError as error:
+                        log.warning("%s", error)
                 pause = await self._look()
             except ClerkworkError as error:
                 log.warning("%s", error)
+            except Exception:
+                log.exception("The worker's round failed, and is tried again.")
             timer = self.database.loop.call_later(pause, self._news.set)
             await self._news.wait()
             timer.cancel()
+
+    async def _retry_stalled(self) -> None:
+        """In a rolling deploy an old worker stalls runs that this one's code fits. Try each once."""
+        stalled = await self.database.read(leases.stalled_runs, self._scope)
+        for run_id in stalled - self._gave_up_on:
+            self._gave_up_on.add(run_id)
+            with suppress(RunStalled, JournalError):
+                await self.rehearse(await self.database.read(get_run, run_id))
+                await self.database.write(leases.revive_one, run_id)
 
     async def _look(self) -> float:
         """Pass on mail and claim what is due. Returns how long there is nothing to do."""
@@ -239,7 +273,7 @@ class Worker(Registry):
             while not (await asyncio.wait([self._patrol_task], timeout=ROUND))[0]:
                 self._drop_unrecordable()
             if self._chores:
-                await asyncio.wait(self._chores, timeout=5)
+                await asyncio.wait(self._chores, timeout=GRACE + 1)
         finally:
             for task in [self._patrol_task, *self._chores]:
                 task.cancel()

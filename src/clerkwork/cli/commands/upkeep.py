@@ -34,7 +34,7 @@ async def prune(
 ) -> None:
     """Erase the data of runs that ended long ago."""
     age = parse_age(older_than)
-    async with looking(folder, journal) as clerk:
+    async with looking(folder, journal, must_exist=True) as clerk:
         say(f"Runs erased: {await clerk.prune(age)}")
 
 
@@ -47,7 +47,7 @@ async def forget(
     journal: Journal = None,
 ) -> None:
     """Cancel and erase a run, a conversation, or all of one principal's runs."""
-    async with looking(folder, journal) as clerk:
+    async with looking(folder, journal, must_exist=True) as clerk:
         count = await clerk.forget(run_id, conversation=conversation, principal=principal)
     say(f"Runs erased: {count}")
 
@@ -57,7 +57,7 @@ async def export(run_id: RunId, folder: Dir = HERE, journal: Journal = None) -> 
     """Print a run's record as hash-chained JSON Lines."""
     from clerkwork.journal.export import export
 
-    async with looking(folder, journal) as clerk:
+    async with looking(folder, journal, must_exist=True) as clerk:
         lines = await clerk.database.read(export, run_id)
     say("\n".join(map(json.dumps, lines)))
     warn(f"Keep this apart from the record, for `verify --head`: {lines[-1]['hash']}")
@@ -94,5 +94,5 @@ async def rotate_key(folder: Dir = HERE, journal: Journal = None) -> None:
     """Seal every secret under a new key. With CLERKWORK_KEY, first set it to NEW,OLD."""
     from clerkwork.journal.keys import rotate
 
-    async with looking(folder, journal) as clerk:
+    async with looking(folder, journal, must_exist=True) as clerk:
         say(f"Events sealed under the new key: {await rotate(clerk.database)}")

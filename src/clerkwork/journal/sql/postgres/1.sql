@@ -37,7 +37,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_status ON runs (status, number);
 CREATE INDEX runs_by_worker ON runs (worker) WHERE worker IS NOT NULL;
-CREATE INDEX runs_due ON runs (priority DESC, due) WHERE worker IS NULL AND due IS NOT NULL;
+CREATE INDEX runs_due ON runs (priority DESC, due, number) WHERE worker IS NULL AND due IS NOT NULL;
 CREATE INDEX runs_stalled ON runs (needs) WHERE problem IS NOT NULL;
 CREATE INDEX runs_by_root ON runs (root, status) WHERE root IS NOT NULL;
 CREATE INDEX runs_by_principal ON runs (principal, number) WHERE principal IS NOT NULL;
