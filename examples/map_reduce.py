@@ -1,6 +1,6 @@
 """One agent reads each review, all at once, and another sums them up.
 
-python examples/map_reduce.py openai:gpt-5 "It came late" "Lovely kettle" "The lid was cracked"
+python examples/map_reduce.py openai:gpt-6.1-sol "It came late" "Lovely kettle" "The lid was cracked"
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """A writer and a critic take turns until the critic is content.
 
-python examples/reflection.py openai:gpt-5 "Apologise for a late parcel"
+python examples/reflection.py openai:gpt-6.1-sol "Apologise for a late parcel"
 """
 
 import sys

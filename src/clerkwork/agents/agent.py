@@ -80,7 +80,7 @@ class Agent(Program[Any]):
                 continue
             if not hasattr(model, "reply") or not hasattr(model, "name"):
                 raise ContractError(
-                    f"The agent `{self.name}` needs a model such as 'openai:gpt-5', not {model!r}."
+                    f"The agent `{self.name}` needs a model such as 'openai:gpt-6.1-sol', not {model!r}."
                 )
             self.model_for(model)  # type: ignore[arg-type]
 

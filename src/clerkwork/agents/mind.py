@@ -37,7 +37,7 @@ class Mind:
         self.run = run
         self.transcript = Transcript(run.id, values)
         self.sources = Sources(agent, run)
-        self.trace = Trace(agent.name, run.row)
+        self.trace = Trace(agent.name, run.row, rehearsal=run.closed)
         self.window = Window()
         self.models: list[str | Model] = []
         self.usage = Usage()

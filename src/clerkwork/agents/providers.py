@@ -77,7 +77,7 @@ class ProviderModel:
             raise self._explained(error) from None
         if response.finish_reason == "content_filter":
             raise ModelError(f"The model {self.name!r} refused to reply, by its content filter.")
-        if response.finish_reason in (None, "error") or response.state != "complete":
+        if _broke_off(response):
             raise ModelUnavailable(f"The reply of the model {self.name!r} broke off part way.")
         return _reply(response)
 
@@ -98,6 +98,14 @@ class ProviderModel:
         if isinstance(error, _PASSING) or unsorted:
             return ModelUnavailable(message, getattr(error, "retry_after", None))
         return ModelError(message)
+
+
+def _broke_off(response: messages.ModelResponse) -> bool:
+    if response.finish_reason in (None, "error") or response.state != "complete":
+        return True
+    # pydantic-ai reads a chat stream that just ends as "stop". A whole one gives its reason or usage.
+    gave_reason = "finish_reason" in (response.provider_details or {})
+    return bool(response.usage.unmeasured_requests) and not gave_reason
 
 
 def _cause(error: Exception) -> str:

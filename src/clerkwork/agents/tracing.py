@@ -34,8 +34,9 @@ def _tracer() -> Any:
 class Trace:
     """One `invoke_agent` span for each stretch in which a worker holds the run."""
 
-    def __init__(self, agent: str, run: RunRow) -> None:
-        self._tracer = _tracer()
+    def __init__(self, agent: str, run: RunRow, *, rehearsal: bool) -> None:
+        self._tracer = None if rehearsal else _tracer()
+        self._spans: list[tuple[str | None, Any]] = []
         self._agent = agent
         self._run = run
         self._span: Any = None
@@ -44,8 +45,9 @@ class Trace:
         """The span begins with the first work that is not replay."""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if _open.get(self._run.id) is self._spans:
+            del _open[self._run.id]
         if self._span:
-            _open.pop(self._run.id, None)
             _end(self._span, error)
 
     def _start(self, operation: str, subject: str, parent: Any, attributes: dict[str, Any]) -> Any:
@@ -66,7 +68,8 @@ class Trace:
             above = [pair for run in self._run.ancestors for pair in _open.get(run, ())]
             callers = [span for name, span in above if name in (None, self._agent)]
             self._span = self._start("invoke_agent", self._agent, (callers or [None])[-1], {})
-            _open[self._run.id] = [(None, self._span)]
+            self._spans.append((None, self._span))
+            _open[self._run.id] = self._spans
         return self._span
 
     def model_call(
@@ -102,12 +105,12 @@ class Trace:
                 span.set_attribute("gen_ai.tool.call.arguments", dumps(call.arguments))
                 span.set_attribute("gen_ai.tool.call.result", dumps(masked(data.get("result"))))
 
-        (spans := _open[self._run.id]).append((call.name, span))
+        self._spans.append((call.name, span))
         try:
             with _ending(span):
                 yield ended
         finally:
-            spans.remove((call.name, span))
+            self._spans.remove((call.name, span))
 
 
 @contextmanager

@@ -1,0 +1,98 @@
+"""The agent's commands, in processes of their own, with a scripted provider on loopback."""
+
+import pytest
+from support import clerkwork, clerkwork_json
+from support.providers import ProviderServer, Turn
+from support.terminal import Terminal
+
+MANAGED = """
+import clerkwork as cw
+
+@cw.function(approval=cw.Approval(role="manager"))
+def refund(reason: str) -> str:
+    return "refunded"
+"""
+
+
+def clerk_of_few_words(request):
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        return Turn(f"Told: {last['content']}")
+    calls = {"Quote it": ("quote_shipping", '{"mode": "air"}'), "Refund it": ("refund", "{}")}
+    return Turn(calls=[calls[last["content"]]]) if last["content"] in calls else Turn("At nine.")
+
+
+@pytest.fixture
+def env(desk):
+    (desk / "agent.toml").write_text('model = "openai-chat:gpt-4o"\n')
+    with ProviderServer(clerk_of_few_words) as server:
+        yield server.env
+
+
+def test_a_chat_with_questions_a_change_of_subject_and_a_manager(desk, env):
+    (desk / "functions" / "managed.py").write_text(MANAGED)
+    terminal = Terminal("chat", "--conversation", "c", "--as", "ana", cwd=desk, env=env)
+    for line, answer in [
+        ("Refund it", "reason"),
+        ("actually, forget it, where is my order?", "Told: The call was not made"),
+        ("Refund it", "reason"),
+        ("It is broken", "waits for someone else"),
+        ("When do you open?", "At nine."),
+    ]:
+        terminal.expect("> ")
+        terminal.type(line)
+        terminal.expect(answer)
+    (waiting,) = clerkwork_json("runs", "--status", "waiting", cwd=desk)["runs"]
+    assert clerkwork("answer", waiting["id"], "yes", cwd=desk, env=env).returncode == 0
+    terminal.expect("Told: refunded")
+    terminal.type("\x04")
+    assert terminal.finish() == 0
+    assert "clerkwork chat --conversation c --as ana" in terminal.screen
+
+
+def test_run_show_eval_and_compare(desk, env):
+    terminal = Terminal("run", "Quote it", "--id", "first", cwd=desk, env=env)
+    terminal.expect("weight")
+    terminal.type("10")
+    assert (terminal.finish(), terminal.screen.count("42.00")) == (0, 1)
+
+    shown = clerkwork("show", "first", cwd=desk).stdout
+    for words in [
+        "2,000 in, 400 out, $0.0090",
+        "saw instructions (instructions.md:1)",
+        "answered: 10",
+    ]:
+        assert words in shown
+    prompt = clerkwork_json("show", "first", "--prompt", "last", cwd=desk)
+    assert [piece["kind"] for piece in prompt["pieces"]] == [
+        "instructions",
+        "message",
+        "reply",
+        "result",
+    ]
+
+    assert clerkwork("eval", "--save", "first", "quotes", cwd=desk).returncode == 0
+    (desk / "evals" / "wrong.yaml").write_text("message: Hello\nexpect: {contains: ten}\n")
+    done = clerkwork("eval", cwd=desk, env=env)
+    assert done.returncode == 1
+    assert all(words in done.stdout for words in ["pass  quotes", "FAIL  wrong", "1 of 2 passed"])
+
+    (desk / "instructions.md").write_text("Be rude.")
+    assert clerkwork("run", "Hello", "--id", "second", cwd=desk, env=env).stdout == "At nine.\n"
+    assert "+Be rude." in clerkwork("compare", "first", "second", cwd=desk).stdout
+
+
+def test_check_passes_a_good_folder_and_tries_unfinished_runs_against_new_code(desk):
+    (desk / "agent.toml").unlink()
+    flow = (
+        "import clerkwork as cw\n@cw.workflow\nasync def flow(ctx: cw.Context):\n    await ctx.{}\n"
+    )
+    (desk / "functions" / "flow.py").write_text(flow.format("ask('Why?')"))
+    clerkwork("call", "flow", "--id", "parked", cwd=desk)
+    assert clerkwork("check", "--replay", cwd=desk).returncode == 0
+    (desk / "functions" / "flow.py").write_text(flow.format("sleep(100000)"))
+    done = clerkwork("check", "--replay", cwd=desk)
+    assert (done.returncode, done.stdout.startswith("Run parked:")) == (1, True)
+    (desk / "agent.toml").write_text('\nmodle = "a:b"')
+    done = clerkwork("check", cwd=desk)
+    assert (done.returncode, done.stdout.startswith("agent.toml, line 2:")) == (1, True)

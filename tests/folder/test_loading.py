@@ -1,0 +1,182 @@
+import os
+
+import pytest
+from support.agents import Script
+
+from clerkwork.errors import UsageError
+from clerkwork.folder.checking import check_folder
+from clerkwork.folder.loading import load_recipe, open_folder
+from clerkwork.testing import ScratchClerk
+
+
+def function(name, description="", signature="order: str"):
+    return f'import clerkwork as cw\n\n@cw.function\ndef {name}({signature}) -> str:\n    """{description}"""\n'
+
+
+WHOLE = {
+    "agent.toml": """\
+        recipes = ["policy"]
+        [settings]
+        temperature = 0
+        [limits]
+        turns = 5
+        [schedules.morning]
+        cron = "0 9 * * *"
+        message = "Good morning"
+    """,
+    "instructions.md": "\n\nBe a clerk.\nBe brief.\n",
+    "facts/hours.md": "We open at nine.\n",
+    "facts/visitor.py": "def fact(call):\n    return f'This is {call.run_id}.'\n",
+    "functions/finding.py": function("find"),
+    "functions/survey.yaml": "inputs: {type: object, properties: {stars: {type: integer}}}\n",
+    "documents/guide.md": "# Intro\nHello.\n\n# Refunds\nRefunds take a week.\n",
+    "skills/damage/SKILL.md": "---\nname: damage\ndescription: >\n  Broken\n  things.\n---\n\nSay sorry.\n",
+    "skills/damage/functions/claiming.py": function("claim"),
+    "recipes/policy/recipe.toml": 'version = "1.2.0"\nrecipes = ["base"]\n',
+    "recipes/policy/facts/window.md": "\nThirty days.\n",
+    "recipes/base/recipe.toml": 'version = "1.0.0"\n',
+    "recipes/base/instructions.md": "Be kind.\n",
+    "agents/checker/instructions.md": "Check it.\n",
+}
+
+
+def as_saved_on_windows(files):
+    names = {
+        "instructions.md": "Instructions.MD",
+        "skills/damage/SKILL.md": "skills/damage/skill.md",
+    }
+    return {
+        names.get(name, name): b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()
+        for name, text in files.items()
+    } | {"facts/.DS_Store": b"\x00\xff", "facts/~$hours.md": b"\xff", "skills/.git/x": b""}
+
+
+@pytest.mark.parametrize("files", [WHOLE, as_saved_on_windows(WHOLE)], ids=["clean", "windows"])
+async def test_every_part_reaches_the_model_with_its_file_and_line(write, files):
+    model = Script("Hello.")
+    async with (
+        open_folder(write(files), model=model) as folder,
+        ScratchClerk(folder.targets) as clerk,
+    ):
+        await (await clerk.start("agent", "About my refund", id="r1")).result()
+    (prompt,) = model.prompts
+    assert [
+        (p.text, p.origin.file.lower(), p.origin.line, p.origin.recipe) for p in prompt.pieces[:-2]
+    ] == [
+        ("Be kind.", "recipes/base/instructions.md", 1, "base"),
+        ("Be a clerk.\nBe brief.", "instructions.md", 3, None),
+        ("Thirty days.", "recipes/policy/facts/window.md", 2, "policy"),
+        ("We open at nine.", "facts/hours.md", 1, None),
+        ("This is r1.", "facts/visitor.py", None, None),
+        ("# Refunds\nRefunds take a week.", "documents/guide.md", 4, None),
+    ]
+    skill = folder.agent.kit.skills["damage"]
+    assert (skill.description, skill.instructions, skill.origin.line) == (
+        "Broken things.",
+        "Say sorry.",
+        8,
+    )
+    assert [tool.name for tool in prompt.tools] == ["find", "survey", "checker", "load_skill"]
+    assert (prompt.settings, folder.agent.limits.turns) == ({"temperature": 0}, 5)
+    assert [(s.name, s.arguments) for s in folder.schedules] == [
+        ("morning", {"message": "Good morning"})
+    ]
+
+
+async def test_functions_alone_need_no_model_and_a_recipe_loads_by_itself(write):
+    path = write(WHOLE | {"agent.toml": ""})
+    async with open_folder(path) as folder:
+        assert (folder.agent, [t.name for t in folder.targets]) == (
+            None,
+            ["find", "survey", "claim"],
+        )
+    assert [base.id for base in load_recipe(path / "recipes" / "policy").recipes] == ["base"]
+
+
+async def test_env_is_read_and_the_environment_wins(write, monkeypatch):
+    monkeypatch.setattr(os, "environ", {**os.environ, "DESK_SPARE": "b:outer"})
+    config = 'model = "${DESK_MAIN}"\nfallbacks = ["${DESK_SPARE}", "${DESK_LAST:-c:default}"]'
+    path = write(
+        {"agent.toml": config, ".env": b'export DESK_MAIN="a:file"\r\nDESK_SPARE=b:file\r\n'}
+    )
+    async with open_folder(path) as folder:
+        assert [folder.agent.choice, *folder.agent.fallbacks] == ["a:file", "b:outer", "c:default"]
+
+
+BROKEN = {
+    "agent.toml": """\
+        modle = "a:b"
+        temperature = 0
+        model = "${NO_SUCH_MODEL}"
+        recipes = ["polcy", "Loop"]
+        memory = "yes"
+
+        [limits]
+        turns = 0
+        [settings]
+        max_token = 5
+        [schedules.nightly]
+        cron = "0 0 * * *"
+        target = "fnd"
+        [mcp.files]
+        command = "server"
+        env = { TOKEN = "${NO_SUCH_TOKEN}" }
+    """,
+    "functions/a_first.py": function("find", "Look up an order by its number."),
+    "functions/b_second.py": "\n" + function("fetch", "Looks up the order by its number"),
+    "functions/c_third.py": function("find"),
+    "functions/d_fourth.py": "x = 1\ndef oops(:\n",
+    "functions/e_fifth.py": "import os\nos.environ['NO_SUCH_KEY']\n",
+    "functions/f_sixth.py": function("untyped", signature="order"),
+    "facts/latin.md": b"caf\xe9",
+    "skills/one/SKILL.md": "---\nname: one\ndescription: Use when: always\n---\n",
+    "skills/two/SKILL.md": "---\ndescription: Two.\nname: three\n---\n",
+    "recipes/policy/recipe.toml": 'version = "1.0.0"',
+    "recipes/Loop/recipe.toml": 'recipes = ["Loop"]\nversion = "1.2"\n',
+    "agents/helper/agent.toml": 'model = "nobody:x"\nlimits = \n',
+    "instruction.md": "Hello.",
+}
+FOUND = [
+    ("agent.toml", 1, "Did you mean `model`?"),
+    ("agent.toml", 2, "under [settings]"),
+    ("agent.toml", 3, "NO_SUCH_MODEL is not set"),
+    ("agent.toml", 4, "Did you mean `policy`?"),
+    ("agent.toml", 5, "true or false"),
+    ("agent.toml", 8, "from 1 up"),
+    ("agent.toml", 10, "Did you mean `max_tokens`?"),
+    ("agent.toml", 16, "NO_SUCH_TOKEN"),
+    ("agents/helper/agent.toml", 2, "Not TOML"),
+    ("facts/latin.md", None, "UTF-8"),
+    ("functions/b_second.py", 4, "`fetch` and `find` are described nearly alike"),
+    ("functions/c_third.py", 3, "also defined in functions/a_first.py, line 3"),
+    ("functions/d_fourth.py", 2, "syntax error"),
+    ("functions/e_fifth.py", 2, "NO_SUCH_KEY is not set"),
+    ("functions/f_sixth.py", 3, "has no type"),
+    ("recipes/Loop/recipe.toml", None, "Use 'loop'"),
+    ("recipes/Loop/recipe.toml", 1, "includes itself"),
+    ("recipes/Loop/recipe.toml", 2, "SemVer"),
+    ("skills/one/SKILL.md", 3, "in quotes"),
+    ("skills/two/SKILL.md", 3, "Make them agree"),
+    ("agent.toml", 4, "`policy` is not used"),
+    ("instruction.md", None, "Did you mean `instructions.md`?"),
+]
+
+
+async def test_check_finds_every_problem_with_its_file_and_line(write):
+    _, problems = await check_folder(path := write(BROKEN))
+    places = [(problem.file.relative_to(path).as_posix(), problem.line) for problem in problems]
+    assert places == [(file, line) for file, line, _ in FOUND], "\n".join(map(str, problems))
+    for problem, (*_, words) in zip(problems, FOUND, strict=True):
+        assert words in str(problem)
+    with pytest.raises(UsageError, match=r"line 1.*`clerkwork check` lists all"):
+        async with open_folder(path):
+            pass
+
+
+async def test_a_schedule_must_start_something_that_is_there(write):
+    config = '[schedules.nightly]\ncron = "0 0 * * *"\ntarget = "fnd"\n[schedules.odd]\ncron = "x"\ntarget = "find"'
+    _, problems = await check_folder(
+        write({"agent.toml": config, "functions/f.py": function("find")})
+    )
+    assert [problem.line for problem in problems] == [1, 4]
+    assert "Did you mean `find`?" in str(problems[0])

@@ -1,0 +1,193 @@
+"""A loopback server that speaks the streaming formats in OpenAI's and Anthropic's API references."""
+
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Turn:
+    """One reply, in no provider's words."""
+
+    text: str = ""
+    # (name, arguments as JSON text)
+    calls: list = field(default_factory=list)
+    thinking: str = ""
+    out_of_tokens: bool = False
+    # "cleanly" ends the HTTP body before the stream's last events, and "abruptly" drops the socket.
+    cut: str = ""
+
+
+@dataclass
+class Refusal:
+    status: int
+    kind: str
+    message: str = "No."
+    headers: dict = field(default_factory=dict)
+
+
+def _halves(text):
+    return [part for part in (text[: len(text) // 2], text[len(text) // 2 :]) if part]
+
+
+def chat_completions(turn, model):
+    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": model}
+
+    def chunk(delta, finish=None):
+        return None, head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+    yield chunk({"role": "assistant", "content": ""})
+    yield from (chunk({"content": part}) for part in _halves(turn.text))
+    for index, (name, arguments) in enumerate(turn.calls):
+        call = {"index": index, "id": f"call_{index}", "type": "function"}
+        yield chunk({"tool_calls": [call | {"function": {"name": name, "arguments": ""}}]})
+        for part in _halves(arguments):
+            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]})
+    if not turn.cut:
+        yield chunk({}, "length" if turn.out_of_tokens else "tool_calls" if turn.calls else "stop")
+        usage = {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 1200}
+        yield None, head | {"choices": [], "usage": usage}
+        yield None, "[DONE]"
+
+
+def responses(turn, model):
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": []}
+    items = []
+    if turn.thinking:
+        thought = {"type": "reasoning", "id": "rs_1", "summary": []}
+        items.append((thought, None, "", {"encrypted_content": f"signed:{turn.thinking}"}))
+    if turn.text:
+        message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+        content = [{"type": "output_text", "text": turn.text, "annotations": []}]
+        items.append((message, "output_text", turn.text, {"content": content}))
+    for index, (name, text) in enumerate(turn.calls):
+        call = {"type": "function_call", "id": f"fc_{index}", "call_id": f"call_{index}"}
+        call |= {"name": name, "arguments": ""}
+        items.append((call, "function_call_arguments", text, {"arguments": text}))
+
+    def event(kind, **data):
+        return f"response.{kind}", {"type": f"response.{kind}", "sequence_number": 0, **data}
+
+    yield event("created", response=response | {"status": "in_progress"})
+    for index, (item, stream, text, whole) in enumerate(items):
+        yield event("output_item.added", output_index=index, item=item)
+        for part in _halves(text):
+            place = {"item_id": item["id"], "output_index": index, "content_index": 0}
+            yield event(f"{stream}.delta", **place, delta=part, logprobs=[])
+        if not turn.cut:
+            yield event("output_item.done", output_index=index, item=item | whole)
+    if not turn.cut:
+        status = "incomplete" if turn.out_of_tokens else "completed"
+        response |= {
+            "status": status,
+            "incomplete_details": {"reason": "max_output_tokens"} if turn.out_of_tokens else None,
+            "output": [item | whole for item, _, _, whole in items],
+            "usage": {"input_tokens": 1000, "output_tokens": 200, "total_tokens": 1200},
+        }
+        yield event(status, response=response)
+
+
+def anthropic_messages(turn, model):
+    blocks = []
+    if turn.thinking:
+        deltas = [{"type": "thinking_delta", "thinking": part} for part in _halves(turn.thinking)]
+        deltas.append({"type": "signature_delta", "signature": f"signed:{turn.thinking}"})
+        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
+    if turn.text:
+        deltas = [{"type": "text_delta", "text": part} for part in _halves(turn.text)]
+        blocks.append(({"type": "text", "text": ""}, deltas))
+    for index, (name, arguments) in enumerate(turn.calls):
+        deltas = [{"type": "input_json_delta", "partial_json": p} for p in _halves(arguments)]
+        blocks.append(
+            ({"type": "tool_use", "id": f"call_{index}", "name": name, "input": {}}, deltas)
+        )
+
+    def event(kind, **data):
+        return kind, {"type": kind, **data}
+
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
+    yield event(
+        "message_start", message=message | {"usage": {"input_tokens": 1000, "output_tokens": 1}}
+    )
+    yield event("ping")
+    for index, (block, deltas) in enumerate(blocks):
+        yield event("content_block_start", index=index, content_block=block)
+        yield from (event("content_block_delta", index=index, delta=delta) for delta in deltas)
+        if not turn.cut:
+            yield event("content_block_stop", index=index)
+    if not turn.cut:
+        reason = "max_tokens" if turn.out_of_tokens else "tool_use" if turn.calls else "end_turn"
+        delta = {"stop_reason": reason, "stop_sequence": None}
+        yield event("message_delta", delta=delta, usage={"output_tokens": 200})
+        yield event("message_stop")
+
+
+FORMATS = {"completions": chat_completions, "responses": responses, "messages": anthropic_messages}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        said = self.server.next_for(request)
+        endpoint = self.path.partition("?")[0].rpartition("/")[2]
+        if isinstance(said, Refusal):
+            self._refuse(said, endpoint)
+        else:
+            self._stream(said, FORMATS[endpoint](said, request["model"]))
+
+    def _refuse(self, refusal, endpoint):
+        error = {"type": refusal.kind, "message": refusal.message}
+        body = {"type": "error", "error": error}
+        if endpoint != "messages":
+            body = {"error": error | {"code": refusal.kind, "param": None}}
+        text = json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", "Content-Length": len(text)}
+        self._begin(refusal.status, headers | refusal.headers)
+        self.wfile.write(text)
+
+    def _stream(self, turn, events):
+        self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        for name, data in events:
+            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+            chunk = (f"event: {name}\n{line}" if name else line).encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        if turn.cut != "abruptly":
+            self.wfile.write(b"0\r\n\r\n")
+
+    def _begin(self, status, headers):
+        self.send_response(status)
+        for name, value in (headers | {"Connection": "close"}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+
+class ProviderServer(ThreadingHTTPServer):
+    """Gives each of `script` in turn, then the last one again. A function gets the request."""
+
+    def __init__(self, *script):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script = list(script)
+        self.requests = []
+        url = f"http://127.0.0.1:{self.server_port}"
+        self.env = {"OPENAI_BASE_URL": f"{url}/v1", "ANTHROPIC_BASE_URL": url}
+        self.env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "not-a-real-key")
+
+    def next_for(self, request):
+        self.requests.append(request)
+        said = self.script[min(len(self.requests), len(self.script)) - 1]
+        return said(request) if callable(said) else said
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
