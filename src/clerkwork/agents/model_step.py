@@ -61,8 +61,9 @@ class ModelStep(Step):
 
     async def _reply(self, model: Model, prompt: Prompt) -> Reply:
         run, summary = self.run, prompt.purpose == "summary"
-        listener = None if summary else Broadcast(run.host.database, run.id, run.recorder.seen)
-        reply = await model.reply(prompt, listener)
+        readers = Broadcast(run.host.database, run.id, run.recorder.seen)
+        with readers.repeating():
+            reply = await model.reply(prompt, None if summary else readers)
         if summary or reply.cut:
             # The last call of a reply that was cut short may have lost half of its arguments.
             reply = replace(reply, calls=(), state=None)

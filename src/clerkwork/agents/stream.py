@@ -9,6 +9,7 @@ import re
 import zlib
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -39,6 +40,7 @@ _PAGE = 500
 # A reader this far behind loses fragments, and gets their text in one go when the reply is whole.
 _MOST_FRAGMENTS = 2000
 _MOST_QUESTIONS_IN_A_CURSOR = 16
+_JOINED = "joined "
 _CURSOR = re.compile(r"(\d{1,9})(?:\.(\d{1,9})\.(\d{1,10})((?:\.[\w-]{1,64})*))?", re.ASCII)
 _SHOWN_STEPS = ("call", "child")
 _OUTCOMES = (events.STEP_COMPLETED, events.STEP_FAILED)
@@ -102,6 +104,9 @@ class _Reader:
             yield self.tell("restart")
 
     def fragment(self, fragment: dict[str, Any]) -> Iterator[StreamEvent]:
+        if "so_far" in fragment:
+            yield from self._catch_up(fragment["so_far"])
+            return
         if fragment["offset"] == 0:
             yield from self.start_over()
         if (fragment["offset"], fragment["checksum"]) == (self.length, self.checksum):
@@ -132,11 +137,14 @@ class _Reader:
         elif event.type in _OUTCOMES and data["step"] in self.names:
             yield self.tell("called", id=data["step"], name=self.names.pop(data["step"]))
 
-    def _whole_reply(self, seq: int, text: str) -> Iterator[StreamEvent]:
+    def _catch_up(self, text: str) -> Iterator[StreamEvent]:
         if self.length > len(text) or _checksum(text[: self.length]) != self.checksum:
             yield from self.start_over()
         if rest := text[self.length :]:
             yield self.more_text(rest)
+
+    def _whole_reply(self, seq: int, text: str) -> Iterator[StreamEvent]:
+        yield from self._catch_up(text)
         self.seq, self.length, self.checksum = seq, 0, 0
         if text:
             yield self.tell("reply", text=text)
@@ -175,8 +183,18 @@ class Broadcast:
         self._database = database
         self._run_id = run_id
         self._place = {"after": after, "offset": 0, "checksum": 0}
+        self._said: list[str] = []
+
+    def repeating(self) -> AbstractContextManager[None]:
+        """In this block, a reader who joins part way is sent the text so far."""
+        return self._database.listening(_JOINED + self._run_id, self._repeat)
+
+    def _repeat(self, _: object) -> None:
+        so_far = {"after": self._place["after"], "so_far": "".join(self._said)}
+        self._database.broadcast(self._run_id, so_far)
 
     def __call__(self, text: str) -> None:
+        self._said.append(text)
         place = self._place
         self._database.broadcast(self._run_id, {**place, "text": text})
         place["offset"] += len(text)
@@ -216,6 +234,8 @@ async def stream(
         news.set()
 
     with database.watching(run.root, changed), database.listening(run_id, heard):
+        if run.kind == "agent" and not run.ending:
+            database.broadcast(_JOINED + run_id, None)
         while True:
             news.clear()
             while stale:
