@@ -191,7 +191,8 @@ def test_well_known_keys_are_masked_and_ordinary_words_are_not():
     ]
     keys += ["xoxb-" + "1" * 12 + "-abc", "sk_live_" + "c" * 24, "-----BEGIN PRIVATE KEY-----\nabc"]
     assert {cleaned(f"key: {key}") for key in keys} == {"key: ********"}
-    ordinary = "A risk-free-and-very-long-hyphenated-word, sk-learn, order A-17, 4,500 kg, task-0123456789012345678901"
+    ordinary = "A risk-free-and-very-long-hyphenated-word, sk-learn, order A-17, 4,500 kg"
+    ordinary += ", task-0123456789012345678901"
     assert cleaned(ordinary) == ordinary
 
 

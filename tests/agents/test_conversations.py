@@ -200,3 +200,18 @@ async def test_a_long_conversation_stays_small_and_its_summary_remembers_its_sou
     (summary,) = [piece for piece in last.prompt.pieces if piece.kind == "summary"]
     assert set(summary.origin.sources) <= set(ids(last.omitted))
     assert {piece.left_out for piece in last.omitted} == {"compacted"}
+
+
+async def test_a_change_of_subject_closes_all_of_the_persons_questions():
+    model = Script([Call("refund", {"order": "A"}), Call("refund", {"order": "B"})], "All right.")
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[refund])]) as clerk:
+        await said(clerk, "Refund A and B")
+        assert await (await said(clerk, "never mind")).result() == "All right."
+
+
+async def test_a_message_takes_up_a_run_that_a_dead_process_left_before_it(tmp_path):
+    agent = cw.Agent("desk", model=Script("One.", "Two."))
+    async with cw.Clerk(tmp_path / "runs.db", [agent], worker=False) as clerk:
+        await clerk.start(agent, "First", conversation="c")
+    async with cw.Clerk(tmp_path / "runs.db", [agent], worker="own") as clerk:
+        assert await (await said(clerk, "Second")).result() == "Two."

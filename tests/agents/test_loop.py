@@ -304,3 +304,10 @@ async def test_a_fork_goes_on_from_its_originals_conversation():
         assert await (fork := await failed.fork()).result() == "Ana."
         assert [call.prompt for call in await recorded(fork)] == model.prompts[-1:]
     assert model.saw("message") == ["I am Ana", "Who am I?"]
+
+
+async def test_an_unattended_run_fails_rather_than_let_the_model_make_an_answer_up():
+    model = Script(Call("quote_shipping", {"mode": "air"}))
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[quote_shipping])]) as clerk:
+        state = await (await clerk.start("desk", "By air", on_question="fail")).wait()
+    assert (state.error_type, model.calls) == ("Unanswered", 1)

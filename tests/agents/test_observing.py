@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support.agents import Script, question_of
 from support.shipping import quote_shipping
+from support.waiting import until
 
 import clerkwork as cw
 from clerkwork.agents import tracing
@@ -170,3 +171,22 @@ async def test_spans_follow_the_conventions_and_hold_content_only_when_asked(
     assert {word in exported for word in ("Confidential", "Send it", "acct-9", "ledger-7")} == {
         content
     }
+
+
+async def test_a_run_that_is_erased_as_it_ends_still_streams_its_reply():
+    async with ScratchClerk([cw.Agent("desk", model=Script("Hello."))]) as clerk:
+        *_, reply, last = await told_by(await clerk.start("desk", "Hi", retention=0))
+    assert (reply.type, reply.text, last.result) == ("reply", "Hello.", "Hello.")
+
+
+async def test_a_reader_who_joins_mid_reply_gets_the_text_so_far(journal):
+    model = Halting()
+    model.attempts = 1
+    agent = cw.Agent("desk", model=model)
+    async with cw.Clerk(journal, [agent]) as clerk:
+        run = await clerk.start("desk", "Hi")
+        model.heard.put_nowait(None)
+        await until(model.heard.empty)
+        async with aclosing(run.stream()) as events:
+            assert [(await anext(events)).text for _ in range(2)] == [None, "The price "]
+        model.heard.put_nowait(None)

@@ -75,7 +75,8 @@ def test_run_show_eval_and_compare(desk, env):
     (desk / "evals" / "wrong.yaml").write_text("message: Hello\nexpect: {contains: ten}\n")
     done = clerkwork("eval", cwd=desk, env=env)
     assert done.returncode == 1
-    assert all(words in done.stdout for words in ["pass  quotes", "FAIL  wrong", "1 of 2 passed"])
+    for words in ["pass  quotes", "FAIL  wrong", "1 of 2 passed"]:
+        assert words in done.stdout
 
     (desk / "instructions.md").write_text("Be rude.")
     assert clerkwork("run", "Hello", "--id", "second", cwd=desk, env=env).stdout == "At nine.\n"
@@ -92,7 +93,7 @@ def test_check_passes_a_good_folder_and_tries_unfinished_runs_against_new_code(d
     assert clerkwork("check", "--replay", cwd=desk).returncode == 0
     (desk / "functions" / "flow.py").write_text(flow.format("sleep(100000)"))
     done = clerkwork("check", "--replay", cwd=desk)
-    assert (done.returncode, done.stdout.startswith("Run parked:")) == (1, True)
+    assert (done.returncode, "Run parked:" in done.stdout) == (1, True)
     (desk / "agent.toml").write_text('\nmodle = "a:b"')
     done = clerkwork("check", cwd=desk)
     assert (done.returncode, done.stdout.startswith("agent.toml, line 2:")) == (1, True)

@@ -10,7 +10,8 @@ from clerkwork.testing import ScratchClerk
 
 
 def function(name, description="", signature="order: str"):
-    return f'import clerkwork as cw\n\n@cw.function\ndef {name}({signature}) -> str:\n    """{description}"""\n'
+    body = f'def {name}({signature}) -> str:\n    """{description}"""\n'
+    return f"import clerkwork as cw\n\n@cw.function\n{body}"
 
 
 WHOLE = {
@@ -174,7 +175,8 @@ async def test_check_finds_every_problem_with_its_file_and_line(write):
 
 
 async def test_a_schedule_must_start_something_that_is_there(write):
-    config = '[schedules.nightly]\ncron = "0 0 * * *"\ntarget = "fnd"\n[schedules.odd]\ncron = "x"\ntarget = "find"'
+    config = '[schedules.nightly]\ncron = "0 0 * * *"\ntarget = "fnd"\n'
+    config += '[schedules.odd]\ncron = "x"\ntarget = "find"'
     _, problems = await check_folder(
         write({"agent.toml": config, "functions/f.py": function("find")})
     )

@@ -15,7 +15,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import dumps
 from clerkwork.journal.tables import LAST_SEQ, RunRow, get_run, last_seq, read_events, select_runs
 
-CACHED_CONVERSATIONS = 256
+CACHED_CONVERSATIONS, CACHED_BYTES = 256, 128 * 2**20
 # About what providers charge for an image, at four bytes to the token.
 _ATTACHMENT_SIZE = 6000
 
@@ -67,6 +67,7 @@ class History:
     before_id: str = ""
     runs: int = 0
     erased: int = 0
+    weight: int = 0
     # How far each run that had not ended was read.
     unfinished: dict[str, int] = field(default_factory=dict)
 
@@ -88,6 +89,7 @@ class History:
             transcript, turns = replayed(earlier.id, recorded, f"{earlier.id}/")
             deque(turns, 0)
             self.window.extend(transcript.pieces)
+            self.weight += sum(len(piece.text) + len(piece.data) for piece in transcript.pieces)
             self.runs += 1
         self.before, self.before_id = run.number, run.id
 
@@ -119,6 +121,9 @@ def current_history(tx: Transaction, database: Database, run_id: str) -> History
     history.read_up_to(tx, run)
     taken = replace(history, window=history.window.copy(), unfinished=dict(history.unfinished))
     cache[run.conversation] = history
-    for oldest in list(cache)[:-CACHED_CONVERSATIONS]:
-        cache.pop(oldest, None)
+    weight = 0
+    for place, (conversation, kept) in enumerate(reversed(list(cache.items()))):
+        weight += kept.weight
+        if place >= CACHED_CONVERSATIONS or (place and weight > CACHED_BYTES):
+            cache.pop(conversation, None)
     return taken

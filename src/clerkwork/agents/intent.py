@@ -7,7 +7,7 @@ again with it. A mistake the other way would act on words that were no answer, s
 import re
 
 from clerkwork.forms.question import Question
-from clerkwork.forms.replies import Unusable, interpret
+from clerkwork.forms.replies import Ambiguous, Unusable, agreement, interpret
 
 _FILLER = r"(?:(?:actually|oh|no|nah|wait|sorry|ok|okay|hm+|well|please|just|let'?s|and|but)\W+)*"
 _WITHDRAWAL = re.compile(
@@ -35,7 +35,11 @@ def changes_the_subject(question: Question, text: str) -> bool:
         return bool(_WITHDRAWAL.match(words))
     try:
         value = interpret(question, text)
+    except Ambiguous:
+        value = None
     except Unusable:
+        if agreement(text) is not None:
+            return False
         return bool(_WITHDRAWAL.match(words)) or len(words.split()) >= _SHORTEST_REMARK
     if question.choices and value in question.choices:
         return False

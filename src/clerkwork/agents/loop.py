@@ -12,8 +12,9 @@ from clerkwork.agents.mind import Mind
 from clerkwork.agents.model import Reply
 from clerkwork.agents.model_step import ModelStep
 from clerkwork.agents.steps import Instant
-from clerkwork.agents.transcript import Log
+from clerkwork.agents.transcript import Log, outcome_in
 from clerkwork.contracts.values import masked
+from clerkwork.errors import Unanswered
 from clerkwork.runs.context import Context
 
 
@@ -65,7 +66,16 @@ async def _make_calls(
     logs = [await work[0]] if len(work) == 1 else await asyncio.gather(*work)
     for id, call, log in zip(ids, reply.calls, logs, strict=True):
         mind.transcript.add_result(id, call, log, data["longest"])
+        _stop_if_unattended(mind, log)
     return logs
+
+
+def _stop_if_unattended(mind: Mind, log: Log) -> None:
+    """With nobody to ask, a model that heard of the question could only make an answer up."""
+    if mind.run.history.started.get("on_question") == "fail" and (outcome := outcome_in(log)):
+        error = outcome.data.get("error", {})
+        if error.get("type") == Unanswered.__name__:
+            raise Unanswered(error["message"])
 
 
 def _keep_count(mind: Mind, firsts: list[dict[str, Any]]) -> None:

@@ -29,6 +29,8 @@ from clerkwork.runs.execution import Execution
 
 # The share of a model's context window that a prompt may fill. The rest is for the reply.
 _USABLE_WINDOW = 0.7
+# Every turn pays for the whole prompt, so a vast window is not filled unless the user says so.
+_LONGEST_PROMPT = 150_000
 
 
 class Mind:
@@ -130,7 +132,7 @@ class Mind:
             return self.window.size >> overflows
         tokens = self.agent.limits.context
         if tokens is None and (whole := getattr(model, "context_window", None)):
-            tokens = int(whole * _USABLE_WINDOW)
+            tokens = min(int(whole * _USABLE_WINDOW), _LONGEST_PROMPT)
         if tokens is None:
             return None
         size = tokens * BYTES_PER_TOKEN

@@ -8,12 +8,13 @@ import asyncio
 import re
 import zlib
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from clerkwork.errors import UsageError
+from clerkwork.contracts.values import masked
+from clerkwork.errors import RunExpired, UsageError
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal import events
 from clerkwork.journal.database import Database, Transaction
@@ -35,6 +36,8 @@ EventType: TypeAlias = Literal[
     "failed",
     "cancelled",
 ]
+
+Ending: TypeAlias = Callable[[], Awaitable[Event]] | None
 
 _PAGE = 500
 # A reader this far behind loses fragments, and gets their text in one go when the reply is whole.
@@ -137,6 +140,12 @@ class _Reader:
         elif event.type in _OUTCOMES and data["step"] in self.names:
             yield self.tell("called", id=data["step"], name=self.names.pop(data["step"]))
 
+    def erased_ending(self, event: Event, result: Any, speaks: bool) -> Iterator[StreamEvent]:
+        if speaks and isinstance(result, str):
+            yield from self._whole_reply(self.seq, result)
+        self.seq, self.length, self.checksum = event.seq, 0, 0
+        yield self.tell("completed", result=result)
+
     def _catch_up(self, text: str) -> Iterator[StreamEvent]:
         if self.length > len(text) or _checksum(text[: self.length]) != self.checksum:
             yield from self.start_over()
@@ -215,49 +224,88 @@ def _steps_under_way(tx: Transaction, run: RunRow, seq: int) -> dict[str, str]:
     return reader.names
 
 
+class _Follower:
+    """Brings a reader up to date from the journal, and then from the fragments that it has heard."""
+
+    def __init__(self, database: Database, reader: _Reader, ending: Ending) -> None:
+        self.news = asyncio.Event()
+        self.over = False
+        self._database = database
+        self._reader = reader
+        self._ending = ending
+        self._result: Any = None
+        self._fragments: deque[dict[str, Any]] = deque(maxlen=_MOST_FRAGMENTS)
+        self._stale = True
+        # The last event that ended an attempt or a step.
+        self._settled = reader.seq
+
+    def changed(self) -> None:
+        self._stale = True
+        self.news.set()
+
+    def heard(self, fragment: dict[str, Any]) -> None:
+        self._fragments.append(fragment)
+        self.news.set()
+
+    async def next_page(self, run_id: str) -> Iterator[StreamEvent]:
+        self.news.clear()
+        if not self._stale:
+            return self._from_fragments()
+        self._stale = False
+        run, page, asked = await self._database.read(_look, run_id, self._reader.seq)
+        if len(page) == _PAGE:
+            self.changed()
+        if run.erased and self._ending:
+            with suppress(RunExpired):
+                self._result = masked((await self._ending()).data.get("result"))
+        return self._from_journal(run, page, asked)
+
+    def _from_journal(
+        self, run: RunRow, page: list[Event], asked: list[Question]
+    ) -> Iterator[StreamEvent]:
+        reader = self._reader
+        if run.ending:
+            yield from reader.descendants_ask([])
+        for event in page:
+            if run.erased and event.type == events.RUN_COMPLETED:
+                yield from reader.erased_ending(event, self._result, run.kind == "agent")
+            else:
+                yield from reader.event(event)
+            if event.type in (*_OUTCOMES, events.STEP_INTERRUPTED):
+                self._settled = event.seq
+        self.over = run.ending is not None and reader.seq >= run.ending
+        if not self.over and len(page) < _PAGE:
+            yield from reader.descendants_ask(asked)
+            yield from self._from_fragments()
+
+    def _from_fragments(self) -> Iterator[StreamEvent]:
+        """A fragment waits for the events before it, and is dropped once its attempt is over."""
+        while self._fragments and self._fragments[0]["after"] <= self._reader.seq:
+            if (fragment := self._fragments.popleft())["after"] >= self._settled:
+                yield from self._reader.fragment(fragment)
+
+
 async def stream(
-    database: Database, run_id: str, after: str | int | None = None, *, follow: bool = True
+    database: Database,
+    run_id: str,
+    after: str | int | None = None,
+    *,
+    follow: bool = True,
+    ending: Ending = None,
 ) -> AsyncGenerator[StreamEvent, None]:
-    """Yield what has happened since the cursor `after`, then `follow` the run to its end."""
-    reader, news = _Reader.after(after), asyncio.Event()
-    fragments: deque[dict[str, Any]] = deque(maxlen=_MOST_FRAGMENTS)
-    run, stale, answered = await database.read(get_run, run_id), True, reader.seq
+    """Yield what has happened since the cursor `after`, then `follow` the run to its end.
+
+    A run that is erased as it ends leaves no result in the journal. `ending` may still know it.
+    """
+    reader, run = _Reader.after(after), await database.read(get_run, run_id)
     reader.names = await database.read(_steps_under_way, run, reader.seq)
-
-    def changed() -> None:
-        nonlocal stale
-        stale = True
-        news.set()
-
-    def heard(fragment: dict[str, Any]) -> None:
-        fragments.append(fragment)
-        news.set()
-
-    with database.watching(run.root, changed), database.listening(run_id, heard):
+    follower = _Follower(database, reader, ending)
+    with database.watching(run.root, follower.changed), database.listening(run_id, follower.heard):
         if run.kind == "agent" and not run.ending:
             database.broadcast(_JOINED + run_id, None)
         while True:
-            news.clear()
-            while stale:
-                stale = False
-                run, page, asked = await database.read(_look, run_id, reader.seq)
-                stale = stale or len(page) == _PAGE
-                for told in reader.descendants_ask(asked) if run.ending else ():
-                    yield told
-                for event in page:
-                    for told in reader.event(event):
-                        yield told
-                    if event.type in (*_OUTCOMES, events.STEP_INTERRUPTED):
-                        answered = event.seq
-                if run.ending and reader.seq >= run.ending:
-                    return
-                for told in () if stale else reader.descendants_ask(asked):
-                    yield told
-            if not follow:
+            for told in await follower.next_page(run_id):
+                yield told
+            if follower.over or not (follow or follower.news.is_set()):
                 return
-            # A fragment waits for the events before it, and is dropped once its attempt is over.
-            while fragments and fragments[0]["after"] <= reader.seq:
-                if (fragment := fragments.popleft())["after"] >= answered:
-                    for told in reader.fragment(fragment):
-                        yield told
-            await news.wait()
+            await follower.news.wait()

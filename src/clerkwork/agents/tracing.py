@@ -35,7 +35,7 @@ class Trace:
     """One `invoke_agent` span for each stretch in which a worker holds the run."""
 
     def __init__(self, agent: str, run: RunRow, *, rehearsal: bool) -> None:
-        self._tracer = None if rehearsal else _tracer()
+        self._tracer: Any = None if rehearsal else _tracer()
         self._spans: list[tuple[str | None, Any]] = []
         self._agent = agent
         self._run = run

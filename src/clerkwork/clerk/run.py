@@ -212,14 +212,17 @@ class Run(Generic[R]):
         await self.clerk.drive(forked := await self.clerk.get(row.id))
         return forked
 
-    def stream(self, after: str | int | None = None) -> "AsyncGenerator[StreamEvent, None]":
+    def stream(
+        self, after: str | int | None = None, *, follow: bool = True
+    ) -> "AsyncGenerator[StreamEvent, None]":
         """Follow the run to its end, in events that are safe to show a customer.
 
-        To rejoin, from any process, pass the `cursor` of the last event seen.
+        To rejoin, from any process, pass the `cursor` of the last event seen. Without `follow`
+        it stops at what has happened so far.
         """
         from clerkwork.agents.stream import stream
 
-        return stream(self.clerk.database, self.id, after)
+        return stream(self.clerk.database, self.id, after, follow=follow, ending=self._ending)
 
     async def events(self, after: int = 0) -> list[Event]:
         """The journal so far, with secrets masked."""

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
-from clerkwork.agents.stream import StreamEvent, stream
+from clerkwork.agents.stream import StreamEvent
 from clerkwork.clerk.run import Run
 from clerkwork.cli.driving import LONGEST_SLEEP
 from clerkwork.cli.terminal import say, warn
@@ -45,8 +45,7 @@ class Voice:
             await asyncio.wait([task])
 
     async def _print(self, *, follow: bool, questions: bool) -> None:
-        told = stream(self.run.clerk.database, self.run.id, self._cursor, follow=follow)
-        async with aclosing(told):
+        async with aclosing(self.run.stream(self._cursor, follow=follow)) as told:
             async for event in told:
                 self._cursor = event.cursor
                 self._show(event)

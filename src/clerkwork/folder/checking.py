@@ -33,6 +33,11 @@ async def check_folder(
         _check_descriptions(reader, config, kit)
         _check_names(reader, config)
     _check_documents(reader, folder.agent)
+    file = entry(folder.path, "instructions.md")
+    if file.exists() and not folder.agent and not reader.problems.found:
+        reader.problems.add(
+            file, None, "No model reads this. Name one in agent.toml.", warning=True
+        )
     return folder, sorted(reader.problems.found, key=lambda p: (p.warning, p.file, p.line or 0))
 
 

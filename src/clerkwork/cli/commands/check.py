@@ -1,7 +1,6 @@
 """Commands that test a folder: `check` and `eval`."""
 
-import sys
-from contextlib import redirect_stdout
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +19,7 @@ from clerkwork.cli.app import (
     print_json,
     working,
 )
-from clerkwork.cli.terminal import say
+from clerkwork.cli.terminal import diverted_output, say
 from clerkwork.errors import UsageError
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ async def check(
     """Report every problem in the folder, with its file and line. No function is run."""
     from clerkwork.folder.checking import check_folder
 
-    with redirect_stdout(sys.stderr):
+    with diverted_output():
         loaded, problems = await check_folder(folder, model=model, connect=connect)
     problems += _problems_in_cases(loaded)
     errors, stuck = [problem for problem in problems if not problem.warning], {}
@@ -59,18 +58,24 @@ async def check(
         ]
         print_json({"problems": listed, "runs": stuck})
     else:
-        for problem in problems:
-            text = str(problem).replace(f"{loaded.path}/", "")
-            say(
-                f"Warning: {text}" if problem.warning else text,
-                "yellow" if problem.warning else "red",
-            )
-        for run_id, trouble in stuck.items():
-            say(f"Run {run_id}: {trouble}", "red")
-        count = len(errors) + len(stuck)
-        names = ", ".join(target.name for target in loaded.targets) or "nothing to run yet"
-        say(f"{count} problem{'s' * (count > 1)}." if count else f"No problems. It has {names}.")
+        _print_problems(loaded, problems, stuck)
     return FAILED if errors or stuck or (strict and problems) else COMPLETED
+
+
+def _print_problems(folder: "Folder", problems: "list[FolderError]", stuck: dict[str, str]) -> None:
+    for problem in problems:
+        text = str(problem).replace(f"{folder.path}{os.sep}", "")
+        say(f"Warning: {text}" if problem.warning else text, "yellow" if problem.warning else "red")
+    for run_id, trouble in stuck.items():
+        say(f"Run {run_id}: {trouble}", "red")
+    if count := sum(not problem.warning for problem in problems) + len(stuck):
+        say(f"{count} problem{'s' * (count > 1)}.")
+        return
+    names = [target.name for target in folder.targets]
+    names += [
+        f"{table}.{name}" for table in ("mcp", "openapi") for name in folder.config.get(table, ())
+    ]
+    say(f"No problems. It has {', '.join(names) or 'nothing to run yet'}.")
 
 
 def _problems_in_cases(folder: "Folder") -> "list[FolderError]":
@@ -110,7 +115,7 @@ async def evaluate(
         print_json({"file": str(file)}) if as_json else say(f"Wrote {file}. Edit what it expects.")
         return COMPLETED
     cases, outcomes = chosen_cases(folder / "evals", names or []), []
-    with redirect_stdout(sys.stderr):
+    with diverted_output():
         async with open_folder(folder, model=model) as loaded:
             for name, case in cases.items():
                 outcomes.append(outcome := await run_case(agent_of(loaded), case, name))
