@@ -1,7 +1,9 @@
 import asyncio
 import random
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -113,6 +115,28 @@ async def test_no_byte_is_left_among_kept_runs_that_share_its_pages(tmp_path, by
             assert bytes_under(tmp_path).count(b"PRIVATE") == 0
 
 
+async def test_another_programs_reader_holds_up_only_the_result_that_must_be_erased(tmp_path):
+    async with cw.Clerk(tmp_path / "runs.db", [echo]) as clerk:
+        with closing(sqlite3.connect(tmp_path / "runs.db", isolation_level=None)) as backup:
+            backup.execute("BEGIN").execute("SELECT count(*) FROM runs")
+            run = await clerk.start(echo, {"text": "PRIVATE"}, retention=0)
+            result = asyncio.create_task(run.result())
+            await status_of(run, "completed")
+            assert await (await clerk.start(echo, {"text": "other"})).result() == "other"
+            assert not result.done()
+        assert await result == "PRIVATE"
+        assert b"PRIVATE" not in bytes_under(tmp_path)
+
+
+async def test_a_start_with_retention_is_not_the_same_as_a_kept_run(journal):
+    async with cw.Clerk(journal, [echo]) as clerk:
+        await (kept := await clerk.start(echo, {"text": "x"}, id="r")).result()
+        with pytest.raises(Conflict):
+            await clerk.start(echo, {"text": "x"}, id="r", retention=0)
+        await kept.fork()
+        assert await clerk.forget("r") == 2
+
+
 def test_a_crash_before_the_checkpoint_cannot_skip_it(tmp_path):
     program = """
 import os, clerkwork as cw
@@ -126,7 +150,8 @@ cw.run(echo, {"text": "PRIVATE"}, journal="runs.db", retention=0)
     assert b"PRIVATE" in bytes_under(tmp_path)
 
     async def reopen():
-        async with cw.Clerk(tmp_path / "runs.db", worker=False):
+        async with cw.Clerk(tmp_path / "runs.db", worker=False) as clerk:
+            assert (await (await clerk.runs())[0].wait()).expired
             assert b"PRIVATE" not in bytes_under(tmp_path)
 
     asyncio.run(reopen())

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 from pydantic import SecretStr
@@ -243,3 +245,40 @@ async def test_one_bad_write_fails_alone(clerk):
     first, refusal, second = await asyncio.gather(*writes, return_exceptions=True)
     assert isinstance(refusal, ValueError)
     assert [await first.result(), await second.result()] == ["x", "y"]
+
+
+async def test_a_grandchild_outlives_its_unlisted_parent(journal):
+    @cw.workflow
+    async def reminder(ctx: cw.Context) -> str:
+        return await ctx.receive("go")
+
+    @cw.workflow
+    async def middle(ctx: cw.Context) -> str:
+        return (await ctx.start(reminder)).id
+
+    @cw.workflow
+    async def root(ctx: cw.Context) -> str:
+        return await ctx.call(middle)
+
+    async with cw.Clerk(journal, [root]) as clerk:
+        grandchild = await (await clerk.start(root)).result()
+    async with cw.Clerk(journal, [root]) as clerk:
+        await (run := await clerk.get(grandchild)).send("go", "reminded")
+        assert await run.result() == "reminded"
+
+
+async def test_workers_do_not_dismiss_each_other_after_a_long_lock(tmp_path):
+    path, gate = tmp_path / "runs.db", asyncio.Event()
+
+    @cw.function
+    async def pay() -> None:
+        await gate.wait()
+
+    async with cw.Clerk(path, [pay], lease=2) as one, cw.Clerk(path, [pay], lease=2) as two:
+        runs = [await clerk.start(pay) for clerk in (one, two)]
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            await asyncio.sleep(3)
+        await asyncio.sleep(0.5)
+        gate.set()
+        assert [(await run.wait()).status for run in runs] == ["completed"] * 2

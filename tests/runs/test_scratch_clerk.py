@@ -16,7 +16,8 @@ def pay(invoice: int) -> str:
 @cw.workflow
 async def settle(ctx: cw.Context) -> str:
     receipt = await ctx.call(pay, invoice=7)
-    await ctx.sleep(timedelta(days=30))
+    for _ in range(3):
+        await ctx.sleep(timedelta(days=10))
     return receipt
 
 
@@ -31,7 +32,7 @@ async def test_replaced_functions_a_staged_crash_and_a_moved_clock(recorded):
             await run.answer((await run.wait()).questions[0], reply)
         await clerk.advance(timedelta(days=29))
         assert (await run.state()).status == "sleeping"
-        await clerk.advance(timedelta(days=1))
+        await clerk.advance(timedelta(days=2))
         assert await run.result() == "receipt"
         assert (payments, clerk.crashes) == ([7], 1)
 

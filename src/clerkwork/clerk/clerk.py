@@ -88,6 +88,10 @@ class Clerk:
             )
 
     @property
+    def is_open(self) -> bool:
+        return self._database is not None
+
+    @property
     def database(self) -> Database:
         if self._database is None:
             raise UsageError("This Clerk is not open. Use it inside `async with cw.Clerk(...)`.")

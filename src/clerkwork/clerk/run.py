@@ -102,6 +102,8 @@ class Run(Generic[R]):
                 state = None if is_pointless() else await self.clerk.database.read(look)
                 # A worker here that has just erased the run is about to hand over its ending.
                 if state and not (state.expired and self.clerk.holds(self._number)):
+                    if state.expired:
+                        await self.clerk.database.scrubbed()
                     return self._remembered(state)
                 await asyncio.wait([changed], timeout=SETTLING_TIME / 2 if asking_since else None)
 
@@ -121,6 +123,8 @@ class Run(Generic[R]):
     async def result(self) -> R:
         """Wait for the end. Raises `RunFailed`, `RunCancelled`, `RunStalled` or `RunExpired`."""
         ending = self._memory.ending or await self._ending()
+        if self._memory.transient and self.clerk.is_open:
+            await self.clerk.database.scrubbed()
         if error := ending.data.get("error"):
             if ending.type == events.RUN_CANCELLED:
                 raise RunCancelled(f"Run {self.id} was cancelled. {error['message']}".strip())
@@ -182,14 +186,14 @@ class Run(Generic[R]):
             questions.decline,
             self.id,
             _id_of(question),
-            cleaned(reason, self.clerk.redact),
+            cleaned(str(reason or ""), self.clerk.redact),
             _checked(by),
         )
 
     async def cancel(self, reason: str = "") -> None:
         """End the run and its descendants now. Cancelling a run that has ended leaves it as it is."""
         await self.clerk.database.write(
-            lifecycle.cancel, self.id, cleaned(reason, self.clerk.redact)
+            lifecycle.cancel, self.id, cleaned(str(reason or ""), self.clerk.redact)
         )
 
     async def send(self, topic: str, value: Any = None) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Deps = TypeVar("Deps", default=Any)
 Duration: TypeAlias = timedelta | float
 
+LONGEST_DURATION = 1e11
 DEFAULT_RETRIES = 2
 LONGEST_BACKOFF = 300.0
 
@@ -22,8 +23,14 @@ LONGEST_BACKOFF = 300.0
 def seconds(duration: Duration) -> float:
     if isinstance(duration, timedelta):
         return duration.total_seconds()
-    if isinstance(duration, bool) or not isinstance(duration, int | float) or duration != duration:
-        raise UsageError(f"{duration!r} is not a duration. Give seconds or a `timedelta`.")
+    if (
+        isinstance(duration, bool)
+        or not isinstance(duration, int | float)
+        or not abs(duration) < LONGEST_DURATION
+    ):
+        raise UsageError(
+            f"{duration!r} is not a duration. Give seconds, a `timedelta`, or None for no limit."
+        )
     return duration
 
 

@@ -26,6 +26,7 @@ class Changes:
     def __init__(self, touched: set[str]) -> None:
         self.touched = touched
         self.made_work = False
+        self.erased = False
 
 
 class Transaction(Changes, ABC):
@@ -40,7 +41,6 @@ class Transaction(Changes, ABC):
         super().__init__(set())
         self.now = now
         self.sealer = sealer
-        self.erased = False
 
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
@@ -136,6 +136,9 @@ class Database(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    async def scrubbed(self) -> None:  # noqa: B027 - not every store can
+        """Wait until the bytes of what has been erased so far have left the disk."""
 
     async def purge(self) -> None:  # noqa: B027 - not every store can
         """Drop the last traces of erased data that was not stored as `erasable`."""

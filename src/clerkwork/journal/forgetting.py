@@ -4,9 +4,11 @@ from typing import Any
 
 from clerkwork.errors import UsageError
 from clerkwork.journal import lifecycle
+from clerkwork.journal.attributes import FORK
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.erasure import UNFINISHED_DESCENDANT, erase
-from clerkwork.journal.tables import descendants, get_run, select_runs
+from clerkwork.journal.state import Filter, find_rows
+from clerkwork.journal.tables import RunRow, descendants, get_run, select_runs
 
 # Trees are erased a page at a time, so that other writers never wait long.
 _PAGE = 200
@@ -19,7 +21,7 @@ async def prune(database: Database, older_than: float) -> int:
         f"ending IS NOT NULL AND updated < ? AND NOT EXISTS ({UNFINISHED_DESCENDANT}) AND NOT "
         "EXISTS (SELECT 1 FROM runs AS member WHERE member.root = runs.id AND member.updated >= ?)"
     )
-    return await _erase_trees(database, condition, [cutoff, cutoff])
+    return await _erase_trees(database, condition, [cutoff, cutoff], with_forks=False)
 
 
 async def forget(
@@ -28,25 +30,30 @@ async def forget(
     """Cancel what is unfinished and erase it all. Returns how many runs."""
     given = {"id": run, "conversation": conversation, "principal": principal}
     chosen = [(column, value) for column, value in given.items() if value is not None]
-    if len(chosen) != 1:
-        raise UsageError("Name one thing to forget: a run, a conversation or a principal.")
+    if len(chosen) != 1 or not isinstance(chosen[0][1], str):
+        raise UsageError(
+            "Name one thing to forget, by its id: a run, a conversation or a principal."
+        )
     if run is not None and (root := (await database.read(get_run, run)).root) != run:
         raise UsageError(f"Run {run} is part of {root}, which holds its data too. Forget {root}.")
-    return await _erase_trees(database, f"{chosen[0][0]} = ?", [chosen[0][1]])
+    return await _erase_trees(database, f"{chosen[0][0]} = ?", [chosen[0][1]], with_forks=True)
 
 
-async def _erase_trees(database: Database, condition: str, parameters: list[Any]) -> int:
+async def _erase_trees(
+    database: Database, condition: str, parameters: list[Any], *, with_forks: bool
+) -> int:
     after, total = 0, 0
     while True:
-        after, count = await database.write(_erase_page, condition, parameters, after)
+        after, count = await database.write(_erase_page, condition, parameters, with_forks, after)
         total += count
         if not after:
             await database.purge()
+            await database.scrubbed()
             return total
 
 
 def _erase_page(
-    tx: Transaction, condition: str, parameters: list[Any], after: int
+    tx: Transaction, condition: str, parameters: list[Any], with_forks: bool, after: int
 ) -> tuple[int, int]:
     roots = select_runs(
         tx,
@@ -55,8 +62,14 @@ def _erase_page(
         [*parameters, after],
     )
     count = 0
-    for root in roots:
+    for root in [*roots, *(_forks(tx, roots) if with_forks else ())]:
         lifecycle.cancel(tx, root.id, "")
         erase(tx, tree := [get_run(tx, root.id), *descendants(tx, root)])
         count += len(tree)
     return roots[-1].number if roots else 0, count
+
+
+def _forks(tx: Transaction, runs: list[RunRow]) -> list[RunRow]:
+    """A fork holds a copy of the data."""
+    found = (fork for run in runs for fork in find_rows(tx, Filter(attributes={FORK: run.id})))
+    return [fork for fork in found if not fork.erased and fork not in runs]

@@ -93,9 +93,9 @@ def _existing(tx: Transaction, new: NewRun) -> RunRow:
         same = run.erased == keys.digest(tx, origin(new.started))
     else:
         same = origin(read_event(tx, run.number, 1, unseal=True).data) == origin(new.started)
-    if not same:
+    if not same or new.row.transient > run.transient:
         raise Conflict(
-            f"Run {run.id} already exists, with another target, principal or other arguments. "
+            f"Run {run.id} already exists, with another target, principal, retention or other arguments. "
             "Choose another id, or repeat the start exactly."
         )
     return run

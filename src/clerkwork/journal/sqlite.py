@@ -14,6 +14,7 @@ from clerkwork.errors import JournalError, JournalUnavailable, UsageError
 from clerkwork.journal.database import (
     FORMAT,
     NOT_TEXT,
+    Changes,
     Database,
     Group,
     Transaction,
@@ -75,6 +76,8 @@ class SQLite(Database):
         self._thread = ThreadPoolExecutor(1, "clerkwork-journal")
         self._commit_seconds = 0.0
         self._data_version = 0
+        self._unscrubbed = False
+        self._scrubbing: asyncio.Task[None] | None = None
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
@@ -117,7 +120,7 @@ class SQLite(Database):
         if self._pending(PURGE_PENDING):
             self._purge()
         elif self._pending(SCRUB_PENDING):
-            self._scrub()
+            self._start_scrubbing()
 
     def _pending(self, key: str) -> list[tuple[str, str]]:
         return self._writer.execute(
@@ -149,9 +152,9 @@ class SQLite(Database):
         cause = error.strerror if isinstance(error, OSError) else error
         return JournalUnavailable(f"The journal {self.path} cannot be used: {cause}. {fix}")
 
-    def _patiently(self, work: Callable[[], R]) -> R:
+    def _patiently(self, work: Callable[[], R], patience: float = LOCK_PATIENCE) -> R:
         """Retry while another process holds the lock. SQLite's own waits are too coarse."""
-        deadline, pause = time.monotonic() + LOCK_PATIENCE, 0.0001
+        deadline, pause = time.monotonic() + patience, 0.0001
         while True:
             try:
                 with self._write_lock:
@@ -211,6 +214,14 @@ class SQLite(Database):
         def work(tx: Transaction) -> list[Sequence[Any]]:
             return perform(tx, group)
 
+        def in_thread() -> None:
+            try:
+                tx, results = self._patiently(lambda: self._transact(work))
+            except Exception as error:
+                self.loop.call_soon_threadsafe(self._failed, group, error)
+            else:
+                self.loop.call_soon_threadsafe(self._committed, group, tx, results)
+
         done = None
         if self._commit_seconds < QUICK_COMMIT and self._write_lock.acquire(blocking=False):
             try:
@@ -219,30 +230,35 @@ class SQLite(Database):
                 pass
             finally:
                 self._write_lock.release()
-        if done and not done[0].erased:
+        if done:
             self._committed(group, *done)
         else:
-            self._thread.submit(self._commit_in_thread, group, work, done)
+            self._thread.submit(in_thread)
 
-    def _commit_in_thread(
-        self,
-        group: Group,
-        work: Callable[[Transaction], list[Sequence[Any]]],
-        done: tuple[Transaction, list[Sequence[Any]]] | None,
-    ) -> None:
-        try:
-            done = done or self._patiently(lambda: self._transact(work))
-        except Exception as error:
-            self.loop.call_soon_threadsafe(self._failed, group, error)
-            return
-        try:
-            if done[0].erased:
-                self._patiently(self._scrub)
-        except JournalError as error:
-            import logging
+    def _committed(self, group: Group, changes: Changes, results: list[Sequence[Any]]) -> None:
+        if changes.erased:
+            self._start_scrubbing()
+        super()._committed(group, changes, results)
 
-            logging.getLogger("clerkwork").error("Erased data is still in the WAL. %s", error)
-        self.loop.call_soon_threadsafe(self._committed, group, *done)
+    def _start_scrubbing(self) -> None:
+        self._unscrubbed = True
+        if not self._scrubbing or self._scrubbing.done():
+            self._scrubbing = self.loop.create_task(self._keep_scrubbing())
+
+    async def _keep_scrubbing(self) -> None:
+        """A reader in another program can hold this up for long, and must not hold up commits."""
+        pause = FASTEST_POLL
+        while self._unscrubbed:
+            self._unscrubbed = False
+            try:
+                await self.loop.run_in_executor(self._thread, self._patiently, self._scrub, 0)
+            except JournalError:
+                self._unscrubbed = True
+                await asyncio.sleep(pause := min(pause * 1.5, 1.0))
+
+    async def scrubbed(self) -> None:
+        if self._scrubbing and not self._scrubbing.done():
+            await asyncio.wait([self._scrubbing])
 
     def _poll(self, pause: float) -> None:
         """SQLite cannot notify. `data_version` moves when another connection commits."""
@@ -265,6 +281,10 @@ class SQLite(Database):
     async def close(self) -> None:
         while self._group or self._committing:
             await asyncio.sleep(0.001)
+        if self._scrubbing:
+            # What is left stays flagged, for whoever opens the journal next.
+            await asyncio.wait([self._scrubbing], timeout=2)
+            self._scrubbing.cancel()
         self._poller.cancel()
         self._thread.shutdown()
         self._reader.close()

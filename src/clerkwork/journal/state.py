@@ -124,7 +124,7 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
     if wanted.status not in (None, *STATUSES):
         raise UsageError(f"{wanted.status!r} is not a status. Choose from {', '.join(STATUSES)}.")
     labels = {
-        **(wanted.attributes or {}),
+        **dict(wanted.attributes or {}),
         **({"$parentRunId": wanted.parent} if wanted.parent else {}),
     }
     attributes.check_filter(labels)
@@ -142,6 +142,8 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
         parameters += [escaped(f"$recipe:{recipe}"), escaped(version)]
     for column in ("status", "name", "principal", "conversation"):
         if (value := getattr(wanted, column)) is not None:
+            if not isinstance(value, str):
+                raise UsageError(f"Runs are found by the {column}'s id, which is a string.")
             conditions.append(f"runs.{column} = ?")
             parameters.append(value)
     # Ordering by the index that drives the search lets a page stop early.

@@ -111,5 +111,6 @@ class Spawn(Join):
 
     def claimed(self) -> None:
         child = self.log[0].data.get("child")
-        if child and child not in self.run.history.ended_children:
+        # A rehearsal may be looking for the code of an ended child's own children.
+        if child and (self.run.closed or child not in self.run.history.ended_children):
             self.run.host.meet_child(child, self._target)

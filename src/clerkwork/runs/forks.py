@@ -16,6 +16,8 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
     run = get_run(tx, run_id)
     if run.erased:
         raise RunExpired(f"The data of run {run.id} has been erased, so it cannot be forked.")
+    if run.needs != run.name:
+        raise Conflict(f"No worker knows `{run.name}` by name. List it, or fork {run.root}.")
     first, *recorded = read_events(tx, run.number, unseal=True)
     kept = _kept(recorded, _cut(run, recorded, step))
     labels = read_attributes(tx, [run.number])[run.number]

@@ -4,6 +4,7 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -34,6 +35,7 @@ class Presence:
         except BaseException:
             self._put_out()
             raise
+        self._steady_since = self._renewed = time.monotonic()
         # A thread, so that a function which blocks the event loop does not cost the lease.
         self._heart = threading.Thread(target=self._beat, name="clerkwork-lease", daemon=True)
         self._heart.start()
@@ -46,6 +48,10 @@ class Presence:
                 ):
                     self._database.loop.call_soon_threadsafe(self._on_dismissed)
                     return
+                now = time.monotonic()
+                if now - self._renewed > self._lease / 2:
+                    self._steady_since = now
+                self._renewed = now
             except JournalError as error:
                 logging.getLogger("clerkwork").warning("The lease was not renewed. %s", error)
             except RuntimeError:
@@ -64,6 +70,12 @@ class Presence:
         self._beacon.close()
         Path(self._database.beacon_prefix() + self.id).unlink(missing_ok=True)
 
+    @property
+    def _is_steady(self) -> bool:
+        """After an outage every lease has run out, and the others get time to renew theirs."""
+        now = time.monotonic()
+        return now - self._renewed < self._lease / 2 <= now - self._steady_since
+
     async def dismiss_the_dead(self) -> None:
         for worker, expired in (await self._database.read(leases.workers)).items():
             beacon = Path(self._database.beacon_prefix() + worker)
@@ -72,7 +84,7 @@ class Presence:
             if _is_unlocked(beacon):
                 await self._database.write(leases.dismiss, worker)
                 beacon.unlink(missing_ok=True)
-            elif expired:
+            elif expired and self._is_steady:
                 await self._database.write(leases.dismiss, worker, if_expired=True)
 
 

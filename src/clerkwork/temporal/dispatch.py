@@ -13,6 +13,7 @@ ENDED, UNTIL_WOKEN = -1.0, -2.0
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 # A turn adds about ten events, and Temporal warns at 10,240.
 TURNS_A_HISTORY = 200
+_LONGEST_WAIT = 365 * 86400.0
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
@@ -39,7 +40,7 @@ class Dispatch:
             if wait == ENDED:
                 return
             with suppress(asyncio.TimeoutError):
-                timeout = None if wait == UNTIL_WOKEN else max(wait, 0.001)
+                timeout = None if wait == UNTIL_WOKEN else min(max(wait, 0.001), _LONGEST_WAIT)
                 await workflow.wait_condition(lambda: self._woken, timeout=timeout)
             if workflow.info().is_continue_as_new_suggested():
                 break

@@ -48,14 +48,19 @@ class ScratchClerk(Clerk):
             await super().__aexit__()
 
     async def advance(self, duration: Duration) -> None:
-        """Let runs reach their waits, move the clock forward, and let them do what is now due."""
+        """Move the clock forward, stopping at each timer on the way to let runs do what is due."""
+        clock = self.database.clock
+        goal = clock() + seconds(duration)
         await self._settle()
-        self._offset += seconds(duration)
-        if self._worker:
-            for duty in self._worker.duties:
-                await duty()
-            self._worker.time_moved()
-        await self._settle()
+        while (now := clock()) < goal:
+            query = "SELECT min(due) FROM runs WHERE due > ?"
+            due = await self.database.read(Transaction.value, query, [now])
+            self._offset += max(min(due or goal, goal) - now, 0)
+            if self._worker:
+                for duty in self._worker.duties:
+                    await duty()
+                self._worker.time_moved()
+            await self._settle()
 
     async def _settle(self) -> None:
         def is_busy(tx: Transaction) -> bool:
