@@ -53,6 +53,25 @@ def test_violations_name_the_leaf_of_the_alternative_that_was_meant():
     assert "hush" not in str(found)
 
 
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        *(({keyword: limit}, "hush") for keyword, limit in [("minLength", 9), ("pattern", "(?=x)")]),
+        ({"not": {"const": "hush"}}, "hush"),
+        ({"enum": ["hush-right"]}, "hush"),
+        ({"oneOf": [TEXT, TEXT]}, "hush"),
+        ({"prefixItems": [{}], "unevaluatedItems": False}, [1, "hush"]),
+        ({"items": False}, ["hush"]),
+        ({"uniqueItems": True}, ["hush", "hush"]),
+        ({"propertyNames": {"maxLength": 1}}, {"ab": "hush"}),
+    ],
+)
+def test_no_keywords_violation_or_question_quotes_a_secret(schema, value):
+    declared = contract(x=schema | {"writeOnly": True})
+    assert declared.violations({"x": value})
+    assert "hush" not in f"{declared.violations({'x': value})} {cw.Form(declared, {'x': value}).questions}"
+
+
 def test_an_overlay_marks_one_use_of_a_shared_definition():
     card = {"$ref": "#/$defs/card"}
     schema = record(a=card, more=list_of(card)) | {"$defs": {"card": record(n=TEXT, cap=NUMBER)}}

@@ -67,7 +67,7 @@ def pack(boxes: list[Box], note: Note | None, day: date, price: Decimal, tags: s
 
 
 def test_the_function_gets_the_types_that_it_declared():
-    values = finished(cw.Form(pack.contract), "1", "L", "hi", "5 Jan 2027", "1 234,10", "1, 2")
+    values = finished(cw.Form(pack.contract), "1", "L", "y", "hi", "5 Jan 2027", "1 234,10", "1, 2")
     expected = ([Box(Size.LARGE)], {"text": "hi"}, date(2027, 1, 5), Decimal("1234.10"), {1, 2})
     assert repr(pack(**values)[1:]) == repr(pack(*expected)[1:]) == repr(expected[1:])
     assert pack(**values)[0] == expected[0]

@@ -45,6 +45,7 @@ CASES = [
         {'["a,b"]': ["a,b"], "[]": [], "007,8": ["007", "8"], "a, b; c": ["a, b", "c"]},
     ),
     (list_of(NUMBER), {"1,2,3": [1, 2, 3], "1,5; 2": [1.5, 2], "1,5, 2": [1.5, 2], "none": []}),
+    (list_of(DATE), {"Jan 5, 2027, 2027-01-06": ["2027-01-05", "2027-01-06"]}),
     (list_of(MODE), {"AIR, 2": ["air", "sea"]}),
     ({"type": ["number", "null"]}, {"none": None, None: None, "5": 5}),
     ({"type": ["string", "integer"]}, {"7": 7, "007": "007", "seven": "seven"}),
@@ -113,6 +114,9 @@ def test_an_ambiguity_is_settled_by_number_or_by_a_new_answer():
     assert finished(form, "2") == {"x": "2027-03-04"}
     assert finished(form, "9 May 2027") == {"x": "2027-05-09"}
     assert after(form, "yes").question.kind == "missing"
+    form = after(asking(list_of(DATE)), "03/04/2027, 5 May 2027")
+    assert "(2) 4 March 2027 for entry 1" in form.question.text
+    assert finished(form, "2") == {"x": ["2027-03-04", "2027-05-05"]}
 
 
 @pytest.mark.parametrize("reply", ["5 Jan", "tomorrow", "13/04/27"])

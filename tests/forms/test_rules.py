@@ -85,6 +85,11 @@ def test_order_asks_for_the_end_or_on_request_the_start():
     assert finished(form, "skip", "1 Jan 2027") == {"start": "2027-01-01", "end": "2027-02-01"}
 
 
+def test_an_order_and_a_sum_do_not_undo_each_other():
+    both = contract("a b", ordered("a", "b"), cw.sum_lte("a", "b", limit=6), a=POSITIVE, b=POSITIVE)
+    assert finished(cw.Form(both, {"a": 8, "b": 8}), "4", "2") == {"a": 2, "b": 4}
+
+
 def test_a_check_asks_its_own_question():
     rule = check(lambda a, b: a != b, "a", "b", question="Where else does it go?")
     form = cw.Form(contract("a b", rule, a=TEXT, b=SECRET), {"a": "x", "b": "x"})

@@ -108,6 +108,21 @@ def test_recursion_goes_as_deep_as_the_person_takes_it():
     }
 
 
+def test_an_object_that_may_be_null_is_asked_about_first():
+    link = record("n next", n=WHOLE, next={"anyOf": [{"$ref": "#"}, {"type": "null"}]})
+    assert finished(form_of(link), "1", "y", "2", "no") == {"n": 1, "next": {"n": 2, "next": None}}
+
+
+def test_many_unions_are_taken_one_at_a_time():
+    unions = [{"anyOf": [{"required": [f"a{n}"]}, {"required": [f"b{n}"]}]} for n in range(25)]
+    assert len(finished(form_of({"allOf": unions}), *["1"] * 25, *["x"] * 25)) == 25
+
+
+def test_a_branch_that_the_required_fields_rule_out_is_not_taken():
+    schema = record("c", b=TEXT, c=TEXT) | {"oneOf": [{"required": ["b"]}, {"required": ["c"]}]}
+    assert finished(form_of(schema, {"b": "1"}), "2", "b") == {"c": "2"}
+
+
 def test_references_by_anchor_id_and_escaped_pointer():
     schema = record(
         "a b c", a={"$ref": "#n"}, b={"$ref": "flag.json"}, c={"$ref": "#/$defs/a~1b%20c"}

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from itertools import combinations
 from typing import Any
 
-from clerkwork.contracts.document import ANYTHING, Document, Node
+from clerkwork.contracts.document import ANYTHING, Document, Node, as_node
 from clerkwork.contracts.rules import (
     AtLeastOne,
     Check,
@@ -218,10 +218,32 @@ def _has_value(shape: Shape, kind: str, inside: frozenset[Shape]) -> bool:
         return False
     if kind == "object":
         fit = len(shape.required) <= shape.get("maxProperties", len(shape.required))
-        return fit and all(_can_be_met(shape.child(name), inside) for name in shape.required)
+        return (
+            fit
+            and not _demands_what_it_excludes(shape)
+            and all(_can_be_met(shape.child(name), inside) for name in shape.required)
+        )
     if kind == "array" and (fewest := shape.get("minItems", 0)):
         choices = shape.child(fewest).choices if shape.get("uniqueItems") else None
         if choices is not None and len(choices) < fewest and not shape.is_tuple:
             return False
         return all(_can_be_met(shape.child(index), inside) for index in range(min(fewest, 16)))
     return True
+
+
+def _demands_what_it_excludes(shape: Shape) -> bool:
+    """Whether the required fields alone set off a `not`, or a second branch of a `oneOf`."""
+
+    def always_fits(schema: Any) -> bool:
+        node = as_node(schema)
+        is_plain = node.keys() <= {"required", "title", "description"}
+        return is_plain and set(node.get("required", ())) <= set(shape.required)
+
+    others = [
+        branch
+        for branches in shape.all_of("oneOf")
+        if any(branch is root for branch in branches for root in shape.roots)
+        for branch in branches
+        if not any(branch is root for root in shape.roots)
+    ]
+    return any(map(always_fits, [*shape.all_of("not"), *others]))

@@ -4,7 +4,7 @@ import decimal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from functools import cached_property, reduce
@@ -185,6 +185,11 @@ class Ordered(Rule):
             if self._is_after(one, other):
                 return early, late
         return None
+
+    def from_field(self, path: Path) -> "Ordered":
+        """The same rule, with no regard for the fields before `path`."""
+        start = self.paths.index(path)
+        return replace(self, paths=self.paths[start:], defaults=self.defaults[start:])
 
     def _is_after(self, one: Any, other: Any) -> bool:
         for rank in (exact,) if self.is_numeric else (_moment, _time_of_day):

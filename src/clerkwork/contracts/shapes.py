@@ -134,14 +134,22 @@ class Shape:
     @cached_property
     def types(self) -> frozenset[str]:
         """The types of value that are meant. A schema with `properties` means an object."""
-        if len(self.own_types) > 1 and self.alternatives:
-            return frozenset().union(*(option.types for option in self.alternatives))
-        if self.own_types == TYPES:
-            if self.names:
-                return frozenset({"object"})
-            if self.all_of("items") or self.all_of("prefixItems"):
-                return frozenset({"array"})
-        return self.own_types
+        return self._types({})
+
+    def _types(self, known: dict["Shape", frozenset[str]]) -> frozenset[str]:
+        if self not in known:
+            # A union that holds itself gains nothing by it.
+            known[self] = frozenset()
+            types = self.own_types
+            for part, keyword in self._unions:
+                branches = (self._relative((as_node(b),), frozenset()) for b in part[keyword])
+                types &= frozenset().union(*(branch._types(known) for branch in branches))
+            if types == TYPES and self.names:
+                types = frozenset({"object"})
+            elif types == TYPES and (self.all_of("items") or self.all_of("prefixItems")):
+                types = frozenset({"array"})
+            known[self] = types
+        return known[self]
 
     @cached_property
     def listed(self) -> list[Any] | None:
@@ -174,17 +182,20 @@ class Shape:
     # Alternatives and conditions
 
     @cached_property
+    def _unions(self) -> list[tuple[Node, str]]:
+        found = [(part, keyword) for part in self.parts for keyword in _UNIONS if keyword in part]
+        return [
+            (part, keyword) for part, keyword in found if (id(part), keyword) not in self._decided
+        ]
+
+    @cached_property
     def alternatives(self) -> tuple["Shape", ...]:
         """This shape narrowed to each branch of its first undecided `oneOf` or `anyOf`."""
-        for part in self.parts:
-            for keyword in _UNIONS:
-                if keyword in part and (id(part), keyword) not in self._decided:
-                    decided = self._decided | {(id(part), keyword)}
-                    return tuple(
-                        self._relative((*self.roots, as_node(branch)), decided)
-                        for branch in part[keyword]
-                    )
-        return ()
+        if not self._unions:
+            return ()
+        part, keyword = self._unions[0]
+        decided = self._decided | {(id(part), keyword)}
+        return tuple(self._relative((*self.roots, as_node(b)), decided) for b in part[keyword])
 
     @cached_property
     def branch(self) -> "Shape":

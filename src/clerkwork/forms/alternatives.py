@@ -20,6 +20,11 @@ def is_untyped(shape: Shape) -> bool:
     return shape.own_types == shape.types == TYPES and not shape.alternatives
 
 
+def is_nullable(shape: Shape) -> bool:
+    """Whether the schema says that null will do, as opposed to saying nothing."""
+    return "null" in shape.types and not is_untyped(shape) and shape.accepts(None)
+
+
 @per_shape
 def options_of(shape: Shape) -> list[Shape]:
     """The branches that some value other than null can take, with unions in unions opened."""

@@ -147,7 +147,7 @@ class Form:
             outer = prompt.path[:-1]
             if isinstance(reply, list) and self.contract.shape.at(outer).present.is_tuple:
                 return self._moved(prompt, self._agenda[0].setting(outer, reply))
-            if text == "" and prompt.place.exit:
+            if (text == "" or reply is None) and prompt.place.exit:
                 return self.skip(prompt.question)
             if agreement(reply) is False and len(prompt.question.choices) == 1:
                 raise Unusable("I see no other way on. Say /decline to stop.") from None

@@ -108,7 +108,7 @@ def is_plural(what: str) -> bool:
     return bool(re.search(r"[^suia]s$", what.partition(" of ")[0]))
 
 
-def description(shape: Shape, what: str) -> str:
+def description(shape: Shape, what: str = "") -> str:
     """The first sentences of a field's description, unless they only repeat its label."""
     text = _summary(shape)
     return "" if text.rstrip(".").lower() in what.lower() else text
@@ -141,8 +141,10 @@ def _summary(shape: Shape) -> str:
 
 def scalar_options(shape: Shape) -> list[Shape]:
     """The alternatives of a shape, at any depth, that a person can simply type."""
+    if not shape.types - {"null", "array", "object"}:
+        return []
     if not shape.alternatives:
-        return [shape] if shape.types - {"null", "array", "object"} else []
+        return [shape]
     return [each for option in shape.alternatives for each in scalar_options(option)]
 
 

@@ -150,23 +150,33 @@ class ValuePrompt(Prompt):
             nullable and isinstance(reply, str) and reply.strip().lower() in ("none", "null")
         )
         try:
-            value = interpret(self.question, reply)
+            value = self._interpreted(reply)
         except Unusable:
             if says_null and is_leaf(shape):
                 return None
-            if self._whole(reply) is not ABSENT and shape.accepts(self._whole(reply)):
-                return self._whole(reply)
             raise
-        if shape.accepts(value):
-            return value
-        if says_null:
+        if says_null and not shape.accepts(value):
             return None
-        # The reply was read as one type where the field wants another: a decimal as text, say.
-        others = [shown(value)] if type(value) in (int, float) else []
-        others += [reply.strip()] if isinstance(reply, str) and type(value) is not str else []
-        value = next(filter(shape.accepts, others), value)
         self._refuse_again(value)
         return value
+
+    def _interpreted(self, reply: Any) -> Any:
+        shape, choices = self.place.shape, self.question.choices
+        if len(choices) == 1 and agreement(reply):
+            return choices[0]
+        if self.question.schema.get("format") in ("date-time", "time") and shape.accepts(reply):
+            return reply
+        if (
+            (whole := self._whole(reply)) is not ABSENT
+            and "string" not in shape.types
+            and not choices
+        ):
+            return whole
+        value = interpret(self.question, reply)
+        # It may have been read as one type where the field wants another: a decimal as text, say.
+        others = [shown(value)] if type(value) in (int, float) else []
+        others += [reply.strip()] if isinstance(reply, str) and type(value) is not str else []
+        return next(filter(shape.accepts, [value, *others]), value)
 
     def _refuse_again(self, value: Any) -> None:
         """A second wrong value would bring the same question back, so say what is new."""
@@ -249,7 +259,8 @@ class CountPrompt(Prompt):
     def read(self, reply: Any) -> Any:
         if (whole := self._whole(reply)) is not ABSENT:
             return whole
-        count = interpret(self.question, 0 if str(reply).strip().lower() == "none" else reply)
+        is_none = isinstance(reply, str) and reply.strip().lower() == "none"
+        count = interpret(self.question, 0 if is_none else reply)
         least, most = self.question.schema["minimum"], self.question.schema["maximum"]
         if not least <= count <= most:
             raise Unusable(

@@ -240,12 +240,15 @@ class Relations:
     def _reorder(self, rule: Ordered) -> Prompt:
         early, late = rule.disorder(self._state.values) or rule.paths[:2]
         known = dict(zip(rule.paths, rule.effective(self._state.values), strict=True))
-        can_rise = self.place(late).shape.accepts(known[early]) and self._would_do(
-            late, known[early]
+        # Raising it above a sum's limit or a later field would only have it lowered again.
+        raised = with_value(self._state.values, late, known[early])
+        rules = [r for r in self._contract.rules if late in r.paths]
+        caps: list[Rule] = [r for r in rules if isinstance(r, SumAtMost)]
+        caps += [r.from_field(late) for r in rules if isinstance(r, Ordered)]
+        can_rise = self.place(late).shape.accepts(known[early]) and all(
+            r.holds(raised) for r in caps
         )
-        can_fall = self.place(early).shape.accepts(known[late]) and self._would_do(
-            early, known[late]
-        )
+        can_fall = self.place(early).shape.accepts(known[late])
         is_late = (can_rise or not can_fall) and not self._state.note(late, KEPT)
         path, other = (late, early) if is_late else (early, late)
         words = ("below", "above") if rule.is_numeric else ("before", "after")

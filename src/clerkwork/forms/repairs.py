@@ -65,10 +65,28 @@ def _picking(place: Place, choice: Any, option: Shape, state: State) -> State:
     return state.noting(path, PICKED, picked)
 
 
+def whether_given(place: Place) -> Prompt:
+    """An object that may be null. Asking comes first, or a linked list would have no end."""
+    options: list[tuple[Any, Change]] = [
+        ("yes", partial(State.reopening, path=place.path)),
+        ("no", partial(State.setting, path=place.path, value=None)),
+    ]
+    text = sentences(
+        f"would you like to give {place.label}?", description(place.shape, place.label)
+    )
+    return OptionPrompt(_quietly(place), "choose", text, options, takes_whole=True)
+
+
+def _quietly(place: Place) -> Place:
+    """For a question that is itself about leaving out, so that it need not offer to skip."""
+    return replace(place, exit=place.exit and replace(place.exit, offer=""), reason="")
+
+
 def leave_out(place: Place, why: str) -> Prompt:
     change: Change = partial(State.without, path=place.path)
-    place = replace(place, exit=place.exit and replace(place.exit, offer=""), reason="")
-    return OptionPrompt(place, "correct", f"{why} Shall I leave it out?", [("yes", change)])
+    return OptionPrompt(
+        _quietly(place), "correct", f"{why} Shall I leave it out?", [("yes", change)]
+    )
 
 
 def stray_field(place: Place, owner: Shape, siblings: dict[str, Any]) -> Prompt:
@@ -84,8 +102,7 @@ def stray_field(place: Place, owner: Shape, siblings: dict[str, Any]) -> Prompt:
         ("no", partial(State.without, path=place.path)),
     ]
     text = f"{why} Did you mean {meant}? If not, I will leave it out."
-    place = replace(place, exit=place.exit and replace(place.exit, offer=""), reason="")
-    return OptionPrompt(place, "correct", text, options, {meant: "yes"})
+    return OptionPrompt(_quietly(place), "correct", text, options, {meant: "yes"})
 
 
 def not_an_object(place: Place) -> Prompt:

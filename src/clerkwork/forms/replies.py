@@ -216,16 +216,33 @@ def _read_list(text: str, items: Mapping[str, Any], secret: bool) -> list[Any]:
             return []
         readings = [([], "an empty list"), ([entry], f"the one entry {text}")]
         raise Ambiguous(readings, "Please write [] for an empty list.")
+    if items.get("format") == "date":
+        # The comma in `Jan 5, 2027` parts nothing.
+        text = re.sub(r",(?= [0-9]{4}\b(?![-/.]))", "", text)
     pieces = _pieces(text[1:-1] if text[0] + text[-1] == "[]" and not secret else text)
     if items.get("type") in NUMBERS and len(pieces) > 1 and ", " not in text:
         _refuse_lone_number(text, pieces, items)
-    values = []
-    for position, piece in enumerate(pieces, 1):
+    return _read_entries(pieces, items, secret)
+
+
+def _read_entries(pieces: list[str], items: Mapping[str, Any], secret: bool) -> list[Any]:
+    values: list[Any] = []
+    doubt: tuple[int, Ambiguous] | None = None
+    for index, piece in enumerate(pieces):
         try:
             values.append(_read(items, piece, secret))
         except Unusable as trouble:
-            raise Unusable(f"Entry {position} is unclear to me. {trouble}") from None
-    return values
+            if doubt or not isinstance(trouble, Ambiguous):
+                raise Unusable(f"Entry {index + 1} is unclear to me. {trouble}") from None
+            doubt = index, trouble
+    if doubt is None:
+        return values
+    index, ambiguous = doubt
+    readings = [
+        ([*values[:index], value, *values[index:]], f"{words} for entry {index + 1}")
+        for value, words in ambiguous.readings
+    ]
+    raise Ambiguous(readings, str(ambiguous))
 
 
 def _refuse_lone_number(text: str, pieces: list[str], items: Mapping[str, Any]) -> None:

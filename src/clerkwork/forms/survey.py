@@ -11,7 +11,7 @@ from clerkwork.contracts.shapes import same, type_of
 from clerkwork.contracts.values import ABSENT, MAX_DEPTH, Path, dotted, jsonable, leaves
 from clerkwork.errors import ContractError
 from clerkwork.forms import repairs
-from clerkwork.forms.alternatives import fits_several, is_leaf, labelled, meant_by
+from clerkwork.forms.alternatives import fits_several, is_leaf, is_nullable, labelled, meant_by
 from clerkwork.forms.phrasing import label
 from clerkwork.forms.prompts import CountPrompt, Exit, Place, Prompt, ValuePrompt, can_be_typed
 from clerkwork.forms.question import Kind
@@ -52,6 +52,14 @@ class Survey:
             return self._impossible(place, value)
         if path and is_leaf(shape):
             return self._leaf(place, value)
+        if (
+            value is ABSENT
+            and path not in self._wanted
+            and shape.present.required
+            and is_nullable(shape)
+        ):
+            self.prompts.append(repairs.whether_given(place))
+            return value
         if shape.alternatives:
             return self._alternative(place, value)
         kind = type_of(value) if value is not ABSENT and type_of(value) in shape.types else None
@@ -93,10 +101,10 @@ class Survey:
     def _alternative(self, place: Place, value: Any) -> Any:
         picked = self.state.note(place.path, PICKED, ())
         chosen = (o for name, o in labelled(place.shape) if any(same(name, p) for p in picked))
-        option = next(chosen, None)
-        if not option and fits_several(place.shape, value):
+        if fits_several(place.shape, value):
+            self.state = self.state.noting(place.path, PICKED, [])
             return self._object(place, value, is_decided=True)
-        if option := option or meant_by(place.shape, value):
+        if option := next(chosen, None) or meant_by(place.shape, value):
             if value is None and place.shape.accepts(None):
                 return None
             return self._visit(replace(place, shape=option), value)
@@ -170,7 +178,7 @@ class Survey:
         way_out = None
         if not is_needed and not is_demanded:
             way_out = Exit(partial(State.without, path=path), "leave it out")
-        elif not is_demanded and "null" in shape.types and shape.roots and shape.accepts(None):
+        elif not is_demanded and is_nullable(shape):
             way_out = Exit(partial(State.setting, path=path, value=None), "leave it empty")
         elif outer.exit and not is_demanded and next(leaves(siblings), None) is None:
             # Nothing has gone into the whole yet, so skipping its first part skips it all.
