@@ -56,7 +56,10 @@ def test_violations_name_the_leaf_of_the_alternative_that_was_meant():
 @pytest.mark.parametrize(
     ("schema", "value"),
     [
-        *(({keyword: limit}, "hush") for keyword, limit in [("minLength", 9), ("pattern", "(?=x)")]),
+        *(
+            ({keyword: limit}, "hush")
+            for keyword, limit in [("minLength", 9), ("pattern", "(?=x)")]
+        ),
         ({"not": {"const": "hush"}}, "hush"),
         ({"enum": ["hush-right"]}, "hush"),
         ({"oneOf": [TEXT, TEXT]}, "hush"),
@@ -69,7 +72,10 @@ def test_violations_name_the_leaf_of_the_alternative_that_was_meant():
 def test_no_keywords_violation_or_question_quotes_a_secret(schema, value):
     declared = contract(x=schema | {"writeOnly": True})
     assert declared.violations({"x": value})
-    assert "hush" not in f"{declared.violations({'x': value})} {cw.Form(declared, {'x': value}).questions}"
+    assert (
+        "hush"
+        not in f"{declared.violations({'x': value})} {cw.Form(declared, {'x': value}).questions}"
+    )
 
 
 def test_an_overlay_marks_one_use_of_a_shared_definition():
