@@ -39,6 +39,23 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 HERE = Path()
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(version("clerkwork"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Options that come before a command."""
+
+
 def command(
     name: str | None = None, group: typer.Typer = app, settings: dict[str, Any] | None = None
 ) -> Callable[[Callable[..., Any]], Any]:
@@ -62,7 +79,7 @@ def command(
                 code = INTERRUPTED
             raise typer.Exit(code or COMPLETED)
 
-        return group.command(name, context_settings=settings)(guarded)
+        return group.command(name or body.__name__, context_settings=settings)(guarded)
 
     return register
 
