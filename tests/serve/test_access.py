@@ -165,3 +165,31 @@ async def test_a_link_expires_and_cannot_be_altered(app, api, start, clerk):
         clerk.database.clock = lambda: time.time() + 601
         expired = await outsider.get(url)
         assert expired.status_code == 401 and "expired" in expired.text
+
+
+@pytest.mark.parametrize(("given", "status"), [(False, 401), ("", 401), (True, 500), ("cy", 500)])
+async def test_a_hook_that_gives_no_principal_lets_nobody_in(clerk, given, status):
+    async with client_of(create_app(clerk, authenticate=lambda request: given)) as client:
+        assert (await client.post("/api/runs", json={"target": "desk"})).status_code == status
+    assert await clerk.runs() == []
+
+
+async def test_the_inbox_finds_each_persons_questions_on_either_store(journal):
+    role = 'night_"shift"\\%'
+
+    @cw.function(approval=cw.Approval(role=role))
+    async def unlock(door: str) -> None: ...
+
+    users = USERS | {"ni": cw.Principal("ni", [role]), "near": cw.Principal("near", ["night%"])}
+    async with cw.Clerk(journal, [unlock]) as clerk:
+        await (await clerk.start(unlock, id="asks", principal=users["cy"])).wait()
+        await (await clerk.start(unlock, {"door": "A"}, id="approval")).wait()
+        app = create_app(clerk, authenticate=lambda request: users[request.headers["x-user"]])
+        expected = {"cy": ["asks"], "ni": ["approval"], "near": [], "op": ["asks", "approval"]}
+        for name, runs in expected.items():
+            async with client_of(app, **{"x-user": name}) as client:
+                found = (await client.get("/api/inbox")).json()["questions"]
+                assert [question["run"] for question in found] == runs
+                assert (await client.get("/inbox?kind=approve")).status_code == 200
+                for path in ["/api/runs/%00", "/api/runs?name=%00", "/api/inbox?kind=%00"]:
+                    assert (await client.get(path)).status_code < 500, path

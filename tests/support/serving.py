@@ -27,8 +27,8 @@ class Server:
         return self.start()
 
     def __exit__(self, *exception):
-        self.process.kill()
-        self.process.communicate()
+        with self.process:
+            self.process.kill()
 
     def start(self):
         """Returns once it listens. A restart takes the same port."""

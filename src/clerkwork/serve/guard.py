@@ -90,7 +90,7 @@ class Guard:
         if not scope["path"].removeprefix(scope.get("root_path", "")).startswith(self._public):
             who = self._identify(request)
             scope["user"] = await who if inspect.isawaitable(who) else who
-            if scope["user"] is None:
+            if not scope["user"]:
                 raise Unauthenticated("Sign in, or send `Authorization: Bearer TOKEN`.")
         if length.isdigit() and b"transfer-encoding" not in headers:
             return request.receive

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
-from clerkwork.errors import NotAllowed, UsageError
+from clerkwork.errors import ClerkworkError, NotAllowed, UsageError
 from clerkwork.forms.question import ROLE_PREFIX, Question
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.database import Transaction
@@ -61,6 +61,8 @@ class Office:
         self._allow = allow
 
     async def allows(self, who: Principal, action: Action) -> bool:
+        if not isinstance(who, Principal):
+            raise ClerkworkError("`authenticate` must return a `cw.Principal`, or None.")
         verdict = self._allow(who, action)
         return bool(await verdict if inspect.isawaitable(verdict) else verdict)
 

@@ -58,7 +58,7 @@ class Sheet:
     def _part(self, whole: Shape, path: Path, label: str, *, required: bool) -> Part:
         shape = whole.present
         name = ".".join(["v", *(quote(str(key), safe="").replace(".", "%2E") for key in path)])
-        part = Part("group", name, label, required, description(whole))
+        part = Part("group", name, label, required, description(whole, label))
         self._by_path[path] = part
         if path and (len(path) > DEEPEST or not _has_parts(shape)):
             self._fill_input(part, whole, path)

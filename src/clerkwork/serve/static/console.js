@@ -78,7 +78,7 @@ async function refresh() {
   if (!main.dataset.live && !main.dataset.poll) return;
   if (refreshing) return void (again = true);
   refreshing = true;
-  const before = sent;
+  const [before, began] = [sent, performance.now()];
   try {
     const [response, page] = await load(location.href);
     if (response.status === 401) location.reload();
@@ -88,10 +88,13 @@ async function refresh() {
   } catch {
     notice.textContent = AWAY;
   }
-  refreshing = false;
-  if (again) setTimeout(refresh, 100);
-  again = false;
+  // The server is also the worker, so a page that is slow to make is asked for less often.
+  const rest = Math.min(Math.max(4 * (performance.now() - began), 50), 5000);
+  await new Promise((resolve) => setTimeout(resolve, rest));
+  const wanted = again;
+  refreshing = again = false;
   watch();
+  if (wanted) refresh();
 }
 
 // A browser allows six connections to a server, so a tab that is out of sight holds none.
