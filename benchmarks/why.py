@@ -145,7 +145,7 @@ async def measure(case, size, trials, seed):
     return {name: count / trials for name, count in total.items()}
 
 
-async def main(trials=500, seed="benchmark"):
+async def main(trials=1000, seed="benchmark"):
     print(f"{trials} trials a row, with seed {seed!r}. Noise is 0.1 unless stated.\n")
     print(f"| Work | Measured | Target | Leave-one-out | {MASKS} random masks |")
     print("|---|---|---|---|---|")
