@@ -5,7 +5,8 @@
 What was planted is not taken as the truth, since a model may ignore it or be swayed by something
 else. Where the model is right with no context, the true causes are the smallest subsets that make
 it wrong. Where it is wrong with none, they are the smallest removals that put it right, and if
-there are none the model is to blame. The temperature is 0, so each subset is tried once.
+there are none the model is to blame. The temperature is 0, and each subset is tried once. A
+server can still answer one prompt in two ways, so the truth is unsure where a model wavers.
 """
 
 import asyncio
