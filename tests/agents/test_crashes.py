@@ -13,7 +13,9 @@ import clerkwork as cw
 
 async def test_no_recorded_model_call_and_no_payment_is_repeated(tmp_path):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["support.doomed_agent", "pydantic.type_adapter"])
+    processes.set_forkserver_preload(
+        ["support.doomed_agent", "clerkwork.clerk.clerk", "pydantic.type_adapter", "jsonschema_rs"]
+    )
     recorded_when_killed = set()
     for moment in itertools.count():
         (folder := tmp_path / str(moment)).mkdir()

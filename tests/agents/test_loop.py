@@ -311,3 +311,13 @@ async def test_an_unattended_run_fails_rather_than_let_the_model_make_an_answer_
     async with ScratchClerk([cw.Agent("desk", model=model, functions=[quote_shipping])]) as clerk:
         state = await (await clerk.start("desk", "By air", on_question="fail")).wait()
     assert (state.error_type, model.calls) == ("Unanswered", 1)
+
+
+@pytest.mark.parametrize(("weight", "asked"), [(450, []), (1000, ["confirm"])])
+async def test_only_the_values_that_the_person_gave_become_evidence(weight, asked):
+    first = Call("quote_shipping", {"mode": "air", "volume": 1000})
+    model = Script(first, Call("quote_shipping", {"mode": "sea", "weight": weight}), "Done.")
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[quote_shipping])]) as clerk:
+        run = await clerk.start("desk", "By air and by sea")
+        await run.answer(await question_of(run), "450")
+        assert [question.kind for question in (await run.wait()).questions] == asked

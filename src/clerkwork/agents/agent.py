@@ -52,6 +52,8 @@ class Agent(Program[Any]):
         settings: Mapping[str, Any] | None = None,
         limits: Limits | None = None,
     ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ContractError(f"An agent needs a name, such as 'desk', not {name!r}.")
         self.name = name
         self.choice = model
         self.fallbacks = [fallbacks] if isinstance(fallbacks, str) else list(fallbacks)

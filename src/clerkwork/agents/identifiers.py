@@ -9,7 +9,7 @@ LONGEST_ID = 64
 
 _NUMBER = r"(?:0|[1-9][0-9]*)"
 _PRERELEASE = rf"(?:{_NUMBER}|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
-_SEMVER = re.compile(
+_SEMVER = (
     rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-{_PRERELEASE}(?:\.{_PRERELEASE})*)?"
     r"(?:\+[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*)?"
 )
@@ -74,7 +74,7 @@ def checked_id(value: object, call: str) -> str:
 
 
 def checked_version(value: object, call: str) -> str:
-    if isinstance(value, str) and len(value) <= 256 and _SEMVER.fullmatch(value):
+    if isinstance(value, str) and len(value) <= 256 and re.fullmatch(_SEMVER, value):
         return value
     near = re.fullmatch(
         r"\s*[vV]?([0-9]{1,9})(?:\.([0-9]{1,9}))?(?:\.([0-9]{1,9}))?\s*", f"{value}"

@@ -78,8 +78,8 @@ class Piece:
     # For an attachment: its type, and its bytes in base64.
     media_type: str = ""
     data: str = field(default="", repr=False)
-    # Whether a `Stated` value may be drawn from it.
-    evidence: bool = False
+    # The part of it that came from the person or a function, where a `Stated` value may be found.
+    evidence: str = field(default="", repr=False)
     # Why the model was not shown it, if it was not.
     left_out: Literal["", "not selected", "compacted", "cut"] = ""
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import exceptions, messages, models
@@ -31,19 +32,27 @@ _RESPONSE_STATE = ("model_name", "provider_name", "canonical_system")
 class ProviderModel:
     def __init__(self, name: str) -> None:
         self.name = name
-        self._made: tuple[asyncio.AbstractEventLoop, models.Model] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._made: models.Model | None = None
+        # This imports the provider's SDK. If it fails, the first use tries again and says why.
+        with suppress(ModelError):
+            self._made = self._make()
+
+    def _make(self) -> models.Model:
+        try:
+            return models.infer_model(self.name)
+        except (exceptions.UserError, ImportError, ValueError) as error:
+            cause = str(error).split(" or pass it via")[0].rstrip(".")
+            raise ModelError(f"The model {self.name!r} cannot be used. {cause}.") from None
 
     @property
     def _model(self) -> models.Model:
         # A client's connections belong to the event loop that opened them.
         loop = asyncio.get_running_loop()
-        if self._made is None or self._made[0] is not loop:
-            try:
-                self._made = loop, models.infer_model(self.name)
-            except (exceptions.UserError, ImportError, ValueError) as error:
-                cause = str(error).split(" or pass it via")[0].rstrip(".")
-                raise ModelError(f"The model {self.name!r} cannot be used. {cause}.") from None
-        return self._made[1]
+        if self._made is None or self._loop not in (None, loop):
+            self._made = self._make()
+        self._loop = loop
+        return self._made
 
     @property
     def context_window(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from clerkwork.agents.model import Reply
 from clerkwork.agents.pieces import Call, Origin, Piece
-from clerkwork.contracts.values import MASK, masked
+from clerkwork.contracts.values import MASK, leaves, masked, value_at
 from clerkwork.journal import events
 from clerkwork.journal.events import Event, dumps
 
@@ -56,7 +56,7 @@ class Transcript:
         self._prefix = prefix
         message = str(values.get("message", ""))
         self.pieces = [
-            Piece(f"{prefix}message", "message", message, Origin(run=run_id), evidence=True)
+            Piece(f"{prefix}message", "message", message, Origin(run=run_id), evidence=message)
         ]
         for number, file in enumerate(values.get("attachments", ()), 1):
             id, name = f"{prefix}attachment:{number}", file.get("name", file["media_type"])
@@ -87,7 +87,7 @@ class Transcript:
     ) -> None:
         """`over` says that the run has ended, so that a call without an outcome never gets one."""
         first, outcome = log[0].data if log else {}, outcome_in(log)
-        text, evidence = _outcome_text(log, outcome) if outcome else (_no_outcome(log, over), False)
+        text, evidence = _outcome_text(log, outcome) if outcome else (_no_outcome(log, over), "")
         loaded = first.get("kind") == SKILL_STEP and "result" in first
         origin = Origin(
             run=self._run,
@@ -105,24 +105,37 @@ class Transcript:
         self.pieces.append(piece)
 
 
-def _outcome_text(log: Log, outcome: Event) -> tuple[str, bool]:
-    """What the model is told of a call, and whether that counts as evidence."""
+def _outcome_text(log: Log, outcome: Event) -> tuple[str, str]:
+    """What the model is told of a call, and how much of that is evidence."""
     first, data = log[0].data, outcome.data
     if error := data.get("error"):
         if first["kind"] not in _REAL_WORK:
-            return error["message"], False
-        declined = [e.data.get("reason") for e in log if e.type == events.QUESTION_DECLINED]
-        if error["type"] == "Declined" and any(declined):
-            return f"The call was not made: the person declined, and said: {declined[-1]}", True
-        return f"The call did not succeed. {error['message']}", False
+            return error["message"], ""
+        reasons = (e.data.get("reason") for e in log if e.type == events.QUESTION_DECLINED)
+        if error["type"] == "Declined" and (said := next(filter(None, reasons), "")):
+            return f"The call was not made: the person declined, and said: {said}", said
+        return f"The call did not succeed. {error['message']}", ""
     if first["kind"] == OUTPUT_STEP:
-        return "The answer was delivered.", False
+        return "The answer was delivered.", ""
     result = _without_media(masked(data["result"]))
     text = result if type(result) is str and result.strip() else dumps(result)
-    if (values := data.get("values")) is not None and values != first.get("arguments"):
-        used = {key: value for key, value in masked(values).items() if value != MASK}
-        text += f"\nThe person was asked, and these values were used: {dumps(used)}"
-    return text, first["kind"] in _REAL_WORK and not data.get("by_model")
+    evidence = text if first["kind"] in _REAL_WORK and not data.get("by_model") else ""
+    if len(log) > 2 or "values" in data:
+        given = first.get("arguments")
+        if (values := data.get("values", given)) != given:
+            used = {key: value for key, value in masked(values).items() if value != MASK}
+            text += f"\nThe person was asked, and these values were used: {dumps(used)}"
+        theirs = _from_the_person(log, masked(given), masked(values))
+        evidence += "\n".join(["", *(str(leaf) for _, leaf in leaves(theirs))])
+    return text, evidence
+
+
+def _from_the_person(log: Log, given: Any, used: Any) -> list[Any]:
+    """The values that the person gave or confirmed. The rest are still the model's own."""
+    if log[0].data["kind"] == COMPOUND_STEP:
+        return [value for key, value in used.items() if given.get(key) != value]
+    asked = (e.data["question"] for e in log if e.type == events.QUESTION_ASKED)
+    return [value_at(used, tuple(question["path"])) for question in asked if question["path"]]
 
 
 def _no_outcome(log: Log, over: bool) -> str:
