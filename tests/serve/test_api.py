@@ -121,7 +121,7 @@ async def test_why(api, start):
         (b"", 400, "JSON object"),
         (b'{"target": "refund", "arguments": [1]}', 400, "mapping"),
         (b'{"target": "refund", "arguments": {"amount": NaN}}', 400, "NaN"),
-        (b'{"target": "refund", "arguments": {"order": "\\ud800"}}', 400, "Unicode"),
+        (b'{"target": "refund", "arguments": {"order": "\\ud800"}}', 400, "broken character"),
         (b'{"target": "refund", "\\ud800": 1}', 400, ""),
         (b'{"target": "refund", "id": "a b"}', 400, "run id"),
         (b'{"target": "refund", "retention": 7}', 400, "retention"),
