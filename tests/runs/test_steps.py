@@ -319,3 +319,15 @@ def test_the_blocking_helper(tmp_path):
     assert cw.run(double, {"n": 4}, journal=tmp_path / "runs.db") == 8
     with pytest.raises(cw.Unanswered, match="parked"):
         cw.run(double, journal=tmp_path / "runs.db")
+
+
+async def test_a_waiter_gets_the_state_that_is_stored(journal):
+    @cw.function
+    async def slow(fail: bool) -> SecretStr:
+        await asyncio.sleep(0.01)
+        return 1 / 0 if fail else SecretStr("tok-1234")
+
+    async with cw.Clerk(journal, [slow]) as clerk:
+        for fail in (False, True):
+            run = await clerk.start(slow, {"fail": fail}, attributes={"k": "v"})
+            assert await run.wait() == await run.state()

@@ -20,6 +20,7 @@ from clerkwork.journal.events import Event
 from clerkwork.journal.opening import open_journal
 from clerkwork.journal.state import Filter, find, health
 from clerkwork.journal.tables import RunRow, get_run
+from clerkwork.runs.execution import Execution
 from clerkwork.runs.notices import Notices, Notify
 from clerkwork.runs.programs import Program, Target, arguments_for
 from clerkwork.runs.registry import Registry
@@ -150,9 +151,11 @@ class Clerk:
             # Whoever still waits on a run wakes up, and is told that the Clerk has closed.
             database.changed_elsewhere()
 
-    def _remember(self, run_id: str, ending: Event) -> None:
-        if memory := self._memories.get(run_id):
+    def _remember(self, execution: Execution, ending: Event) -> None:
+        if memory := self._memories.get(execution.id):
             memory.ending = ending
+            if not execution.had_mail:
+                memory.attributes = execution.history.started.get("attributes", {})
 
     def _handle(self, row: RunRow) -> tuple["Clerk", RunRow, Memory]:
         """Only a handle from before a run was erased may still know its result."""

@@ -16,7 +16,7 @@ from clerkwork.functions.calling import Principal
 from clerkwork.journal import attributes, events, lifecycle, questions
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
-from clerkwork.journal.state import ENDED, RunState, next_work, read_state
+from clerkwork.journal.state import ENDED, RunState, next_work, read_state, state_of
 from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
 from clerkwork.runs import forks
 from clerkwork.runs.starting import check_size
@@ -34,11 +34,13 @@ SETTLING_TIME = 1.0
 class Memory:
     """How a run ended, for handles in the process that ran it. It outlives an erased journal."""
 
-    __slots__ = ("__weakref__", "ending", "transient")
+    __slots__ = ("__weakref__", "attributes", "ending", "transient")
 
     def __init__(self) -> None:
         self.ending: Event | None = None
         self.transient = False
+        # Those that it had as it ended, if they are known without a read.
+        self.attributes: dict[str, str] | None = None
 
 
 class Run(Generic[R]):
@@ -47,6 +49,7 @@ class Run(Generic[R]):
         self.name = row.name
         self.root = row.root
         self.clerk = clerk
+        self._row = row
         self._number = row.number
         self._memory = memory
         memory.transient = bool(row.transient)
@@ -105,7 +108,21 @@ class Run(Generic[R]):
                     if state.expired:
                         await self.clerk.database.scrubbed()
                     return self._remembered(state)
-                await asyncio.wait([changed], timeout=SETTLING_TIME / 2 if asking_since else None)
+                await (
+                    asyncio.wait([changed], timeout=SETTLING_TIME / 2) if asking_since else changed
+                )
+            if state := self._just_ended():
+                return state
+
+    def _just_ended(self) -> RunState | None:
+        """The final state of a plain run that this process has just ended, without a read."""
+        ending, labels, row = self._memory.ending, self._memory.attributes, self._row
+        if ending is None or labels is None or row.transient or row.kind == "agent":
+            return None
+        ended = row._replace(status=events.ENDINGS[ending.type], updated=ending.at, due=None)
+        state = state_of(ended, dict(labels), [])
+        state.take_ending(masked(ending.data))
+        return state
 
     @contextmanager
     def _alarm(self, ignore: Callable[[], bool]) -> Iterator[asyncio.Future[None]]:

@@ -7,7 +7,21 @@ from clerkwork.cli import commands
 from clerkwork.cli.app import app
 
 # `--help` lists these first, in the order in which people need them.
-_FIRST = ("demo", "init", "call", "run", "chat", "answer", "cancel", "runs", "show", "why", "serve", "worker", "mcp")
+_FIRST = (
+    "demo",
+    "init",
+    "call",
+    "run",
+    "chat",
+    "answer",
+    "cancel",
+    "runs",
+    "show",
+    "why",
+    "serve",
+    "worker",
+    "mcp",
+)
 
 
 def main() -> None:

@@ -131,7 +131,7 @@ def cancel(tx: Transaction, run_id: str, reason: str) -> None:
     for member in [run, *descendants(tx, run)]:
         member = get_run(tx, member.id, lock=True)
         if not member.ending:
-            end_all(tx, [(member, post(tx, member, entry), entry.type)])
+            end_all(tx, [(member, post(tx, member, entry), entry)])
             if member.problem:
                 tx.execute(
                     "UPDATE runs SET problem = NULL WHERE problem IS NOT NULL AND stalled = ?",
@@ -147,17 +147,17 @@ def add_late_outcomes(tx: Transaction, run_id: str, entries: list[Entry]) -> Non
             post(tx, run, entry, wake=False)
 
 
-def end_all(tx: Transaction, endings: list[tuple[RunRow, int, str]]) -> None:
-    """Mark runs as ended, each by the event with the given number and type."""
+def end_all(tx: Transaction, endings: list[tuple[RunRow, int, Entry]]) -> None:
+    """Mark runs as ended, each by an event that has been stored under the given number."""
     tx.execute_many(
         "UPDATE runs SET phase = ?, ending = ?, updated = ?, worker = NULL, due = NULL, "
         "problem = NULL WHERE number = ?",
-        [(events.ENDINGS[type], seq, tx.now, run.number) for run, seq, type in endings],
+        [(events.ENDINGS[e.type], seq, e.at, run.number) for run, seq, e in endings],
     )
-    for run, _, type in endings:
+    for run, _, entry in endings:
         tx.made_work |= run.conversation is not None
         if run.lineage and not (parent := get_run(tx, run.ancestors[-1], lock=True)).ending:
-            data = {"child": run.id, "status": events.ENDINGS[type]}
+            data = {"child": run.id, "status": events.ENDINGS[entry.type]}
             post(tx, parent, events.encode(events.CHILD_ENDED, tx.now, data, tx.sealer))
     runs = [run for run, _, _ in endings]
     questions.drop_all(tx, runs)

@@ -65,7 +65,7 @@ class RunState:
             self.error, self.error_type = error["message"], error["type"]
 
 
-def _summary(tx: Transaction, run: RunRow, labels: dict[str, str]) -> RunState:
+def state_of(run: RunRow, labels: dict[str, str], questions: list[Question]) -> RunState:
     return RunState(
         id=run.id,
         name=run.name,
@@ -73,7 +73,7 @@ def _summary(tx: Transaction, run: RunRow, labels: dict[str, str]) -> RunState:
         status=run.status,
         created=run.created,
         updated=run.updated,
-        questions=open_questions(tx, run) if run.status == "waiting" else [],
+        questions=questions,
         attributes=labels,
         error=run.problem,
         error_type=run.problem and "RunStalled",
@@ -83,6 +83,10 @@ def _summary(tx: Transaction, run: RunRow, labels: dict[str, str]) -> RunState:
         wakes=run.due or None,
         expired=run.erased is not None,
     )
+
+
+def _summary(tx: Transaction, run: RunRow, labels: dict[str, str]) -> RunState:
+    return state_of(run, labels, open_questions(tx, run) if run.status == "waiting" else [])
 
 
 def read_state(tx: Transaction, run_id: str) -> RunState:

@@ -73,6 +73,8 @@ class Execution:
             self._learn([event.data for event in recorded])
         self.recorder = Recorder(host.database, history.seen, self)
         self.closed = False
+        # Until it has, nothing about the run has changed behind this worker's back.
+        self.had_mail = len(recorded) > 1
         self._real_loop = host.database.loop
         self._replay = Replay(history, self.wake, self._start_timer)
         self.loop = self._replay.loop
@@ -250,6 +252,7 @@ class Execution:
         self.wake()
 
     def committed(self, append: Append, result: Appended) -> None:
+        self.had_mail |= bool(result.mail)
         if append.ends:
             self._close(self._ending)
         elif result.mail:

@@ -71,9 +71,8 @@ class Timetable:
     def _new_run(self, run_id: str | None) -> lifecycle.NewRun:
         schedule = self._schedule
         terms = Terms(run_id, on_question=schedule.on_question, priority=schedule.priority)
-        new = new_run(self._database, self._target, self._arguments, terms)
-        new.attributes["$schedule"] = schedule.name
-        return new
+        reserved = {"$schedule": schedule.name}
+        return new_run(self._database, self._target, self._arguments, terms, reserved=reserved)
 
     async def tend(self) -> None:
         if self._database.clock() >= self._next:

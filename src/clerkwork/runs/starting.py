@@ -73,12 +73,13 @@ def new_run(
     parent: RunRow | None = None,
     needs: str | None = None,
     more: dict[str, Any] | None = None,
+    reserved: dict[str, str] | None = None,
 ) -> NewRun:
     now = database.clock()
     run_id = fresh_id(now) if terms.id is None else checked_id(terms.id, "run id")
     if type(terms.priority) is not int or abs(terms.priority) > MAX_PRIORITY:
         raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
-    labels = _attributes(target, terms, parent)
+    labels = _attributes(target, terms, parent) | (reserved or {})
     started = {
         "name": target.name,
         "kind": target.kind,

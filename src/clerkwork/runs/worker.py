@@ -43,7 +43,7 @@ class Worker(Registry):
         database: Database,
         targets: dict[str, Target],
         *,
-        on_ended: Callable[[str, Event], None],
+        on_ended: Callable[[Execution, Event], None],
         concurrency: int = DEFAULT_CONCURRENCY,
         lease: float = DEFAULT_LEASE,
         trees: list[str] | None = None,
@@ -152,7 +152,7 @@ class Worker(Registry):
             founding.new.row = founding.new.row._replace(worker=None)
             self.database.submit(lifecycle.create_all, founding.new, founding.created)
         if ending:
-            self._on_ended(execution.id, ending)
+            self._on_ended(execution, ending)
             self._child_targets.pop(execution.id, None)
         elif not founding and (execution.stragglers or execution.recorder.entries):
             self.chore(self._see_out(execution))
