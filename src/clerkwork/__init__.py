@@ -1,9 +1,9 @@
 """Agents that ask for what is missing, keep the record, show why, and keep confidences."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-# Names load on first use, so that a command or a script pays only for what it touches.
+from clerkwork._exports import lazy
+
 _EXPORTS = {
     "agents.agent": ["Agent", "Limits"],
     "agents.context": ["Fact", "Skill"],
@@ -44,7 +44,6 @@ _EXPORTS = {
     "runs.programs": ["workflow"],
     "runs.schedules": ["Schedule"],
 }
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
     from clerkwork.agents.agent import Agent as Agent
@@ -90,13 +89,4 @@ if TYPE_CHECKING:
     from clerkwork.runs.programs import workflow as workflow
     from clerkwork.runs.schedules import Schedule as Schedule
 else:
-    __all__ = sorted(_HOMES)
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'clerkwork' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f"clerkwork.{_HOMES[name]}"), name)
-        return value
-
-    def __dir__() -> list[str]:
-        return __all__
+    lazy(__name__, _EXPORTS)
