@@ -5,7 +5,7 @@ import pytest
 from support.schemas import NUMBER, SECRET, TEXT, contract, list_of, record
 
 import clerkwork as cw
-from clerkwork.contracts.values import MASK, masked
+from clerkwork.contracts.values import MASK, guarded, jsonable, masked, revealed
 from clerkwork.errors import ContractError, UsageError
 
 LOGIN = record("kind user key", kind={"const": "login"}, user=TEXT, key=SECRET)
@@ -137,3 +137,16 @@ def test_lookahead_still_matches():
 def test_nan_and_infinity_are_not_numbers(value):
     (violation,) = contract(x=list_of({"type": ["number", "null"]})).violations({"x": [1, value]})
     assert violation.path == ("x", 1)
+
+
+def test_a_number_too_long_to_read_back_is_refused():
+    for take in (jsonable, contract().violations):
+        with pytest.raises(UsageError, match="digits"):
+            take({"x": 10**5000})
+
+
+def test_a_key_that_quotes_a_secret_is_hidden_but_a_field_name_is_not():
+    value = {"password": {"k-123": "ok"}}
+    hidden = guarded(value, {"k-123", "password"})
+    assert masked(hidden) == {"password": MASK}
+    assert revealed(hidden) == value

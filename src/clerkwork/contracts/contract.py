@@ -58,11 +58,10 @@ class Contract:
         self.schema = copied(schema)
         self.outputs = None if outputs is None else copied(outputs)
         document = Document(self.schema)
-        if self.outputs:
-            Document(self.outputs)
+        documents = [document, *([Document(self.outputs)] if self.outputs else [])]
         # pydantic's schemas need no checking, so the validator's import can wait for a call.
-        if self.loader is None:
-            document.validator(document.root)
+        for each in documents if self.loader is None else ():
+            each.validator(each.root)
         if any(node.get("readOnly") for node in document.nodes):
             document = Document(rewriting.without_read_only_demands(document))
         self.shape = Shape(document, [document.root])
@@ -269,7 +268,7 @@ class Contract:
     def concealed(self, values: dict[str, Any]) -> dict[str, Any]:
         """Wrap each secret in `Secret`. An unknown field may be a misspelt secret, so it is too."""
         loose = self.shape.loose
-        if not loose.holds_secrets:
+        if not loose.holds_secrets or not isinstance(values, dict):
             return values
         return {key: privacy.concealed_in(loose, key, item) for key, item in values.items()}
 

@@ -150,6 +150,8 @@ class Document:
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             where = "/".join(map(str, getattr(error, "instance_path", ()))) or "its top"
             problem = getattr(error, "message", error)
+            if where.rpartition("/")[2] == "type":
+                problem = "a type is string, number, integer, boolean, array, object or null"
             raise ContractError(f"This is not valid JSON Schema, at {where}: {problem}.") from None
 
     @cached_property

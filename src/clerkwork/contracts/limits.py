@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from clerkwork.contracts.values import MAX_DEPTH, Path, Secret, dotted, jsonable
+from clerkwork.contracts.values import MAX_DEPTH, MOST_INTEGER_BITS, Path, Secret, dotted, jsonable
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import UsageError
 
@@ -39,9 +39,11 @@ def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:
                 break
             if kind is str and item.isascii():
                 size += len(item)
-            elif not (
-                kind is int or kind is bool or item is None or (kind is float and item - item == 0)
-            ):
+            elif kind is int or kind is float:
+                # NaN, infinity and huge numbers take the long way.
+                if not -1e18 < item < 1e18:
+                    break
+            elif kind is not bool and item is not None:
                 break
             size += len(key) + 6
         else:
@@ -67,6 +69,8 @@ class _Copier:
         if kind is str:
             self._spend(3 + (len(value) if value.isascii() else _encoded_length(value)))
         elif kind is int:
+            if value.bit_length() > MOST_INTEGER_BITS:
+                raise InputTooLarge("The input has a number of over 4000 digits. Pass it as text.")
             self._spend(2 + value.bit_length() * 3 // 10)
         elif kind is bool or value is None:
             self._spend(5)

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeAlias
@@ -15,6 +16,9 @@ MASK = "********"
 MAX_DEPTH = 64
 # Anything shorter turns up in ordinary text by chance.
 SHORTEST_TRACED_SECRET = 4
+# Python reads no whole number of more than 4300 digits back from JSON.
+MOST_INTEGER_BITS = 14_000
+_FIELD_NAME = re.compile(r"[a-z_]{1,20}")
 
 
 class _Absent(enum.Enum):
@@ -50,7 +54,13 @@ class Secret:
 def jsonable(value: Any, depth: int = 0) -> Any:
     """Copy a Python value as JSON, with each `SecretStr` as a `Secret`."""
     kind = type(value)
-    if kind is str or kind is int or kind is bool or value is None or kind is Secret:
+    if kind is str or kind is bool or value is None or kind is Secret:
+        return value
+    if kind is int:
+        if value.bit_length() > MOST_INTEGER_BITS:
+            raise UsageError(
+                "A whole number of over 4000 digits cannot be stored. Use text instead."
+            )
         return value
     if kind is float:
         if not math.isfinite(value):
@@ -137,14 +147,25 @@ def scrubbed(text: str, secrets: Collection[str]) -> str:
 
 
 def guarded(value: Any, secrets: Collection[str]) -> Any:
-    """Wrap each text that quotes one of `secrets`, so that an echo leaks nothing."""
+    """Wrap each text that quotes one of `secrets`, so that an echo leaks nothing.
 
-    def guard(leaf: Any) -> Any:
-        if type(leaf) is str and (shown := scrubbed(leaf, secrets)) != leaf:
-            return Secret(leaf, shown)
-        return leaf
+    A mapping with such a key is wrapped whole. A secret that is a plain word does not count
+    there, since fields have such names by chance.
+    """
+    unlike_names = [secret for secret in secrets if not _FIELD_NAME.fullmatch(secret)]
 
-    return map_leaves(value, guard) if secrets else value
+    def guard(item: Any) -> Any:
+        if type(item) is str:
+            return item if (shown := scrubbed(item, secrets)) == item else Secret(item, shown)
+        if type(item) is list:
+            return list(map(guard, item))
+        if type(item) is not dict:
+            return item
+        if unlike_names and scrubbed(keys := "\n".join(item), unlike_names) != keys:
+            return Secret(revealed(item))
+        return {key: guard(field) for key, field in item.items()}
+
+    return guard(value) if secrets else value
 
 
 def value_at(value: Any, path: Path, default: Any = None) -> Any:

@@ -224,7 +224,7 @@ class Form:
     @classmethod
     def resume(cls, contract: Contract, snapshot: Mapping[str, Any]) -> "Form":
         """Go on from a snapshot, under a contract that may have changed since."""
-        stored = revealed(dict(snapshot))
+        stored = revealed(snapshot)
         return cls(contract)._but(
             declined=stored.get("declined", False),
             _given=State.of(stored["values"], stored),

@@ -257,7 +257,8 @@ def requirement(shape: Shape, about: str = "", secret: bool = False) -> str:
         is_said = about and all(choice in said for choice in map(shown, shape.choices))
         return "" if secret or is_said else f"It can be {expectation(shape)}."
     expected = expectation(shape)
-    return f"It should be {expected}." if expected else ""
+    is_said = expected == "a number" and "number" in about.lower()
+    return f"It should be {expected}." if expected and not is_said else ""
 
 
 def _is_list(shape: Shape) -> bool:

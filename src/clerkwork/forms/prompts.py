@@ -121,7 +121,7 @@ class ValuePrompt(Prompt):
         samples = phrasing.samples(schema.get("examples", ()))
         name = what.removeprefix("the ")
         if schema.get("type") == "boolean":
-            wrong = "" if self.given is ABSENT else f'I can\'t use what I have for "{name}".'
+            wrong = "" if self.given is ABSENT else "I have one answer that I can't use."
             parts = [wrong, self._asking(f"{name}: yes or no?"), about]
         elif self.given is ABSENT:
             verb = "are" if phrasing.is_plural(what) else "is"

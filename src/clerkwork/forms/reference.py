@@ -21,9 +21,7 @@ def markdown(contract: Contract) -> str:
     blocks = [f"# {_text(title)}", *map(_text, re.split(r"\n\s*\n", contract.description))]
     blocks += ["## Inputs", _table(contract.shape) or "None."]
     if contract.rules:
-        lines = (
-            f"- {_text(f'{r.name}: ' if r.name else '')}{_text(str(r))}" for r in contract.rules
-        )
+        lines = (f"- {_text(f'{r.name}: {r}' if r.name else str(r))}" for r in contract.rules)
         blocks += ["## Rules", "\n".join(lines)]
     if contract.outputs:
         document = Document(contract.outputs)
