@@ -72,9 +72,8 @@ def next_question():
     rows = map(json.loads, path.read_text("utf-8").splitlines())
     row = max(rows, key=lambda row: len(json.dumps(row["schema"])))
     fresh = [cw.Contract(row["name"], row["schema"]) for _ in range(16)]
-    form = cw.Form(fresh.pop())
-    assert form.question.kind == "missing"
-    assert form.answer("PAY-1").question != form.question
+    form = cw.Form(fresh.pop(), {"transactions": [{}, {}]})
+    assert form.answer("PAY-1").question.path[-2:] == ("amount", "currency")
     (cold,) = best(lambda: cw.Form(fresh.pop()).question, number=1)
     (warm,) = best(lambda: form.answer("PAY-1").question, number=200)
     yield "First question of a new contract, largest corpus schema", f"{cold * 1e3:.2f} ms", "1 ms"

@@ -107,4 +107,4 @@ def _encoded_length(text: str) -> int:
     try:
         return len(text.encode())
     except UnicodeEncodeError:
-        raise NotJson("The text holds a broken character.") from None
+        raise NotJson("The text is not valid Unicode.") from None

@@ -25,6 +25,7 @@ from clerkwork.forms.state import WANTED, State, step_back, stepped_back
 LONGEST_TRAIL = 20
 _COMMANDS = {"back": "back", "undo": "back", "skip": "skip", "decline": "decline"}
 _AS_TEXT = "text"
+_MOST_UNREADABLE = 50
 
 
 class Form:
@@ -236,7 +237,7 @@ class Form:
 def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> State:
     """A value that JSON cannot hold, such as NaN, is asked for again."""
     state = State(values, unconfirmed)
-    while True:
+    for _ in range(_MOST_UNREADABLE):
         try:
             plain = admitted(state.values)
         except NotJson as error:
@@ -247,6 +248,7 @@ def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> State:
         if not isinstance(plain, dict):
             raise UsageError("A form's values are a mapping from field to value.")
         return replace(state, values=dict(plain))
+    raise UsageError("Many of the values are NaN, infinite or not valid Unicode. Clean them first.")
 
 
 def _command_in(text: str) -> str | None:
