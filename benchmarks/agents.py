@@ -1,7 +1,7 @@
 """The cost of a journalled agent turn, with a scripted model and a 200-byte result.
 
-A turn is one model call and one function call. In a conversation, each message takes one turn and
-then a second model call that gives the answer, and the figures are for one model call.
+In one run, a turn is a model call and a function call. In a conversation, each message is a run of
+two turns, one that calls the function and one that answers, and a turn is half of that run.
 """
 
 import asyncio

@@ -125,12 +125,12 @@ async def test_the_customer_keeps_talking_while_a_manager_decides(journal):
 
 
 async def test_after_a_cancel_mid_call_the_conversation_goes_on():
-    begun = asyncio.Event()
+    begun, over = asyncio.Event(), asyncio.Event()
 
     @cw.function
     async def hang() -> str:
         begun.set()
-        await asyncio.Event().wait()
+        await over.wait()
 
     model = Script([Call("hang", {}), Call("refund", {})], "Hello again.")
     async with ScratchClerk([cw.Agent("desk", model=model, functions=[hang, refund])]) as clerk:
@@ -138,6 +138,7 @@ async def test_after_a_cancel_mid_call_the_conversation_goes_on():
         await begun.wait()
         await run.cancel()
         assert await (await said(clerk, "Still there?")).result() == "Hello again."
+        over.set()
     cut_off, never_begun = model.saw("result")
     assert "not known" in cut_off
     assert "was not made" in never_begun

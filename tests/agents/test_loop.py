@@ -321,3 +321,15 @@ async def test_only_the_values_that_the_person_gave_become_evidence(weight, aske
         run = await clerk.start("desk", "By air and by sea")
         await run.answer(await question_of(run), "450")
         assert [question.kind for question in (await run.wait()).questions] == asked
+
+
+@pytest.mark.parametrize(("weight", "asked"), [(2, []), (500, []), (2500, ["confirm"])])
+async def test_each_figure_in_a_result_is_evidence_by_itself(weight, asked):
+    @cw.function
+    def weigh() -> list[int]:
+        return [2, 500]
+
+    quote = Call("quote_shipping", {"mode": "air", "weight": weight})
+    model = Script(Call("weigh", {}), quote, "Done.")
+    state = await outcome(model, "By air", functions=[weigh, quote_shipping])
+    assert [question.kind for question in state.questions] == asked

@@ -188,3 +188,28 @@ async def test_malformed_arguments_go_back_and_headers_stay_off_the_record(serve
     assert calls[0].prompt.settings == state.manifest["settings"] == {"temperature": 0}
     assert server.requests[0]["temperature"] == 0
     assert b"gateway-password" not in bytes_under(tmp_path)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::pydantic_ai.models.anthropic.AnthropicStaleThinkingBlockWarning"
+)
+async def test_thinking_that_a_changed_prompt_made_stale_is_refused_only_once(server, talk):
+    stale = Refusal(400, "invalid_request_error", "The block is bound to a different conversation")
+    dropped = {
+        "type": "thinking_dropped",
+        "reason": "prefix_binding_mismatch",
+        "path": "messages.1",
+    }
+    load = Turn(calls=[("load_skill", '{"name": "freight"}')], thinking="Hmm.")
+    quote = Turn(calls=[QUOTE], extra={"input_transformations": [dropped]})
+    skills = [cw.Skill("freight", "Parcels.", "Quote them.")]
+    state, *_ = await talk(
+        "anthropic:claude-sonnet-5-5", load, stale, quote, Turn("42"), skills=skills
+    )
+    assert state.result == "42"
+    assert ["drop_block" in json.dumps(each) for each in server.requests] == [
+        False,
+        False,
+        True,
+        True,
+    ]

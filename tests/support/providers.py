@@ -17,6 +17,8 @@ class Turn:
     out_of_tokens: bool = False
     # "cleanly" ends the HTTP body before the stream's last events, and "abruptly" drops the socket.
     cut: str = ""
+    # More fields for Anthropic's `message_start`.
+    extra: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -107,6 +109,7 @@ def anthropic_messages(turn, model):
         return kind, {"type": kind, **data}
 
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
+    message |= turn.extra
     yield event(
         "message_start", message=message | {"usage": {"input_tokens": 1000, "output_tokens": 1}}
     )

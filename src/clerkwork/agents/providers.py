@@ -198,9 +198,13 @@ def _state(response: messages.ModelResponse) -> Any:
             parts.append(("text", len(part.content), kept(part, _PART_STATE)))
         elif isinstance(part, messages.ToolCallPart):
             parts.append(("call", None, kept(part, _PART_STATE)))
-    if not any(kind == "thinking" or extra for kind, _, extra in parts):
+    whole = kept(response, _RESPONSE_STATE)
+    # Once Anthropic has dropped thinking from before the prompt changed, later requests must say so.
+    if dropped := (response.provider_details or {}).get("input_transformations"):
+        whole["provider_details"] = {"input_transformations": dropped}
+    elif not any(kind == "thinking" or extra for kind, _, extra in parts):
         return None
-    return to_jsonable_python({"response": kept(response, _RESPONSE_STATE), "parts": parts})
+    return to_jsonable_python({"response": whole, "parts": parts})
 
 
 def _reply(response: messages.ModelResponse) -> Reply:

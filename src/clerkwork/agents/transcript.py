@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from pydantic_core import to_json
+
 from clerkwork.agents.model import Reply
 from clerkwork.agents.pieces import Call, Origin, Piece
 from clerkwork.contracts.values import MASK, leaves, masked, value_at
@@ -119,7 +121,10 @@ def _outcome_text(log: Log, outcome: Event) -> tuple[str, str]:
         return "The answer was delivered.", ""
     result = _without_media(masked(data["result"]))
     text = result if type(result) is str and result.strip() else dumps(result)
-    evidence = text if first["kind"] in _REAL_WORK and not data.get("by_model") else ""
+    evidence = ""
+    if first["kind"] in _REAL_WORK and not data.get("by_model"):
+        # One value to a line, or the list [100,200] would read as the figure 100,200.
+        evidence = text if type(result) is str else to_json(result, indent=0).decode()
     if len(log) > 2 or "values" in data:
         given = first.get("arguments")
         if (values := data.get("values", given)) != given:
