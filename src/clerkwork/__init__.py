@@ -20,11 +20,13 @@ _EXPORTS = {
         "sum_lte",
     ],
     "contracts.signatures": ["Stated"],
+    "contracts.violations": ["Violation"],
     "errors": [
         "ApprovalRefused",
         "AttributeValidationError",
         "CallFailed",
         "ClerkworkError",
+        "ContractError",
         "ContractViolation",
         "DeadlineExceeded",
         "Declined",
@@ -63,10 +65,12 @@ if TYPE_CHECKING:
     from clerkwork.contracts.rules import requires as requires
     from clerkwork.contracts.rules import sum_lte as sum_lte
     from clerkwork.contracts.signatures import Stated as Stated
+    from clerkwork.contracts.violations import Violation as Violation
     from clerkwork.errors import ApprovalRefused as ApprovalRefused
     from clerkwork.errors import AttributeValidationError as AttributeValidationError
     from clerkwork.errors import CallFailed as CallFailed
     from clerkwork.errors import ClerkworkError as ClerkworkError
+    from clerkwork.errors import ContractError as ContractError
     from clerkwork.errors import ContractViolation as ContractViolation
     from clerkwork.errors import DeadlineExceeded as DeadlineExceeded
     from clerkwork.errors import Declined as Declined
