@@ -1,4 +1,4 @@
-"""Every error that Clerkwork raises.
+"""The errors of Clerkwork. Some packages derive narrower ones from these.
 
 ClerkworkError
 ├── UsageError                  the caller asked for something that cannot be done

@@ -331,3 +331,21 @@ async def test_a_waiter_gets_the_state_that_is_stored(journal):
         for fail in (False, True):
             run = await clerk.start(slow, {"fail": fail}, attributes={"k": "v"})
             assert await run.wait() == await run.state()
+
+
+async def test_a_child_can_have_a_timeout(journal):
+    @cw.workflow
+    async def child(ctx: cw.Context) -> None:
+        await ctx.receive("never")
+
+    @cw.workflow
+    async def parent(ctx: cw.Context) -> str:
+        try:
+            await ctx.call(child.options(timeout=0.05))
+        except cw.DeadlineExceeded:
+            return "gave up"
+
+    async with cw.Clerk(journal, [parent, child]) as clerk:
+        assert await (await clerk.start(parent)).result() == "gave up"
+        with pytest.raises(cw.ClerkworkError, match="Arguments go in a mapping"):
+            await clerk.start(double, n=1)

@@ -4,9 +4,8 @@ import asyncio
 import difflib
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
 from clerkwork.clerk.run import FoundRun, Memory, Run
@@ -14,7 +13,6 @@ from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import forgetting, lifecycle
-from clerkwork.journal.attributes import Batch
 from clerkwork.journal.database import Database
 from clerkwork.journal.events import Event
 from clerkwork.journal.opening import open_journal
@@ -30,6 +28,8 @@ from clerkwork.runs.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 
 if TYPE_CHECKING:
     from clerkwork.explain.report import Report
+
+R = TypeVar("R")
 
 
 class Clerk:
@@ -183,19 +183,24 @@ class Clerk:
             self._register(target)
         return target
 
+    @overload
+    async def start(
+        self,
+        target: Function[..., Coroutine[Any, Any, R]],
+        arguments: Any = None,
+        **terms: Unpack[Terms],
+    ) -> Run[R]: ...
+    @overload
+    async def start(
+        self, target: Target[R], arguments: Any = None, **terms: Unpack[Terms]
+    ) -> Run[R]: ...
+    @overload
+    async def start(self, target: str, arguments: Any = None, **terms: Unpack[Terms]) -> Run: ...
     async def start(
         self,
         target: Target | str,
         arguments: Any = None,
-        *,
-        id: str | None = None,
-        attributes: Batch | None = None,
-        retention: Literal[0, "default"] = "default",
-        principal: Principal | None = None,
-        conversation: str | None = None,
-        deadline: Duration | datetime | None = None,
-        on_question: Literal["ask", "fail"] = "ask",
-        priority: int = 0,
+        **terms: Unpack[Terms],
     ) -> Run:
         """Start a run, and return once that is durable. The same start with one `id` is one run."""
         target = self._resolved(target)
@@ -203,9 +208,6 @@ class Clerk:
         check_size(values)
         if isinstance(target, Program):
             values = target.redacted(values, self.redact)
-        terms = Terms(
-            id, attributes, retention, principal, conversation, deadline, on_question, priority
-        )
         new = new_run(self.database, target, values, terms)
         memory = self._memories.setdefault(new.row.id, Memory())
         if self._worker:

@@ -1,9 +1,10 @@
 """What a run can execute: a function, or a program, which is a workflow or an agent."""
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -12,6 +13,7 @@ from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.signatures import Codec, Signature
 from clerkwork.contracts.values import jsonable, revealed
 from clerkwork.errors import ContractError, UsageError
+from clerkwork.functions.calling import Duration
 from clerkwork.functions.function import Function
 
 if TYPE_CHECKING:
@@ -27,10 +29,18 @@ class Program(ABC, Generic[R]):
     name: str
     contract: Contract
     result: Codec
+    # The deadline of each of its runs, unless `start` gives another.
+    timeout: Duration | None = None
 
     @abstractmethod
     async def main(self, ctx: "Context", values: dict[str, Any]) -> Any:
         """Run on values that satisfy the contract, and return JSON. Both may hold `Secret`s."""
+
+    def options(self, *, timeout: Duration | None) -> Self:
+        """The same program with another timeout. It is never retried: its steps are."""
+        changed = copy.copy(self)
+        changed.timeout = timeout
+        return changed
 
     def named_arguments(self, arguments: Any) -> Any:
         """The mapping that `start` was given, or that stands for what it was given."""
@@ -107,7 +117,11 @@ class Workflow(Program[R]):
 def workflow(body: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
 @overload
 def workflow(
-    *, name: str | None = None, rules: Iterable[Rule] = (), version: str | None = None
+    *,
+    name: str | None = None,
+    rules: Iterable[Rule] = (),
+    version: str | None = None,
+    timeout: Duration | None = None,
 ) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
 def workflow(
     body: Callable[..., Awaitable[R]] | None = None,
@@ -116,10 +130,11 @@ def workflow(
     name: str | None = None,
     rules: Iterable[Rule] = (),
     version: str | None = None,
+    timeout: Duration | None = None,
 ) -> Workflow[R] | Callable[[Callable[..., Awaitable[R]]], Workflow[R]]:
     """Make an `async def` durable: after any crash it is replayed up to where it stopped."""
 
     def decorate(body: Callable[..., Awaitable[R]]) -> Workflow[R]:
-        return Workflow(body, name or body.__name__, rules, version)
+        return Workflow(body, name or body.__name__, rules, version).options(timeout=timeout)
 
     return decorate if body is None else decorate(body)

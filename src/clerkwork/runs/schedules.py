@@ -70,7 +70,7 @@ class Timetable:
 
     def _new_run(self, run_id: str | None) -> lifecycle.NewRun:
         schedule = self._schedule
-        terms = Terms(run_id, on_question=schedule.on_question, priority=schedule.priority)
+        terms = Terms(id=run_id, on_question=schedule.on_question, priority=schedule.priority)
         reserved = {"$schedule": schedule.name}
         return new_run(self._database, self._target, self._arguments, terms, reserved=reserved)
 

@@ -2,9 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from clerkwork.contracts.limits import NotJson, admitted
 from clerkwork.contracts.values import guarded, jsonable, secrets_in
@@ -22,18 +21,29 @@ _ID = re.compile(r"[A-Za-z0-9._:-]{1,64}")
 MAX_PRIORITY = 1000
 
 
-@dataclass(slots=True)
-class Terms:
+class Terms(TypedDict, total=False):
     """Everything about a start but its target and arguments."""
 
-    id: str | None = None
-    attributes: Batch | None = None
-    retention: Literal[0, "default"] = "default"
-    principal: Principal | None = None
-    conversation: str | None = None
-    deadline: Duration | datetime | None = None
-    on_question: Literal["ask", "fail"] = "ask"
-    priority: int = 0
+    id: str | None
+    attributes: Batch | None
+    retention: Literal[0, "default"]
+    principal: Principal | None
+    conversation: str | None
+    deadline: Duration | datetime | None
+    on_question: Literal["ask", "fail"]
+    priority: int
+
+
+_DEFAULTS: Terms = {
+    "id": None,
+    "attributes": None,
+    "retention": "default",
+    "principal": None,
+    "conversation": None,
+    "deadline": None,
+    "on_question": "ask",
+    "priority": 0,
+}
 
 
 def checked_id(value: object, what: str) -> str:
@@ -75,18 +85,26 @@ def new_run(
     more: dict[str, Any] | None = None,
     reserved: dict[str, str] | None = None,
 ) -> NewRun:
+    if len(terms := _DEFAULTS | terms) > len(_DEFAULTS):
+        unknown = min(terms.keys() - _DEFAULTS.keys())
+        raise UsageError(
+            f"A start has no option `{unknown}`; its options are {', '.join(_DEFAULTS)}. "
+            f'Arguments go in a mapping, as in `start({target.name}, {{"{unknown}": ...}})`.'
+        )
     now = database.clock()
-    run_id = fresh_id(now) if terms.id is None else checked_id(terms.id, "run id")
-    if type(terms.priority) is not int or abs(terms.priority) > MAX_PRIORITY:
+    run_id = fresh_id(now) if terms["id"] is None else checked_id(terms["id"], "run id")
+    if type(terms["priority"]) is not int or abs(terms["priority"]) > MAX_PRIORITY:
         raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
     labels = _attributes(target, terms, parent) | (reserved or {})
-    started = {
+    started: dict[str, Any] = {
         "name": target.name,
         "kind": target.kind,
         "arguments": arguments,
         "seed": os.urandom(12).hex(),
     }
     started |= _stored_terms(terms, now) | (more or {})
+    if isinstance(target, Program) and target.timeout is not None:
+        started.setdefault("deadline", moment(target.timeout, now))
     if labels:
         started["attributes"] = labels
     row = RunRow(
@@ -96,9 +114,9 @@ def new_run(
         kind=target.kind,
         needs=needs or target.name,
         lineage=f"{parent.lineage} {parent.id}".strip() if parent else "",
-        principal=terms.principal.id if terms.principal else None,
-        conversation=terms.conversation,
-        priority=terms.priority,
+        principal=terms["principal"].id if terms["principal"] else None,
+        conversation=terms["conversation"],
+        priority=terms["priority"],
         created=now,
         updated=now,
         transient=int(attributes.RETENTION in labels),
@@ -112,8 +130,8 @@ def new_run(
 
 
 def _attributes(target: Target, terms: Terms, parent: RunRow | None) -> dict[str, str]:
-    changes = {} if terms.attributes is None else attributes.checked(terms.attributes)
-    if retention := stored_retention(terms.retention):
+    changes = {} if terms["attributes"] is None else attributes.checked(terms["attributes"])
+    if retention := stored_retention(terms["retention"]):
         changes[attributes.RETENTION] = retention
     if parent:
         changes |= {attributes.PARENT: parent.id, attributes.ROOT: parent.root}
@@ -124,16 +142,16 @@ def _attributes(target: Target, terms: Terms, parent: RunRow | None) -> dict[str
 
 def _stored_terms(terms: Terms, now: float) -> dict[str, Any]:
     stored: dict[str, Any] = {}
-    if terms.principal is not None:
-        if not isinstance(terms.principal, Principal):
+    if terms["principal"] is not None:
+        if not isinstance(terms["principal"], Principal):
             raise UsageError("`principal` is a `cw.Principal`, such as `cw.Principal('c-17')`.")
-        stored["principal"] = jsonable(terms.principal)
-    if terms.conversation is not None:
-        stored["conversation"] = checked_id(terms.conversation, "conversation id")
-    if terms.deadline is not None:
-        stored["deadline"] = moment(terms.deadline, now)
-    if terms.on_question == "fail":
+        stored["principal"] = jsonable(terms["principal"])
+    if terms["conversation"] is not None:
+        stored["conversation"] = checked_id(terms["conversation"], "conversation id")
+    if terms["deadline"] is not None:
+        stored["deadline"] = moment(terms["deadline"], now)
+    if (wanted := terms["on_question"]) == "fail":
         stored["on_question"] = "fail"
-    elif terms.on_question != "ask":
-        raise UsageError(f'`on_question` is "ask" or "fail", not {terms.on_question!r}.')
+    elif wanted != "ask":
+        raise UsageError(f'`on_question` is "ask" or "fail", not {wanted!r}.')
     return stored
