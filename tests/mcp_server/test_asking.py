@@ -1,9 +1,11 @@
 import asyncio
 import json
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from mcp import MCPError, types
+from pydantic import Field
 from support import bytes_under
 from support.mcp_person import Person
 
@@ -212,7 +214,7 @@ async def test_state_is_bound_to_its_call_and_caller(connect, paid):
 
 
 async def test_the_hook_decides_what_is_listed_and_started(connect):
-    async def allows(action, target, run):
+    async def allows(verb, target, run, question):
         return target != "pay"
 
     async with connect(caller=Caller(allows=allows)) as client:
@@ -231,3 +233,17 @@ async def test_an_agent_keeps_its_conversation(connect, clerk):
         assert text_of(await client.call_tool("desk", again | {"conversation": "1"})) == "Who?"
     async with connect(caller=Caller(cw.Principal("bo"))) as client:
         assert (await client.call_tool("desk", again)).is_error
+
+
+async def test_a_field_left_out_of_a_reply_is_not_given_its_default(connect, clerk):
+    @cw.function
+    async def pack(boxes: Annotated[int, Field(le=5)] = 1, bags: Annotated[int, Field(le=5)] = 1):
+        return f"{boxes} and {bags}"
+
+    clerk.targets["pack"], too_many = pack, {"boxes": 9, "bags": 9}
+    async with connect(Person({"bags": 2}, {"boxes": 4, "bags": 2})) as client:
+        assert text_of(await client.call_tool("pack", too_many)) == "4 and 2"
+    async with connect() as client:
+        run = (await client.call_tool("pack", too_many)).structured_content["run"]
+        half = await client.call_tool(CONTINUE, {"run": run, "answers": {"bags": 2}})
+        assert half.is_error and "lacks boxes" in text_of(half)

@@ -15,6 +15,7 @@ from support.shipping import INPUT
 
 import clerkwork as cw
 from clerkwork.remote import mcp_functions
+from clerkwork.serve.app import create_app
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.http import open_mcp
 
@@ -56,6 +57,24 @@ async def test_a_run_acts_for_its_caller(clerk, mode):
     (run,) = await clerk.runs(principal="ana")
     answers = [event.data for event in await run.events() if event.type == "question.answered"]
     assert [answer["by"] for answer in answers] == ["ana"]
+
+
+async def test_the_apps_policy_holds_as_it_does_for_the_api(clerk, mode, paid):
+    def allow(who, action):
+        if action.name == "answer":
+            return action.question.kind != "approve"
+        return action.name != "inspect"
+
+    app = create_app(clerk, authenticate=lambda _: cw.Principal("ana"), allow=allow)
+    person = Person({"amount": 5}, {"approve": True})
+    async with (
+        on_loopback(app) as url,
+        client_at(f"{url}/mcp", {}, mode=mode, elicitation_callback=person) as client,
+    ):
+        assert "waits for the operator" in (await client.call_tool("pay")).content[0].text
+        failed = await client.call_tool("explode")
+    assert (person.fields, paid) == ([["amount"]], [])
+    assert failed.is_error and "no more stock" not in failed.content[0].text
 
 
 async def test_a_session_belongs_to_whoever_opened_it(clerk):

@@ -7,6 +7,7 @@ from importlib import import_module
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from clerkwork.forms.question import Question
 from clerkwork.journal.tables import get_run
 from clerkwork.serve.access import Action
 from clerkwork.serve.mcp import caller
@@ -37,12 +38,14 @@ class McpEndpoint:
     async def _identify(self, request: Request) -> caller.Caller:
         office, who, base = self._office, request.user, base_url(request)
 
-        async def allows(verb: caller.Action, target: str, run_id: str | None) -> bool:
+        async def allows(
+            verb: caller.Verb, target: str, run_id: str | None, question: Question | None
+        ) -> bool:
             if run_id is None:
                 return await office.allows(
                     who, Action(verb, target, office.clerk.target(target).kind)
                 )
             run = await office.clerk.database.read(get_run, run_id)
-            return await office.allows(who, on_run(verb, run))
+            return await office.allows(who, on_run(verb, run, question))
 
         return caller.Caller(acting_for(who), link=lambda id: f"{base}/runs/{id}", allows=allows)

@@ -37,7 +37,7 @@ def result_of(state: RunState, caller: Caller) -> types.CallToolResult:
         how = "failed" if state.status == "failed" else "was cancelled"
         result = refusal(f"Run {state.id} {how}. {state.error or ''}".strip())
     elif state.stalled:
-        result = refusal(state.error or "")
+        result = refusal(f"Run {state.id} has stalled. {state.error}")
     else:
         result = _unfinished(state, caller)
     result.meta = {RUN_META_KEY: state.id} | ({} if state.ended else {UNFINISHED_META_KEY: True})

@@ -49,7 +49,7 @@ class Sheet:
         return {"type": "object", "properties": properties, "required": list(properties)}
 
     def replies(self, content: Mapping[str, Any]) -> tuple[Any, dict[int, Any]] | None:
-        """The reply and `also` for `Run.answer`, or None if nothing was filled in.
+        """The reply and `also` for `Run.answer`, or None if they cannot be passed on.
 
         Nothing is checked here: the form asks again for whatever it cannot use.
         """
@@ -61,7 +61,16 @@ class Sheet:
         also = {
             self._indexes[name]: reply for name, reply in given.items() if name in self._indexes
         }
-        return (given.get(_name(self.question)), also) if given else None
+        reply = given.get(_name(self.question))
+        if reply is None and (not also or _blank_is_an_answer(self.question)):
+            return None
+        return reply, also
+
+
+def _blank_is_an_answer(question: Question) -> bool:
+    """Whether the form could take silence for a default, a null or leave to drop the value."""
+    plain = question.kind == "missing" and len(question.path) == 1
+    return not plain or "default" in question.schema or "null" in json.dumps(question.schema)
 
 
 def _name(question: Question) -> str:

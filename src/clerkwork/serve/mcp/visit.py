@@ -55,9 +55,13 @@ class Visit:
     async def _settled(self) -> RunState:
         try:
             async with asyncio.timeout(PATIENCE):
-                return await self._run.wait(through_sleep=PATIENCE)
+                state = await self._run.wait(through_sleep=PATIENCE)
         except TimeoutError:
-            return await self._run.state()
+            state = await self._run.state()
+        return await self._caller.view_of(state)
+
+    async def _questions(self) -> list[Question]:
+        return (await self._caller.view_of(await self._run.state())).questions
 
     def _requests(self, state: RunState) -> dict[str, Request]:
         if not (state.questions and self._asking):
@@ -98,8 +102,9 @@ class Visit:
 
     async def take(self, responses: Mapping[str, Any]) -> None:
         """Apply what the person said in the client, by question id. Closed questions are skipped."""
-        for question in (await self._run.state()).questions:
-            if not isinstance(response := responses.get(question.id), types.ElicitResult):
+        for question in await self._questions():
+            response = responses.get(question.id)
+            if question.audience != PERSON or not isinstance(response, types.ElicitResult):
                 continue
             if response.action == "decline":
                 await self.cancel("The person declined to answer.")
@@ -121,7 +126,7 @@ class Visit:
         return False
 
     async def take_from_model(self, question_id: str | None, answers: Mapping[str, Any]) -> None:
-        questions = [q for q in (await self._run.state()).questions if question_id in (None, q.id)]
+        questions = [q for q in await self._questions() if question_id in (None, q.id)]
         if not questions:
             raise Conflict("That question is not open. Call with only `run` to see what is.")
         own = [question for question in questions if question.audience == PERSON]
@@ -133,10 +138,11 @@ class Visit:
         sheet = Sheet(question, for_model=True)
         if not answers.keys() <= sheet.fields.keys():
             raise UsageError(f"Nothing was used: `answers` takes only {', '.join(sheet.fields)}.")
+        if not sheet.replies(answers):
+            raise UsageError(f"Nothing was used: `answers` lacks {next(iter(sheet.fields))}.")
         await self._answer(sheet, answers)
 
     async def _answer(self, sheet: Sheet, content: Mapping[str, Any]) -> None:
-        await self._caller.check("answer", self._run.name, self._run.id)
         if replies := sheet.replies(content):
             reply, also = replies
             await self._run.answer(sheet.question, reply, by=self._caller.principal, also=also)
