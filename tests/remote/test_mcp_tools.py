@@ -1,11 +1,14 @@
 import asyncio
+import logging
 import os
 import signal
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import pytest
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from support import bytes_under
 from support.loopback import on_loopback
 from support.warehouse import NAMES, PIXEL, Warehouse, over_stdio
@@ -150,6 +153,67 @@ async def test_an_http_server_that_goes_and_comes_back(tmp_path, handshake):
         assert warehouse.effects == ["ship"]
     finally:
         await opened.__aexit__(None, None, None)
+
+
+def answering_calls_with(reply, called):
+    """A bare server of an older revision, with one tool."""
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+    results = {
+        "initialize": hello | {"serverInfo": {"name": "bank", "version": "1"}},
+        "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+    }
+
+    async def app(scope, receive, send):
+        message = await Request(scope, receive).json() if scope["method"] == "POST" else {}
+        response = Response(status_code=400 if "id" in message else 202)
+        if result := results.get(message.get("method")):
+            response = JSONResponse({"jsonrpc": "2.0", "id": message["id"], "result": result})
+        elif message.get("method") == "tools/call":
+            response = reply(message["id"])
+            called.set()
+        await response(scope, receive, send)
+
+    return app
+
+
+def error(code, message):
+    body = {"jsonrpc": "2.0", "error": {"code": code, "message": message}}
+    return lambda id: JSONResponse(body | {"id": id})
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda _: Response("id: 1\nretry: 300\ndata:\n\n", media_type="text/event-stream"),
+        lambda _: Response("Done", media_type="text/html"),
+        lambda _: Response(status_code=202),
+        error(-32000, "Connection closed"),
+        error(-32001, "Request timed out"),
+    ],
+    ids=["resumable stream", "page", "accepted", "shutting down", "proxy timeout"],
+)
+async def test_a_call_that_was_taken_and_not_answered_is_in_doubt(reply):
+    async with AsyncExitStack() as server:
+        app = answering_calls_with(reply, called := asyncio.Event())
+        url = await server.enter_async_context(on_loopback(app))
+        async with mcp_functions("bank", url=url) as (pay,):
+            paying = asyncio.create_task(pay())
+            await called.wait()
+            await server.aclose()
+            with pytest.raises(cw.OutcomeUnknown):
+                await paying
+
+
+async def test_the_libraries_log_no_credential_and_no_traceback(caplog):
+    for logger in ("httpx2", "mcp.client"):
+        caplog.set_level(logging.DEBUG, logger)
+    async with served(Warehouse()) as url, mcp_functions("w", url=f"{url}/?key=open-sesame"):
+        assert "key=********" in caplog.text
+    script = Path(__file__).with_name("strict_server.py")
+    args = ["-c", 'echo Starting; exec "$0" "$1"', sys.executable, str(script)]
+    async with mcp_functions("w", command="sh", args=args) as (hello,):
+        assert await hello() == "hello"
+    assert "open-sesame" not in caplog.text and "Traceback" not in caplog.text
 
 
 async def test_a_question_that_could_be_anyones_reaches_no_wrong_run(tmp_path, monkeypatch):

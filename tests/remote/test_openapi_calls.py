@@ -246,3 +246,40 @@ async def test_a_spec_at_a_url_gives_its_relative_server():
         assert shop.seen[-1].path == "/v1/replies/204"
         with pytest.raises(RemoteSetupError, match="answered 404"):
             await openapi_functions("shop", spec=f"{url}/404").__aenter__()
+
+
+async def test_no_value_poses_as_another_operation_or_parameter(tmp_path):
+    def query(name, kind):
+        return {"name": name, "in": "query", "schema": {"type": kind}}
+
+    parameters = [query("filter", "object"), query("limit", "integer"), query("tenant", "string")]
+    paths = {
+        "/orders/{id}": {"post": {"operationId": "update", "parameters": parameters}},
+        "/orders/all": {"post": {"operationId": "update_all"}},
+        "/orders/{id}:cancel": {"post": {"operationId": "cancel"}},
+        "/orders/{id}/": {"post": {"operationId": "alias"}},
+    }
+    (spec := tmp_path / "spec.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
+    async with (
+        on_loopback(shop := Shop()) as url,
+        openapi_functions("shop", spec=str(spec), url=f"{url}?tenant=a") as (update, _, cancel, _),
+    ):
+        assert "tenant" not in update.contract.fields
+        for id in ("all", "7:cancel", "7/../all"):
+            with pytest.raises(RemoteError, match="another operation"):
+                await update(id=id)
+        for name in ("limit", "tenant"):
+            with pytest.raises(RemoteError, match=f"cannot hold `{name}`"):
+                await update(id="7", filter={name: 1})
+        await update(id="allotment", filter={"colour": "red"})
+        await cancel(id="7")
+    assert [(seen.path, seen.query) for seen in shop.seen] == [
+        ("/orders/allotment", "tenant=a&colour=red"),
+        ("/orders/7:cancel", "tenant=a"),
+    ]
+
+
+async def test_the_narrowest_overlay_wins_in_any_order(tmp_path):
+    functions = {"delete_*": {"approval": True}, "*": {"approval": False}}
+    async with shop_clerk(tmp_path, functions=functions) as (_, _, finish):
+        assert (await finish("delete_orders_by_id", id="7")).questions[0].kind == "approve"

@@ -1,17 +1,25 @@
+import base64
+import html
+import json
 import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.loopback import on_loopback
 from support.warehouse import Warehouse
 
 from clerkwork.folder.remote import open_remote, remote_problems
 from clerkwork.remote import RemoteSetupError
 from clerkwork.remote.credentials import Credentials
+from clerkwork.remote.mcp.address import address_of
 from clerkwork.remote.mcp.config_file import servers_in
+from clerkwork.remote.settings import ServerSettings
 
 WRONG = """
 [mcp.a]
@@ -94,6 +102,11 @@ def test_a_broken_json_file(tmp_path, text, message):
         ("apiKey", "abcdef", "********"),
         ("PGPASSWORD", "abcdef", "********"),
         ("DATABASE_URL", "postgresql://ana:hunter22@db/shop", "postgresql://ana:********@db/shop"),
+        (
+            "URL",
+            "https://a.example/?key=abcdef&v=2027-01",
+            "https://a.example/?key=********&v=2027-01",
+        ),
         ("MEMORY_FILE_PATH", "/data/memory.json", "/data/memory.json"),
         ("TOKEN_FILE", "/data/token.json", "/data/token.json"),
         ("AUTHOR", "Jane Doe", "Jane Doe"),
@@ -105,6 +118,30 @@ def test_which_variables_are_masked_in_results(name, value, shown):
     credentials = Credentials()
     credentials.filled(value, ("mcp", "a", "env", name))
     assert credentials.scrub({value: [value]}) == {shown: [shown]}
+
+
+@given(st.text("abc+/=&\\\"'<é ", min_size=8, max_size=16))
+def test_a_credential_is_masked_however_it_is_echoed(secret):
+    credentials = Credentials()
+    credentials.add(secret)
+    as_json = json.dumps(secret)[1:-1]
+    escaped = [quote(secret), quote_plus(secret), quote(secret).lower(), html.escape(secret)]
+    for echo in (secret, as_json, as_json.replace("+", r"\u002B").replace("/", r"\/"), *escaped):
+        assert credentials.scrub(f"[{echo}]") == "[********]"
+    blob = credentials.scrub({"blob": base64.b64encode(b"\xff" + secret.encode()).decode()})["blob"]
+    assert base64.b64decode(blob) == b"\xff********"
+
+
+def test_credentials_in_numbers_logins_and_arguments(tmp_path):
+    credentials = Credentials()
+    credentials.add("918273645")
+    credentials.url("https://ana:hunter22@a.example", ("mcp", "a", "url"))
+    settings = ServerSettings(command="x", args=["--api-key", "abcdef", "--no-auth", "documents"])
+    address_of(settings, ("mcp", "a"), tmp_path, credentials)
+    echoes = [918273645, "Basic YW5hOmh1bnRlcjIy", "abcdef", "documents", 7]
+    assert credentials.scrub(echoes) == ["********", "Basic ********", "********", "documents", 7]
+    with pytest.raises(RemoteSetupError, match="Only an editor"):
+        credentials.filled("Bearer ${input:token}", ("mcp", "a"))
 
 
 def test_checking_imports_no_network_library(tmp_path):

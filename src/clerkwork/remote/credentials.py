@@ -1,12 +1,15 @@
 """Fill `${NAME}` in from the environment, and keep what is secret out of everything that returns."""
 
+import base64
+import logging
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
-from clerkwork.contracts.values import SHORTEST_TRACED_SECRET, scrubbed
+from clerkwork.contracts.values import MASK, SHORTEST_TRACED_SECRET
 from clerkwork.remote.errors import Key, RemoteSetupError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
@@ -16,18 +19,42 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# These log addresses, headers and messages.
+_LOGGERS = (
+    "httpx2",
+    "httpcore2.http11",
+    "mcp.client.stdio",
+    "mcp.client.sse",
+    "mcp.client.streamable_http",
+)
+_ESCAPES = {
+    " ": ["+"],
+    "\n": [r"\n"],
+    "&": ["&amp;"],
+    "<": ["&lt;"],
+    ">": ["&gt;"],
+    '"': ["&quot;"],
+}
+# A shorter number is far more likely a count or an amount than a credential.
+_SMALLEST_SECRET_NUMBER = 10**7
 
 
 class Credentials:
     """The secrets of one server or API. They are cut out of replies, not sealed: no run needs them."""
 
     def __init__(self) -> None:
-        self._spellings: set[str] = set()
+        self._secrets: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
 
     def add(self, secret: str) -> None:
         if len(secret) >= SHORTEST_TRACED_SECRET:
-            self._spellings |= {secret, quote(secret, safe=""), quote_plus(secret)}
-            self._spellings.add(secret.replace("/", r"\/"))
+            self._secrets.add(secret)
+            self._pattern = None
+
+    def add_if_named_so(self, name: str, value: str) -> None:
+        """The length leaves out switches, such as `USE_AUTH=false`."""
+        if len(value) > len("false") and _SECRET_NAME.search(name):
+            self.add(value)
 
     def filled(self, text: str, key: Key, *, secret: bool = False) -> str:
         """Fill in variables. One counts as a secret if `secret` is set or its name suggests so."""
@@ -39,18 +66,22 @@ class Credentials:
                 raise RemoteSetupError(
                     key, f"The variable {name} is not set. Set it, or put it in the folder's .env."
                 )
-            if secret or _looks_secret(name, value):
+            if secret:
                 self.add(value)
+            self.add_if_named_so(name, value)
             return str(value)
 
+        if "${input:" in text:
+            raise RemoteSetupError(key, "Only an editor fills `${input:...}` in. Use `${NAME}`.")
         whole = _VARIABLE.sub(value_of, text)
-        if _looks_secret(key[-1], whole):
-            self.add(whole)
+        for name, value in [(key[-1], whole), *re.findall(r"\b([\w-]+)=([^&;\s]+)", whole)]:
+            self.add_if_named_so(name, value)
         for user, password in re.findall(r"://([^/:@\s]*):([^/@\s]+)@", whole):
             # A default such as postgres:postgres is no secret, and masking it would spoil results.
             if password != user:
                 self.add(password)
                 self.add(unquote(password))
+                self.add(base64.b64encode(unquote(f"{user}:{password}").encode()).decode())
         return whole
 
     def url(self, text: str, key: Key) -> str:
@@ -78,18 +109,57 @@ class Credentials:
 
     def scrub(self, value: Any) -> Any:
         """Copy JSON with each secret masked."""
-        if not self._spellings:
+        if not self._secrets:
             return value
         if isinstance(value, dict):
-            return {self.scrub(key): self.scrub(item) for key, item in value.items()}
+            return {
+                self._masked(key): self._scrub_blob(item) if key == "blob" else self.scrub(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
             return [self.scrub(item) for item in value]
-        return scrubbed(value, self._spellings) if isinstance(value, str) else value
+        if isinstance(value, int) and value >= _SMALLEST_SECRET_NUMBER:
+            return MASK if str(value) in self._secrets else value
+        return self._masked(value) if isinstance(value, str) else value
+
+    def _masked(self, text: str) -> str:
+        if self._pattern is None:
+            longest_first = sorted(self._secrets, key=len, reverse=True)
+            self._pattern = re.compile("|".join("".join(map(_spellings, s)) for s in longest_first))
+        return self._pattern.sub(MASK, text)
+
+    def _scrub_blob(self, blob: Any) -> Any:
+        """A file comes as base64, which hides nothing from a model."""
+        with suppress(ValueError, TypeError):
+            text = base64.b64decode(blob, validate=True).decode(errors="surrogateescape")
+            if (masked := self._masked(text)) != text:
+                return base64.b64encode(masked.encode(errors="surrogateescape")).decode()
+        return self.scrub(blob)
+
+    def guard_logs(self) -> None:
+        """Until `release_logs`, mask what the HTTP and MCP libraries log."""
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(self._scrub_record)
+
+    def release_logs(self) -> None:
+        for name in _LOGGERS:
+            logging.getLogger(name).removeFilter(self._scrub_record)
+
+    def _scrub_record(self, record: logging.LogRecord) -> bool:
+        # The SDK logs a traceback for each stray line of a server, and it quotes the line.
+        record.msg, record.args, record.exc_info = self.scrub(record.getMessage()), (), None
+        return True
 
 
-def _looks_secret(name: str, value: str) -> bool:
-    """The length leaves out switches, such as `USE_AUTH=false`."""
-    return len(value) > len("false") and bool(_SECRET_NAME.search(name))
+def _spellings(character: str) -> str:
+    """A pattern for the ways in which URLs, JSON and HTML write one character."""
+    if character.isascii() and character.isalnum():
+        return character
+    code = ord(character)
+    percent = "".join(f"%{byte:02x}" for byte in character.encode(errors="surrogateescape"))
+    escapes = [percent, rf"\u{code:04x}", f"&#x{code:x};", f"&#{code};", f"\\{character}"]
+    escapes += _ESCAPES.get(character, [])
+    return f"(?:(?i:{'|'.join(map(re.escape, escapes))})|{re.escape(character)})"
 
 
 def check_header(name: str, value: str, key: Key) -> None:

@@ -62,10 +62,14 @@ def _matches(offer: Offer, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(offer.name, p) or function_name(offer.name) == p for p in patterns)
 
 
+def _narrowness(pattern: str) -> tuple[bool, int]:
+    return "*" not in pattern, len(pattern.replace("*", ""))
+
+
 def _made(offer: Offer, source: Source, key: Key) -> Function | None:
     overlays = {p: each for p, each in source.functions.items() if _matches(offer, [p])}
-    # Patterns first, so that a function's own table has the last word.
-    overlays = dict(sorted(overlays.items(), key=lambda item: "*" not in item[0]))
+    # The widest first, so that the narrowest has the last word in whatever order they were written.
+    overlays = {p: overlays[p] for p in sorted(overlays, key=_narrowness)}
     descriptions = [offer.description, *(o.description for o in overlays.values() if o.description)]
     try:
         schema, body = offer.prepare()

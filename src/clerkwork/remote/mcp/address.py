@@ -1,6 +1,8 @@
 """Where a server is, with its variables filled in."""
 
 import json
+import re
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,9 +36,13 @@ def address_of(
         text = value if isinstance(value, str) else json.dumps(value)
         return credentials.filled(text.replace("${workspaceFolder}", str(folder)), (*key, *place))
 
+    args = [filled(word, "args") for word in settings.args]
+    for flag, value in pairwise(args):
+        if re.fullmatch(r"--(?!no-)[\w-]+", flag) and not value.startswith("-"):
+            credentials.add_if_named_so(flag, value)
     return Process(
         filled(settings.command or "", "command"),
-        [filled(word, "args") for word in settings.args],
+        args,
         {name: filled(value, "env", name) for name, value in settings.env.items()},
         folder / filled(settings.cwd, "cwd"),
     )

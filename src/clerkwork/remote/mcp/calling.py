@@ -18,6 +18,13 @@ from clerkwork.remote.mcp.elicitation import Replies, request_of
 
 # A server that sends back only its state is still working, and is asked again after this pause.
 POLL_PAUSE = 0.1
+# The SDK's words for a call that was taken and not answered. Their codes serve for refusals too.
+_NO_ANSWER = (
+    "SSE stream failed",
+    "Unexpected content type",
+    "server answered a request with 202",
+    "Connection closed",
+)
 
 
 class SessionLost(RemoteError):
@@ -77,13 +84,16 @@ def _failure(error: MCPError, *, resumed: bool) -> ClerkworkError:
     cause = error.__cause__
     if isinstance(cause, HttpStatus) and cause.status not in (502, 504):
         return RemoteError(f"The server refused. {cause}", retryable=cause.status in (429, 503))
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+    # A stream that broke during the call and could not be resumed has the same cause.
+    unsent = error.message.startswith("HTTP request failed")
+    if unsent and isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
         return RemoteError("The server cannot be reached.", retryable=True)
     if isinstance(error, ConnectionClosedError):
         return OutcomeUnknown("The connection to the server ended during the call.")
-    # The SDK gives a stream that it gave up on the code -32000, which servers use too.
-    if error.code == types.PARSE_ERROR or error.message.startswith("SSE stream failed"):
-        return OutcomeUnknown("The server's reply could not be read.")
+    if error.code in (types.PARSE_ERROR, types.REQUEST_TIMEOUT) or error.message.startswith(
+        _NO_ANSWER
+    ):
+        return OutcomeUnknown(f"The server gave no answer that could be read: {error.message}")
     if resumed and error.code == types.INVALID_PARAMS:
         return OutcomeUnknown(f"The server would not go on from its question: {error.message}")
     return RemoteError(f"The server refused: {error.message} (code {error.code})")

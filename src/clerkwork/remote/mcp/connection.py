@@ -14,6 +14,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
+from pydantic import ValidationError
 
 from clerkwork.remote.content import LARGEST_REPLY
 from clerkwork.remote.errors import RemoteError
@@ -172,6 +173,10 @@ def _cause(error: BaseException, address: Process | Endpoint) -> str:
         )
     if isinstance(error, ConnectionClosedError):
         error = error.__cause__ or error
+    if isinstance(error, ValidationError):
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        return f"Its reply breaks the protocol at `{place}`: {first['msg']}."
     if isinstance(error, HttpStatus | RemoteError):
         return str(error)
     hint = " Check `url`." if isinstance(address, Endpoint) else ""

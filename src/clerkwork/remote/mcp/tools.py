@@ -35,6 +35,7 @@ class Server:
         self._closed = False
 
     async def offers(self) -> list[Offer]:
+        self._credentials.guard_logs()
         try:
             connection = await self._connected()
         except RemoteError as error:
@@ -86,6 +87,7 @@ class Server:
         self._closed = True
         if self._connection:
             await self._connection.close()
+        self._credentials.release_logs()
 
 
 def _is_callable(tool: "Tool") -> bool:

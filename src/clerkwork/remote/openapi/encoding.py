@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -11,6 +11,7 @@ from clerkwork.remote.errors import RemoteError
 from clerkwork.remote.openapi.operations import FORM, MULTIPART, Operation, Parameter, is_json
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+_FIELD = re.compile(r"\{([^{}]+)\}")
 _PATH_CHARACTERS = "/%:@!$&'()*+,;="
 
 
@@ -37,7 +38,8 @@ def encode(operation: Operation, values: dict[str, Any]) -> Encoded:
             request.headers[parameter.name] = _joined(value, parameter.explode, ",", _in_header)
         else:
             pairs = request.query if parameter.place == "query" else request.cookies
-            pairs.extend(_pairs(parameter, value))
+            taken = {name for place, name in operation.places if place == parameter.place}
+            pairs.extend(_own_pairs(parameter, value, taken))
     _add_body(request, operation, values)
     return request._replace(path=_path(operation.path, in_path))
 
@@ -81,7 +83,7 @@ def _path(template: str, values: dict[str, str]) -> str:
     segments = []
     # Some specs tell operations on one path apart by a fragment, which is never sent.
     for segment in template.partition("#")[0].split("/"):
-        parts = re.split(r"\{([^{}]+)\}", segment)
+        parts = _FIELD.split(segment)
         names = parts[1::2]
         parts[::2] = (quote(part, safe=_PATH_CHARACTERS + "?") for part in parts[::2])
         parts[1::2] = (values.get(name, "") for name in names)
@@ -93,17 +95,33 @@ def _path(template: str, values: dict[str, str]) -> str:
     return "/".join(segments)
 
 
-def check_cannot_stray(path: str, other_templates: Iterable[str]) -> None:
-    """Many servers decode `%2F` before they route, so an id of `7/refund` would reach another
-    operation, and pass by its approval.
+def check_cannot_stray(path: str, template: str, templates: Iterable[str]) -> None:
+    """An id of `all`, `7:cancel` or `7/refund` can reach another operation and pass by its approval:
+    servers prefer the more literal path, and many decode before they route.
     """
-    if "%2F" not in path:
-        return
-    decoded = unquote(path)
-    for template in other_templates:
-        pattern = "[^/]+".join(map(re.escape, re.split(r"\{[^{}]+\}", template.rstrip("/"))))
-        if any(re.fullmatch(pattern, each) for each in (decoded, posixpath.normpath(decoded))):
-            raise RemoteError(f"A `/` in a path value could lead to {template}. Leave it out.")
+    decoded, own = unquote(path.partition("?")[0]), _literal_length(template)
+    readings = {decoded, posixpath.normpath(decoded)}
+    for other in templates if "{" in template else ():
+        if other == template or ("%2F" not in path and _literal_length(other) <= own):
+            continue
+        parts = _FIELD.split(other.rstrip("/"))[::2]
+        if any(each.startswith(parts[0]) and each.endswith(parts[-1]) for each in readings):
+            pattern = re.compile("[^/]+".join(map(re.escape, parts)))
+            if any(map(pattern.fullmatch, readings)):
+                raise RemoteError(f"That path value could lead to {other}, another operation.")
+
+
+def _literal_length(template: str) -> int:
+    return len(_FIELD.sub("", template.rstrip("/")))
+
+
+def _own_pairs(parameter: Parameter, value: Any, taken: Collection[str]) -> Iterator[str]:
+    """An exploded object's keys become names, and must not pose as a checked field or a credential."""
+    if parameter.explode and parameter.style != "deepObject" and isinstance(value, dict):
+        for key in value:
+            if key != parameter.name and key in taken:
+                raise RemoteError(f"`{parameter.name}` cannot hold `{key}`, which is sent apart.")
+    return _pairs(parameter, value)
 
 
 def _pairs(parameter: Parameter, value: Any) -> Iterator[str]:
@@ -156,7 +174,8 @@ def _form_pairs(operation: Operation, body: dict[str, Any]) -> Iterator[str]:
             parameter = Parameter.described(name, "query", encoding)
             # Without a style of its own, an object in a form is sent as JSON.
             unstyled = isinstance(value, dict) and not {"style", "explode"} & encoding.keys()
-            yield from _pairs(parameter, _json(value) if parameter.as_json or unstyled else value)
+            sent = _json(value) if parameter.as_json or unstyled else value
+            yield from _own_pairs(parameter, sent, {*body, *operation.body_names})
 
 
 def _parts(operation: Operation, body: dict[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,6 @@
 """Send a request, and tell from what came back whether it took effect."""
 
 import asyncio
-import logging
 import time
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
@@ -83,7 +82,7 @@ class Http:
             timeout = httpx2.Timeout(None, connect=self._timeout)
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
             self._client = httpx2.AsyncClient(timeout=timeout, limits=limits)
-            logging.getLogger("httpx2").addFilter(self._scrub_log)
+            self._credentials.guard_logs()
         url = httpx2.URL(request.url)
         for _ in range(MOST_REDIRECTS + 1):
             # Built here and not by the client, whose cookies would pass from one run to another.
@@ -122,14 +121,9 @@ class Http:
         retryable = status in (408, 429) or status >= 500
         raise RemoteError(message, retryable=retryable, retry_after=_retry_after(response))
 
-    def _scrub_log(self, record: logging.LogRecord) -> bool:
-        """httpx logs each URL, and some keys go in the query."""
-        record.msg, record.args = self._credentials.scrub(record.getMessage()), ()
-        return True
-
     async def aclose(self) -> None:
         if self._client:
-            logging.getLogger("httpx2").removeFilter(self._scrub_log)
+            self._credentials.release_logs()
             await self._client.aclose()
 
 
@@ -170,5 +164,5 @@ def _retry_after(response: "Response") -> float:
             if text.isdecimal()
             else parsedate_to_datetime(text).timestamp() - time.time()
         )
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0

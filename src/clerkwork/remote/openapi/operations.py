@@ -39,9 +39,12 @@ class Operation:
     path: str
     # By the contract's name for each.
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    # The place and name of every parameter and credential.
+    places: Collection[tuple[str, str]] = ()
     idempotency_header: str | None = None
     media_type: str | None = None
     encodings: dict[str, Any] = field(default_factory=dict)
+    body_names: Collection[str] = ()
     files: Collection[str] = ()
     # The one field that is the whole body. None: every field that is no parameter is part of it.
     body_field: str | None = None
@@ -72,6 +75,7 @@ class Inputs:
     def schema(self, parameters: list[Any], body: Any) -> dict[str, Any]:
         # An operation's own parameter replaces its path's of the same name.
         declared = {(p["in"], p["name"]): p for p in map(self._document.resolved, parameters)}
+        self._operation.places = {*declared, *self._supplied}
         in_path = re.findall(r"\{([^{}]+)\}", self._operation.path)
         for name in in_path:
             self._add_parameter(name, "path", declared.get(("path", name), {}))
@@ -129,6 +133,7 @@ class Inputs:
         operation.encodings = media.get("encoding", {})
         schema = media.get("schema", {"type": "string"} if media_type.startswith("text/") else {})
         plain = self._schemas.plain_object(schema) or {"properties": {}}
+        operation.body_names = list(plain["properties"])
         operation.files = [
             name
             for name, part in plain["properties"].items()

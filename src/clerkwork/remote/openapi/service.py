@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import parse_qs, urljoin, urlsplit
 
 from clerkwork.errors import ClerkworkError, OutcomeUnknown, UsageError
 from clerkwork.functions.calling import CallContext
@@ -118,6 +118,7 @@ class Service:
         self, operation: Operation, item: dict[str, Any], spec: dict[str, Any]
     ) -> tuple[dict[str, Any], Body]:
         supplied = self._security.places | {("header", name.lower()) for name in self._headers}
+        supplied |= {("query", name) for name in parse_qs(urlsplit(self._url or "").query)}
         with _reading():
             inputs = Inputs(self._document, self._schemas, operation, supplied)
             parameters = [*(item.get("parameters") or ()), *(spec.get("parameters") or ())]
@@ -148,7 +149,7 @@ class Service:
         call: CallContext,
     ) -> Any:
         path, query, headers, cookies, body = encode(operation, values)
-        check_cannot_stray(path, (p for p in self._paths[operation.method] if p != operation.path))
+        check_cannot_stray(path, operation.path, self._paths[operation.method])
         if operation.idempotency_header:
             headers[operation.idempotency_header] = call.idempotency_key
         headers |= self._headers
