@@ -8,9 +8,8 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 from support import bytes_under
-from support.loopback import on_loopback
 from support.mcp_person import SHIPPING_FORMS, Person
-from support.serving import Server
+from support.serving import Server, listening
 from support.shipping import INPUT
 
 import clerkwork as cw
@@ -49,7 +48,7 @@ async def test_a_run_acts_for_its_caller(clerk, mode):
     person = Person({"weight": 10})
     async with (
         open_mcp(clerk, identify) as app,
-        on_loopback(app) as url,
+        listening(app) as url,
         client_at(url, {"x-user": "ana"}, mode=mode, elicitation_callback=person) as client,
     ):
         result = await client.call_tool("quote_shipping", {"mode": "air"})
@@ -68,7 +67,7 @@ async def test_the_apps_policy_holds_as_it_does_for_the_api(clerk, mode, paid):
     app = create_app(clerk, authenticate=lambda _: cw.Principal("ana"), allow=allow)
     person = Person({"amount": 5}, {"approve": True})
     async with (
-        on_loopback(app) as url,
+        listening(app) as url,
         client_at(f"{url}/mcp", {}, mode=mode, elicitation_callback=person) as client,
     ):
         assert "waits for the operator" in (await client.call_tool("pay")).content[0].text
@@ -83,7 +82,7 @@ async def test_a_session_belongs_to_whoever_opened_it(clerk):
     accept = {"accept": "application/json, text/event-stream"}
     async with (
         open_mcp(clerk, identify) as app,
-        on_loopback(app) as url,
+        listening(app) as url,
         httpx2.AsyncClient(headers=accept) as http,
     ):
         message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
@@ -98,7 +97,7 @@ async def test_a_session_belongs_to_whoever_opened_it(clerk):
 async def test_another_clerk_does_not_take_a_waiting_call_for_a_result(clerk):
     async with (
         open_mcp(clerk, identify) as app,
-        on_loopback(app) as url,
+        listening(app) as url,
         mcp_functions("desk", url=url, headers={"x-user": "ana"}) as functions,
     ):
         named = {function.name: function for function in functions}

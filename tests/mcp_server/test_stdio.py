@@ -8,8 +8,8 @@ import subprocess
 import tomli_w
 from mcp import Client, StdioServerParameters, types
 from support import bytes_under, clerkwork_json, command_line
-from support.loopback import on_loopback
 from support.mcp_person import SHIPPING_FORMS, Person
+from support.serving import listening
 from support.shipping import INPUT
 from support.warehouse import PIXEL, Warehouse, over_stdio
 
@@ -103,7 +103,7 @@ async def test_a_model_cannot_give_a_server_the_consent_that_it_wants(clerk):
     warehouse = Warehouse()
     async with (
         warehouse.app() as app,
-        on_loopback(app) as url,
+        listening(app) as url,
         mcp_functions("w", url=url, only=["confirm"]) as (confirm,),
     ):
         clerk.targets["confirm"] = confirm

@@ -10,7 +10,7 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from support import bytes_under
-from support.loopback import on_loopback
+from support.serving import listening
 from support.warehouse import NAMES, PIXEL, Warehouse, over_stdio
 
 import clerkwork as cw
@@ -22,7 +22,7 @@ both_revisions = pytest.mark.parametrize("handshake", [False, True], ids=["2026"
 
 @asynccontextmanager
 async def served(warehouse, port=0, **options):
-    async with warehouse.app(**options) as app, on_loopback(app, port) as url:
+    async with warehouse.app(**options) as app, listening(app, port) as url:
         yield url
 
 
@@ -195,7 +195,7 @@ def error(code, message):
 async def test_a_call_that_was_taken_and_not_answered_is_in_doubt(reply):
     async with AsyncExitStack() as server:
         app = answering_calls_with(reply, called := asyncio.Event())
-        url = await server.enter_async_context(on_loopback(app))
+        url = await server.enter_async_context(listening(app))
         async with mcp_functions("bank", url=url) as (pay,):
             paying = asyncio.create_task(pay())
             await called.wait()
@@ -236,7 +236,7 @@ async def test_a_server_that_quits_unless_it_is_greeted_first():
 
 async def test_the_older_sse_transport():
     async with (
-        on_loopback(Warehouse().sse_app()) as url,
+        listening(Warehouse().sse_app()) as url,
         mcp_functions("w", url=url, transport="sse", only=["ship"]) as (ship,),
     ):
         assert await ship(boxes=4) == "Shipped 4."

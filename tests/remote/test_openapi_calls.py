@@ -12,7 +12,7 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from support import bytes_under
-from support.loopback import on_loopback
+from support.serving import listening
 
 import clerkwork as cw
 from clerkwork.remote import RemoteError, RemoteSetupError, openapi, openapi_functions
@@ -77,7 +77,7 @@ def credentials(monkeypatch):
 
 @asynccontextmanager
 async def shop_clerk(tmp_path, **settings):
-    async with on_loopback(shop := Shop()) as url:
+    async with listening(shop := Shop()) as url:
         settings = {"spec": str(SPEC), "url": f"{url}/v1/", "credentials": CREDENTIALS} | settings
         async with (
             openapi_functions("shop", exclude=["upload"], **settings) as functions,
@@ -168,7 +168,7 @@ async def test_only_what_is_safe_is_repeated(tmp_path, name, kind, status, tries
 async def test_a_timeout_is_in_doubt_and_a_refused_connection_is_not(tmp_path):
     async with shop_clerk(tmp_path, timeout=0.5) as (_, _, finish):
         assert (await finish("act", kind="slow")).questions[0].kind == "in-doubt"
-    async with on_loopback(Shop()) as closed:
+    async with listening(Shop()) as closed:
         pass
     async with shop_clerk(tmp_path, url=closed) as (_, _, finish):
         assert "cannot be reached" in (await finish("act", kind="204")).error
@@ -182,7 +182,7 @@ async def test_a_reply_over_the_limit(tmp_path, monkeypatch):
 
 
 async def test_credentials_do_not_follow_a_redirect_elsewhere(tmp_path):
-    async with shop_clerk(tmp_path) as (shop, _, finish), on_loopback(other := Shop()) as url:
+    async with shop_clerk(tmp_path) as (shop, _, finish), listening(other := Shop()) as url:
         shop.elsewhere = url
         for name in ("look", "act"):
             assert f"redirects to {url}/echo, " in (await finish(name, kind="away")).error
@@ -240,7 +240,7 @@ async def test_overlays(tmp_path):
 
 
 async def test_a_spec_at_a_url_gives_its_relative_server():
-    async with on_loopback(shop := Shop()) as url:
+    async with listening(shop := Shop()) as url:
         async with openapi_functions("shop", spec=f"{url}/spec", only=["act"]) as (act,):
             await act(kind="204")
         assert shop.seen[-1].path == "/v1/replies/204"
@@ -261,7 +261,7 @@ async def test_no_value_poses_as_another_operation_or_parameter(tmp_path):
     }
     (spec := tmp_path / "spec.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
     async with (
-        on_loopback(shop := Shop()) as url,
+        listening(shop := Shop()) as url,
         openapi_functions("shop", spec=str(spec), url=f"{url}?tenant=a") as (update, _, cancel, _),
     ):
         assert "tenant" not in update.contract.fields

@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.loopback import on_loopback
+from support.serving import listening
 from support.warehouse import Warehouse
 
 from clerkwork.folder.remote import open_remote, remote_problems
@@ -66,7 +66,7 @@ def test_a_table_without_a_name(tmp_path, text):
 
 
 async def test_the_shared_json_with_tables_on_top(tmp_path, monkeypatch):
-    async with Warehouse().app() as app, on_loopback(app) as url:
+    async with Warehouse().app() as app, listening(app) as url:
         monkeypatch.setenv("WHERE", url)
         (tmp_path / "mcp.json").write_text(
             """{ // two servers\r

@@ -58,16 +58,17 @@ class Server:
 
 
 @asynccontextmanager
-async def listening(app):
+async def listening(app, port=0):
     """Serve an ASGI app from this event loop, and give its URL."""
-    with listen("127.0.0.1", 0) as listener:
-        config = uvicorn.Config(app, log_config=None, lifespan="off", timeout_graceful_shutdown=1)
+    with listen("127.0.0.1", port) as listener:
+        config = uvicorn.Config(app, log_config=None, lifespan="off", timeout_graceful_shutdown=0.1)
         server = uvicorn.Server(config)
         server.capture_signals = nullcontext
         url, task = url_of(listener), asyncio.create_task(server.serve([listener]))
         try:
             yield url
         finally:
+            await until(lambda: server.started or task.done())
             server.should_exit = True
             await task
 

@@ -2,9 +2,8 @@
 
 import json
 import os
-import re
 import tomllib
-from functools import cache
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +16,6 @@ SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 
 # TOML has no null.
 _TOML_NULL = {"$null": True}
-# YAML 1.2, where `no`, `010`, `12:30` and `2027-01-05` mean what they would in JSON or as text.
-_YAML_SCALARS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9_]*)",
-    "float": r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?",
-    "merge": "<<",
-}
 
 
 def contract_in(path: str | os.PathLike[str], data: Any) -> Contract:
@@ -69,7 +60,7 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping = {}
     for key, value in pairs:
         if key in mapping:
@@ -121,51 +112,13 @@ def _to_toml(data: dict[str, Any]) -> str:
     return table(map_leaves(flat_first, lambda leaf: _TOML_NULL if leaf is None else leaf), ())
 
 
-@cache
-def _yaml_classes() -> tuple[Any, Any]:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-        def construct_document(self, node: Any) -> Any:
-            for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-                if key.value == "version" and value.tag.endswith(("int", "float")):
-                    value.tag = "tag:yaml.org,2002:str"
-            return super().construct_document(node)
-
-        def compose_mapping_node(self, anchor: Any) -> Any:
-            node = super().compose_mapping_node(anchor)
-            _unique([(str(key.value), None) for key, _ in node.value])
-            return node
-
-    class Dumper(yaml.SafeDumper):
-        pass
-
-    for kind, pattern in _YAML_SCALARS.items():
-        for each in (Loader, Dumper):
-            each.add_implicit_resolver(
-                f"tag:yaml.org,2002:{kind}", re.compile(rf"(?:{pattern})\Z"), None
-            )
-    return Loader, Dumper
-
-
 def _from_yaml(text: str) -> Any:
-    import yaml
+    from clerkwork.contracts.yaml_data import parsed
 
-    try:
-        return yaml.load(text, _yaml_classes()[0])  # noqa: S506
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(f"{line}{error.problem}.") from None
-    except yaml.YAMLError as error:
-        raise ValueError(str(error).splitlines()[0]) from None
+    return parsed(text, build=_unique, texts=("version",))
 
 
 def _to_yaml(data: dict[str, Any]) -> str:
-    import yaml
+    from clerkwork.contracts.yaml_data import written
 
-    # PyYAML writes a raw next-line character that it then reads as a space.
-    readable = "\x85" not in json.dumps(data, ensure_ascii=False)
-    text: str = yaml.dump(data, None, _yaml_classes()[1], sort_keys=False, allow_unicode=readable)
-    return text
+    return written(data)

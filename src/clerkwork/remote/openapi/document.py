@@ -1,6 +1,5 @@
 """Read an OpenAPI document, and follow its references."""
 
-import math
 import re
 from typing import Any
 from urllib.parse import unquote
@@ -10,15 +9,7 @@ from pydantic_core import from_json
 from clerkwork.errors import UsageError
 
 LARGEST_SPEC = 64 * 1024 * 1024
-DEEPEST = 128
-# Counts each alias as what it stands for, so that a small file cannot unfold without end.
-MOST_NODES = 5_000_000
-_WORDS = {"": None, "~": None} | {
-    spelling: value
-    for word, value in (("null", None), ("true", True), ("false", False))
-    for spelling in (word, word.title(), word.upper())
-}
-_NUMBER = re.compile(r"[-+]?(?:(\d{1,300})|(?:\d+\.\d*|\.?\d+)(?:[eE][-+]?\d+)?)", re.ASCII)
+_LONGEST_CHAIN = 128
 
 
 class Document:
@@ -47,7 +38,7 @@ class Document:
 
     def resolved(self, node: Any) -> Any:
         """What a node refers to, under whatever it says beside its `$ref`."""
-        for _ in range(DEEPEST):
+        for _ in range(_LONGEST_CHAIN):
             if not isinstance(node, dict) or "$ref" not in node:
                 return node
             beside = {key: value for key, value in node.items() if key != "$ref"}
@@ -70,66 +61,9 @@ def _parsed(data: bytes) -> Any:
 
 
 def _from_yaml(text: str) -> Any:
-    """OpenAPI asks for YAML 1.2, in which `no`, `on` and dates are text. PyYAML loads 1.1."""
-    import yaml
+    from clerkwork.contracts.yaml_data import parsed
 
     try:
-        return _built(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"It is not valid YAML: {error.problem}{line}.") from None
-    except (yaml.YAMLError, KeyError, TypeError):
-        raise UsageError(
-            "It is not YAML that stands for JSON. Check its aliases and keys."
-        ) from None
-
-
-def _built(events: Any) -> Any:
-    from yaml import AliasEvent, CollectionEndEvent, CollectionStartEvent, MappingStartEvent
-    from yaml import ScalarEvent as Scalar
-
-    anchors: dict[str, tuple[Any, int]] = {}
-    outer: list[tuple[list[Any], bool, str | None, int]] = []
-    items: list[Any] = []
-    in_mapping, nodes = False, 0
-    for event in events:
-        if type(event) is Scalar:
-            is_text = not event.implicit[0] or (in_mapping and len(items) % 2 == 0)
-            value, anchor, size = event.value if is_text else _plain(event.value), event.anchor, 1
-            nodes += 1
-        elif isinstance(event, CollectionStartEvent):
-            outer.append((items, in_mapping, event.anchor, nodes))
-            items, in_mapping, nodes = [], type(event) is MappingStartEvent, nodes + 1
-            if len(outer) > DEEPEST:
-                raise UsageError(f"It is nested deeper than {DEEPEST} levels.")
-            continue
-        elif isinstance(event, CollectionEndEvent):
-            value = _mapping(items) if in_mapping else items
-            items, in_mapping, anchor, before = outer.pop()
-            size = nodes - before
-        elif type(event) is AliasEvent:
-            (value, size), anchor = anchors[event.anchor or ""], None
-            if (nodes := nodes + size) > MOST_NODES:
-                raise UsageError(f"Its aliases unfold to more than {MOST_NODES:,} values.")
-        else:
-            continue
-        items.append(value)
-        if anchor:
-            anchors[anchor] = value, size
-    return items[0] if items else None
-
-
-def _plain(text: str) -> Any:
-    if number := _NUMBER.fullmatch(text):
-        value = int(text) if number[1] else float(text)
-        return value if math.isfinite(value) else text
-    return _WORDS.get(text, text)
-
-
-def _mapping(items: list[Any]) -> dict[str, Any]:
-    mapping = dict(zip(items[::2], items[1::2], strict=True))
-    if "<<" in mapping:
-        merged = mapping.pop("<<")
-        for base in merged if isinstance(merged, list) else [merged]:
-            mapping = base | mapping
-    return mapping
+        return parsed(text)
+    except ValueError as error:
+        raise UsageError(f"It is not valid YAML: {error}") from None
