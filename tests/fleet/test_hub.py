@@ -153,6 +153,7 @@ async def test_an_older_snapshot_conflicts_and_a_repeat_changes_nothing(hub):
 async def test_a_future_time_is_clamped_goes_stale_and_locks_nobody_out(hub):
     await hub.post(GOOD | {"taken_at": NOW + 86_400})
     assert await hub.machines("taken_at", "age", "stale") == [(NOW, 0, False)]
+    assert (await hub.post(GOOD | {"taken_at": NOW - 1})).status_code == 409
     hub.now += 120
     assert await hub.machines("age", "stale") == [(120, True)]
     assert "2 min ago" in (await hub.get("/")).text

@@ -1,4 +1,5 @@
 import math
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -188,3 +189,61 @@ def test_the_flowchart_keeps_labels_as_text():
     chart = load(DOUBLED, label).to_mermaid(f"{EX}doubled")
     assert "<script>" not in chart and chart.count("-->") == 5
     assert 'step0 -->|"add_a"|' not in chart and 'step0 -->|"times_a"| step1' in chart
+
+
+LAST = function("LAST", "a:integer")
+
+
+def nested(depth, bottom, order):
+    levels = [
+        function(f"c{i}", "a:integer")
+        + composition(f"c{i}", f".a > c{i + 1}.a", f"c{i + 1}.out > .out")
+        for i in range(depth)
+    ]
+    return fno.load(document(*levels[::order], bottom.replace("LAST", f"c{depth}")))
+
+
+def calls_made_by(work):
+    count = 0
+
+    def counted(*_):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(counted)
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("bottom", "problems"),
+    [
+        (LAST + composition("LAST", ".a > .out") + ":LAST_a cw:secret true .", []),
+        (LAST, [fno.NoImplementation]),
+        ("", [fno.BadReference]),
+        (LAST + composition("LAST", ".a > c0.a", "c0.out > .out"), [fno.Cycle]),
+    ],
+    ids=["sound", "unimplemented", "undescribed", "cyclic"],
+)
+def test_work_grows_in_step_with_nesting(bottom, problems, order):
+    def work(depth):
+        catalog = nested(depth, bottom, order)
+        count = calls_made_by(lambda: (catalog.check(), fno.describe(*catalog.functions())))
+        assert [type(problem) for problem in catalog.check()] == problems
+        return count
+
+    work(1)
+    assert work(160) < 9 * work(20)
+
+
+def test_a_broken_composition_spares_the_steps_that_were_linked_with_it():
+    edges = ".a > doubled.a", ".a > doubled.b", "doubled.out > gone.x", "gone.out > .out"
+    catalog = load(DOUBLED, function("f", "a:integer"), composition("f", *edges))
+    for _ in range(2):
+        with pytest.raises(fno.BadReference, match="gone"):
+            catalog.execute(f"{EX}f", {"a": 1})
+    assert catalog.execute(f"{EX}doubled", {"a": 1, "b": 2}) == 6

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 from support import require
-from support.fno import ADD, EX, document, function, java, python
+from support.fno import ADD, DOUBLED, EX, TIMES, document, function, java, python
 
 from clerkwork import fno
 from clerkwork.errors import UsageError
@@ -63,7 +63,7 @@ def added(catalog):
 )
 def test_python_code_loads_on_first_use_and_closes_once(folder, mapping):
     with saved(folder, ADD, mapping) as catalog:
-        assert catalog.check() == [] and len(catalog.functions()) == 1
+        assert catalog.check() == [] and catalog.to_rdf() and catalog.to_mermaid(f"{EX}add")
         assert not (folder / "imported").exists()
         assert added(catalog) == added(catalog) == 3
     catalog.close()
@@ -142,12 +142,32 @@ def test_text_has_no_folder_and_cannot_borrow_one(folder, monkeypatch):
         ("sums", "gone", "has no `gone`"),
         ("gone.py", "add", "no Python file"),
         ("bad", "add", "SyntaxError"),
+        ("leaves", "add", "SystemExit"),
     ],
 )
 def test_code_that_is_not_there_is_named(folder, module, method, words):
     (folder / "bad.py").write_text("def")
+    (folder / "leaves.py").write_text("raise SystemExit")
     with pytest.raises(fno.NoImplementation, match=words):
         added(saved(folder, ADD, python("add", module, method)))
+
+
+def test_there_is_no_function_for_code_whose_secrets_cannot_be_learned(folder):
+    (folder / "bad.py").write_text("def")
+    catalog = saved(folder, ADD, TIMES, DOUBLED, python("add", "sums"), python("times", "bad"))
+    with pytest.raises(fno.NoImplementation, match="SyntaxError"):
+        catalog[f"{EX}doubled"]
+    with pytest.warns(fno.UnusableFunctionWarning, match="SyntaxError"):
+        assert [found.name for found in catalog.functions()] == ["add"]
+
+
+@pytest.mark.parametrize("location", [r"a\u0000.py", "a" * 300 + ".py", "loop.py", "file://[.py"])
+def test_a_location_that_is_no_path_spares_the_other_functions(folder, location):
+    (folder / "loop.py").symlink_to(folder / "loop.py")
+    for mapping in (python("times", location), java("times", "a.B", location=location)):
+        catalog = saved(folder, ADD, python("add", "sums"), TIMES, mapping)
+        assert [problem.iri for problem in catalog.check()] == [f"{EX}times"]
+        assert added(catalog) == 3
 
 
 JAVA = """

@@ -1,4 +1,5 @@
 import http.server
+import json
 import threading
 import zipfile
 
@@ -164,8 +165,17 @@ def test_a_bad_function_has_its_own_error_and_spares_the_others(fault, kind, wor
         (document(":a :b " + "<<( :a :b " * 50_000), "quoted triples"),
         (["a.ttl"], "argument of its own"),
         ("x" * 5000, "cannot be read"),
+        ('<!DOCTYPE r [<!ENTITY a ">&b;&b;">]><r/>', "nested XML entity"),
+        (f'<!DOCTYPE r [<!ENTITY a "{"x" * 2000}">]><r>{"&a;" * 50_000}</r>', "long XML entity"),
+        (json.dumps({"@context": {f"t{i}": f"t{i + 1}:x" for i in range(300)}}), "other terms"),
+        (
+            json.dumps({"@context": [{f"t{i}": {"@id": f"t{i + 1}"} for i in range(300)}]}),
+            "other terms",
+        ),
+        ("a\0b", "not a valid path"),
+        ("http://[", "not a valid path"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_an_unreadable_document_says_why(source, words):
     with pytest.raises(fno.DocumentError, match=words):

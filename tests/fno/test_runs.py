@@ -1,5 +1,6 @@
 """Described functions inside runs, and runs written as FnO."""
 
+import sys
 from datetime import date
 from decimal import Decimal
 
@@ -137,15 +138,54 @@ async def test_a_secret_stays_out_of_the_journal_and_of_what_is_written(tmp_path
         assert "hello signed with" in text and "hunter2" not in text and f"<{EX}key>" not in text
 
 
+VAULT = """
+from pydantic import BaseModel, SecretStr
+import clerkwork as cw
+
+class Login(BaseModel):
+    password: SecretStr
+
 @cw.function
-def unlock(key: SecretStr) -> bool:
-    return key.get_secret_value() == "hunter2"
+def unlock(door: str, key: SecretStr) -> bool:
+    return key.get_secret_value() == "hunter" + str(2)
+
+@cw.function
+def enter(login: Login) -> bool:
+    return login.password.get_secret_value() == "hunter" + str(2)
+"""
+VAULT_DOCUMENT = document(
+    function("unlock", "door:string key:string"),
+    python("unlock", "vault.py"),
+    function("enter", "login"),
+    python("enter", "vault.py"),
+    ':front fnoc:partiallyApplies :unlock ; :door "front" .',
+    function("visit", "word:string"),
+    composition("visit", ".word > front.key", "front.out > .out"),
+    ":either fno:expects ( :unlock_door ), ( :visit_word :unlock_key ) ; fno:returns ( :out ) .",
+    python("either", "vault.py", "unlock"),
+)
 
 
-async def test_a_document_need_not_repeat_that_a_field_is_secret(tmp_path):
-    text = document(function("unlock", "key:string"), python("unlock", __name__))
-    async with clerk_for(tmp_path, *fno.load(text, allow=__name__).functions()) as clerk:
-        assert await (await clerk.start("unlock", {"key": "hunter2"})).result() is True
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("unlock", {"door": "a", "key": "hunter2"}),
+        ("front", {"key": "hunter2"}),
+        ("visit", {"word": "hunter2"}),
+        ("either", {"word": "a", "key": "hunter2"}),
+        ("enter", {"login": {"password": "hunter2"}}),
+    ],
+)
+async def test_a_document_need_not_repeat_what_is_secret(tmp_path, monkeypatch, name, arguments):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "vault.py").write_text(VAULT)
+    (tmp_path / "vault.ttl").write_text(VAULT_DOCUMENT)
+    catalog = fno.load(tmp_path / "vault.ttl")
+    assert catalog.check() == []
+    async with clerk_for(tmp_path, catalog[EX + name]) as clerk:
+        assert await (await clerk.start(name, arguments)).result() is True
+    execution = fno.load(tmp_path / "vault.ttl").record(EX + name, arguments)
+    assert execution.result is True and "hunter2" not in execution.to_rdf()
     assert b"hunter2" not in bytes_under(tmp_path)
 
 
@@ -173,6 +213,14 @@ async def test_a_run_is_written_with_typed_values_and_times(tmp_path):
     assert graph.one(calls["add"], "dcterms:isPartOf") == calls["flow"] == "urn:clerkwork:run:r"
     started, ended = (graph.one(calls["add"], f"prov:{key}AtTime") for key in ("started", "ended"))
     assert started.type == ended.type == XSD + "dateTime"
+
+
+async def test_a_run_that_asks_about_a_mistyped_literal_can_be_written(tmp_path):
+    echo = load(function("echo", "x"), bind={f"{EX}echo": str})[f"{EX}echo"]
+    async with clerk_for(tmp_path, echo) as clerk:
+        run = await clerk.start(echo, {"x": {"@type": "xsd:date", "@value": "soon"}})
+        assert (await run.wait()).status == "waiting"
+        assert "soon" in fno.describe_run(run.id, await run.events(), [echo])
 
 
 def test_each_recorded_execution_has_its_own_iri_and_keeps_a_failure():

@@ -5,14 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
+from clerkwork.contracts.values import ABSENT
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractViolation, UsageError
 from clerkwork.fno.datatypes import DATATYPES, untagged, value_of
 from clerkwork.fno.model import Constant, Description, Parameter
 from clerkwork.fno.vocabulary import RDF, SEQUENCE, identifier
-
-# No value at all. None is a value, for a parameter that takes any.
-ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
 
 MEMBER = re.compile(rf"(?:{re.escape(RDF)}|rdf:)?_([1-9][0-9]{{0,8}})")
 

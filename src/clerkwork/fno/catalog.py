@@ -1,6 +1,7 @@
 """`Catalog`: the functions that some documents describe."""
 
 import hashlib
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
@@ -10,10 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 from clerkwork.fno import plans
 from clerkwork.fno.arguments import field_names
 from clerkwork.fno.code.implementations import Implementations
-from clerkwork.fno.errors import DescriptionError, FunctionNotFound
+from clerkwork.fno.errors import DescriptionError, FunctionNotFound, UnusableFunctionWarning
 from clerkwork.fno.linking import Linker, renamed
 from clerkwork.fno.model import Description, with_parts
-from clerkwork.fno.native import Native
 from clerkwork.fno.vocabulary import GREL_NAMESPACES, identifier
 
 if TYPE_CHECKING:
@@ -84,12 +84,14 @@ class Catalog:
         """`execute`, keeping the values and times of the call and its steps."""
         from clerkwork.fno.executions import recorded
 
-        routine = self._linker.routine(iri)
+        routine = self._linker.inspected(iri)
         values = routine.binder.bind(arguments)
         return recorded(self.description(iri), routine, values, debug, self._max_depth)
 
     def __getitem__(self, iri: str) -> "Function":
-        return self._adapter.function(self.description(iri), self._linker.routine(iri))
+        """This imports its Python implementations, which may say that some values are secret."""
+        routine = self._linker.inspected(iri)
+        return self._adapter.function(self.description(iri), routine)
 
     def functions(self) -> list["Function"]:
         """Every function that can run here, less the aliases that only name a step."""
@@ -99,11 +101,14 @@ class Catalog:
             if description.composition
             for edge in description.composition.edges
         }
-        return [
-            self[iri]
-            for iri, description in self._descriptions.items()
-            if not (description.application and iri in steps) and not self.problem(iri)
-        ]
+        found = []
+        for iri, description in self._descriptions.items():
+            if not (description.application and iri in steps) and not self.problem(iri):
+                try:
+                    found.append(self[iri])
+                except DescriptionError as error:
+                    warnings.warn(f"Left out {error}", UnusableFunctionWarning, stacklevel=2)
+        return found
 
     @cached_property
     def _adapter(self) -> "Adapter":
@@ -151,16 +156,14 @@ class Catalog:
     def problem(self, iri: str) -> DescriptionError | None:
         """Why a function cannot run here, if it cannot. This loads no code."""
         try:
-            routine = self._linker.routine(iri)
+            return self._linker.routine(iri).problem
         except DescriptionError as error:
             return error
-        natives = (found for found in plans.reachable(routine) if isinstance(found, Native))
-        return next((native.obstacle for native in natives if native.obstacle), None)
 
     def check(self) -> list[DescriptionError]:
         """Every reason why some function cannot run here, each once."""
         problems = [*self._faults.values(), *filter(None, map(self.problem, self._descriptions))]
-        return list({str(problem): problem for problem in problems}.values())
+        return list({problem.args: problem for problem in problems}.values())
 
     def summary(self, iri: str) -> dict[str, Any]:
         """A function as JSON, for a listing."""

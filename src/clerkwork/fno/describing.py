@@ -12,8 +12,8 @@ from urllib.parse import quote
 
 from clerkwork.errors import ContractError
 from clerkwork.fno.datatypes import TYPE_OF_CLASS
-from clerkwork.fno.model import PYTHON, Code, Description, Parameter, Placement
-from clerkwork.fno.native import is_function
+from clerkwork.fno.model import PYTHON, Code, Description, Parameter, Placement, with_parts
+from clerkwork.fno.native import hints_of, is_function
 from clerkwork.fno.vocabulary import ANY, LIST, STRING, XSD
 from clerkwork.fno.writing import model_to_rdf
 from clerkwork.functions.importing import RENAMED_PREFIX
@@ -39,8 +39,13 @@ def describe(*targets: Any, base: str | None = None, format: str = "turtle") -> 
 
     One that can be imported by name is mapped to its code, so the document runs as it is.
     """
-    models = (t.model if hasattr(t, "described") else [description_of(t, base)] for t in targets)
-    return model_to_rdf({d.iri: d for model in models for d in model}.values(), format)
+    catalogs = {id(t.stated): t.stated for t in targets if hasattr(t, "described")}
+    stated = {iri: found for catalog in catalogs.values() for iri, found in catalog.items()}
+    chosen = (
+        t.stated.get(t.iri, t.described) if hasattr(t, "described") else description_of(t, base)
+        for t in targets
+    )
+    return model_to_rdf(with_parts({d.iri: d for d in chosen}.values(), stated), format)
 
 
 def registered(target: Any) -> tuple[Description, str]:
@@ -127,13 +132,6 @@ def _type_of_schema(schema: Any) -> str:
     return types.pop() if len(types) == 1 else ANY
 
 
-def _hints(target: Any) -> dict[str, Any]:
-    try:
-        return typing.get_type_hints(target)
-    except (NameError, TypeError):
-        return {}
-
-
 def _type_of_hint(hint: Any) -> str:
     origin, options = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (UnionType, typing.Union, typing.Literal):
@@ -153,7 +151,7 @@ def _from_signature(iri: str, target: Any) -> Inputs:
             f"`{getattr(target, '__qualname__', target)}` needs an instance. "
             "Make it static, or give the method of an instance."
         )
-    hints, parameters, placements = _hints(target), [], []
+    hints, parameters, placements = hints_of(target), [], []
     for declaration in (d for d in declared if d.kind is not d.VAR_KEYWORD):
         name, hint = declaration.name, hints.get(declaration.name)
         spread = declaration.kind is declaration.VAR_POSITIONAL
@@ -179,7 +177,7 @@ def _results(iri: str, target: Any) -> list[Parameter]:
         schema = target.contract.outputs or {}
         kind = None if schema.get("type") == "null" else _type_of_schema(schema)
     else:
-        hint = _hints(target).get("return")
+        hint = hints_of(target).get("return")
         kind = None if hint in (NoneType, typing.NoReturn) else _type_of_hint(hint)
     return [_port(iri, "result", "output", kind)] if kind else []
 

@@ -13,6 +13,7 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 
 from clerkwork.fno.errors import DocumentError, DocumentNotFound
 from clerkwork.fno.model import Constant
+from clerkwork.fno.runaway import MOST_BYTES, refuse_runaway
 from clerkwork.fno.vocabulary import FNO, OLD_FNO, PREFIXES, XSD, documents_in
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | Traversable
@@ -20,8 +21,6 @@ Source: TypeAlias = str | bytes | os.PathLike[str] | Traversable
 Term: TypeAlias = str | Constant
 Properties: TypeAlias = dict[str, list[Term]]
 
-MOST_BYTES = 64 * 2**20
-MOST_QUOTED = 500
 _TEXT_BASE = "urn:clerkwork:text/"
 _ACCEPT = "text/turtle, application/ld+json, application/n-triples, application/rdf+xml, */*;q=0.1"
 _PREFIX_OF = {namespace: prefix for prefix, namespace in PREFIXES.items()} | {OLD_FNO: "fno"}
@@ -108,6 +107,17 @@ def path_of(location: str) -> Path:
 
 
 def _documents(source: Source) -> list[Document]:
+    try:
+        return _documents_at(source)
+    except FileNotFoundError:
+        raise DocumentNotFound(f"There is no document {source!s}. Check the path.") from None
+    except OSError as error:
+        raise DocumentError(f"{source!s} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise DocumentError(f"A source is not a valid path or URL: {error}. Check it.") from None
+
+
+def _documents_at(source: Source) -> list[Document]:
     if isinstance(source, bytes):
         return [Document("The text", source)]
     if isinstance(source, str):
@@ -123,15 +133,10 @@ def _documents(source: Source) -> list[Document]:
             f"A `{type(source).__name__}` is not a document. "
             "Give a path, a URL, a package resource or text, each as an argument of its own."
         )
-    try:
-        if not isinstance(source, os.PathLike):
-            return [Document(str(source), source.read_bytes())]
-        path = Path(source)
-        return [_read(file) for file in (documents_in(path) if path.is_dir() else [path])]
-    except FileNotFoundError:
-        raise DocumentNotFound(f"There is no document {source}. Check the path.") from None
-    except OSError as error:
-        raise DocumentError(f"{source} cannot be read: {error.strerror}.") from None
+    if not isinstance(source, os.PathLike):
+        return [Document(str(source), source.read_bytes())]
+    path = Path(source)
+    return [_read(file) for file in (documents_in(path) if path.is_dir() else [path])]
 
 
 def _read(path: Path) -> Document:
@@ -158,7 +163,7 @@ def _fetched(url: str) -> Document:
                 data += chunk
                 if len(data) > MOST_BYTES:
                     break
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
         raise DocumentError(f"{name} cannot be fetched: {error}. Check the URL.") from None
     return Document(name, bytes(data), name)
 
@@ -180,7 +185,7 @@ def _parsed(document: Document) -> list[Quad]:
     except UnicodeDecodeError:
         raise DocumentError(f"{document.name} is not UTF-8 text. Save it as that.") from None
     format = _format_of(text)
-    _refuse_runaway(document.name, text, format)
+    refuse_runaway(document.name, text, format)
     errors = []
     # Published Turtle often lacks its final dot.
     for ending in ("", "\n.") if format == RdfFormat.TURTLE else ("",):
@@ -198,20 +203,3 @@ def _parsed(document: Document) -> list[Quad]:
             errors.append(str(error.args[0]).rstrip("."))
     fix = "Put the @context in the document" if "LoadDocument" in errors[0] else "Fix the syntax"
     raise DocumentError(f"{document.name} is not valid {format.name}: {errors[0]}. {fix}.")
-
-
-def _refuse_runaway(name: str, text: str, format: RdfFormat) -> None:
-    """The parsers put no limit on entities that multiply, and deep nesting overflows their stack."""
-    if text.count("<<") + len(re.findall(r"parseType\s*=\s*.Triple|\{\|", text)) > MOST_QUOTED:
-        raise DocumentError(f"{name} has over {MOST_QUOTED} quoted triples. FnO needs none.")
-    if format == RdfFormat.RDF_XML:
-        entities = re.findall(r"<!ENTITY([^<>]*)", text)
-        if any(len(entity) > 2000 or re.search(r"&(?!amp;|#)", entity) for entity in entities):
-            raise DocumentError(f"{name} has a long or nested XML entity. Write its value out.")
-    elif format == RdfFormat.JSON_LD:
-        from pydantic_core import from_json
-
-        try:
-            from_json(text)
-        except ValueError as error:
-            raise DocumentError(f"{name} is not valid JSON-LD: {error}. Fix the syntax.") from None

@@ -9,10 +9,19 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from clerkwork.contracts.values import MASK, Secret, guarded, jsonable, masked, scrubbed, secrets_in
+from clerkwork.contracts.values import (
+    ABSENT,
+    MASK,
+    Secret,
+    guarded,
+    jsonable,
+    masked,
+    scrubbed,
+    secrets_in,
+)
 from clerkwork.errors import CallFailed, ClerkworkError, UsageError
 from clerkwork.fno import plans
-from clerkwork.fno.arguments import ABSENT, constant_for, field_names
+from clerkwork.fno.arguments import constant_for, field_names
 from clerkwork.fno.catalog import Catalog
 from clerkwork.fno.datatypes import DATATYPES, constant_of, lexical, tagged, untagged
 from clerkwork.fno.describing import description_of
@@ -194,8 +203,10 @@ def describe_run(
 def _by_name(functions: Any, base: str | None) -> dict[str, Description]:
     targets = functions.functions() if isinstance(functions, Catalog) else list(functions)
     known: dict[str, Description] = {}
+    seen: set[plans.Routine] = set()
     for target in targets:
-        known |= getattr(target, "constituents", {})
+        if hasattr(target, "constituents"):
+            known |= target.constituents(seen)
     return known | {target.name: description_of(target, base) for target in targets}
 
 
@@ -229,11 +240,19 @@ class _Recorded:
         function = known.get(self.name) or _guessed(self.name, arguments)
         names = field_names(function.parameters)
         values = [
-            untagged(arguments.get(name, arguments.get(parameter.name, ABSENT)))
+            _literal(arguments.get(name, arguments.get(parameter.name, ABSENT)))
             for name, parameter in zip(names, function.parameters, strict=True)
         ]
-        outcome = untagged(self.outcome)
+        outcome = _literal(self.outcome)
         return Execution(function, values, self.started, iri, self.ended, outcome, self.error)
+
+
+def _literal(value: Any) -> Any:
+    """A journal also holds values that were refused, and tags whose value is masked."""
+    try:
+        return untagged(value)
+    except (ValueError, ArithmeticError):
+        return value
 
 
 def _guessed(name: str, arguments: Iterable[str]) -> Description:

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.values import jsonable
-from clerkwork.fno import plans
-from clerkwork.fno.arguments import ABSENT, constant_for
+from clerkwork.contracts.values import ABSENT, jsonable
+from clerkwork.fno import callers, plans
+from clerkwork.fno.arguments import constant_for
 from clerkwork.fno.datatypes import DATATYPES, tagged, untagged
-from clerkwork.fno.errors import DescriptionError, MissingPart
-from clerkwork.fno.model import Description, Parameter, with_parts
-from clerkwork.fno.native import Native, is_function
+from clerkwork.fno.model import Description, Parameter
+from clerkwork.fno.native import Native
 from clerkwork.fno.plans import Plan, Routine
 from clerkwork.fno.vocabulary import end_of
 from clerkwork.functions.calling import CallContext
@@ -34,7 +33,7 @@ def _field_schema(parameter: Parameter, *, is_typed: bool) -> dict[str, Any]:
 
 
 class DescribedFunction(Function):
-    """`iri` names it, and `described` is its description."""
+    """`iri` names it, `described` is its description, and `stated` all that its documents say."""
 
     def __init__(
         self,
@@ -48,7 +47,7 @@ class DescribedFunction(Function):
         Those have been converted already, and travel tagged with their datatypes, like a step's
         result. So a date or a decimal is the same after the journal as it is in `execute`.
         """
-        self.iri, self.described = described.iri, described
+        self.iri, self.described, self.stated = described.iri, described, adapter.stated
         self._adapter, self._routine, self._is_step = adapter, routine, given is not None
         fields = routine.binder.fields
         schema = {
@@ -62,13 +61,18 @@ class DescribedFunction(Function):
         }
         name = adapter.name_of(described.iri)
         label = "" if described.name == end_of(described.iri) else described.name
-        natives = (r for r in plans.reachable(routine) if isinstance(r, Native))
+        expansion: Expansion | None = None
+        if isinstance(routine, Plan):
+            expansion = partial(self._take_steps, routine)
+        elif routine.function_name:
+            expansion = partial(self._delegate, routine)
         super().__init__(
             Contract(name, schema, description=described.description or label).with_loader(
                 self._typed
             ),
             self._body,
-            idempotent=described.idempotent or all(n.description.idempotent for n in natives),
+            expansion=expansion,
+            idempotent=described.idempotent or not routine.has_effects,
         )
 
     @property
@@ -76,17 +80,10 @@ class DescribedFunction(Function):
         """Whether it only describes an imported `cw.Function` of the same name."""
         return isinstance(self._routine, Native) and self._routine.function_name == self.name
 
-    @property
-    def model(self) -> list[Description]:
-        """What a document must say for it to load again."""
-        stated = self._adapter.stated
-        return with_parts([stated.get(self.iri, self.described)], stated)
-
-    @property
-    def constituents(self) -> dict[str, Description]:
-        """The functions that it may call, by the names that a journal gives them."""
-        found = (routine.description for routine in plans.reachable(self._routine))
-        return {self._adapter.name_of(description.iri): description for description in found}
+    def constituents(self, seen: set[Routine]) -> dict[str, Description]:
+        """The functions that it may call, by their names in a journal, less those `seen` before."""
+        seen.update(found := callers.reachable(self._routine, seen))
+        return {self._adapter.name_of(r.description.iri): r.description for r in found}
 
     def _typed(self, named: dict[str, Any]) -> dict[str, Any]:
         """As part of the contract, so that a value which does not convert is asked for again."""
@@ -109,33 +106,9 @@ class DescribedFunction(Function):
     def _packed(self, result: Any) -> Any:
         return tagged(result) if self._is_step else result
 
-    @property
-    def expansion(self) -> Expansion | None:
-        """Decided when a run first calls it, since that takes loading a Python implementation."""
-        routine = self._routine
-        if isinstance(routine, Plan):
-            return partial(self._take_steps, routine)
-        try:
-            is_delegated = routine.may_be_function and is_function(routine.target)
-        except DescriptionError:
-            return None
-        return partial(self._delegate, routine) if is_delegated else None
-
-    @expansion.setter
-    def expansion(self, _: Expansion | None) -> None:
-        pass
-
     async def _delegate(self, native: Native, call: Caller, named: dict[str, Any]) -> Any:
         """A `cw.Function` is called as itself, and so keeps its rules, approval and context."""
         target: Any = native.target
-        for index, field in native.layout.fields_of(target).items():
-            parameter = self.described.parameters[index]
-            if field in target.contract.secret_fields and not parameter.secret:
-                raise MissingPart(
-                    self.iri,
-                    f"Its implementation takes `{field}` as a secret, and its description does not. "
-                    f"Give <{parameter.iri}> the property <urn:clerkwork:vocabulary#secret> true.",
-                )
         return self._packed(native.shaped(await call(target, native.named(self._values(named)))))
 
     async def _take_steps(self, plan: Plan, call: Caller, named: dict[str, Any]) -> Any:

@@ -1,10 +1,12 @@
-"""From descriptions to routines that can run. Nothing here loads an implementation."""
+"""From descriptions to routines that can run."""
 
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 
+from clerkwork.fno import callers
 from clerkwork.fno.code.implementations import Implementations
 from clerkwork.fno.errors import (
     BadReference,
@@ -15,6 +17,7 @@ from clerkwork.fno.errors import (
     UnknownTarget,
 )
 from clerkwork.fno.model import Application, Composition, Description, Edge, End, position_of
+from clerkwork.fno.native import Native
 from clerkwork.fno.plans import Plan, Routine
 from clerkwork.fno.vocabulary import GREL_NAMESPACES
 
@@ -33,6 +36,9 @@ class Linker:
         self._implementations = implementations
         self._lock = threading.Lock()
         self.routines: dict[str, Routine] = {}
+        self._unlinkable: dict[str, DescriptionError] = {}
+        # Those whose Python code has been imported, each with the error if that failed.
+        self._inspected: dict[Routine, DescriptionError | None] = {}
 
     def described(self, iri: str) -> Description | None:
         """What the documents say, or else the built-in description of a GREL function."""
@@ -47,19 +53,44 @@ class Linker:
         return None
 
     def routine(self, iri: str) -> Routine:
+        """This loads no code."""
         with self._lock:
-            if iri not in self.routines:
+            if iri not in self.routines and iri not in self._unlinkable:
                 if not self.described(iri):
                     close = get_close_matches(iri, self._descriptions, n=1, cutoff=0.8)
                     fix = f"Did you mean <{close[0]}>?" if close else "Load its document too."
                     raise FunctionNotFound(f"No document describes the function <{iri}>. {fix}")
-                self.routines |= self._linked(iri)
+                self._link(iri)
+            if error := self._unlinkable.get(iri):
+                raise error.afresh()
             return self.routines[iri]
 
-    def _linked(self, iri: str) -> dict[str, Routine]:
-        """The routine, and those it needs that are new."""
+    def inspected(self, iri: str) -> Routine:
+        """The routine, once it is known which values are secret. That takes importing its Python."""
+        routine = self.routine(iri)
+        found = callers.reachable(routine, self._inspected)
+        # Outside the lock, since a module may use this catalog while it is imported.
+        errors: dict[Routine, DescriptionError | None] = {
+            native: _inspect(native) for native in found if isinstance(native, Native)
+        }
+        plans = [plan for plan in found if isinstance(plan, Plan)]
+        with self._lock:
+            callers.inherit_secrets(plans)
+            for plan in callers.inherited(plans, callers.possible, lambda r: r.has_effects):
+                plan.has_effects = True
+            failed = callers.inherited(
+                plans, callers.possible, lambda r: errors.get(r) or self._inspected.get(r)
+            )
+            self._inspected |= errors | {plan: failed.get(plan) for plan in plans}
+        if error := self._inspected[routine]:
+            raise error.afresh()
+        return routine
+
+    def _link(self, iri: str) -> None:
+        """Make the routine and those it needs. What fails is kept too, so nothing is linked twice."""
         made: dict[str, Routine] = {}
         plans: list[Plan] = []
+        errors: dict[Routine, DescriptionError] = {}
 
         def step(name: str) -> Routine:
             if not self.described(name):
@@ -70,19 +101,49 @@ class Linker:
                 )
             return self._created(name, made, plans)
 
-        self._created(iri, made, plans)
+        with suppress(DescriptionError):
+            self._created(iri, made, plans)
         for plan in plans:
-            plan.link(step)
-        for plan in _callees_first(plans):
-            plan.obstacle = next(filter(None, (s.routine.obstacle for s in plan.certain)), None)
-        while sum(plan.inherit_secrets() for plan in reversed(plans)):
-            pass
-        return made
+            try:
+                plan.link(step)
+            except DescriptionError as error:
+                errors[plan] = error
+        failed = callers.inherited(plans, callers.every, errors.get)
+        while endless := _endless([plan for plan in plans if plan not in failed]):
+            errors |= endless
+            failed = callers.inherited(plans, callers.every, errors.get)
+        _inherit([plan for plan in plans if plan not in failed])
+        for name, routine in made.items():
+            if isinstance(routine, Plan) and routine in failed:
+                self._unlinkable[name] = failed[routine]
+            else:
+                self.routines[name] = routine
 
     def _created(self, iri: str, made: dict[str, Routine], plans: list[Plan]) -> Routine:
         """Follow applications to a known or real function, then create what lies between."""
         chain: dict[str, Description] = {}
+        try:
+            routine = self._applied(iri, chain, made, plans)
+            for description in reversed(chain.values()):
+                partial = _partial(description, routine.description)
+                if self._implementations.is_bound(description.iri):
+                    signature = renamed((partial or routine).description, description)
+                    routine = self._implementations.native(signature)
+                elif partial:
+                    plans.append(routine := partial)
+                made[description.iri] = routine
+        except DescriptionError as error:
+            self._unlinkable |= {name: error for name in (iri, *chain) if name not in made}
+            raise
+        return routine
+
+    def _applied(
+        self, iri: str, chain: dict[str, Description], made: dict[str, Routine], plans: list[Plan]
+    ) -> Routine:
+        """The routine at the end of some applications, which are added to `chain`."""
         while not (routine := self.routines.get(iri) or made.get(iri)):
+            if error := self._unlinkable.get(iri):
+                raise error.afresh()
             if iri in chain:
                 loop = "> → <".join([*chain, iri])
                 raise Cycle(iri, f"These aliases form a cycle: <{loop}>. Point one at a function.")
@@ -99,14 +160,25 @@ class Linker:
                 made[iri] = plan
             else:
                 made[iri] = self._implementations.native(description)
-        for description in reversed(chain.values()):
-            if self._implementations.is_bound(description.iri):
-                signature = _partial(description, routine.description) or routine
-                routine = self._implementations.native(renamed(signature.description, description))
-            elif partial := _partial(description, routine.description):
-                plans.append(routine := partial)
-            made[description.iri] = routine
         return routine
+
+
+def _inspect(native: Native) -> DescriptionError | None:
+    try:
+        if native.may_be_function:
+            native.adopt(native.target)
+    except DescriptionError as error:
+        return error
+    return None
+
+
+def _inherit(plans: list[Plan]) -> None:
+    """Give new plans what is known of their steps without loading code."""
+    obstacles = callers.inherited(plans, callers.certain, lambda routine: routine.obstacle)
+    problems = callers.inherited(plans, callers.possible, lambda routine: routine.problem)
+    for plan in plans:
+        plan.obstacle, plan.problem = obstacles.get(plan), problems.get(plan)
+    callers.inherit_secrets(plans)
 
 
 def renamed(target: Description, alias: Description) -> Description:
@@ -145,17 +217,19 @@ def _partial(description: Description, target: Description) -> Plan | None:
     return Plan(signature, Composition(tuple(edges)))
 
 
-def _callees_first(plans: list[Plan]) -> list[Plan]:
-    """Only a call that no conditional guards counts, so a cycle is a recursion without end."""
-    calls = {
-        plan: [s.routine for s in plan.certain if isinstance(s.routine, Plan)] for plan in plans
+def _endless(plans: list[Plan]) -> dict[Routine, DescriptionError]:
+    """The plans in some cycle of calls that no conditional guards."""
+    calls: dict[Routine, list[Routine]] = {
+        plan: [step.routine for step in plan.certain] for plan in plans
     }
     try:
-        return [plan for plan in TopologicalSorter(calls).static_order() if plan in calls]
+        TopologicalSorter(calls).prepare()
     except CycleError as error:
         loop = [plan.description.iri for plan in error.args[1]]
-        raise Cycle(
+        cycle = Cycle(
             loop[0],
             f"Its recursion is a cycle that would pass any depth limit: <{'> → <'.join(loop)}>. "
             "Put the recursive step in a branch of grel:controls_if.",
-        ) from None
+        )
+        return dict.fromkeys(error.args[1], cycle)
+    return {}

@@ -1,7 +1,7 @@
 """Described functions as plain data. A reader of any other format can build these too."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -143,6 +143,13 @@ class Description:
         edges = self.composition.edges if self.composition else ()
         ends = (end for edge in edges for end in (edge.source, edge.target) if isinstance(end, End))
         return list(dict.fromkeys(end.function for end in ends if end.function != self.iri))
+
+    def with_secrets(self, positions: Container[int]) -> "Description":
+        marked = (
+            replace(parameter, secret=True) if index in positions else parameter
+            for index, parameter in enumerate(self.parameters)
+        )
+        return replace(self, parameters=tuple(marked))
 
 
 def with_parts(

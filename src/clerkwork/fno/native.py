@@ -3,13 +3,13 @@
 import inspect
 import typing
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from clerkwork.contracts.values import ABSENT
 from clerkwork.errors import ClerkworkError, UsageError
-from clerkwork.fno.arguments import ABSENT, Binder, constant_for
+from clerkwork.fno.arguments import Binder, constant_for
 from clerkwork.fno.datatypes import DATATYPES, TYPE_OF_CLASS
 from clerkwork.fno.errors import (
     DescriptionError,
@@ -25,6 +25,13 @@ Target = Callable[..., Any]
 def is_function(target: object) -> bool:
     """Whether this is a `cw.Function`, without the cost of importing that class."""
     return hasattr(target, "contract") and hasattr(target, "policy")
+
+
+def hints_of(target: object) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(target)
+    except (NameError, TypeError):
+        return {}
 
 
 class Layout:
@@ -74,9 +81,17 @@ class Layout:
         rest = (index for index in indexes if index not in positions)
         return [placed[at] if at in placed else next(rest) for at in range(len(indexes))]
 
-    def fields_of(self, target: Any, order: list[int] | None = None) -> dict[int, str]:
+    def order_of(self, overload: tuple[int, ...] | None) -> list[int]:
+        """The parameters that one of several parameter lists gives by position."""
+        if overload is None:
+            return self.order
+        if self.order == sorted(self.order):
+            return [index for index in overload if index in self.order]
+        return [index for index in self.order if index in overload]
+
+    def fields_of(self, target: Any, overload: tuple[int, ...] | None) -> dict[int, str]:
         """For a `cw.Function`: the field that takes each parameter."""
-        order = self.order if order is None else order
+        order = self.order_of(overload)
         if len(order) > len(target.contract.fields):
             raise MalformedPart(
                 self.description.iri,
@@ -104,7 +119,7 @@ class Native:
         self.is_conditional = is_conditional
         # Why it cannot run here, if that is known without loading it.
         self.obstacle: DescriptionError | None = None
-        # The name of the `cw.Function` behind it, if that is known without loading it.
+        # The name of the `cw.Function` behind it, once that has been adopted.
         self.function_name: str | None = None
         self._find = find
         self._results = description.results
@@ -113,6 +128,29 @@ class Native:
     @cached_property
     def target(self) -> Target:
         return self._find()
+
+    @property
+    def problem(self) -> DescriptionError | None:
+        return self.obstacle
+
+    @property
+    def has_effects(self) -> bool:
+        return not self.description.idempotent
+
+    def adopt(self, target: Any) -> None:
+        """A `cw.Function` knows which of its fields hold secrets, and whether it is idempotent."""
+        if not is_function(target):
+            return
+        shape = target.contract.shape.loose
+        secrets = {
+            index
+            for overload in self.description.overloads or [None]
+            for index, field in self.layout.fields_of(target, overload).items()
+            if shape.child(field).holds_secrets
+        }
+        marked = self.description.with_secrets(secrets)
+        self.description = replace(marked, idempotent=target.idempotent)
+        self.function_name = target.name
 
     def forget(self) -> None:
         """Drop the implementation, so that the next call asks for it again."""
@@ -188,17 +226,11 @@ class Native:
 
     # Arguments
 
-    def _order(self, values: list[Any]) -> list[int]:
-        layout = self.layout
-        if not self.description.overloads:
-            return layout.order
-        overload = self.binder.overload(values)
-        if layout.order == sorted(layout.order):
-            return [index for index in overload if index in layout.order]
-        return [index for index in layout.order if index in overload]
+    def _overload(self, values: list[Any]) -> tuple[int, ...] | None:
+        return self.binder.overload(values) if self.description.overloads else None
 
     def named(self, values: list[Any]) -> dict[str, Any]:
-        fields = self.layout.fields_of(self.target, self._order(values))
+        fields = self.layout.fields_of(self.target, self._overload(values))
         return {name: values[i] for i, name in fields.items() if values[i] is not ABSENT}
 
     @cached_property
@@ -214,11 +246,7 @@ class Native:
     def _item_types(self) -> dict[int, Callable[[Any], Any]]:
         """Converters for the items of each list that is annotated, as in `list[int]`."""
         lists = [index for index, p in enumerate(self.description.parameters) if p.is_list]
-        hints = {}
-        if lists:
-            with suppress(NameError, TypeError):
-                hints = typing.get_type_hints(self.target)
-        if not hints:
+        if not lists or not (hints := hints_of(self.target)):
             return {}
         names = dict(zip(self.layout.order, (p.name for p in self._declared), strict=False))
         names |= self.layout.keywords
@@ -234,7 +262,7 @@ class Native:
             if values[index] is not ABSENT:
                 values[index] = self.binder.items_converted(index, values[index], convert)
         positional: list[Any] = []
-        for index in self._order(values):
+        for index in self.layout.order_of(self._overload(values)):
             if index not in self.layout.spread:
                 positional.append(values[index])
             elif values[index] is not ABSENT:

@@ -1,11 +1,12 @@
 """A composition, planned once. A plan never changes: each call has its own slots for values."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
-from clerkwork.fno.arguments import ABSENT, Binder, constant_for
+from clerkwork.contracts.values import ABSENT
+from clerkwork.fno.arguments import Binder, constant_for
 from clerkwork.fno.datatypes import DATATYPES
 from clerkwork.fno.errors import (
     BadReference,
@@ -70,6 +71,9 @@ class Plan:
         self.steps: dict[str, Step] = {}
         # Why a step that is certain to be taken cannot run. Then none is taken.
         self.obstacle: DescriptionError | None = None
+        # Why any step that it may take cannot run.
+        self.problem: DescriptionError | None = None
+        self.has_effects = False
         self._results = description.results
         self._blank: list[Any] = [ABSENT] * len(description.parameters)
         self._producers: dict[int, Step] = {}
@@ -185,10 +189,7 @@ class Plan:
             if parameter.secret and slot < len(parameters) and not parameters[slot].secret
         }
         if feeding:
-            marked = (
-                replace(p, secret=True) if i in feeding else p for i, p in enumerate(parameters)
-            )
-            self.description = replace(self.description, parameters=tuple(marked))
+            self.description = self.description.with_secrets(feeding)
         return bool(feeding)
 
     def begin(self, values: list[Any], debug: bool) -> tuple[list[Any], list[Step]]:
@@ -298,14 +299,3 @@ def execute(
             result = call(routine, routine.binder.fit(values))
     except StopIteration as done:
         return done.value
-
-
-def reachable(routine: Routine) -> list[Routine]:
-    """A routine and all that it may call, short of `debug`."""
-    found, seen = [routine], {routine}
-    for known in found:
-        for step in known.possible if isinstance(known, Plan) else ():
-            if step.routine not in seen:
-                seen.add(step.routine)
-                found.append(step.routine)
-    return found

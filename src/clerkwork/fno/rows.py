@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TextIO
 
+from clerkwork.contracts.values import ABSENT
 from clerkwork.errors import UsageError
-from clerkwork.fno.arguments import ABSENT, MEMBER, field_names
+from clerkwork.fno.arguments import MEMBER, field_names
 from clerkwork.fno.datatypes import DATATYPES
 from clerkwork.fno.model import Description, Parameter
 from clerkwork.fno.vocabulary import STRING, XSD

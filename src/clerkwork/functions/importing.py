@@ -22,7 +22,7 @@ def import_file(path: Path) -> ModuleType:
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     if _origin(name) == str(path):
         return importlib.import_module(name)
-    name = renamed(path)
+    name = RENAMED_PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:12]
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None:
@@ -34,11 +34,6 @@ def import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def renamed(path: Path) -> str:
-    """The module name of a file whose own name is taken."""
-    return RENAMED_PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:12]
 
 
 def _origin(name: str) -> str | None:

@@ -13,9 +13,9 @@ from clerkwork.errors import UsageError
 from clerkwork.fno.code.java import JavaCode
 from clerkwork.fno.code.python import PythonCode
 from clerkwork.fno.code.trust import Place, Trust, several
-from clerkwork.fno.errors import DescriptionError, NoImplementation
+from clerkwork.fno.errors import DescriptionError, MalformedPart, NoImplementation
 from clerkwork.fno.model import JAVA, PYTHON, Code, Description, Placement
-from clerkwork.fno.native import Layout, Native, Target, is_function
+from clerkwork.fno.native import Native, Target
 from clerkwork.fno.vocabulary import GREL_NAMESPACES
 
 if TYPE_CHECKING:
@@ -119,8 +119,9 @@ class Implementations:
         if not isinstance(target, type):
             hooks.append(getattr(target, "close", None))
         find = partial(self._loaded, lambda: (target, *hooks))
-        adopted = _with_marks_of(target, description, placements)
-        return Native(adopted, find, placements, may_be_function=is_function(target))
+        native = Native(description, find, placements)
+        native.adopt(target)
+        return native
 
     def _of_code(self, description: Description, code: Code) -> Native:
         iri, placements = description.iri, code.placements
@@ -135,14 +136,17 @@ class Implementations:
             if not is_remapped and (builtin := _builtin_for(iri, code)):
                 return self._of_builtin(description, builtin, placements)
             placements = tuple(replace(placement, keyword=None) for placement in placements)
-        finder.locate(iri, code)
-        known = finder.peek(iri, code) if isinstance(finder, PythonCode) else None
-        description = _with_marks_of(known, description, placements)
+        try:
+            finder.locate(iri, code)
+        # `resolve` reports a loop of links as a RuntimeError.
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise MalformedPart(
+                iri, f"Its implementation cannot be looked up: {cause}. Fix its name or location."
+            ) from None
         keep = 1 if _home(code) in self._with_own_close else 2
         find = partial(self._loaded, lambda: finder.load(iri, code)[:keep])
-        native = Native(description, find, placements, may_be_function=code.language == PYTHON)
-        native.function_name = known.name if known and is_function(known) else None
-        return native
+        return Native(description, find, placements, may_be_function=code.language == PYTHON)
 
     def _of_builtin(
         self, description: Description, builtin: "Builtin", placements: tuple[Placement, ...]
@@ -176,23 +180,6 @@ class Implementations:
             for hook in self._closers:
                 stack.callback(hook)
             self._closers = []
-
-
-def _with_marks_of(
-    target: Any, description: Description, placements: tuple[Placement, ...]
-) -> Description:
-    """A `cw.Function` knows which of its fields are secret, and whether it is idempotent."""
-    if not is_function(target):
-        return description
-    fields, secrets = (
-        Layout(description, placements).fields_of(target),
-        target.contract.secret_fields,
-    )
-    parameters = tuple(
-        replace(parameter, secret=True) if fields[index] in secrets else parameter
-        for index, parameter in enumerate(description.parameters)
-    )
-    return replace(description, parameters=parameters, idempotent=target.idempotent)
 
 
 def _home(code: Code) -> str:

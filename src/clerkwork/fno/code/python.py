@@ -13,7 +13,7 @@ from clerkwork.fno.code.trust import Trust, is_forbidden
 from clerkwork.fno.documents import path_of
 from clerkwork.fno.errors import CodeNotAllowed, NoImplementation
 from clerkwork.fno.model import Code
-from clerkwork.functions.importing import import_file, renamed
+from clerkwork.functions.importing import import_file
 
 
 class PythonCode:
@@ -59,15 +59,6 @@ class PythonCode:
             f"{fix} if you trust it.",
         )
 
-    def peek(self, iri: str, code: Code) -> Any:
-        """What the name stands for if its module happens to be imported already, and else None."""
-        module = sys.modules.get(code.container)
-        if file := self.locate(iri, code):
-            file = file.resolve()
-            found = (sys.modules.get(name) for name in (renamed(file), file.stem, code.container))
-            module = next((m for m in found if getattr(m, "__file__", None) == str(file)), None)
-        return vars(module).get(code.method) if module else None
-
     def load(self, iri: str, code: Code) -> tuple[Callable[..., Any], Callable[[], Any] | None]:
         """The callable, and its module's `close` if that needs no arguments."""
         module = self._imported(iri, code, self.locate(iri, code))
@@ -92,7 +83,7 @@ class PythonCode:
             return import_file(file.resolve()) if file else importlib.import_module(code.container)
         except ClerkworkError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise NoImplementation(
                 iri,
                 f"`{file or code.container}` cannot be imported. {type(error).__name__}: {error}. "

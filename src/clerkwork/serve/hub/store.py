@@ -41,8 +41,9 @@ def digest_of(token: str) -> str:
 
 def supersedes(taken_at: float, held_taken_at: float, held_received_at: float, now: float) -> bool:
     """Later wins. So does a clock that has been put right, or its machine would be locked out."""
-    was_ahead = held_taken_at > held_received_at + CLOCK_TOLERANCE
-    return taken_at > held_taken_at or (was_ahead and abs(taken_at - now) <= CLOCK_TOLERANCE)
+    if held_taken_at > held_received_at + CLOCK_TOLERANCE:
+        return taken_at > held_taken_at or held_received_at < taken_at <= now + CLOCK_TOLERANCE
+    return taken_at > held_taken_at
 
 
 class Store:
