@@ -1,67 +1,54 @@
 """Run functions that are described in the Function Ontology (https://fno.io/spec/)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from clerkwork.fno.errors import (
-    BadReference,
-    CodeNotAllowed,
-    Cycle,
-    DescriptionError,
-    DocumentError,
-    DocumentNotFound,
-    FnoWarning,
-    FunctionNotFound,
-    ImplementationFailed,
-    MalformedPart,
-    MissingPart,
-    NoImplementation,
-    TooDeep,
-    UnknownParameter,
-    UnknownTarget,
-    UnusableFunctionWarning,
-)
+from clerkwork._exports import lazy
 
-__all__ = [
-    "BadReference",
-    "Catalog",
-    "CodeNotAllowed",
-    "Cycle",
-    "DescriptionError",
-    "DocumentError",
-    "DocumentNotFound",
-    "FnoWarning",
-    "FunctionNotFound",
-    "ImplementationFailed",
-    "MalformedPart",
-    "MissingPart",
-    "NoImplementation",
-    "TooDeep",
-    "UnknownParameter",
-    "UnknownTarget",
-    "UnusableFunctionWarning",
-    "describe",
-    "describe_run",
-    "load",
-]
-
-# These load on first use, so that a folder without documents pays nothing for them.
-_HOMES = {
-    "Catalog": "catalog",
-    "load": "loading",
-    "describe": "describing",
-    "describe_run": "executions",
+_EXPORTS = {
+    "catalog": ["Catalog"],
+    "describing": ["describe"],
+    "errors": [
+        "BadReference",
+        "CodeNotAllowed",
+        "Cycle",
+        "DescriptionError",
+        "DocumentError",
+        "DocumentNotFound",
+        "FnoWarning",
+        "FunctionNotFound",
+        "ImplementationFailed",
+        "MalformedPart",
+        "MissingPart",
+        "NoImplementation",
+        "TooDeep",
+        "UnknownParameter",
+        "UnknownTarget",
+        "UnusableFunctionWarning",
+    ],
+    "executions": ["describe_run"],
+    "loading": ["load"],
 }
 
 if TYPE_CHECKING:
-    from clerkwork.fno.catalog import Catalog
-    from clerkwork.fno.describing import describe
-    from clerkwork.fno.executions import describe_run
-    from clerkwork.fno.loading import load
+    from clerkwork.fno.catalog import Catalog as Catalog
+    from clerkwork.fno.describing import describe as describe
+    from clerkwork.fno.errors import BadReference as BadReference
+    from clerkwork.fno.errors import CodeNotAllowed as CodeNotAllowed
+    from clerkwork.fno.errors import Cycle as Cycle
+    from clerkwork.fno.errors import DescriptionError as DescriptionError
+    from clerkwork.fno.errors import DocumentError as DocumentError
+    from clerkwork.fno.errors import DocumentNotFound as DocumentNotFound
+    from clerkwork.fno.errors import FnoWarning as FnoWarning
+    from clerkwork.fno.errors import FunctionNotFound as FunctionNotFound
+    from clerkwork.fno.errors import ImplementationFailed as ImplementationFailed
+    from clerkwork.fno.errors import MalformedPart as MalformedPart
+    from clerkwork.fno.errors import MissingPart as MissingPart
+    from clerkwork.fno.errors import NoImplementation as NoImplementation
+    from clerkwork.fno.errors import TooDeep as TooDeep
+    from clerkwork.fno.errors import UnknownParameter as UnknownParameter
+    from clerkwork.fno.errors import UnknownTarget as UnknownTarget
+    from clerkwork.fno.errors import UnusableFunctionWarning as UnusableFunctionWarning
+    from clerkwork.fno.executions import describe_run as describe_run
+    from clerkwork.fno.loading import load as load
 else:
-
-    def __getattr__(name: str) -> Any:
-        from importlib import import_module
-
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    lazy(__name__, _EXPORTS)
