@@ -48,6 +48,7 @@ def _built(events: Iterable[Any], build: Build, texts: Collection[str]) -> Any:
     outer: list[tuple[list[Any], bool, str | None, int]] = []
     items: list[Any] = []
     in_mapping, nodes = False, 0
+    value: Any
     for event in events:
         if getattr(event, "tag", None) not in _TAGS:
             raise ValueError(f"line {event.start_mark.line + 1}: JSON has no `{event.tag}`.")

@@ -14,8 +14,16 @@ MULTIPART = "multipart/form-data"
 BODY = "body"
 IDEMPOTENCY_KEY = "idempotency-key"
 # OpenAPI says to ignore the first three. The others would change where and how a request goes.
-_RESERVED_HEADERS = ("accept", "content-type", "authorization", "host", "content-length")
-_FRAMING_HEADERS = ("transfer-encoding", "connection", "cookie")
+_RESERVED_HEADERS = (
+    "accept",
+    "content-type",
+    "authorization",
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "cookie",
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,7 @@ class Inputs:
         known_as = name.lower() if place == "header" else name
         if (place, known_as) in self._supplied:
             return
-        if place == "header" and known_as in (*_RESERVED_HEADERS, *_FRAMING_HEADERS):
+        if place == "header" and known_as in _RESERVED_HEADERS:
             return
         if place == "header" and known_as.removeprefix("x-") == IDEMPOTENCY_KEY:
             self._operation.idempotency_header = name

@@ -5,8 +5,18 @@ from typing import Any
 
 from clerkwork.remote.openapi.document import Document
 
-_ONE = ("items", "not", "if", "then", "else", "contains", "propertyNames", "additionalProperties")
-_ONE_MORE = ("unevaluatedItems", "unevaluatedProperties")
+_ONE = (
+    "items",
+    "not",
+    "if",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+    "additionalProperties",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+)
 _MANY = ("allOf", "anyOf", "oneOf", "prefixItems")
 _NAMED = ("properties", "patternProperties", "dependentSchemas")
 _DROPPED = ("$id", "$schema", "$defs", "xml", "externalDocs", "nullable", "example")
@@ -32,7 +42,7 @@ class Schemas:
         for key, value in schema.items():
             if key in _NAMED:
                 result[key] = {k: self.convert(each, references) for k, each in value.items()}
-            elif key in _ONE or key in _ONE_MORE:
+            elif key in _ONE:
                 result[key] = self.convert(value, references)
             elif key in _MANY:
                 result[key] = [self.convert(each, references) for each in value]
