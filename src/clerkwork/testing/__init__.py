@@ -1,7 +1,22 @@
 """Helpers for your own tests."""
 
-from clerkwork.agents.pieces import Call
-from clerkwork.testing.scratch import ScratchClerk
-from clerkwork.testing.scripted import ScriptedModel
+from typing import TYPE_CHECKING
 
-__all__ = ["Call", "ScratchClerk", "ScriptedModel"]
+from clerkwork._exports import lazy
+
+_EXPORTS = {
+    "cases": ["Case", "load_case"],
+    "evals": ["run_case"],
+    "scratch": ["ScratchClerk"],
+    "scripted": ["Call", "ScriptedModel"],
+}
+
+if TYPE_CHECKING:
+    from clerkwork.testing.cases import Case as Case
+    from clerkwork.testing.cases import load_case as load_case
+    from clerkwork.testing.evals import run_case as run_case
+    from clerkwork.testing.scratch import ScratchClerk as ScratchClerk
+    from clerkwork.testing.scripted import Call as Call
+    from clerkwork.testing.scripted import ScriptedModel as ScriptedModel
+else:
+    lazy(__name__, _EXPORTS)

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
 from clerkwork.agents.model import Reply
-from clerkwork.agents.pieces import Call, Prompt
+from clerkwork.agents.pieces import Call as Call
+from clerkwork.agents.pieces import Prompt
 
 Said: TypeAlias = str | Call | Sequence[Call] | Reply
 
