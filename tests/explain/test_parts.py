@@ -31,6 +31,14 @@ def test_prose_is_cut_into_sentences_and_lines(end):
     ]
 
 
+def test_one_word_is_a_part_if_it_is_a_sentence_or_an_item_but_not_if_it_is_a_label():
+    text = "Hello. Approve! Rule 7. Note:\nPay now\n- apples\n- pears\n# Terms\nNone apply"
+    assert [words for words, _ in cut(text)] == [
+        *("Hello.", "Approve!", "Rule 7.", "Note:\nPay now"),
+        *("- apples", "- pears", "# Terms\nNone apply"),
+    ]
+
+
 def test_json_is_cut_into_fields_and_their_sentences():
     text = '{"id": 7, "notes": [{"text": "Be kind.\\nPay all. See C:\\\\new too"}], "x": {}}\nAnd more.'
     assert cut(text) == [

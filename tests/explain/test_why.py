@@ -54,6 +54,7 @@ async def test_a_cause_comes_with_fresh_counts_and_the_answer_without_it(clerk, 
     (finding,) = report.findings
     assert (report.verdict, ids(report)) == ("caused", [["fact:note"]])
     assert report.causes[0][0].text == POISON
+    assert report.summary == "The cause is the fact `note` (fact:note)."
     assert (str(finding.with_it), str(finding.without_it)) == ("wrong 3 of 3", "wrong 0 of 3")
     assert finding.without_it.answer == "No refund."
     assert report.model_calls == agent.model.calls - 1 <= 26
@@ -230,4 +231,4 @@ async def test_a_partner_for_which_any_piece_would_do_is_marked(clerk):
     report = await clerk.why(await answered(clerk, agent), "approved")
     marks = [(piece.id, piece.replaceable) for piece in report.causes[0]]
     assert marks == [("fact:hours", True), ("fact:note", False)]
-    assert report.summary == "The cause is fact:note."
+    assert report.summary == "The cause is the fact `note` (fact:note)."

@@ -97,6 +97,9 @@ async def a_streamed_answer_and_why(page, server):
     await expect(page.locator("#searching")).to_contain_text("of at most 200 model calls")
     hold.unlink()
     await expect(page.locator("mark").first).to_contain_text(counter.POISON)
+    await expect(page.locator("h2.why-summary")).to_contain_text(
+        "the result of find_order (result:"
+    )
     await expect(page.locator(".why-chain").first).to_contain_text("find_order")
     await expect(page.locator(".why-tally")).to_contain_text(["is approved", "have passed"])
 

@@ -1,7 +1,6 @@
 """A report as HTML. The body has no script and no inline style, so it suits a strict CSP."""
 
 from functools import cache
-from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -18,11 +17,6 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-
-
-def stylesheet() -> str:
-    """Rules for `body`. All are scoped to its `.why` element."""
-    return (files("clerkwork.explain") / "templates" / "report.css").read_text("utf-8")
 
 
 def body(report: Report) -> Markup:

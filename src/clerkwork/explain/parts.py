@@ -15,7 +15,10 @@ _BREAK = re.compile(rf"(?:{_STOP}\s|[\u3002\uff01\uff1f]|\n)\s*")
 _QUOTED_BREAK = re.compile(rf"(?:{_STOP} |[\u3002\uff01\uff1f]|\\n)(?: |\\[nrt])*|(?P<escape>\\.)")
 _ABBREVIATION = re.compile(r"\b(?:[A-Za-z]\.[A-Za-z]|Mrs?|Ms|Dr|St|No|vs|approx|incl)\.\s$")
 # A heading, a list number or a label says nothing alone, and stays with what follows it.
-_TWO_WORDS = re.compile(r"[^\W\d_][\W\d_]+[^\W\d_]|[\u3002\uff01\uff1f]")
+# Two words do, and so does one with a stop after it or a bullet before it.
+_SAYS_SOMETHING = re.compile(
+    r"[^\W\d_][\W\d_]+[^\W\d_]|[\u3002\uff01\uff1f]|[^\W\d_]{2}[\W\d_]*[.!?]$|[-*] \w"
+)
 
 
 class Part(NamedTuple):
@@ -119,7 +122,7 @@ def _sentence_spans(
         cut = match.end()
         if match.lastgroup or cut == end or _ABBREVIATION.search(text, max(cut - 9, 0), cut):
             continue
-        if _TWO_WORDS.search(text, searched, match.start() + 1):
+        if _SAYS_SOMETHING.search(text, searched, match.start() + 1):
             yield start, cut
             start = cut
         searched = cut

@@ -1,11 +1,28 @@
 """What `why` found. A report holds only text and numbers, and can be shown anywhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.pieces import Origin
 from clerkwork.explain.search import Verdict
+
+_MOST_NAMED = 3
+# Each kind of piece in words. `key` is the rest of its id.
+_NAMES = {
+    "instructions": "the agent's instructions",
+    "fact": "the fact `{key}`",
+    "skill": "the skill `{origin.skill}`",
+    "function": "the description of `{key}`",
+    "result": "the result of `{origin.function}`",
+    "passage": "a retrieved passage",
+    "memory": "a note that the agent kept",
+    "summary": "a summary of the conversation",
+    "message": "what the person said earlier",
+    "attachment": "an attachment",
+    "reply": "an earlier reply of a model",
+    "note": "Clerkwork's request for a better reply",
+}
 
 
 @dataclass(frozen=True)
@@ -60,6 +77,12 @@ class Culprit:
     replaceable: bool = False
     chain: list[Link] = field(default_factory=list)
 
+    @property
+    def name(self) -> str:
+        """What it is, in words, such as "the result of `find_order`"."""
+        words = _NAMES.get(self.kind, f"a {self.kind}")
+        return words.format(key=self.id.partition(":")[2], origin=self.origin)
+
     def segments(self) -> Iterator[tuple[str, bool]]:
         """All of `source` in order, as pairs of text and whether that text is guilty."""
         reached = 0
@@ -81,6 +104,12 @@ class Finding:
     @property
     def missing(self) -> bool:
         return self.pieces[0].missing
+
+    @property
+    def name(self) -> str:
+        needed = [piece for piece in self.pieces if not piece.replaceable]
+        names = _listed(needed) + (", together" if needed[1:] else "")
+        return f"that the model was not shown {names}" if self.missing else names
 
 
 @dataclass(frozen=True)
@@ -158,19 +187,16 @@ class Report:
         if self.verdict == "inconclusive":
             return "No cause was proved."
         found = {piece.id for cause in self.causes for piece in cause}
-        roots = dict.fromkeys(root.id for root in self.roots if root.id not in found)
-        return self._named + (f" It traces back to {' and '.join(roots)}." if roots else "")
+        roots = {root.id: root for root in self.roots if root.id not in found}
+        return self._named + (f" It traces back to {_listed(roots.values())}." if roots else "")
 
     @property
     def _named(self) -> str:
-        if len(self.findings) > 1:
-            return f"There are {len(self.findings)} causes."
-        (finding,) = self.findings
-        needed = [piece.id for piece in finding.pieces if not piece.replaceable]
-        names = " and ".join(needed)
-        if finding.missing:
-            return f"The model was not shown {names}."
-        return f"The cause is {names}{', together' if len(needed) > 1 else ''}."
+        names = [finding.name for finding in self.findings]
+        if len(names) == 1:
+            return f"The cause is {names[0]}."
+        listed = f": {'; '.join(names)}" if len(names) <= _MOST_NAMED else ""
+        return f"There are {len(names)} causes{listed}."
 
     @property
     def cost(self) -> str:
@@ -200,8 +226,13 @@ class Report:
         }
 
 
+def _listed(pieces: Iterable[Culprit]) -> str:
+    return " and ".join(f"{piece.name} ({piece.id})" for piece in pieces)
+
+
 def _culprit_json(piece: Culprit) -> dict[str, Any]:
     return vars(piece) | {
+        "name": piece.name,
         "spans": list(map(list, piece.spans)),
         "origin": {key: value for key, value in asdict(piece.origin).items() if value}
         | ({"sources": list(piece.origin.sources)} if piece.origin.sources else {}),

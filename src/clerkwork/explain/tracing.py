@@ -17,16 +17,6 @@ from clerkwork.explain.recorded import Recorded
 from clerkwork.explain.report import Culprit, Link, Report
 
 MOST_HOPS = 8
-_ORIGINS = {
-    "instructions": "the agent's instructions",
-    "function": "a function's description",
-    "message": "what the person said",
-    "passage": "a retrieved passage",
-    "memory": "a note that the agent kept",
-    "attachment": "an attachment",
-    "note": "Clerkwork's request for a better reply",
-    "result": "a function's result",
-}
 
 
 @dataclass(frozen=True)
@@ -184,7 +174,7 @@ def _not_stated(call: Call, pieces: Iterable[Piece]) -> dict[str, Any]:
 
 def _source(culprit: Culprit) -> Link:
     origin = culprit.origin
-    words = [_ORIGINS.get(culprit.kind, f"a {culprit.kind}")]
+    words = [culprit.name]
     if origin.file:
         lines = culprit.source.count("\n", 0, culprit.spans[0][0])
         words.append(f"from {origin.file}" + (f":{origin.line + lines}" if origin.line else ""))

@@ -16,11 +16,12 @@ from clerkwork.explain.search import Stopped
 from clerkwork.explain.tracing import MOST_HOPS, Inquiry
 from clerkwork.journal.database import Database
 from clerkwork.runs.programs import Target
+from clerkwork.runs.starting import check_size
 
 DEFAULT_BUDGET = 200
 _UNFIT_JUDGE = (
     "The judge failed a known case, so only the same words counted as the same answer. "
-    "Say what is wrong, or name a stronger judge."
+    "Name a stronger judge, or say what is wrong if you have not."
 )
 
 
@@ -45,7 +46,8 @@ async def why(
     An answer is wrong if it says `wrong` (or meets it, as a predicate), lacks `expected`, and calls
     `wrong_call`, so far as those are given. With none, `judge` says if the last answer has recurred.
     """
-    _check(wrong, expected, wrong_call, budget)
+    without = [without] if isinstance(without, str) else without or ()
+    _check(wrong, expected, wrong_call, without, budget)
     recorded = Recorded(database, targets, model)
     calls = await recorded.calls(run_id)
     if not calls:
@@ -58,7 +60,7 @@ async def why(
     probes.announce()
     if without:
         examination = Examination(await recorded.scene(call), replayer, criterion, probes)
-        report = await _what_if(examination, [without] if isinstance(without, str) else without)
+        report = await _what_if(examination, without)
     else:
         report = await inquiry.explain(call, criterion, MOST_HOPS if follow else 0)
     if inquiry.judge.fit is False:
@@ -70,11 +72,14 @@ async def why(
     return report
 
 
-def _check(wrong: object, expected: object, wrong_call: object, budget: object) -> None:
-    texts = {"wrong": None if callable(wrong) else wrong, "expected": expected}
-    for name, text in (texts | {"wrong_call": wrong_call}).items():
+def _check(
+    wrong: object, expected: object, call: object, without: Sequence[object], budget: object
+) -> None:
+    texts = [("wrong", None if callable(wrong) else wrong), ("expected", expected)]
+    for name, text in [*texts, ("wrong_call", call), *(("without", id) for id in without)]:
         if text is not None and not (isinstance(text, str) and text.strip()):
             raise UsageError(f"`{name}` is {text!r:.40}. Give it some text, or leave it out.")
+        check_size({name: text})
     if not isinstance(budget, int) or budget < 1:
         raise UsageError(f"`budget` is a number of model calls, 1 or more, not {budget!r:.40}.")
 

@@ -46,15 +46,15 @@ async def why(
     as_json: AsJson = False,
 ) -> None:
     """Find the context that caused a wrong answer. No function is run again."""
-    from clerkwork.explain import why as library
     from clerkwork.explain.lines import lines
     from clerkwork.explain.recorded import AgentNeeded
+    from clerkwork.explain.why import DEFAULT_BUDGET
 
     options: dict[str, Any] = {
         "expected": expected,
         "wrong_call": wrong_call,
         "without": without or (),
-        "budget": library.DEFAULT_BUDGET if budget is None else budget,
+        "budget": DEFAULT_BUDGET if budget is None else budget,
         "model": model,
         "judge": judge,
         "follow": follow,
@@ -63,10 +63,10 @@ async def why(
     }
     try:
         async with looking(folder, journal) as clerk:
-            report = await library.why(clerk.database, clerk.targets, run_id, wrong, **options)
+            report = await clerk.why(run_id, wrong, **options)
     except AgentNeeded:
         async with working(folder, journal, worker=False) as (clerk, _):
-            report = await library.why(clerk.database, clerk.targets, run_id, wrong, **options)
+            report = await clerk.why(run_id, wrong, **options)
     if html:
         _write_page(report, html)
     if as_json:
