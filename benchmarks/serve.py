@@ -35,6 +35,11 @@ async def three_steps(ctx: cw.Context, n: int) -> int:
         n = await ctx.call(add, a=n, b=1)
     return n
 
+@cw.workflow
+async def many_steps(ctx: cw.Context) -> None:
+    for n in range(10_000):
+        await ctx.call(add, a=n, b=1)
+
 def script(prompt):
     return "It is **3**." if prompt.pieces[-1].kind == "result" else Call("add", {"a": 1, "b": 2})
 
@@ -55,6 +60,8 @@ PAGES = {
     "/runs/turn-19": "Manifest",
     "/runs/turn-19/prompt?step=1": "What the model saw",
     "/runs/turn-19/why": "Find the cause",
+    "/runs/long": "9,900 earlier steps",
+    "/inbox/long": "Done",
     "/chat/talk": "<strong>3</strong>",
     "/forms": "Three steps",
     "/forms/add": "Start",
@@ -62,10 +69,11 @@ PAGES = {
 
 
 async def store_runs(folder):
-    """A conversation of 20 turns, and then runs of which one in ten waits for a person."""
+    """A conversation of 20 turns, a long run, and many of which one in ten waits for a person."""
     async with cw.Clerk(folder / "runs.db", targets_in(folder / "functions" / "sums.py")) as clerk:
         for n in range(20):
             await (await clerk.start("desk", "Add", id=f"turn-{n}", conversation="talk")).result()
+        await (await clerk.start("many_steps", id="long")).result()
 
         async def store(n):
             arguments = {"a": n, "b": 1} if n % 10 else {"a": n}

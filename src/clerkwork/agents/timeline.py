@@ -7,7 +7,9 @@ from typing import Any, Literal
 from clerkwork.journal import events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event, dumps
-from clerkwork.journal.tables import RunRow, descendants, get_run, read_events
+from clerkwork.journal.tables import RunRow, descendants, get_run, last_seq, read_events
+
+_PAGE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +128,7 @@ def timeline(tx: Transaction, run_id: str) -> Timeline:
 def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Timeline:
     line = Timeline(run.id, run.name, run.kind, run.status, run.created, run.erased is not None)
     entries: dict[str, Entry] = {}
-    for event in read_events(tx, run.number):
+    for event in _events(tx, run):
         data = event.data
         if event.type == events.RUN_STARTED:
             line.arguments = _without_files(data.get("arguments"))
@@ -143,10 +145,17 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
                     entry.child = _timeline(tx, child, children)
     line.entries = list(entries.values())
     for entry in line.entries:
-        line.usage += entry.child.usage if entry.child else entry.usage
+        if (usage := (entry.child or entry).usage).calls:
+            line.usage += usage
         if run.ending and entry.seconds is None:
             entry.status = "abandoned"
     return line
+
+
+def _events(tx: Transaction, run: RunRow) -> Iterator[Event]:
+    """A page at a time: holding all of a long run's costs more in collections than in reading."""
+    for after in range(0, last_seq(tx, run.number), _PAGE):
+        yield from read_events(tx, run.number, after, after + _PAGE)
 
 
 def _apply(entry: Entry, event: Event) -> None:

@@ -23,6 +23,7 @@ async def serve(
     model: Model = None,
 ) -> None:
     """Start a worker, the HTTP API and the web console."""
+    import gc
     from ipaddress import ip_address
 
     from clerkwork.serve import server
@@ -37,6 +38,8 @@ async def serve(
             token = configured_token() or GeneratedToken.new()
             app = create_app(clerk, token=token, hosts=[host, *(allow_host or ())])
             app.state.pages.compile_all()
+            # What has been loaded stays, so no collection during a request need look at it.
+            gc.freeze()
             greeting = (
                 f"Clerkwork is serving. Sign in at {sign_in_link(url, token)}"
                 if isinstance(token, GeneratedToken)

@@ -7,7 +7,9 @@ from clerkwork.agents.stream import reply_in
 from clerkwork.clerk.run import Run
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal import events
-from clerkwork.journal.events import Event, dumps
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import Entry, Event, decode, dumps
+from clerkwork.journal.tables import LAST_SEQ, get_run, position, read_events
 
 LONGEST = 200
 
@@ -21,7 +23,21 @@ class Line(NamedTuple):
 
 async def dialogue(run: Run, *, staff: bool, open_now: Iterable[Question]) -> list[Line]:
     """Open questions are left out. Only `staff` see what others were asked, and who answered."""
-    return list(_lines(await run.events(), staff, {each.id for each in open_now}))[-LONGEST:]
+    said = await run.clerk.database.read(_said, run.id)
+    return list(_lines(said, staff, {each.id for each in open_now}))[-LONGEST:]
+
+
+def _said(tx: Transaction, run_id: str) -> list[Event]:
+    """Only an agent speaks in its steps, so those of a long workflow are not read."""
+    run = get_run(tx, run_id)
+    if run.kind == "agent":
+        return read_events(tx, run.number)
+    rows = tx.rows(
+        "SELECT position, type, at, data FROM events "
+        "WHERE position BETWEEN ? AND ? AND type LIKE ? ORDER BY position",
+        [position(run.number, 0), position(run.number, LAST_SEQ), "question.%"],
+    )
+    return [decode(place & LAST_SEQ, Entry(*stored)) for place, *stored in rows]
 
 
 def _lines(journal: list[Event], staff: bool, open_ids: set[str]) -> Iterator[Line]:
