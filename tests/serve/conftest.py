@@ -4,7 +4,7 @@ from support.serving import client_of
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.serve.app import create_app
+from clerkwork.serve import create_app
 
 
 @cw.workflow

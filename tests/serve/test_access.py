@@ -9,8 +9,8 @@ from starlette.routing import Mount
 from support.serving import client_of
 
 import clerkwork as cw
-from clerkwork.serve.access import default_policy
-from clerkwork.serve.app import create_app
+from clerkwork.errors import JournalUnavailable
+from clerkwork.serve import create_app, default_policy
 
 USERS = {
     "cy": cw.Principal("cy"),
@@ -102,12 +102,24 @@ async def test_a_manager_approves_what_a_customer_cannot(users, clerk):
 
     approved = (await reply(mo, run.id, approval, "yes")).json()
     assert (approved["status"], approved["result"]) == ("completed", None)
+    assert (await reply(mo, run.id, approval, "no")).status_code == 409
     assert [e.data["by"] for e in await run.events() if e.type == "question.answered"] == [
         "cy",
         "mo",
     ]
     page = (await cy.get("/chat/talk")).text
     assert "<strong>settled</strong>" in page and "go ahead" not in page
+
+
+async def test_only_an_operator_is_told_what_is_wrong_with_the_journal(users, clerk, caplog):
+    async def fail(*_):
+        raise JournalUnavailable("The disk of /data/runs.db is full.")
+
+    clerk.get = fail
+    for name, told in [("op", True), ("cy", False)]:
+        response = await users[name].get("/inbox/any")
+        assert (response.status_code, "runs.db" in response.text) == (503, told)
+    assert "runs.db" in caplog.text
 
 
 async def test_links_keep_the_mount_point(users, start):

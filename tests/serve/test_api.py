@@ -1,9 +1,10 @@
 import asyncio
+import json
 
 import httpx2
 import pytest
 from support import bytes_under, counter
-from support.serving import events_of, listening
+from support.serving import events_of, listening, until
 from support.shipping import DIALOGUE, INPUT
 
 BEARER = {"authorization": "Bearer sesame"}
@@ -45,6 +46,30 @@ async def test_retention_zero_gives_the_result_once(api, start):
     state = await start("quote_shipping", {"mode": "sea", "weight": 100}, retention=0)
     assert state["result"]["price"] == "35.00"
     assert (await api.get(f"/api/runs/{state['id']}")).json()["expired"]
+
+
+async def test_retention_zero_gives_the_result_to_all_who_already_wait(api, start, clerk):
+    await start("await_payment", id="p", retention=0)
+    watching, watchers = clerk.database.watching, []
+    clerk.database.watching = lambda *more: watchers.append(more) or watching(*more)
+    waiters = []
+    for path in ["wait?wait=60", "wait?wait=60", "events"]:
+        watchers.clear()
+        waiters.append(asyncio.create_task(api.get(f"/api/runs/p/{path}")))
+        await until(lambda: watchers)
+    await api.post("/api/runs/p/send", json={"topic": "paid", "value": 25})
+    for response in await asyncio.gather(*waiters):
+        assert '"result":25' in response.text
+    assert (await api.get("/api/runs/p/wait")).json()["result"] is None
+
+
+@pytest.mark.parametrize("field", ["links/role", "links/name", "why/expected", "why/without"])
+async def test_a_broken_character_is_a_bad_request(api, start, field):
+    await start("desk", "Say hello", id="a")
+    path, name = field.split("/")
+    body, headers = json.dumps({name: "\ud800"}), {"content-type": "application/json"}
+    response = await api.post(f"/api/runs/a/{path}", content=body, headers=headers)
+    assert (response.status_code, name in response.json()["error"]) == (400, True)
 
 
 async def test_decline_cancel_send_and_attributes(api, start):
@@ -121,7 +146,7 @@ async def test_why(api, start):
         (b"", 400, "JSON object"),
         (b'{"target": "refund", "arguments": [1]}', 400, "mapping"),
         (b'{"target": "refund", "arguments": {"amount": NaN}}', 400, "NaN"),
-        (b'{"target": "refund", "arguments": {"order": "\\ud800"}}', 400, "broken character"),
+        (b'{"target": "refund", "arguments": {"order": "\\ud800"}}', 400, "`order`"),
         (b'{"target": "refund", "\\ud800": 1}', 400, ""),
         (b'{"target": "refund", "id": "a b"}', 400, "run id"),
         (b'{"target": "refund", "retention": 7}', 400, "retention"),

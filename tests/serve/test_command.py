@@ -1,5 +1,7 @@
 import asyncio
 import socket
+import subprocess
+import sys
 
 import httpx2
 from support import clerkwork
@@ -30,6 +32,11 @@ async def test_sigterm_finishes_the_call_in_flight_and_hands_the_rest_over(desk)
             assert (await api.get("/api/runs/s/wait")).json()["result"] == ["deposit", "rest"]
     assert charges.read_text() == "deposit\nrest\n"
     assert "Traceback" not in server.errors
+
+
+def test_the_package_loads_fastapi_only_for_the_app():
+    code = "import sys, clerkwork.serve as s; s.default_policy; sys.exit('fastapi' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_port_that_is_taken(desk):

@@ -118,12 +118,13 @@ async def test_every_reply_carries_the_policy(api):
         assert (headers["cache-control"] == "no-store") != path.startswith("/static")
 
 
-async def test_a_large_body_is_refused_before_it_is_sent(app):
+@pytest.mark.parametrize("zeros", [0, 20])
+async def test_a_large_body_is_refused_before_it_is_sent(app, zeros):
     async with listening(app) as url:
         reader, writer = await asyncio.open_connection("127.0.0.1", int(url.rpartition(":")[2]))
         writer.write(
             b"POST /api/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer sesame\r\n"
-            b"Content-Length: 5000000\r\n\r\n"
+            b"Content-Length: %s5000000\r\n\r\n" % (b"0" * zeros)
         )
         assert b" 413 " in await reader.readline()
         writer.close()

@@ -1,1 +1,20 @@
 """The HTTP faces: the API, the console, the MCP server and the fleet hub."""
+
+from typing import TYPE_CHECKING
+
+from clerkwork._exports import lazy
+
+# Loaded on first use, so that `clerkwork mcp` does not import FastAPI.
+_EXPORTS = {
+    "access": ["Action", "default_policy"],
+    "app": ["create_app"],
+    "links": ["answer_link"],
+}
+
+if TYPE_CHECKING:
+    from clerkwork.serve.access import Action as Action
+    from clerkwork.serve.access import default_policy as default_policy
+    from clerkwork.serve.app import create_app as create_app
+    from clerkwork.serve.links import answer_link as answer_link
+else:
+    lazy(__name__, _EXPORTS)

@@ -85,7 +85,7 @@ class Guard:
         self._check_origin(scope["method"], headers)
         length = headers.get(b"content-length", b"")
         if length.isdigit():
-            self._check_size(int(length[:20]))
+            self._check_size(int(length.lstrip(b"0")[:20] or 0))
         scope["user"] = None
         if not scope["path"].removeprefix(scope.get("root_path", "")).startswith(self._public):
             who = self._identify(request)

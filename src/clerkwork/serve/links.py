@@ -9,6 +9,7 @@ from clerkwork.errors import NotFound, SealError, UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX, Question
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.journal.state import RunState
+from clerkwork.runs.starting import check_size
 from clerkwork.serve.replies import Unauthenticated
 from clerkwork.serve.signing import sign, verified
 
@@ -40,6 +41,7 @@ async def answer_link(
     """
     if not 0 < seconds(expires_in) <= seconds(LONGEST_LIFE):
         raise UsageError(f"A link lasts from a moment up to {LONGEST_LIFE.days} days.")
+    check_size({"role": role, "name": name})
     database = run.clerk.database
     # The time of the start tells this run from a later one that takes the same id.
     grant = [run.id, (await run.state()).created, role, name]

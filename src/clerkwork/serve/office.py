@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
-from clerkwork.errors import ClerkworkError, NotAllowed, UsageError
+from clerkwork.errors import ClerkworkError, Conflict, NotAllowed, UsageError
 from clerkwork.forms.question import ROLE_PREFIX, Question
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.database import Transaction
@@ -21,6 +21,8 @@ from clerkwork.journal.tables import RunRow, get_run
 from clerkwork.runs.programs import Target
 from clerkwork.serve.access import Action, Allow, Verb
 from clerkwork.serve.waits import Waits
+
+NO_LONGER_OPEN = "That question is no longer open, so your reply was not used."
 
 
 class RunFilter(BaseModel):
@@ -88,12 +90,17 @@ class Office:
         targets = self.clerk.targets.values()
         return [t for t in targets if await self.allows(who, Action("start", t.name, t.kind))]
 
-    async def settled(self, run: Run, seconds: float) -> RunState:
-        """The run once it has ended or needs a person, or as it is when the time is up."""
+    async def settled(self, run: Run, seconds: float, *, patient: bool = False) -> RunState:
+        """The run once it has ended or needs a person, or as it is when the time is up.
+
+        Unless `patient`, also once it sleeps with nothing due in that time.
+        """
         if seconds:
             async with self.waits.at_most(seconds):
-                return await run.wait(through_sleep=seconds)
-        return await run.state()
+                return await run.wait(through_sleep=None if patient else seconds)
+        state = await run.state()
+        # A run that was erased just now has yet to hand its result to those who waited.
+        return await run.wait() if state.expired else state
 
     async def theirs(self, who: Principal, state: RunState) -> list[Question]:
         """The run's open questions that they may answer."""
@@ -107,6 +114,9 @@ class Office:
         run = await self.clerk.get(run_id)
         state = await run.state()
         question = next((q for q in state.questions if q.id == question_id), None)
+        if question is None and who.roles and not await self.allows(who, on_run("read", state)):
+            # Of two approvers one is too late, and may be told that much.
+            raise Conflict(NO_LONGER_OPEN)
         # A question that is not open never will be, so the journal is left to say why.
         await self.require(who, on_run("answer" if question else "read", state, question))
         return run

@@ -1,5 +1,6 @@
 """An empty, guarded web app. The console and the fleet hub each add their routes to one."""
 
+import logging
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -11,7 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from clerkwork.errors import ClerkworkError, UsageError
+from clerkwork.errors import ClerkworkError, JournalError, UsageError
+from clerkwork.functions.calling import Operator
 from clerkwork.serve import signin
 from clerkwork.serve.guard import MAX_BODY, Guard, Identify
 from clerkwork.serve.pages import Pages, here, static_file
@@ -74,6 +76,10 @@ def _refusal(pages: Pages, sign_in: SignIn | None, request: Request, error: Exce
     if isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
         message, kind = f"{error.detail}: {request.method} {here(request):.200}", "HTTPError"
+    if isinstance(error, JournalError) and not isinstance(request.scope.get("user"), Operator):
+        # Its words name files and hosts, which are the operator's business.
+        logging.getLogger("clerkwork").error("A request failed. %s", error)
+        message = "The journal cannot be used just now. The server's log says why."
     message = message.encode(errors="replace").decode()
     if "text/html" not in request.headers.get("accept", ""):
         response = json_reply({"error": message, "error_type": kind}, status)

@@ -29,9 +29,9 @@ _STATE: dict[int | str, dict[str, Any]] = {200: {"model": shapes.State}}
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 
 
-async def _state(request: Request, run: Run, wait: float = 0) -> Response:
+async def _state(request: Request, run: Run, wait: float = 0, *, patient: bool = False) -> Response:
     office = office_of(request)
-    state = await office.settled(run, wait)
+    state = await office.settled(run, wait, patient=patient)
     return json_reply((await office.shown(request.user, state)).to_json())
 
 
@@ -75,7 +75,8 @@ async def get_run(request: Request, id: str) -> Response:
 @router.get("/{id}/wait", responses=_STATE)
 async def wait_for_run(request: Request, id: str, wait: Wait = 30) -> Response:
     """The run once it has ended or needs a person, or as it is when the time is up."""
-    return await _state(request, await office_of(request).run(request.user, "read", id), wait)
+    run = await office_of(request).run(request.user, "read", id)
+    return await _state(request, run, wait, patient=True)
 
 
 @router.post("/{id}/answers", responses=_STATE)

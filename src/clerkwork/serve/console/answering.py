@@ -13,12 +13,11 @@ from clerkwork.serve.access import Action
 from clerkwork.serve.console.controls import Posted, control_for
 from clerkwork.serve.console.dialogue import dialogue
 from clerkwork.serve.console.views import NEXT_QUESTION_WAIT, page
-from clerkwork.serve.office import Cursor, office_of, on_run
+from clerkwork.serve.office import NO_LONGER_OPEN, Cursor, office_of, on_run
 from clerkwork.serve.pages import here, redirect
 from clerkwork.serve.signin import form_fields, local_path
 
 PAGE = 50
-_CLOSED = "That question is no longer open, so your reply was not used."
 
 router = APIRouter()
 
@@ -100,7 +99,7 @@ async def _take(
 ) -> None:
     question = next((each for each in questions if each.id == posted.text("question")), None)
     if question is None:
-        raise Conflict(_CLOSED)
+        raise Conflict(NO_LONGER_OPEN)
     if "decline" in posted:
         await run.decline(question, posted.text("reason").strip(), by=by)
     else:
