@@ -213,3 +213,9 @@ async def test_the_hook_hears_of_a_question_despite_downtime_and_its_own_failure
     async with cw.Clerk(journal, [label], notify=notify):
         pass
     assert heard == [state.questions[0].id] * 2
+
+
+async def test_an_approval_spells_out_invisible_characters(tmp_path):
+    async with cw.Clerk(tmp_path / "runs.db") as clerk:
+        run = await clerk.start(label.options(approval=True), {"name": "é\u202e01", "count": 1})
+        assert 'name="é\\u202e01"' in (await run.wait()).questions[0].text

@@ -315,7 +315,9 @@ class Call(AskingStep):
     def _spelled_out(self, values: dict[str, Any]) -> str:
         arguments = ", ".join(f"{key}={dumps(value)}" for key, value in masked(values).items())
         shortened = arguments if len(arguments) <= 2000 else f"{arguments[:2000]}... (cut short)"
-        return f"{self.name}({shortened})"
+        # An invisible character could make the arguments read as something else.
+        visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shortened)
+        return f"{self.name}({visible})"
 
     def _ask_in_doubt(self, why: str, values: dict[str, Any]) -> None:
         question = Question(

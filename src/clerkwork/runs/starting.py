@@ -2,7 +2,7 @@
 
 import os
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal, TypedDict
 
 from clerkwork.contracts.limits import NotJson, admitted
@@ -71,7 +71,7 @@ def moment(when: Duration | datetime, now: float) -> float:
         return now + seconds(when)
     if when.tzinfo is None:
         raise UsageError(f"{when} has no time zone. Give it one, such as `tzinfo=datetime.UTC`.")
-    return when.astimezone(UTC).timestamp()
+    return when.timestamp()
 
 
 def new_run(
