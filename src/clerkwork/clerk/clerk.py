@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
+from clerkwork.clerk import chat
 from clerkwork.clerk.run import FoundRun, Memory, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
@@ -209,6 +210,8 @@ class Clerk:
         if isinstance(target, Program):
             values = target.redacted(values, self.redact)
         new = new_run(self.database, target, values, terms)
+        if new.row.conversation and target.kind == "agent":
+            await chat.make_way(self, new.row, values.get("message"))
         memory = self._memories.setdefault(new.row.id, Memory())
         if self._worker:
             row = await self._worker.create(new, target)
@@ -228,9 +231,9 @@ class Clerk:
         **terms: Any,
     ) -> Run:
         """Take a line of a chat: an answer to the open question, or else a new message."""
-        from clerkwork.clerk.chat import say
-
-        return await say(self, agent, text, conversation=conversation, principal=principal, **terms)
+        return await chat.say(
+            self, agent, text, conversation=conversation, principal=principal, **terms
+        )
 
     async def drive(self, run: Run) -> None:
         """With `worker="own"`, execute this run's family too."""

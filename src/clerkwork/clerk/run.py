@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from typing_extensions import TypeVar
 
 from clerkwork.agents.redaction import cleaned, sealed_reply
+from clerkwork.clerk import chat
 from clerkwork.contracts.signatures import Codec
 from clerkwork.contracts.values import jsonable, masked
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
@@ -185,9 +186,11 @@ class Run(Generic[R]):
         """Answer a question of this run or of a descendant, with text as typed or a JSON value.
 
         `also` answers questions in `question.upcoming`, by index. Of two replies one wins, and the
-        other raises `Conflict`.
+        other raises `Conflict`. In an agent's work, a reply such as "never mind" declines.
         """
         check_size({"reply": reply, "also": list((also or {}).values())})
+        if await chat.withdraws(self, _id_of(question), reply, _checked(by)):
+            return
         redact = self.clerk.redact
         reply = sealed_reply(jsonable(reply), redact)
         more = {index: sealed_reply(jsonable(v), redact) for index, v in (also or {}).items()}
