@@ -16,7 +16,7 @@ _SEMVER = (
 _VERSION_SUFFIX = r"(?:\A|-)v?[0-9]+\Z"
 # In the order in which they are reported.
 _FAULTS = (
-    (r"\A\s|\s\Z", "has leading or trailing spaces"),
+    (r"\A\s|\s\Z", "has outer spaces (leading or trailing)"),
     (r"[A-Z]", "has upper case letters"),
     (r"\s", "has inner spaces"),
     (r"\A[^a-z]", "does not start with a letter from a to z"),

@@ -87,7 +87,7 @@ class Mind:
         self._taken += len(new)
         self.window.extend(new)
         if self._evidence:
-            self._evidence.add(piece.evidence for piece in new if piece.evidence)
+            self._evidence.add_pieces(new)
         self._briefing = self.sources.briefing(self.window.skills)
 
     async def _check_limits(self) -> None:
@@ -173,7 +173,7 @@ class Mind:
                 pieces if above is None else [*above, *(p for p in pieces if p.id != "message")]
             )
         self._evidence = Evidence()
-        self._evidence.add(piece.evidence for piece in pieces if piece.evidence)
+        self._evidence.add_pieces(pieces)
         return self._evidence
 
     def _pieces_above(self, tx: Transaction, run: RunRow) -> list[Piece] | None:

@@ -2,6 +2,7 @@
 
 import random
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from clerkwork.agents.redaction import told_safely
 from clerkwork.agents.stream import Broadcast
 from clerkwork.agents.transcript import MODEL_STEP, stored_reply
 from clerkwork.contracts.values import jsonable
-from clerkwork.errors import ModelError, UsageError
+from clerkwork.errors import ClerkworkError, ModelError, UsageError
 from clerkwork.journal import events
 from clerkwork.runs.steps import Step
 
@@ -63,7 +64,14 @@ class ModelStep(Step):
         run, summary = self.run, prompt.purpose == "summary"
         readers = Broadcast(run.host.database, run.id, run.recorder.seen)
         with readers.repeating():
-            reply = await model.reply(prompt, None if summary else readers)
+            try:
+                reply = await model.reply(prompt, None if summary else readers)
+            except ClerkworkError:
+                raise
+            except Exception as error:
+                # Whatever a provider's library raises, a fallback may still work.
+                cause = self.run.describe(error)["message"]
+                raise ModelError(f"The model {model.name!r} failed. {cause}") from None
         if summary or reply.cut:
             # The last call of a reply that was cut short may have lost half of its arguments.
             reply = replace(reply, calls=(), state=None)
@@ -90,14 +98,11 @@ class ModelStep(Step):
         for index, call in enumerate(calls, 1):
             taken = not call.id or call.id in ids or call.id in self._mind.call_ids
             ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
-            try:
-                kept.append(Call(call.name, jsonable(call.arguments), id))
-            except UsageError:
-                kept.append(Call(call.name, str(call.arguments), id))
+            kept.append(Call(call.name, _object_or_text(call.arguments), id))
         return tuple(kept)
 
     def _plan_next(self, error: ModelError, model: Model, place: int, overflows: int) -> None:
-        mind, message = self._mind, told_safely(str(error))
+        mind, message = self._mind, told_safely(str(error), self.run.host.redact)
         data = {"error": self.run.describe(ModelError(message)), "model": model.name}
         fallback = place + 1 < len(mind.models)
         if isinstance(error, PromptTooLong) and self._can_compact(model, overflows + 1):
@@ -125,3 +130,10 @@ class ModelStep(Step):
             return asked if asked <= patience else None
         backoff = min(FIRST_BACKOFF * 2.0 ** min(retries, 16), LONGEST_BACKOFF)
         return backoff * random.SystemRandom().uniform(0.75, 1.25)
+
+
+def _object_or_text(arguments: Any) -> Any:
+    with suppress(UsageError):
+        if isinstance(stored := jsonable({} if arguments is None else arguments), dict):
+            return stored
+    return str(arguments)

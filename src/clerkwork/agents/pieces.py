@@ -80,6 +80,8 @@ class Piece:
     data: str = field(default="", repr=False)
     # The part of it that came from the person or a function, where a `Stated` value may be found.
     evidence: str = field(default="", repr=False)
+    # The model's own arguments, which a result does not vouch for by repeating them.
+    unvouched: Any = field(default=None, repr=False, hash=False)
     # Why the model was not shown it, if it was not.
     left_out: Literal["", "not selected", "compacted", "cut"] = ""
 

@@ -43,7 +43,8 @@ class ProviderModel:
             return models.infer_model(self.name)
         except (exceptions.UserError, ImportError, ValueError) as error:
             cause = str(error).split(" or pass it via")[0].rstrip(".")
-            raise ModelError(f"The model {self.name!r} cannot be used. {cause}.") from None
+            cause += "" if cause.endswith("?") else "."
+            raise ModelError(f"The model {self.name!r} cannot be used. {cause}") from None
 
     @property
     def _model(self) -> models.Model:

@@ -122,6 +122,7 @@ class Kit:
         if known is None:
             self.recipes[recipe.id], self._sources["recipe", recipe.id] = recipe, path
             self._add(recipe, path, recipe.id)
+        if known is None or known is recipe:
             return
         both = f"`{recipe.id}` are included: by {self._sources['recipe', recipe.id]}, and by {path}"
         if known.version != recipe.version:

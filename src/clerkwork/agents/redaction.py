@@ -10,7 +10,7 @@ from clerkwork.contracts.values import MASK, Secret, map_leaves, scrubbed
 Redact: TypeAlias = Callable[[str], str] | None
 
 _KEY_SHAPES = (
-    r"sk-(?=[\w-]{0,200}[0-9A-Z])[\w-]{20,}",  # OpenAI, Anthropic and their imitators
+    r"sk-(?=[\w-]{0,200}(?:[0-9A-Z]|[a-z]{20}))[\w-]{20,}",  # OpenAI, Anthropic and their imitators
     r"[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}",  # Stripe
     r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",  # AWS
     r"gh[pousr]_\w{30,}|github_pat_\w{30,}",  # GitHub
@@ -45,18 +45,24 @@ def sealed_reply(reply: Any, redact: Redact = None) -> Any:
 
 
 def redacted(value: Any, redact: Redact) -> Any:
-    """A JSON value with `redact` applied to each text in it."""
+    """A JSON value with `redact` applied to each text in it, keys included."""
     if redact is None:
         return value
-
-    def change(leaf: Any) -> Any:
-        if type(leaf) is Secret and leaf.shown:
-            return Secret(leaf.value, redact(leaf.shown))
-        if type(leaf) is int and (text := redact(str(leaf))) != str(leaf):
-            return text
-        return redact(leaf) if type(leaf) is str else leaf
-
-    return map_leaves(value, change)
+    if type(value) is list:
+        return [redacted(item, redact) for item in value]
+    if type(value) is dict:
+        kept: dict[str, Any] = {}
+        for key, item in value.items():
+            # Two keys that are cleaned alike must not become one.
+            if (name := redact(key)) in kept:
+                name += f" ({len(kept) + 1})"
+            kept[name] = redacted(item, redact)
+        return kept
+    if type(value) is Secret and value.shown:
+        return Secret(value.value, redact(value.shown))
+    if type(value) is int and (text := redact(str(value))) != str(value):
+        return text
+    return redact(value) if type(value) is str else value
 
 
 def told_safely(message: str, redact: Redact = None) -> str:

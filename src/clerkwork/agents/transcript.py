@@ -6,7 +6,7 @@ part of the stored format: to change it would change what old runs say that thei
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import to_json
 
@@ -89,7 +89,8 @@ class Transcript:
     ) -> None:
         """`over` says that the run has ended, so that a call without an outcome never gets one."""
         first, outcome = log[0].data if log else {}, outcome_in(log)
-        text, evidence = _outcome_text(log, outcome) if outcome else (_no_outcome(log, over), "")
+        told = _told(log, outcome) if outcome else _Told(_no_outcome(log, over))
+        text = told.text
         loaded = first.get("kind") == SKILL_STEP and "result" in first
         origin = Origin(
             run=self._run,
@@ -99,7 +100,8 @@ class Transcript:
             child=first.get("child"),
             skill=first["name"] if loaded else None,
         )
-        piece = Piece(f"{self._prefix}result:{step}", "result", text, origin, evidence=evidence)
+        id = f"{self._prefix}result:{step}"
+        piece = Piece(id, "result", text, origin, evidence=told.evidence, unvouched=told.unvouched)
         if len(text) > longest:
             self.pieces.append(replace(piece, left_out="cut"))
             rest = f"\n[{len(text) - longest} more characters were cut.]"
@@ -107,32 +109,39 @@ class Transcript:
         self.pieces.append(piece)
 
 
-def _outcome_text(log: Log, outcome: Event) -> tuple[str, str]:
+class _Told(NamedTuple):
     """What the model is told of a call, and how much of that is evidence."""
+
+    text: str
+    evidence: str = ""
+    unvouched: Any = None
+
+
+def _told(log: Log, outcome: Event) -> _Told:
     first, data = log[0].data, outcome.data
     if error := data.get("error"):
         if first["kind"] not in _REAL_WORK:
-            return error["message"], ""
+            return _Told(error["message"])
         reasons = (e.data.get("reason") for e in log if e.type == events.QUESTION_DECLINED)
         if error["type"] == "Declined" and (said := next(filter(None, reasons), "")):
-            return f"The call was not made: the person declined, and said: {said}", said
-        return f"The call did not succeed. {error['message']}", ""
+            return _Told(f"The call was not made: the person declined, and said: {said}", said)
+        return _Told(f"The call did not succeed. {error['message']}")
     if first["kind"] == OUTPUT_STEP:
-        return "The answer was delivered.", ""
+        return _Told("The answer was delivered.")
     result = _without_media(masked(data["result"]))
     text = result if type(result) is str and result.strip() else dumps(result)
-    evidence = ""
+    evidence, given = "", first.get("arguments")
     if first["kind"] in _REAL_WORK and not data.get("by_model"):
         # One value to a line, or the list [100,200] would read as the figure 100,200.
         evidence = text if type(result) is str else to_json(result, indent=0).decode()
     if len(log) > 2 or "values" in data:
-        given = first.get("arguments")
         if (values := data.get("values", given)) != given:
             used = {key: value for key, value in masked(values).items() if value != MASK}
             text += f"\nThe person was asked, and these values were used: {dumps(used)}"
-        theirs = _from_the_person(log, masked(given), masked(values))
-        evidence += "\n".join(["", *(str(leaf) for _, leaf in leaves(theirs))])
-    return text, evidence
+        theirs = [leaf for _, leaf in leaves(_from_the_person(log, masked(given), masked(values)))]
+        evidence += "\n".join(["", *map(str, theirs)])
+        given = [leaf for _, leaf in leaves(masked(given)) if leaf not in theirs]
+    return _Told(text, evidence, masked(given))
 
 
 def _from_the_person(log: Log, given: Any, used: Any) -> list[Any]:

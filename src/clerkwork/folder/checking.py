@@ -1,10 +1,13 @@
 """Every problem that can be found in a folder before a run."""
 
 import difflib
+import io
 import re
 from contextlib import AsyncExitStack
 from itertools import combinations
 from pathlib import Path
+
+from dotenv.parser import parse_stream
 
 from clerkwork.agents.agent import Agent
 from clerkwork.agents.model import resolve_model
@@ -12,11 +15,12 @@ from clerkwork.agents.recipes import Kit
 from clerkwork.agents.retrieval import Documents, read_document
 from clerkwork.errors import ModelError
 from clerkwork.folder.config import Config
-from clerkwork.folder.layout import entries, entry
+from clerkwork.folder.layout import entries, entry, read_text
 from clerkwork.folder.loading import Folder, Reader
 from clerkwork.folder.problems import FolderError, nearest
 
-NEARLY_ALIKE = 0.9
+# The share of words that two descriptions have in common: in order for an error, or else a warning.
+NEARLY_ALIKE, RATHER_ALIKE = 0.9, 0.8
 _PARTS = ("instructions.md", "agent.toml", "functions", "facts", "skills", "recipes", "agents")
 _ARTICLES = ("a", "an", "the")
 
@@ -33,6 +37,7 @@ async def check_folder(
         _check_descriptions(reader, config, kit)
         _check_names(reader, config)
     _check_documents(reader, folder.agent)
+    _check_env_file(reader, folder.path / ".env")
     file = entry(folder.path, "instructions.md")
     if file.exists() and not folder.agent and not reader.problems.found:
         reader.problems.add(
@@ -66,11 +71,12 @@ def _check_descriptions(reader: Reader, config: Config, kit: Kit) -> None:
             described[name] = [word.removesuffix("s") for word in words if word not in _ARTICLES]
     for (first, one), (second, other) in combinations(described.items(), 2):
         matcher = difflib.SequenceMatcher(None, one, other, autojunk=False)
-        if matcher.quick_ratio() >= NEARLY_ALIKE:
+        if matcher.quick_ratio() >= RATHER_ALIKE:
             reader.problems.add(
                 *reader.parts.place(kit.functions[second], config.file),
                 f"`{second}` and `{first}` are described nearly alike, so a model may mix them up. "
                 "Say in each when to use it.",
+                warning=matcher.ratio() < NEARLY_ALIKE,
             )
 
 
@@ -86,6 +92,15 @@ def _check_names(reader: Reader, config: Config) -> None:
         if home.resolve() not in reader.recipes:
             problem = f"The recipe `{home.name}` is not used. Add it to `recipes`."
             config.complain(("recipes",), problem, warning=True)
+
+
+def _check_env_file(reader: Reader, file: Path) -> None:
+    with reader.problems.at(file):
+        for binding in parse_stream(io.StringIO(read_text(file) if file.is_file() else "")):
+            if binding.error:
+                text, line = binding.original
+                line += text[: len(text) - len(text.lstrip())].count("\n")
+                reader.problems.add(file, line, "This is not read. Write NAME=value.", warning=True)
 
 
 def _check_documents(reader: Reader, agent: Agent | None) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from clerkwork.agents.limits import Limits
 from clerkwork.folder.layout import read_text, read_toml
-from clerkwork.folder.problems import Problems, nearest, suggestion
+from clerkwork.folder.problems import Problems, suggestion
 
 _TEXTS = list[str]
 AGENT_KEYS: dict[str, Any] = {
@@ -32,10 +32,14 @@ _SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("max_tokens", "seed", "top_k"), int),
     **dict.fromkeys(("extra_headers", "extra_body", "logit_bias"), dict),
     **dict.fromkeys(("thinking", "thinking_summary", "tool_choice", "service_tier"), object),
-    **dict.fromkeys(("cache", "citations"), object),
+    **dict.fromkeys(("cache", "citations", "framing_announcement"), object),
     "parallel_tool_calls": bool,
     "stop_sequences": _TEXTS,
 }
+_PROVIDERS_OWN = (
+    "(anthropic|bedrock|cerebras|claude|decision|google|groq|huggingface|mcp|mistral|openai"
+    "|openrouter|snowflake|typesafe|xai|zai)_"
+)
 _LIMITS: dict[str, Any] = dict.fromkeys((limit.name for limit in fields(Limits)), float)
 _NAMES = {
     str: "text in quotes",
@@ -56,8 +60,9 @@ class Config:
         self.file = file
         self._problems = problems
         self.raw: dict[str, Any] = {}
+        self._text = ""
         with problems.at(file):
-            self.raw = read_toml(file)
+            self._text, self.raw = read_text(file), read_toml(file)
         self.values = self._table(self.raw, (), keys)
 
     def complain(self, key: tuple[str, ...], problem: str, *, warning: bool = False) -> None:
@@ -72,7 +77,7 @@ class Config:
     def _lines(self) -> dict[tuple[str, ...], int]:
         lines: dict[tuple[str, ...], int] = {}
         table: tuple[str, ...] = ()
-        for number, line in enumerate(read_text(self.file).split("\n"), 1):
+        for number, line in enumerate(self._text.split("\n"), 1):
             if match := re.match(rf"\s*(\[*)\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]", line):
                 key = tuple(part.strip("\"'") for part in re.findall(_KEY, match[2]))
                 table, key = (key, key) if match[1] else (table, (*table, *key))
@@ -114,7 +119,7 @@ class Config:
 
     def settings(self) -> dict[str, Any]:
         given = self.values.get("settings", {})
-        theirs = {key: object for key in given if "_" in key and not nearest(key, _SETTINGS, 0.8)}
+        theirs = {key: object for key in given if re.match(_PROVIDERS_OWN, key)}
         settings = self._table(given, ("settings",), theirs | _SETTINGS)
         if "extra_headers" in settings:
             key = "settings", "extra_headers"
@@ -153,4 +158,7 @@ def _hint(key: str, path: tuple[str, ...], keys: Mapping[str, Any]) -> str:
             return "Put them in instructions.md."
     if path and key in AGENT_KEYS:
         return "Move it above the first [table]."
+    if path == ("settings",):
+        theirs = "A provider's own start with its name, as in `openai_reasoning_effort`."
+        return f"{suggestion(key, _SETTINGS)} {theirs}"
     return suggestion(key, keys)

@@ -35,8 +35,11 @@ def read_env_file(folder: Path) -> None:
         from dotenv import dotenv_values
 
         for key, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
-            if value is not None:
-                os.environ.setdefault(key, value)
+            try:
+                if value is not None:
+                    os.environ.setdefault(key, value)
+            except ValueError as error:
+                raise FolderError(path, None, f"{key!r:.80} cannot be set: {error}.") from None
 
 
 def read_text(path: Path) -> str:
@@ -62,6 +65,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         line = re.search(r"line (\d+)", place)
         last = text.rstrip().count("\n") + 1
         raise FolderError(path, int(line[1]) if line else last, f"Not TOML: {cause}.") from None
+    except (ValueError, RecursionError):
+        raise FolderError(path, None, "A value is too long or nested too deeply.") from None
 
 
 def read_config(folder: Path) -> dict[str, Any]:

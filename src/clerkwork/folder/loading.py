@@ -119,11 +119,11 @@ class Reader:
             "settings": config.settings(),
             "limits": config.limits(),
         }
-        documents = entry(folder, values.get("documents", "documents"))
-        if "documents" in values or documents.is_dir():
-            from clerkwork.agents.retrieval import Documents
+        with self.problems.at(config.file, config.line("documents")):
+            documents = entry(folder, values.get("documents") or "documents")
+            if values.get("documents") or documents.is_dir():
+                from clerkwork.agents.retrieval import Documents
 
-            with self.problems.at(config.file, config.line("documents")):
                 options["retrieval"] = Documents(documents, name=self.parts.relative(documents))
         if "output" in values:
             with self.problems.at(config.file, config.line("output")):

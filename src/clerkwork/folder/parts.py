@@ -65,6 +65,10 @@ class Parts:
                 facts[file.stem] = (
                     self._computed(file) if is_code else self._fact(file, read_text(file))
                 )
+        for stray in directory.glob("[!_.~]*"):
+            if stray.stem not in facts and stray.suffix.lower() not in (*_TEXT_SUFFIXES, ".py"):
+                problem = "This is not read. A fact is a .md, .txt or .py file directly in facts/."
+                self.problems.add(stray, None, problem, warning=True)
         return facts
 
     def _computed(self, file: Path) -> Fact:
@@ -92,13 +96,13 @@ class Parts:
             problem = "Begin with `---`, a `name:` and a `description:`, and `---` again."
             raise FolderError(file, 1, problem)
         head = _front_matter(file, match[1] or "", text[: max(match.start(1), 0)].count("\n"))
-        if (name := str(head.get("name", folder.name))) != folder.name:
+        if (name := head.get("name", folder.name)) != folder.name:
             problem = (
                 f"The skill is named `{name}`, and its folder `{folder.name}`. Make them agree."
             )
             raise FolderError(file, text[: text.find("name")].count("\n") + 1, problem)
         body = self._fact(file, text[match.end() :], match[0].count("\n") + 1)
-        description = " ".join(str(head.get("description") or "").split())
+        description = " ".join(head.get("description", "").split())
         return Skill(name, description, str(body.text), self.functions(folder), body.origin)
 
     def functions(self, folder: Path) -> list[Target]:
@@ -143,4 +147,8 @@ def _front_matter(file: Path, text: str, lines_above: int) -> dict[str, Any]:
         cause = getattr(error, "problem", None) or "it has a character that YAML forbids"
         problem = f"The front matter is not YAML: {cause}. Put text with a colon in quotes."
         raise FolderError(file, lines_above + (mark.line if mark else 0) + 1, problem) from None
-    return {str(k).lower(): v for k, v in head.items()} if isinstance(head, dict) else {}
+    texts = {key.lower(): value for key, value in head.items()} if isinstance(head, dict) else {}
+    for key in ("name", "description"):
+        if not isinstance(texts.get(key, ""), str):
+            raise FolderError(file, lines_above + 1, f"`{key}` is a text. Put it in quotes.")
+    return texts

@@ -43,6 +43,12 @@ class Problems:
             self.keep(error)
         except ClerkworkError as error:
             self.add(file, line, str(error))
+        except OSError as error:
+            self.add(file, line, f"{error.filename!r:.80} cannot be read: {error.strerror}.")
+        except RecursionError:
+            self.add(file, line, "This is nested too deeply. Flatten it.")
+        except ValueError as error:
+            self.add(file, line, f"This cannot be read: {error}.")
 
     def raise_first(self) -> None:
         if errors := [error for error in self.found if not error.warning]:

@@ -4,16 +4,25 @@ import difflib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from clerkwork.contracts import files
 from clerkwork.errors import NotFound, UsageError
 
-Texts = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+_ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Texts = Annotated[list[str], _ONE_OR_MORE]
 
 
 class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A key with nothing after it says nothing."""
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
 
 class Result(_Part):
@@ -30,6 +39,9 @@ class ExpectedCall(_Part):
     arguments: dict[str, Any] = {}
 
 
+_OR_ITS_NAME = BeforeValidator(lambda call: {"function": call} if isinstance(call, str) else call)
+
+
 class Expected(_Part):
     status: Literal["completed", "waiting", "failed"] = "completed"
     contains: Texts = []
@@ -38,18 +50,14 @@ class Expected(_Part):
     result: Any = None
     # The field that each question is about, or else its kind, in order.
     asks: Texts | None = None
-    calls: list[
-        Annotated[
-            ExpectedCall, BeforeValidator(lambda v: {"function": v} if isinstance(v, str) else v)
-        ]
-    ] = []
+    calls: Annotated[list[Annotated[ExpectedCall, _OR_ITS_NAME]], _ONE_OR_MORE] = []
     never_calls: Texts = []
 
 
 class Exchange(_Part):
     message: str
     # To each question in turn. `{decline: REASON}` declines it.
-    replies: list[Any] = []
+    replies: Annotated[list[Any], _ONE_OR_MORE] = []
     results: list[Result] = []
 
 
@@ -79,12 +87,13 @@ def case_files(directory: Path) -> list[Path]:
     return [p for p in sorted(directory.glob("[!_.]*")) if p.suffix.lower() in files.SUFFIXES]
 
 
-def load_case(file: Path) -> Case:
+def load_case(path: str | Path) -> Case:
+    file = Path(path)
     try:
         return Case.model_validate(files.read(file))
     except ValidationError as refusal:
         errors = sorted(refusal.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    place, problem = errors[0]["loc"], errors[0]["msg"].lower()
+    place, problem = errors[0]["loc"], errors[0]["msg"].lower().partition(" or instance of")[0]
     if not place:
         raise UsageError(f"{file}: A case is a mapping with a `message` and what to `expect`.")
     if errors[0]["type"] == "extra_forbidden":

@@ -1,7 +1,9 @@
 """Run an eval case: the real agent and model, a throwaway journal, and functions that stand in."""
 
 import copy
+import difflib
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -93,8 +95,27 @@ async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> 
         f"It called `{function}`, for which the case has no result and which is not `live`."
         for function in stage.unscripted
     ]
+    failures += _misspelt(case.expect.never_calls, agent)
     failures += _wrong_ending(case.expect, state) + _wrong_conduct(case.expect, conduct)
     return Outcome(name, failures, state.result, usage)
+
+
+def _misspelt(names: list[str], agent: Agent) -> list[str]:
+    """A name that nothing has is never called, so the case could not fail."""
+    known = set(_callable_names(agent))
+    return [
+        f"`never_calls` names `{name}`, which the agent lacks. Did you mean `{close}`?"
+        for name in names
+        if name not in known
+        for close in difflib.get_close_matches(name, known, 1, 0.85)
+    ]
+
+
+def _callable_names(agent: Agent) -> Iterator[str]:
+    for name, target in agent.functions.items():
+        yield name
+        if isinstance(target, Agent):
+            yield from _callable_names(target)
 
 
 def _wrong_ending(expected: Expected, state: RunState) -> list[str]:

@@ -1,12 +1,13 @@
 """A model that follows a script. It tests control flow, and says nothing about a real model."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from clerkwork.agents.model import Reply
 from clerkwork.agents.pieces import Call as Call
 from clerkwork.agents.pieces import Prompt
+from clerkwork.errors import UsageError
 
 Said: TypeAlias = str | Call | Sequence[Call] | Reply
 
@@ -26,10 +27,18 @@ class ScriptedModel:
         said = self._script(prompt)
         if inspect.isawaitable(said):
             said = await said
-        if isinstance(said, str):
-            said = Reply(said)
-        elif not isinstance(said, Reply):
-            said = Reply(calls=(said,) if isinstance(said, Call) else tuple(said))
-        if on_text and said.text:
-            on_text(said.text)
+        reply = _as_reply(said)
+        if on_text and reply.text:
+            on_text(reply.text)
+        return reply
+
+
+def _as_reply(said: object) -> Reply:
+    if isinstance(said, Reply):
         return said
+    if isinstance(said, str):
+        return Reply(said)
+    calls = tuple(said) if isinstance(said, list | tuple | Iterator) else (said,)
+    if not all(isinstance(call, Call) for call in calls):
+        raise UsageError(f"A script gives a text, a `Call` or a list of them, not {said!r:.80}.")
+    return Reply(calls=calls)
