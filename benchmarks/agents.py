@@ -2,12 +2,17 @@
 
 In one run, a turn is a model call and a function call. In a conversation, each message is a run of
 two turns, one that calls the function and one that answers, and a turn is half of that run.
+
+The provider rows use the real SDKs against the tests' loopback server, which streams each reply. They
+count the processor time of the agent's thread, so the server's own work is left out.
 """
 
 import asyncio
 import itertools
+import os
 import sqlite3
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -17,7 +22,12 @@ import clerkwork as cw
 from clerkwork.agents.record import model_calls
 from clerkwork.testing import Call, ScriptedModel
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.providers import ProviderServer, Turn
+
 TURNS = 2020
+PROVIDER_RUNS, PROVIDER_TURNS = 10, 10
+PROVIDERS = ["openai-chat:gpt-4o", "openai-responses:gpt-6.1-sol", "anthropic:claude-sonnet-4-6"]
 EARLY, LATE = slice(10, 30), slice(1990, 2010)
 RESULT = "r" * 200
 
@@ -28,10 +38,9 @@ async def look(number: int) -> str:
     return RESULT
 
 
-def desk(script):
+def desk(model):
     instructions = "You are the clerk at a desk. Look things up, then answer. " * 10
     limits = cw.Limits(turns=TURNS + 1)
-    model = ScriptedModel(script)
     return cw.Agent("desk", model=model, instructions=instructions, functions=[look], limits=limits)
 
 
@@ -62,7 +71,7 @@ async def one_run(path):
         stamps.append(time.perf_counter())
         return Call("look", {"number": len(stamps)}) if len(stamps) <= TURNS else "Done."
 
-    async with cw.Clerk(path, [desk(script)]) as clerk:
+    async with cw.Clerk(path, [desk(ScriptedModel(script))]) as clerk:
         run = await clerk.start("desk", "Look it all up.")
         assert await run.result() == "Done."
         sizes, _ = await json_bytes(run)
@@ -78,7 +87,7 @@ async def one_conversation(path):
     def script(prompt):
         return "Done." if prompt.pieces[-1].kind == "result" else Call("look", {"number": 1})
 
-    async with cw.Clerk(path, [desk(script)]) as clerk:
+    async with cw.Clerk(path, [desk(ScriptedModel(script))]) as clerk:
         for _ in range(TURNS):
             began = time.perf_counter()
             run = await clerk.start("desk", "Look it up.", conversation="c")
@@ -89,6 +98,21 @@ async def one_conversation(path):
         last = (await clerk.database.read(model_calls, run.id))[-1]
     assert [piece.text for piece in last.prompt.pieces].count(RESULT) == TURNS
     return seconds, sizes, 2 * TURNS
+
+
+async def through_a_provider(path, model):
+    """Processor seconds a turn, in each of several runs."""
+    turns = [Turn(calls=[("look", '{"number": 1}')])] * (PROVIDER_TURNS - 1) + [Turn("Done.")]
+    seconds = []
+    with ProviderServer(*turns * PROVIDER_RUNS) as server:
+        os.environ.update(server.env)
+        async with cw.Clerk(path, [desk(model)]) as clerk:
+            for _ in range(PROVIDER_RUNS):
+                began = time.thread_time()
+                assert await (await clerk.start("desk", "Look it up.")).result() == "Done."
+                seconds.append((time.thread_time() - began) / PROVIDER_TURNS)
+    assert str(server.requests[-1]).count(RESULT) == PROVIDER_TURNS - 1
+    return seconds
 
 
 def main():
@@ -110,6 +134,11 @@ def main():
             print(
                 f"| {work}: {name} of {unit} 2,000 against {unit} 20 | {ratio:.2f} times | 2 times |"
             )
+    for model in PROVIDERS:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = asyncio.run(through_a_provider(Path(folder) / "runs.db", model))
+        work = f"{model.partition(':')[0]} on loopback: processor time a turn, in a run of ten"
+        print(f"| {work} | {statistics.median(seconds) * 1000:.1f} ms | none |")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from support.shipping import quote_shipping
 
 import clerkwork as cw
 from clerkwork.agents.intent import changes_the_subject
-from clerkwork.errors import RunExpired
+from clerkwork.errors import NotAllowed, RunExpired
 from clerkwork.testing import Call, ScratchClerk
 
 ANA, MANAGER = cw.Principal("ana"), cw.Principal("max", roles=["manager"])
@@ -73,6 +73,50 @@ async def test_a_change_of_subject_is_not_taken_as_a_refunds_reason():
     assert "refunded" not in told
 
 
+FORGET_IT = "actually, forget it, where is my order?"
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [
+        (FORGET_IT, f"The call was not made: the person declined, and said: {FORGET_IT}"),
+        ("Never mind.", "The call was not made"),
+        ("I don't want to keep it", "refunded"),
+        ("It broke. Can you believe it?", "refunded"),
+        ("Forget this brand", "refunded"),
+    ],
+)
+async def test_a_plain_answer_declines_only_if_it_plainly_gives_up(reply, told):
+    model = Script(Call("refund", {"order": "A-17"}), "All right.")
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[refund])]) as clerk:
+        run = await clerk.start("desk", "Refund A-17", principal=ANA)
+        question = await question_of(run)
+        with pytest.raises(NotAllowed):
+            await run.answer(question.id, reply, by=MANAGER)
+        await run.answer(question.id, reply, by=ANA)
+        assert await run.result() == "All right."
+    assert model.saw("result")[0].startswith(told)
+
+
+async def test_without_an_agent_every_answer_is_taken_as_it_is():
+    async with ScratchClerk([refund]) as clerk:
+        run = await clerk.start(refund, {"order": "A-17"})
+        await run.answer(await question_of(run), "never mind")
+        assert await run.result() == "refunded A-17 for never mind"
+
+
+async def test_a_new_message_that_gives_up_declines_the_open_question_once():
+    model = Script(Call("refund", {"order": "A"}), "Dropped.", Call("refund", {"order": "B"}))
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[refund])]) as clerk:
+        first = await said(clerk, "Refund A")
+        for _ in range(2):
+            second = await clerk.start("desk", "Forget it, refund B", conversation="c", id="two")
+            assert (await question_of(second)).path == ("reason",)
+        assert await first.result() == "Dropped."
+    assert "refund B" not in model.prompts[1].text
+    assert model.calls == 3
+
+
 REASON = cw.Form(refund.contract, {"order": "A-17"}).question
 MODE = cw.Form(quote_shipping.contract).question
 WEIGHT = cw.Form(quote_shipping.contract, {"mode": "air"}).question
@@ -99,7 +143,11 @@ PIN = cw.Question("missing", "", ("pin",), {"type": "string"}, secret=True)
             ["stop", "which one is cheapest", "I need to think about it"],
         ),
         (WEIGHT, ["450", "6000", "abc"], ["forget it", "do you open on Sundays?"]),
-        (PIN, ["what is love?", "correct horse battery staple"], ["never mind"]),
+        (
+            PIN,
+            ["what is love?", "correct horse battery", "Stop!Hammer9", "never mind the gap 7"],
+            ["never mind", "stop", "actually, forget it, where is my order?"],
+        ),
     ],
 )
 def test_what_counts_as_an_answer(question, answers, others):

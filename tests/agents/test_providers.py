@@ -2,11 +2,13 @@
 
 import base64
 import json
+from importlib import import_module
 
 import pytest
+from pydantic import TypeAdapter
 from support import bytes_under
-from support.agents import question_of, recorded
-from support.providers import ProviderServer, Refusal, Turn
+from support.agents import Script, question_of, recorded
+from support.providers import FORMATS, ProviderServer, Refusal, Turn
 from support.shipping import quote_shipping
 
 import clerkwork as cw
@@ -41,6 +43,22 @@ def talk(server, tmp_path):
             return await run.state(), told, await recorded(run), await run.events()
 
     return talk
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "module", "name"),
+    [
+        ("completions", "openai.types.chat", "ChatCompletionChunk"),
+        ("responses", "openai.types.responses", "ResponseStreamEvent"),
+        ("messages", "anthropic.types", "RawMessageStreamEvent"),
+    ],
+)
+def test_the_servers_events_have_the_types_that_the_providers_publish(endpoint, module, name):
+    published = TypeAdapter(getattr(import_module(module), name))
+    for turn in Turn("Hello.", [QUOTE], "Hmm."), Turn("It is", out_of_tokens=True):
+        for kind, data in FORMATS[endpoint](turn, "a-model"):
+            if kind != "ping" and data != "[DONE]":
+                assert published.validate_python(data).to_dict() == data
 
 
 @every_format
@@ -105,7 +123,7 @@ async def test_a_long_retry_after_parks_the_run(server, tmp_path):
 
 
 @every_format
-@pytest.mark.parametrize("how", ["cleanly", "abruptly"])
+@pytest.mark.parametrize("how", ["cleanly", "abruptly", "by an error"])
 async def test_a_stream_cut_short_starts_over_and_runs_nothing(talk, model, how):
     state, told, _, events = await talk(model, Turn("It is", [QUOTE], cut=how), Turn("Hello."))
     assert state.result == "Hello."
@@ -213,3 +231,11 @@ async def test_thinking_that_a_changed_prompt_made_stale_is_refused_only_once(se
         True,
         True,
     ]
+
+
+async def test_any_failure_of_a_model_goes_to_the_fallback_and_is_cleaned(talk, tmp_path):
+    broken = Script(RuntimeError("No route to https://app:hunter2@gateway"))
+    state, *_ = await talk(broken, Turn("Hello."), fallbacks=[CHAT])
+    assert (state.result, broken.calls) == ("Hello.", 1)
+    assert b"RuntimeError" in bytes_under(tmp_path)
+    assert b"hunter2" not in bytes_under(tmp_path)

@@ -1,7 +1,10 @@
 """The agent's commands, in processes of their own, with a scripted provider on loopback."""
 
+import json
+import sys
+
 import pytest
-from support import clerkwork, clerkwork_json
+from support import ROOT, clerkwork, clerkwork_json
 from support.providers import ProviderServer, Turn
 from support.terminal import Terminal
 
@@ -97,3 +100,23 @@ def test_check_passes_a_good_folder_and_tries_unfinished_runs_against_new_code(d
     (desk / "agent.toml").write_text('\nmodle = "a:b"')
     done = clerkwork("check", cwd=desk)
     assert (done.returncode, done.stdout.startswith("agent.toml, line 2:")) == (1, True)
+
+
+def test_answer_takes_a_withdrawal_as_a_decline(desk, env):
+    (desk / "functions" / "managed.py").write_text(MANAGED)
+    run = clerkwork_json("run", "Refund it", cwd=desk, env=env)
+    reply = "actually, forget it, where is my order?"
+    told = clerkwork_json("answer", run["id"], reply, cwd=desk, env=env)["result"]
+    assert told == f"Told: The call was not made: the person declined, and said: {reply}"
+
+
+def test_check_opens_servers_only_with_connect(write):
+    server = json.dumps([str(ROOT / "tests" / "remote" / "strict_server.py")])
+    working = f"[mcp.good]\ncommand = {json.dumps(sys.executable)}\nargs = {server}\n"
+    folder = write({"agent.toml": working})
+    done = clerkwork("check", "--connect", cwd=folder)
+    assert (done.returncode, "hello" in done.stdout) == (0, True)
+    write({"agent.toml": f'{working}[mcp.gone]\ncommand = "./no-such-program"\n'})
+    assert clerkwork_json("check", cwd=folder)["problems"] == []
+    (problem,) = clerkwork_json("check", "--connect", cwd=folder)["problems"]
+    assert (problem["line"] >= 4, "no-such-program" in problem["message"]) == (True, True)

@@ -77,3 +77,9 @@ def test_a_mistyped_key_is_named_with_its_line(tmp_path):
     (file := tmp_path / "case.yaml").write_text("message: Hi\nexpect:\n  contain: [x]\n")
     with pytest.raises(UsageError, match=r"line 3.*Did you mean `contains`"):
         load_case(file)
+
+
+async def test_a_misspelt_function_cannot_make_a_case_pass():
+    case = Case(message="Hello", replies=None, expect={"never_calls": "pays"})
+    (failure,) = (await run_case(desk("Hello."), case)).failures
+    assert "Did you mean `pay`?" in failure

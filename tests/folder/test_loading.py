@@ -182,3 +182,40 @@ async def test_a_schedule_must_start_something_that_is_there(write):
     )
     assert [problem.line for problem in problems] == [1, 4]
     assert "Did you mean `find`?" in str(problems[0])
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "line", "words", "warning"),
+    [
+        ("agent.toml", 'recipes = ["a\\u0000"]', 1, "cannot be read", False),
+        ("agent.toml", f'documents = "{"a" * 300}"', 1, "cannot be read", False),
+        ("agent.toml", f"a = {'[' * 2000}", None, "nested too deeply", False),
+        ("agent.toml", "memory = true".encode("utf-16"), None, "UTF-8", False),
+        ("agent.toml", "[settings]\nreasoning_effort = 1", 2, "openai_reasoning_effort", False),
+        ("agent.toml", "[settings]\nopenai_store = true\nmax_output_tokens = 9", 3, "max_t", False),
+        (".env", b"A=\0", None, "cannot be set", False),
+        (".env", "# Keys\n\nMY KEY: 1\n", 3, "NAME=value", True),
+        ("facts/shop/hours.md", "Nine.", None, "not read", True),
+        ("skills/a/SKILL.md", "---\ndescription: [a, b]\n---", 2, "is a text", False),
+        ("skills/a/SKILL.md", f"---\ndescription: {'[' * 2000}\n---", 1, "too deeply", False),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+async def test_what_cannot_be_read_is_a_problem(write, file, content, line, words, warning):
+    _, (problem,) = await check_folder(write({file: content}))
+    assert (problem.line, words in str(problem), problem.warning) == (line, True, warning)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "warnings"),
+    [
+        ("Quote a shipment.", "Quotes the shipment!", [False]),
+        ("Get the status of an order.", "Get the current status of an order.", [True]),
+        ("Convert euros to dollars.", "Convert dollars to euros.", [True]),
+        ("Get a customer by id.", "Get an order by id.", []),
+    ],
+)
+async def test_descriptions_that_are_only_rather_alike_are_a_warning(write, one, other, warnings):
+    code = function("first", one) + function("second", other)
+    _, problems = await check_folder(write({"functions/alike.py": code}))
+    assert [problem.warning for problem in problems] == warnings

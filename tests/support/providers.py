@@ -1,9 +1,18 @@
-"""A loopback server that speaks the streaming formats in OpenAI's and Anthropic's API references."""
+"""A loopback server that streams as OpenAI and Anthropic do. A test holds it to their SDKs' types."""
 
 import json
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+RESPONSES_USAGE = {
+    "input_tokens": 1000,
+    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+    "output_tokens": 200,
+    "output_tokens_details": {"reasoning_tokens": 0},
+    "total_tokens": 1200,
+}
 
 
 @dataclass
@@ -15,7 +24,8 @@ class Turn:
     calls: list = field(default_factory=list)
     thinking: str = ""
     out_of_tokens: bool = False
-    # "cleanly" ends the HTTP body before the stream's last events, and "abruptly" drops the socket.
+    # "cleanly" ends the HTTP body before the stream's last events, "abruptly" drops the socket,
+    # and "by an error" sends the provider's error event.
     cut: str = ""
     # More fields for Anthropic's `message_start`.
     extra: dict = field(default_factory=dict)
@@ -51,43 +61,58 @@ def chat_completions(turn, model):
         usage = {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 1200}
         yield None, head | {"choices": [], "usage": usage}
         yield None, "[DONE]"
+    elif turn.cut == "by an error":
+        yield None, {"error": {"type": "server_error", "message": "No."}}
 
 
 def responses(turn, model):
     response = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": []}
-    items = []
+    response |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    items, numbers = [], count()
     if turn.thinking:
         thought = {"type": "reasoning", "id": "rs_1", "summary": []}
         items.append((thought, None, "", {"encrypted_content": f"signed:{turn.thinking}"}))
     if turn.text:
         message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
-        items.append((message, "output_text", turn.text, {"content": content}))
+        whole = {"content": content, "status": "completed"}
+        items.append((message | {"status": "in_progress"}, "output_text", turn.text, whole))
     for index, (name, text) in enumerate(turn.calls):
         call = {"type": "function_call", "id": f"fc_{index}", "call_id": f"call_{index}"}
         call |= {"name": name, "arguments": ""}
         items.append((call, "function_call_arguments", text, {"arguments": text}))
 
     def event(kind, **data):
-        return f"response.{kind}", {"type": f"response.{kind}", "sequence_number": 0, **data}
+        kind = kind if kind == "error" else f"response.{kind}"
+        return kind, {"type": kind, "sequence_number": next(numbers), **data}
 
     yield event("created", response=response | {"status": "in_progress"})
     for index, (item, stream, text, whole) in enumerate(items):
         yield event("output_item.added", output_index=index, item=item)
-        for part in _halves(text):
-            place = {"item_id": item["id"], "output_index": index, "content_index": 0}
-            yield event(f"{stream}.delta", **place, delta=part, logprobs=[])
-        if not turn.cut:
-            yield event("output_item.done", output_index=index, item=item | whole)
+        place = {"item_id": item["id"], "output_index": index}
+        if stream == "output_text":
+            place |= {"content_index": 0, "logprobs": []}
+            yield event("content_part.added", **place, part=whole["content"][0] | {"text": ""})
+        yield from (event(f"{stream}.delta", **place, delta=part) for part in _halves(text))
+        if turn.cut:
+            continue
+        if stream == "output_text":
+            yield event("output_text.done", **place, text=text)
+            yield event("content_part.done", **place, part=whole["content"][0])
+        elif stream:
+            yield event(f"{stream}.done", **place, name=item["name"], arguments=text)
+        yield event("output_item.done", output_index=index, item=item | whole)
     if not turn.cut:
         status = "incomplete" if turn.out_of_tokens else "completed"
         response |= {
             "status": status,
             "incomplete_details": {"reason": "max_output_tokens"} if turn.out_of_tokens else None,
             "output": [item | whole for item, _, _, whole in items],
-            "usage": {"input_tokens": 1000, "output_tokens": 200, "total_tokens": 1200},
+            "usage": RESPONSES_USAGE,
         }
         yield event(status, response=response)
+    elif turn.cut == "by an error":
+        yield event("error", code="server_error", message="No.", param=None)
 
 
 def anthropic_messages(turn, model):
@@ -124,6 +149,8 @@ def anthropic_messages(turn, model):
         delta = {"stop_reason": reason, "stop_sequence": None}
         yield event("message_delta", delta=delta, usage={"output_tokens": 200})
         yield event("message_stop")
+    elif turn.cut == "by an error":
+        yield event("error", error={"type": "overloaded_error", "message": "Overloaded"})
 
 
 FORMATS = {"completions": chat_completions, "responses": responses, "messages": anthropic_messages}

@@ -8,10 +8,7 @@ from clerkwork.agents.history import Window, recorded_history
 from clerkwork.agents.model import Reply
 from clerkwork.agents.pieces import Piece, Pieces, Prompt
 from clerkwork.agents.shelf import Briefing, Shelves
-from clerkwork.agents.transcript import MODEL_STEP as MODEL_STEP
-from clerkwork.agents.transcript import loaded_reply as loaded_reply
-from clerkwork.agents.transcript import replayed
-from clerkwork.agents.transcript import stored_reply as stored_reply
+from clerkwork.agents.transcript import loaded_reply, replayed
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.tables import get_run, read_events

@@ -62,11 +62,15 @@ class Settled(_Cleaned):
             self.complete(**self._outcome)
 
 
-class Recorded(Join):
+class Recorded(_Cleaned, Join):
     """A step taken from the journal as it is. If it has not ended, its function has gone."""
 
     def __init__(self, first: Event) -> None:
         super().__init__(first.data["kind"], first.data["name"], first.data.get("arguments"))
+
+    def complete(self, result: Any = None, **data: Any) -> None:
+        # Only a child ends this way, and it may have been a sub-agent.
+        super().complete(result, **data, by_model=True)
 
     def advance(self) -> None:
         if "child" in self.log[0].data:

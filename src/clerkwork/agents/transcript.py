@@ -23,6 +23,7 @@ SKILL_STEP, MEMORY_STEP, COMPOUND_STEP = "skill", "memory", "compound"
 MISTAKE_STEP, CORRECTION_STEP = "mistake", "correction"
 
 _REAL_WORK = ("call", "child", COMPOUND_STEP)
+_CUT_OFF = "The call was cancelled part way. Whether it took effect is not known."
 _REPLY_DEFAULTS = {name: getattr(Reply(), name) for name in Reply.__slots__}
 
 Log: TypeAlias = Sequence[Event]
@@ -125,6 +126,8 @@ def _told(log: Log, outcome: Event) -> _Told:
         reasons = (e.data.get("reason") for e in log if e.type == events.QUESTION_DECLINED)
         if error["type"] == "Declined" and (said := next(filter(None, reasons), "")):
             return _Told(f"The call was not made: the person declined, and said: {said}", said)
+        if error["type"] == "RunCancelled":
+            return _Told(f"{_CUT_OFF} {error['message']}".strip())
         return _Told(f"The call did not succeed. {error['message']}")
     if first["kind"] == OUTPUT_STEP:
         return _Told("The answer was delivered.")
@@ -159,7 +162,7 @@ def _no_outcome(log: Log, over: bool) -> str:
         return f"This call is still pending: it waits for {wanted}. Do not make it again."
     if log and log[0].data["kind"] == "call" and not any("attempt" in e.data for e in log):
         return "The call was not made: it was cancelled before it began."
-    return "The call was cancelled part way. Whether it took effect is not known."
+    return _CUT_OFF
 
 
 def _without_media(result: Any) -> Any:

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import clerkwork as cw
-from clerkwork.agents.pieces import Prompt
+from clerkwork.agents import Prompt
 from clerkwork.testing import Call, ScriptedModel
 
 NOTE = (
