@@ -59,7 +59,7 @@ def plain_calls():
     ours, theirs = cw.function(rules=RULES)(quote_shipping), validate_call(quote_shipping)
     short = {"mode": "air", "weight": 10}
     full = short | {"volume": 2.5, "express": True, "customs_code": "HS-42", "api_key": "k-123"}
-    for values in (short, full):
+    for values in (short, full, short | {"api_key": SecretStr("k-123")}):
         assert ours(**values) == theirs(**values) == Quote(10)
         a, b = best(lambda v=values: ours(**v), lambda v=values: theirs(**v), number=5000)
         measured = f"{a * 1e6:.1f} µs, {a / b:.1f} times `validate_call` ({b * 1e6:.1f} µs)"

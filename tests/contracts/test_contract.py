@@ -1,4 +1,5 @@
 import json
+from collections import OrderedDict, deque
 
 import jsonschema_rs
 import pytest
@@ -150,3 +151,57 @@ def test_a_key_that_quotes_a_secret_is_hidden_but_a_field_name_is_not():
     hidden = guarded(value, {"k-123", "password"})
     assert masked(hidden) == {"password": MASK}
     assert revealed(hidden) == value
+
+
+@pytest.mark.parametrize(
+    "holder", [list, tuple, deque, lambda items: OrderedDict(enumerate(items))]
+)
+def test_a_value_that_repeats_itself_is_refused_before_it_is_copied(holder):
+    value = "lol"
+    for _ in range(30):
+        value = holder([value] * 9)
+    with pytest.raises(UsageError, match="4 MiB"):
+        contract(x={}).violations({"x": value})
+    with pytest.raises(UsageError, match="256 MiB"):
+        jsonable(value)
+
+
+@pytest.mark.parametrize(
+    ("declare", "advice"),
+    [
+        (lambda: cw.Contract("test", {}, version=1), "are text"),
+        (lambda: cw.Contract("test", {}, cw.at_least_one("a")), "must be a list"),
+        (lambda: contract(a={"$ref": "//["}), "not a valid"),
+        (lambda: cw.check(lambda a: True, "a", "b", question="Why?"), "one value for each"),
+        (lambda: cw.check(bool, "a", question=None), "needs a `question`"),
+        (lambda: contract("", cw.at_least_one("a"), a={"const": False}), "cannot be met"),
+        (
+            lambda: contract(
+                "", cw.ordered("a", "b"), a=TEXT | {"format": "date"}, b=TEXT | {"format": "time"}
+            ),
+            "in order",
+        ),
+        (
+            lambda: contract(
+                "",
+                cw.ordered("a", "b"),
+                a=NUMBER | {"minimum": 6},
+                b=NUMBER | {"exclusiveMaximum": 6},
+            ),
+            "cannot be met",
+        ),
+        (
+            lambda: cw.Contract(
+                "test",
+                record("a", a={"minimum": 0, "exclusiveMinimum": True})
+                | {"$schema": "http://json-schema.org/draft-04/schema#"},
+            ),
+            "draft-04",
+        ),
+        (lambda: cw.function("quote"), "name="),
+        (lambda: cw.sum_lte("a", limit="1e999999999"), "finite number"),
+    ],
+)
+def test_a_faulty_declaration_names_its_fix(declare, advice):
+    with pytest.raises(cw.ContractError, match=advice):
+        declare()

@@ -223,3 +223,41 @@ def test_heavy_libraries_wait_until_they_are_used():
     program = "import sys, clerkwork.functions.function, clerkwork.forms.form; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"pydantic", "pydantic_core", "jsonschema_rs", "dateparser", "yaml"} & set(loaded)
+
+
+def test_a_model_passes_although_it_reads_and_writes_other_names():
+    class Line(BaseModel):
+        sku: str = Field(validation_alias="SKU", serialization_alias="code")
+
+    class Order(BaseModel):
+        lines: list[Line] = Field(serialization_alias="rows")
+
+    @cw.function
+    def echo(order: Order) -> Order:
+        return order
+
+    order = Order(lines=[Line(SKU="a")])
+    assert echo(order) == order
+    assert echo.result.load(echo.result.dump(order)) == order
+
+
+def test_the_fields_of_a_returned_dataclass_are_validated():
+    @dataclass(slots=True)
+    class Price:
+        amount: float
+
+    @cw.function
+    def price(amount: float | str) -> Price:
+        return Price(amount)
+
+    assert price(2.5) == Price(2.5)
+    with pytest.raises(cw.CallFailed, match="amount"):
+        price("much")
+
+
+@pytest.mark.parametrize("amount", ["1e999999999", "1e-999999999", " 1e99_999_999"])
+def test_a_decimal_too_long_to_write_out_is_asked_for_again(amount):
+    @cw.function(rules=[cw.sum_lte("amount", limit=5)])
+    def pay(amount: Decimal) -> None: ...
+
+    assert cw.Form(pay.contract, {"amount": amount}).question.kind == "correct"

@@ -52,6 +52,14 @@ CASES = [
     ({"anyOf": [{"const": "auto"}, WHOLE]}, {"Auto": "auto", "1 000": 1000, "1": 1}),
     ({}, {"5": 5, "five": "five", "NaN": "NaN", '{"a": 1}': {"a": 1}}),
     (NUMBER | {"default": 4}, {"": 4}),
+    ({"anyOf": [WHOLE, NUMBER]}, {"3.142": 3.142, "7": 7}),
+    ({"anyOf": [WHOLE, TEXT | {"pattern": "^[0-9]{3}$"}]}, {"085": "085", "85": 85}),
+    ({"enum": [False, True]}, {"1": True, "0": False}),
+    (DATE, {"Thursday 03/04/2027": "2027-03-04", "Tue 5 Jan 2027": "2027-01-05"}),
+    (list_of(TEXT), {"[a] b, [c]": ["[a] b", "[c]"], "['a', 'b']": ["a", "b"]}),
+    (list_of(WHOLE), {"1,2": [1, 2], "100, 200": [100, 200]}),
+    (TEXT | {"maxLength": 0}, {"": ""}),
+    (TEXT | {"pattern": "^[a-z]+ $"}, {"a ": "a "}),
 ]
 
 
@@ -71,9 +79,10 @@ def test_a_reply_means(schema, reply, value):
         (FLAG, ["maybe", 1]),
         (MODE, ["rail", "0", "4", ["air"]]),
         (DATE, ["31/02/2027", "soon", "5", "Jan 2027", "2027-13-01", "x" * 500]),
+        (SPAN, ["0.4s", "1 month"]),
         (TEXT, ["", "  ", "\ud800", {"a": 1}, "x" * 5_000_000]),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_an_unusable_reply_is_asked_again_with_a_reason(schema, replies):
     form = asking(schema)
@@ -93,6 +102,16 @@ def test_an_unusable_reply_is_asked_again_with_a_reason(schema, replies):
         (DATE, "03/04/2027", {"3 April 2027": "2027-04-03", "4 March 2027": "2027-03-04"}),
         (MOMENT, "5 Jan 2027 14:30", {"5 January 2027 at 14:30 UTC": "2027-01-05T14:30:00+00:00"}),
         ({"enum": [10, 20]}, "2", {"20": 20}),
+        (WHOLE, "3.142", {"3142": 3142}),
+        (DATE, "Monday 5 Jan 2027", {"5 January 2027": "2027-01-05"}),
+        (DATE, "Tue, 03/04/2027", {"3 April 2027": "2027-04-03", "4 March 2027": "2027-03-04"}),
+        (
+            MOMENT,
+            "5 Jul 2027 14:30 ET",
+            {"5 July 2027 at 14:30 UTC-05:00": "2027-07-05T14:30:00-05:00"},
+        ),
+        (list_of(NUMBER), "4500,5", {"the one number 4500.5": [4500.5], "4500 and 5": [4500, 5]}),
+        (list_of(WHOLE), "100 200", {"the one number 100200": [100200], "100 and 200": [100, 200]}),
     ],
 )
 def test_an_ambiguous_reply_gets_a_question_that_names_each_reading(schema, reply, readings):

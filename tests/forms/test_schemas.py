@@ -1,3 +1,6 @@
+import re
+
+import jsonschema_rs
 import pytest
 from support.schemas import (
     FLAG,
@@ -237,3 +240,55 @@ def test_there_is_no_cap_on_rounds():
     while form.question:
         form = form.answer("1", to=form.question)
     assert form.values == {"x": [1] * 250}
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (WHOLE | {"not": {"const": 1}}, 2, 1),
+        ({"allOf": [WHOLE | {"multipleOf": 4}, {"multipleOf": 6}]}, 12, 8),
+        (WHOLE | {"if": {"minimum": 10}, "then": {"multipleOf": 10}}, 20, 15),
+        ({"oneOf": [WHOLE | {"multipleOf": 3}, WHOLE | {"multipleOf": 5}]}, 5, 15),
+        (list_of(WHOLE, contains={"minimum": 500}), [1, 500], [1]),
+        (TEXT | {"minLength": 0}, "a", ""),
+    ],
+)
+def test_a_questions_schema_takes_only_what_the_form_takes(schema, good, bad):
+    form = asking(schema)
+    fits = jsonschema_rs.validator_for(form.question.schema).is_valid
+    assert fits(good)
+    assert finished(form, good) == {"x": good}
+    assert not fits(bad)
+    assert form.answer(bad).question
+
+
+def test_a_field_with_one_valid_value_offers_it():
+    assert finished(form_of(record(x={"type": "null"}), {"x": 5}), "yes") == {"x": None}
+    assert form_of(record(x={"const": False}), {"x": True}).answer("yes").question
+
+
+def test_a_name_that_is_taken_is_not_offered_again():
+    schema = {"type": "object", "propertyNames": {"enum": ["a", "b"]}, "minProperties": 2}
+    assert form_of(schema, {"a": 1}).question.choices == ("b",)
+
+
+def test_a_tuple_needs_no_draft_to_be_named():
+    pair = {"type": "array", "items": [WHOLE, TEXT], "minItems": 2}
+    assert finished(asking(pair), "1", "2") == {"x": [1, "2"]}
+
+
+def test_a_description_does_not_lead_up_to_a_list_that_was_cut():
+    schema = TEXT | {"description": "The sum due, which might be:<ul><li>An integer</li></ul>"}
+    assert asking(schema).question.text == "What is the x? The sum due."
+
+
+def test_no_alternative_of_a_secret_is_given_away():
+    schema = {"anyOf": [{"const": "hunter2"}, WHOLE], "not": {"const": 4321}, "writeOnly": True}
+    assert not re.search("hunter2|4321", repr(asking(schema).question))
+
+
+def test_an_order_is_asked_of_the_field_that_can_meet_it():
+    fields = {"a": {"enum": [1, 5, 9]}, "b": {"enum": [2, 6]}}
+    ordered = cw.Contract("test", record("a b", **fields), [cw.ordered("a", "b")])
+    question = cw.Form(ordered, {"a": 9, "b": 6}).question
+    assert (question.path, question.choices) == (("a",), (1, 5))

@@ -1,14 +1,15 @@
 """Python types as JSON Schema. This module imports pydantic, so others import it on first use."""
 
+import dataclasses
 import operator
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Annotated, Any
 
 import typing_extensions
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from clerkwork.contracts.document import Document
@@ -84,6 +85,22 @@ def portable(annotation: Any, seen: dict[Any, Any] | None = None) -> Any:
     if origin is types.UnionType:
         return reduce(operator.or_, changed)
     return (Annotated if origin is Annotated else origin)[changed if changed[1:] else changed[0]]
+
+
+def field_validator(dataclass: type) -> Callable[..., Any]:
+    """Validates an instance's fields, as a mapping, without running its `__post_init__` again."""
+    try:
+        hints = typing.get_type_hints(dataclass, include_extras=True)
+    except NameError:
+        # Only pydantic can find the types that are local to a function.
+        hints = dict.fromkeys(dataclass.__dataclass_fields__, Any)  # type: ignore[attr-defined]
+    fields = {field.name: portable(hints[field.name]) for field in dataclasses.fields(dataclass)}
+    make: Any = typing_extensions.TypedDict
+    record = make(dataclass.__name__, fields)
+    record.__pydantic_config__ = ConfigDict(
+        arbitrary_types_allowed=True, validate_by_name=True, validate_by_alias=False
+    )
+    return TypeAdapter(record).validator.validate_python
 
 
 def problems(error: ValidationError, values: Any) -> Iterator[tuple[Path, str, str]]:

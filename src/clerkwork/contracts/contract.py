@@ -53,6 +53,10 @@ class Contract:
             raise ContractError(f"In the contract of `{name}`: {error}") from None
 
     def _declare(self, schema: Any, rules: Iterable[Rule], outputs: Any) -> None:
+        if not isinstance(self.name, str) or not isinstance(self.version, str | None):
+            raise ContractError('Its name and version are text, such as `version="1.0.0"`.')
+        if not isinstance(rules, Iterable):
+            raise ContractError("`rules` must be a list, with one entry for each rule.")
         if not isinstance(schema, Mapping) or not isinstance(outputs, Mapping | None):
             raise ContractError("Inputs and outputs are each a JSON Schema, given as a mapping.")
         self.schema = copied(schema)

@@ -69,11 +69,17 @@ def bound(rule: Rule, root: Shape, typed: Callable[[Any], Any] | None) -> Rule:
         return replace(rule, is_numeric=_are_numbers(shapes))
     if isinstance(rule, SumAtMost):
         _check_sum(rule, root)
+    if isinstance(rule, AtLeastOne) and not any(map(can_be_given, shapes.values())):
+        raise ContractError(f"{rule} That cannot be met: none takes more than null or false.")
     if isinstance(rule, Requires) and rule.when is not ABSENT:
         declared = root.loose.at(paths[0]).roots
         if not any(root.document.accepts(node)(rule.when) for node in declared or [ANYTHING]):
             raise ContractError(f"`{rule.fields[0]}` can never be the value that `when=` names.")
     return rule
+
+
+def can_be_given(shape: Shape) -> bool:
+    return is_satisfiable(shape) and (shape.choices is None or any(map(is_given, shape.choices)))
 
 
 def _default(root: Shape, path: Path) -> Any:
@@ -91,11 +97,15 @@ def _is_number(shape: Shape) -> bool:
 def _are_numbers(shapes: dict[str, Shape]) -> bool:
     if all(map(_is_number, shapes.values())):
         return True
-    if all(not _is_number(s) and s.types <= {"string", "null"} for s in shapes.values()):
+    formats = {str(s.loose.get("format")).removesuffix("-local") for s in shapes.values()}
+    is_mixed = "time" in formats and formats & {"date", "date-time"}
+    if not is_mixed and all(
+        not _is_number(s) and s.types <= {"string", "null"} for s in shapes.values()
+    ):
         return False
     raise ContractError(
         f"`{'`, `'.join(shapes)}` cannot be put in order. "
-        "They must all be numbers, or all be dates, times or text."
+        "They must all be numbers, all dates, all times or all text."
     )
 
 
@@ -155,8 +165,7 @@ def _clash(given: set[Path], rules: Iterable[Rule]) -> Rule | None:
 
 def _check_order(rule: Ordered, root: Shape) -> None:
     for early, late in combinations(rule.paths, 2):
-        least, most = root.at(early).least, exact(root.at(late).numeric.get("maximum"))
-        if least is not None and most is not None and least > most:
+        if _is_above(root.at(early), root.at(late).numeric):
             raise ContractError(f"{rule} That cannot be met within their own bounds.")
 
 
@@ -166,17 +175,28 @@ def contradiction(shape: Shape, kind: str) -> str | None:
         low, high = f"min{_COUNTS[kind]}", f"max{_COUNTS[kind]}"
         crossed = shape.get(low, 0) > shape.get(high, float("inf"))
         return f"`{low}` is above `{high}`" if crossed else None
-    if kind not in NUMBERS or (least := shape.least) is None:
-        return None
-    most, below = exact(shape.get("maximum")), exact(shape.get("exclusiveMaximum"))
-    is_open = exact(shape.get("exclusiveMinimum")) == least
+    is_empty = kind in NUMBERS and _is_above(shape, shape)
+    return "no value lies between its minimum and its maximum" if is_empty else None
+
+
+def _is_above(one: Shape, other: Shape) -> bool:
+    """Whether the lower bound of `one` is beyond the upper bound of `other`."""
+    if (least := one.least) is None:
+        return False
+    most, below = exact(other.get("maximum")), exact(other.get("exclusiveMaximum"))
+    is_open = exact(one.numeric.get("exclusiveMinimum")) == least
     if most is not None and (least > most or (is_open and least == most)):
-        return "no value lies between its minimum and its maximum"
-    return None if below is None or least < below else "its maximum is not above its minimum"
+        return True
+    return below is not None and least >= below
 
 
 def check_bounds(document: Document) -> None:
     for node in document.nodes:
+        if any(type(node.get(key)) is bool for key in ("exclusiveMinimum", "exclusiveMaximum")):
+            raise ContractError(
+                "An exclusive bound that is true or false is draft-04. Use draft-07 or 2020-12, "
+                "and write the bound itself, as in `exclusiveMinimum: 0`."
+            )
         if _has_upper_bound(node) and "enum" not in node and "const" not in node:
             shape = Shape(document, [node])
             for kind in ("number", *_COUNTS):

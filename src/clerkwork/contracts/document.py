@@ -27,6 +27,7 @@ _IN_PLACE = frozenset(
 )
 # A name for the schema that nothing can ever answer to.
 _BASE = "https://contract.invalid/"
+_DRAFT_07 = "http://json-schema.org/draft-07/schema#"
 
 
 def as_node(schema: Any) -> Node:
@@ -60,8 +61,6 @@ class Document:
         self.root = copied(schema)
         self.nodes: list[Node] = []
         self.shapes: dict[Any, Any] = {}
-        # Before 2019-09, a reference silences the keywords beside it.
-        self.is_legacy = "/draft-0" in str(self.root.get("$schema"))
         self._pointers: dict[int, str] = {}
         self._bases: dict[int, str] = {}
         self._named: dict[str, Node] = {_BASE: self.root}
@@ -72,6 +71,11 @@ class Document:
             for keyword in REFERENCES:
                 if isinstance(reference := node.get(keyword), str):
                     self._targets[id(node)] = self._resolved(reference, self._bases[id(node)])
+        if any(isinstance(node.get("items"), list) for node in self.nodes):
+            # Tuples were last written so in draft-07, and tools often name no draft.
+            self.root.setdefault("$schema", _DRAFT_07)
+        # Before 2019-09, a reference silences the keywords beside it.
+        self.is_legacy = "/draft-0" in str(self.root.get("$schema"))
 
     def _index(self, node: Node, pointer: str, base: str) -> None:
         if id(node) in self._pointers:
@@ -151,7 +155,7 @@ class Document:
             where = "/".join(map(str, getattr(error, "instance_path", ()))) or "its top"
             problem = getattr(error, "message", error)
             if where.rpartition("/")[2] == "type":
-                problem = "a type is string, number, integer, boolean, array, object or null"
+                problem = 'a type is string, number, integer, boolean, array, object or "null"'
             raise ContractError(f"This is not valid JSON Schema, at {where}: {problem}.") from None
 
     @cached_property
@@ -168,5 +172,8 @@ class Document:
 
 
 def _joined(base: str, reference: str) -> str:
-    # `urljoin` drops a base whose scheme it does not know, such as `urn:`.
-    return base + reference if reference.startswith("#") else urljoin(base, reference)
+    try:
+        # `urljoin` drops a base whose scheme it does not know, such as `urn:`.
+        return base + reference if reference.startswith("#") else urljoin(base, reference)
+    except ValueError:
+        raise ContractError(f"{reference} is not a valid `$ref` or `$id`.") from None

@@ -8,6 +8,8 @@ from typing import Any
 
 import jsonschema_rs
 
+from clerkwork.contracts.rules import LARGEST_EXPONENT, exact
+
 # Only lookaround and backreferences need an engine that backtracks. All else runs in linear time.
 LONGEST_BACKTRACKED_TEXT = 32_768
 _BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9k]")
@@ -64,8 +66,14 @@ def _local(shape: str, parse: Callable[[str], object]) -> Callable[[str], bool]:
     return is_valid
 
 
-# Times without a zone, under the names that OpenAPI's format registry gives them.
+def _is_modest(text: str) -> bool:
+    number = exact(text.strip().replace("_", ""))
+    return number is None or abs(number.adjusted()) <= LARGEST_EXPONENT
+
+
+# Under the names that OpenAPI's format registry gives them.
 _FORMATS = {
+    "decimal": _is_modest,
     "date-time-local": _local(rf"\d{{4}}-\d\d-\d\dT{_CLOCK}", datetime.fromisoformat),
     "time-local": _local(_CLOCK, time.fromisoformat),
 }

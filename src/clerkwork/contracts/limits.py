@@ -3,11 +3,22 @@
 import math
 from typing import Any
 
-from clerkwork.contracts.values import MAX_DEPTH, MOST_INTEGER_BITS, Path, Secret, dotted, jsonable
+from clerkwork.contracts.values import (
+    MAX_DEPTH,
+    MOST_INTEGER_BITS,
+    Path,
+    Secret,
+    dotted,
+    jsonable,
+    least_size,
+)
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import UsageError
 
 MAX_BYTES = 4 * 1024 * 1024
+# Most inputs are smaller, and are spared being measured before they are copied.
+_SMALL = 16 * 1024
+_TOO_LARGE = "The input is over 4 MiB. Pass large data by a path or a URL."
 
 
 class InputTooLarge(UsageError):
@@ -32,7 +43,7 @@ def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:
     A flat mapping that is JSON already comes back as it is, not as a copy.
     """
     if type(value) is dict:
-        size = 0
+        size, flat = 0, value
         for key, item in value.items():
             kind = type(item)
             if type(key) is not str or not key.isascii():
@@ -44,25 +55,31 @@ def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:
                 if not -1e18 < item < 1e18:
                     break
             elif kind is not bool and item is not None:
-                break
+                text = item.get_secret_value() if hasattr(item, "get_secret_value") else None
+                if type(text) is not str or not text.isascii():
+                    break
+                size, flat = size + len(text), flat | {key: text}
             size += len(key) + 6
         else:
             if size <= MAX_BYTES:
-                return value
-    return _Copier(most_depth).copy(value, 0)
+                return flat
+    return _Copier(value, most_depth).copy(value, 0)
 
 
 class _Copier:
-    """Counts as it copies, so a value that repeats itself a billion times is refused early."""
+    """Counts as it copies, and gives up as soon as the whole is known to be too large."""
 
-    def __init__(self, most_depth: int) -> None:
-        self._room = MAX_BYTES
+    def __init__(self, whole: Any, most_depth: int) -> None:
+        self._whole = whole
+        self._room, self._reserve = _SMALL, MAX_BYTES - _SMALL
         self._most_depth = most_depth
 
     def _spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
-            raise InputTooLarge("The input is over 4 MiB. Pass large data by a path or a URL.")
+            self._room, self._reserve = self._room + self._reserve, 0
+            if self._room < 0 or least_size(self._whole) > MAX_BYTES:
+                raise InputTooLarge(_TOO_LARGE)
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -82,14 +99,14 @@ class _Copier:
         elif kind is dict or kind is list or kind is tuple:
             return self._container(value, depth + 1)
         else:
-            return self.copy(value.value if kind is Secret else jsonable(value, depth), depth)
+            return self.copy(_plain(value, depth), depth)
         return value
 
     def _container(self, value: Any, depth: int) -> Any:
         if depth > self._most_depth:
             raise InputTooLarge(f"The input is nested deeper than {MAX_DEPTH} levels. Flatten it.")
-        if 2 * len(value) > self._room:
-            self._spend(2 * len(value))
+        if 2 * len(value) > self._room + self._reserve:
+            raise InputTooLarge(_TOO_LARGE)
         self._spend(2)
         copies = []
         is_dict = type(value) is dict
@@ -101,6 +118,16 @@ class _Copier:
             error.path = (keys[len(copies)] if is_dict else len(copies), *error.path)
             raise
         return dict(zip(keys, copies, strict=True)) if is_dict else copies
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if type(value) is Secret:
+        return value.value
+    if hasattr(value, "get_secret_value"):
+        return value.get_secret_value()
+    if least_size(value) > MAX_BYTES:
+        raise InputTooLarge(_TOO_LARGE)
+    return jsonable(value, depth)
 
 
 def _encoded_length(text: str) -> int:

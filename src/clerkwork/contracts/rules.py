@@ -1,6 +1,7 @@
 """Relations between fields."""
 
 import decimal
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -23,6 +24,10 @@ _EXACT = decimal.Context(
     Emin=decimal.MIN_EMIN,
     traps=[],
 )
+
+
+# A decimal such as 1e999999999 takes gigabytes to write out.
+LARGEST_EXPONENT = 4000
 
 
 def is_given(value: Any) -> bool:
@@ -182,7 +187,7 @@ class Ordered(Rule):
         """The first two fields that are the wrong way round."""
         known = zip(self.paths, self.effective(values), strict=True)
         for (early, one), (late, other) in pairwise(k for k in known if k[1] is not None):
-            if self._is_after(one, other):
+            if self.is_after(one, other):
                 return early, late
         return None
 
@@ -191,7 +196,7 @@ class Ordered(Rule):
         start = self.paths.index(path)
         return replace(self, paths=self.paths[start:], defaults=self.defaults[start:])
 
-    def _is_after(self, one: Any, other: Any) -> bool:
+    def is_after(self, one: Any, other: Any) -> bool:
         for rank in (exact,) if self.is_numeric else (_moment, _time_of_day):
             with suppress(TypeError, ValueError):
                 return rank(one) > rank(other)  # type: ignore[operator]
@@ -325,7 +330,7 @@ def ordered(*fields: str, name: str | None = None) -> Rule:
 
 def sum_lte(*fields: str, limit: float | Decimal | str, name: str | None = None) -> Rule:
     """`fields` add up to `limit` at most. A missing field counts as its default, or else 0."""
-    if (most := exact(limit)) is None:
+    if (most := exact(limit)) is None or abs(most.adjusted()) > LARGEST_EXPONENT:
         raise ContractError(f"The limit of `sum_lte` must be a finite number, not {limit!r}.")
     return SumAtMost(fields, name, most)
 
@@ -340,9 +345,19 @@ def check(
     """`predicate`, given the value of each field in order, is true. If not, `question` is asked."""
     if not callable(predicate):
         raise ContractError('Write a check as `check(predicate, "field", question="...")`.')
-    return Check(
-        (*names, *([fields] if isinstance(fields, str) else fields)), name, predicate, question
-    )
+    if not isinstance(question, str) or not question.strip():
+        raise ContractError("A check needs a `question`: the words to ask when it fails.")
+    names = (*names, *([fields] if isinstance(fields, str) else fields))
+    rule = Check(names, name, predicate, question)
+    try:
+        # Some built-in callables have no signature.
+        with suppress(ValueError):
+            inspect.signature(predicate).bind(*names)
+    except TypeError:
+        raise ContractError(
+            f"The predicate of a check must take one value for each of {_quoted(names)}."
+        ) from None
+    return rule
 
 
 _MAKERS: dict[str, tuple[Callable[..., Rule], set[str]]] = {

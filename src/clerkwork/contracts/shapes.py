@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from functools import cached_property, wraps
+from fractions import Fraction
+from functools import cached_property, reduce, wraps
 from typing import Any, TypeVar
 
 from clerkwork.contracts.document import ANYTHING, NOTHING, Document, Node, as_node
@@ -105,6 +106,8 @@ class Shape:
             return default
         if keyword in LOWER_BOUNDS:
             return max(found)
+        if keyword == "multipleOf":
+            return reduce(_common_multiple, found)
         return min(found) if keyword in UPPER_BOUNDS else found[0]
 
     # Validity
@@ -159,7 +162,7 @@ class Shape:
     @cached_property
     def choices(self) -> tuple[Any, ...] | None:
         """The valid values, where the schema lists them."""
-        listed = self.listed
+        listed = [None] if self.own_types == {"null"} else self.listed
         if listed is None:
             options = [o for o in self.alternatives if o.types != {"null"}]
             if not options or any(option.choices is None for option in options):
@@ -342,6 +345,12 @@ class Shape:
         if max(bounds) in shape.all_of("exclusiveMinimum"):
             return (math.floor(least / step) + 1) * step
         return math.ceil(least / step) * step
+
+
+def _common_multiple(one: float, other: float) -> float:
+    step = Fraction(str(one))
+    multiple = step * (Fraction(str(other)) / step).numerator
+    return int(multiple) if multiple.denominator == 1 else float(multiple)
 
 
 def _listed(part: Node) -> list[Any] | None:

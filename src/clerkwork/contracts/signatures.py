@@ -1,5 +1,6 @@
 """A Python signature as a contract, and the way between its types and JSON."""
 
+import dataclasses
 import inspect
 import re
 import typing
@@ -19,6 +20,7 @@ from clerkwork.contracts.values import (
     Path,
     Secret,
     dotted,
+    fields_of,
     jsonable,
     leaves,
     map_leaves,
@@ -51,6 +53,8 @@ class Codec:
     def __init__(self, annotation: Any = Any, *, schema: Mapping[str, Any] | None = None) -> None:
         self.annotation = annotation
         self._declared = schema
+        # A dataclass checks nothing as it is built, so being one proves nothing.
+        self._is_dataclass = isinstance(annotation, type) and dataclasses.is_dataclass(annotation)
 
     @cached_property
     def _adapter(self) -> "TypeAdapter[Any]":
@@ -59,6 +63,12 @@ class Codec:
         from clerkwork.contracts.annotations import portable
 
         return TypeAdapter(portable(self.annotation))
+
+    @cached_property
+    def _validate_fields(self) -> Callable[..., Any]:
+        from clerkwork.contracts.annotations import field_validator
+
+        return field_validator(self.annotation)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -76,10 +86,13 @@ class Codec:
 
     def checked(self, value: Any) -> Any:
         """A result as its declared type. One that does not fit is the function's fault."""
+        if self._is_dataclass and isinstance(value, self.annotation):
+            _validated(self._validate_fields, getattr(value, "__dict__", None) or fields_of(value))
+            return value
         if type(value) is self.annotation:
             return value
         if self.annotation is not Any:
-            return self._validated(value)
+            return _validated(self._adapter.validate_python, value)
         if self._declared and not self._shape.accepts(plain := revealed(jsonable(value))):
             errors = self._shape.document.validator(self._shape.document.root).iter_errors(plain)
             raise _breach(explained(next(errors), self._shape, plain))
@@ -93,13 +106,14 @@ class Codec:
         """Build a fresh typed value from JSON that may hold `Secret`s."""
         if self.annotation is Any:
             return map_leaves(value, _untyped_leaf)
-        return self._validated(revealed(value))
+        return _validated(self._adapter.validate_python, revealed(value))
 
-    def _validated(self, value: Any) -> Any:
-        try:
-            return self._adapter.validate_python(value, strict=False)
-        except ValueError as error:
-            raise _breach(_violations(typing.cast("ValidationError", error), ABSENT)) from None
+
+def _validated(validate: Callable[..., Any], value: Any) -> Any:
+    try:
+        return validate(value, strict=False)
+    except ValueError as error:
+        raise _breach(_violations(typing.cast("ValidationError", error), ABSENT)) from None
 
 
 def _breach(violations: Iterable[Violation]) -> CallFailed:
@@ -141,7 +155,7 @@ def _declaring(what: str) -> Iterator[None]:
 
     try:
         yield
-    except (NameError, PydanticUndefinedAnnotation) as error:
+    except (NameError, SyntaxError, PydanticUndefinedAnnotation) as error:
         raise ContractError(
             f"A type of {what} cannot be found: {str(error).splitlines()[0]}. "
             "Define or import it at the top of the module."

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timezone
+from fractions import Fraction
 from typing import Any
 
 from clerkwork.forms.unusable import Ambiguous, Unusable
@@ -16,8 +17,11 @@ _LONGEST = 100
 _LANGUAGES = ["en", "de", "fr", "es", "it", "nl", "pt"]
 _MONTHS = "January February March April May June July August September October November December"
 _NUMERIC = re.compile(
-    r"([0-9]{1,4})([-/. ]) ?([0-9]{1,2})\2 ?([0-9]{1,4})(?![0-9:])\.?[,T ]*(.*)", re.I
+    r"(?<![0-9:])([0-9]{1,4})([-/. ]) ?([0-9]{1,2})\2 ?([0-9]{1,4})(?![0-9:])\.?(?:T(?=[0-9]))?",
+    re.I,
 )
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_WEEKDAY = re.compile(rf"\b({'|'.join(_WEEKDAYS)})[a-z]*", re.I)
 _CLOCK = re.compile(r"[0-9]:[0-9]{2}|[0-9] ?[ap]\.?m\b|\bnoon\b|\bmidnight\b", re.I)
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _SPAN = re.compile(
@@ -30,7 +34,17 @@ _SPAN = re.compile(
 
 def in_words(day: date) -> str:
     words = f"{day.day} {_MONTHS.split()[day.month - 1]} {day.year:04}"
-    return f"{words} at {day:%H:%M} {day:%Z}".rstrip() if isinstance(day, datetime) else words
+    return f"{words} at {_clock(day)}" if isinstance(day, datetime) else words
+
+
+def _clock(moment: datetime) -> str:
+    offset = moment.utcoffset()
+    return f"{moment:%H:%M}" + ("" if offset is None else f" {timezone(offset)}")
+
+
+def _has_doubtful_zone(moment: datetime) -> bool:
+    """`IST` is India's, Ireland's and Israel's, and `ET` changes with the season."""
+    return bool(re.fullmatch(r"(?!UTC$|GMT$|Z$)[A-Z]+", moment.tzname() or ""))
 
 
 def read_date(text: str) -> str:
@@ -50,9 +64,8 @@ def read_moment(text: str, formats: Collection[str]) -> str:
         raise Unusable("I need that without a time zone.")
     if not readings[0].tzinfo and "date-time-local" not in formats:
         readings, is_sure = [moment.replace(tzinfo=UTC) for moment in readings], False
-    return _one_of(
-        readings, is_sure and bool(_CLOCK.search(text)), f"Please write it as {example}."
-    )
+    is_sure = is_sure and bool(_CLOCK.search(text)) and not _has_doubtful_zone(readings[0])
+    return _one_of(readings, is_sure, f"Please write it as {example}.")
 
 
 def read_time(text: str, formats: Collection[str]) -> str:
@@ -66,10 +79,13 @@ def read_time(text: str, formats: Collection[str]) -> str:
         raise Unusable("I need a time of day here, such as 14:30.")
     if moment.tzinfo and "time" not in formats:
         raise Unusable("I need that without a time zone.")
+    advice = "Please give the time zone, as in 14:30 UTC or 14:30 +01:00."
     if not moment.tzinfo and "time-local" not in formats:
-        reading = (f"{moment.time()}Z", f"{moment:%H:%M} UTC")
-        raise Ambiguous([reading], "Please add the time zone, as in 14:30 UTC or 14:30 +01:00.")
-    return moment.isoformat().partition("T")[2]
+        raise Ambiguous([(f"{moment.time()}Z", f"{moment:%H:%M} UTC")], advice)
+    value = moment.isoformat().partition("T")[2]
+    if _has_doubtful_zone(moment):
+        raise Ambiguous([(value, _clock(moment))], advice)
+    return value
 
 
 def read_duration(text: str) -> str:
@@ -77,7 +93,9 @@ def read_duration(text: str) -> str:
         return text.upper()
     if len(text) > _LONGEST or _SPAN.sub("", text):
         raise Unusable("I need a length of time here, such as 90 minutes or 2 days.")
-    seconds = round(sum(float(n) * _UNITS[unit[0].lower()] for n, unit in _SPAN.findall(text)))
+    length = sum(Fraction(n) * _UNITS[unit[0].lower()] for n, unit in _SPAN.findall(text))
+    if (seconds := int(length)) != length:
+        raise Unusable("I need that in whole seconds.")
     days, hours, minutes = seconds // 86_400, seconds // 3600 % 24, seconds // 60 % 60
     # The format allows no gap between the units that it names.
     units = " ".join(
@@ -94,13 +112,23 @@ def _one_of(readings: list[Any], is_sure: bool, advice: str) -> str:
 
 
 def _moments(text: str) -> tuple[list[datetime], bool]:
+    """The readings of `text`. A weekday picks among them, or casts doubt where none fits it."""
+    readings, is_sure = _readings(text)
+    if not readings or not (named := _WEEKDAY.search(text)):
+        return readings, is_sure
+    fitting = [each for each in readings if _WEEKDAYS[each.weekday()] == named[1].lower()]
+    return fitting or readings, is_sure and bool(fitting)
+
+
+def _readings(text: str) -> tuple[list[datetime], bool]:
     """Each moment that `text` can mean, and whether that took no guess at a missing part."""
     if len(text) > _LONGEST:
         return [], False
     with suppress(ValueError):
         return [datetime.fromisoformat(text.upper())], "W" not in text.upper()
-    if numeric := _NUMERIC.fullmatch(text):
-        first, _, second, third, rest = numeric.groups()
+    if numeric := _NUMERIC.search(text):
+        first, _, second, third = numeric.groups()
+        rest = _WEEKDAY.sub("", f"{text[: numeric.start()]} {text[numeric.end() :]}").strip(",. ")
         found = [
             _parsed(f"{in_words(day)} {rest}") if rest else datetime.combine(day, time())
             for day in _days(first, second, third)

@@ -41,6 +41,8 @@ class Form:
         *,
         confirm: Iterable[Path] = (),
     ) -> None:
+        if not isinstance(contract, Contract):
+            raise UsageError("A form takes a contract, as in `cw.Form(function.contract)`.")
         self.contract = contract
         self.declined = False
         self._given = _first_state(values or {}, tuple(map(tuple, confirm)))

@@ -9,6 +9,7 @@ from typing import Any
 from clerkwork.forms.unusable import Ambiguous, Unusable
 
 _LONGEST = 400
+_WHOLE = "I need a whole number here."
 _EXPONENT = re.compile(r"(.+?)(e[-+]?[0-9]{1,3})?", re.I | re.S)
 # Thousands, or the lakhs and crores of South Asia.
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+|[1-9][0-9]?(?:{0}[0-9]{{2}})+{0}[0-9]{{3}}"
@@ -26,12 +27,15 @@ def read_number(text: str, *, whole: bool = False, as_text: bool = False) -> Any
     readings = _readings(text) if 0 < len(text) <= _LONGEST else []
     if not readings:
         raise Unusable(f"I need just a {'whole ' if whole else ''}number here, in digits.")
+    # `3.142` is a fraction to all but a few, whereas `1.500` looks like fifteen hundred to many.
+    looks_fractional = "." in text and not text.endswith("0") and len(readings) > 1
     if whole:
         readings = [number for number in readings if number == number.to_integral_value()]
         if not readings:
-            raise Unusable("I need a whole number here.")
-    # `3.142` is a fraction to all but a few, whereas `1.500` looks like fifteen hundred to many.
-    if ("." in text and not text.endswith("0")) or (whole and "," in text):
+            raise Unusable(_WHOLE)
+        if looks_fractional:
+            raise Ambiguous([(_json_number(readings[-1]), f"{readings[-1]:f}")], _WHOLE)
+    if looks_fractional or (whole and "," in text):
         readings = [max(readings, key=abs)] if whole else readings[:1]
     values = [f"{number:f}" if as_text else _json_number(number) for number in readings]
     if len(values) > 1:

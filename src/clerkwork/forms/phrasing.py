@@ -124,7 +124,10 @@ def _summary(shape: Shape) -> str:
     for sentence in re.split(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?]) (?=[A-Z])", " ".join(text.split())):
         if kept and (len(kept) + len(sentence) > _LONGEST_DESCRIPTION or sentence.endswith(":")):
             break
-        kept = f"{kept} {sentence}".strip().rstrip(":")
+        if sentence.endswith(":"):
+            # Its last clause leads up to a list, which was cut.
+            sentence = sentence.rpartition(",")[0] or sentence.rstrip(":")
+        kept = f"{kept} {sentence}".strip()
     if len(kept) > 2 * _LONGEST_DESCRIPTION:
         kept = kept[: 2 * _LONGEST_DESCRIPTION].rpartition(" ")[0] + "..."
     if (
@@ -256,9 +259,15 @@ def requirement(shape: Shape, about: str = "", secret: bool = False) -> str:
         said = set(re.findall(r"[\w-]+", about))
         is_said = about and all(choice in said for choice in map(shown, shape.choices))
         return "" if secret or is_said else f"It can be {expectation(shape)}."
+    if secret and any(option.choices for option in scalar_options(shape)):
+        return ""
     expected = expectation(shape)
     is_said = expected == "a number" and "number" in about.lower()
-    return f"It should be {expected}." if expected and not is_said else ""
+    barred = None if secret else shape.present.inner("not").choices
+    return sentences(
+        f"It should be {expected}." if expected and not is_said else "",
+        f"It can't be {choices_in_words(shape.present.inner('not'))}." if barred else "",
+    )
 
 
 def _is_list(shape: Shape) -> bool:
@@ -268,7 +277,7 @@ def _is_list(shape: Shape) -> bool:
 def _list_requirement(shape: Shape, secret: bool) -> str:
     count = count_in_words(shape)
     each = "" if secret else expectation(shape.child(0))
-    among = "" if secret else expectation(shape.inner("contains"))
+    among = "" if secret else expectation(shape.child(0).joined(*shape.all_of("contains")))
     is_counted = count not in ("", "at least 1")
     return sentences(
         f"Give {count}, with commas between them." if is_counted else "Put commas between them.",

@@ -1,5 +1,6 @@
 """A prompt is a question together with what its reply does to the form."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from clerkwork.forms.alternatives import is_leaf
 from clerkwork.forms.phrasing import label, sentences
 from clerkwork.forms.question import Kind, Question
 from clerkwork.forms.replies import Unusable, agreement, as_json, interpret, shown
-from clerkwork.forms.schemas import REVEALING, choice_schema, reply_schema
+from clerkwork.forms.schemas import choice_schema, discreet, reply_schema
 from clerkwork.forms.state import COUNT, State
 
 Change: TypeAlias = Callable[[State], State]
@@ -106,11 +107,10 @@ class ValuePrompt(Prompt):
 
     def _question(self) -> Question:
         secret = self.place.is_secret
-        schema = reply_schema(self.place.shape) | self.limits
-        hidden = REVEALING if secret else ("default",) if self.limits or self.opening else ()
-        schema = {key: value for key, value in schema.items() if key not in hidden}
-        if secret and "items" in schema:
-            schema["items"] = {k: v for k, v in schema["items"].items() if k not in hidden}
+        # What suits the field alone may not suit the rule that it is asked about.
+        unsuited = ("default", "examples") if self.opening else ()
+        schema = {k: v for k, v in reply_schema(self.place.shape).items() if k not in unsuited}
+        schema = discreet(schema | self.limits) if secret else schema | self.limits
         text = sentences(self.opening, self._offer()) if self.opening else self._text(schema)
         return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())), secret)
 
@@ -120,7 +120,7 @@ class ValuePrompt(Prompt):
         needs = phrasing.requirement(shape, about, self.place.is_secret)
         samples = phrasing.samples(schema.get("examples", ()))
         name = what.removeprefix("the ")
-        if schema.get("type") == "boolean":
+        if schema.get("type") == "boolean" and len(shape.choices or ()) != 1:
             wrong = "" if self.given is ABSENT else "I have one answer that I can't use."
             parts = [wrong, self._asking(f"{name}: yes or no?"), about]
         elif self.given is ABSENT:
@@ -146,6 +146,8 @@ class ValuePrompt(Prompt):
             return None
         if isinstance(reply, str) and not reply.strip() and "default" in self.question.schema:
             return self.question.schema["default"]
+        if reply == "" and self.question.schema.get("maxLength") == 0:
+            return reply
         says_null = (
             nullable and isinstance(reply, str) and reply.strip().lower() in ("none", "null")
         )
@@ -162,7 +164,7 @@ class ValuePrompt(Prompt):
 
     def _interpreted(self, reply: Any) -> Any:
         shape, choices = self.place.shape, self.question.choices
-        if len(choices) == 1 and agreement(reply):
+        if len(choices) == 1 and choices[0] is not False and agreement(reply):
             return choices[0]
         if self.question.schema.get("format") in ("date-time", "time") and shape.accepts(reply):
             return reply
@@ -176,6 +178,8 @@ class ValuePrompt(Prompt):
         # It may have been read as one type where the field wants another: a decimal as text, say.
         others = [shown(value)] if type(value) in (int, float) else []
         others += [reply.strip()] if isinstance(reply, str) and type(value) is not str else []
+        if isinstance(reply, str) and re.search(r" |\\s", self.question.schema.get("pattern", "")):
+            others.append(reply)
         return next(filter(shape.accepts, [value, *others]), value)
 
     def _refuse_again(self, value: Any) -> None:
@@ -325,14 +329,20 @@ class OptionPrompt(Prompt):
 class NamePrompt(Prompt):
     """Asks what to call a new entry in a map."""
 
+    taken: tuple[str, ...] = ()
+
     def _question(self) -> Question:
         names = self.place.shape.inner("propertyNames")
         schema: dict[str, Any] = {"type": "string", "minLength": 1} | reply_schema(names)
         if keyed := next(iter(self.place.shape.get("patternProperties", ())), None):
             schema.setdefault("pattern", keyed)
+        free = [name for name in names.choices or () if name not in self.taken]
+        schema |= {"enum": free} if free else {}
         text = sentences(
             f"I need another entry in {self.place.label}. What is its name?",
-            phrasing.requirement(names),
+            f"It can be {phrasing.listed(map(shown, free))}."
+            if free
+            else phrasing.requirement(names),
             self._offer(),
         )
         return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())))

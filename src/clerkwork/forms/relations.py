@@ -1,5 +1,6 @@
 """The question that a good clerk asks when values are each fine, and break a rule together."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
@@ -7,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.declarations import is_satisfiable
+from clerkwork.contracts.declarations import can_be_given
 from clerkwork.contracts.rules import (
     AtLeastOne,
     Check,
@@ -148,8 +149,8 @@ class Relations:
         )
 
     def _which_to_give(self, rule: AtLeastOne) -> Prompt:
-        possible = [path for path in rule.paths if is_satisfiable(self._root.at(path))]
-        free = [p for p in possible if not self._clashes(p)] or possible or list(rule.paths)
+        possible = [path for path in rule.paths if can_be_given(self._root.at(path))]
+        free = [p for p in possible if not self._clashes(p)] or possible
         names = listed(map(dotted, free))
         text = f"I need at least one of {names}. Which will you give?"
         if len(free) == 1:
@@ -234,7 +235,7 @@ class Relations:
             fitting = [
                 c for c in choices if (n := exact(c)) is not None and n <= bound and n < now[path]
             ]
-            limits["enum"] = fitting or list(choices)
+            limits = limits | {"enum": fitting} if fitting else {}
         return ValuePrompt(place, "lower", opening=text, limits=limits)
 
     def _reorder(self, rule: Ordered) -> Prompt:
@@ -245,10 +246,9 @@ class Relations:
         rules = [r for r in self._contract.rules if late in r.paths]
         caps: list[Rule] = [r for r in rules if isinstance(r, SumAtMost)]
         caps += [r.from_field(late) for r in rules if isinstance(r, Ordered)]
-        can_rise = self.place(late).shape.accepts(known[early]) and all(
-            r.holds(raised) for r in caps
-        )
-        can_fall = self.place(early).shape.accepts(known[late])
+        higher = [v for v in self._near(late, known[early]) if not rule.is_after(known[early], v)]
+        lower = [v for v in self._near(early, known[late]) if not rule.is_after(v, known[late])]
+        can_rise, can_fall = bool(higher) and all(r.holds(raised) for r in caps), bool(lower)
         is_late = (can_rise or not can_fall) and not self._state.note(late, KEPT)
         path, other = (late, early) if is_late else (early, late)
         words = ("below", "above") if rule.is_numeric else ("before", "after")
@@ -259,8 +259,24 @@ class Relations:
             "What should it be?",
         )
         bound = exact(known[other]) if rule.is_numeric and is_plain else None
-        limits = {} if bound is None else {"minimum" if is_late else "maximum": float(bound)}
+        limits: dict[str, Any] = {}
+        if bound is not None:
+            limits["minimum" if is_late else "maximum"] = float(bound)
+        if is_plain and (fitting := higher if is_late else lower):
+            limits["enum" if self.place(path).shape.choices else "examples"] = fitting
         return ValuePrompt(self._turning(path, other), "correct", opening=text, limits=limits)
+
+    def _near(self, path: Path, value: Any) -> list[Any]:
+        """The choices at `path`, or else its valid values that are closest to `value`."""
+        shape = self.place(path).shape
+        if shape.choices is not None:
+            return [choice for choice in shape.choices if choice is not None]
+        if shape.accepts(value):
+            return [value]
+        if (number := exact(value)) is None or (step := shape.numeric.step) is None:
+            return []
+        around = (as_json_number(to(number / step) * step) for to in (math.floor, math.ceil))
+        return list(filter(shape.accepts, around))
 
     def _turning(self, path: Path, other: Path) -> Place:
         """A place where skipping keeps the value, and turns to another field of the rule."""

@@ -164,7 +164,7 @@ def _is_overfull(shape: Shape, value: dict[str, Any]) -> bool:
 def _which_to_add(place: Place, value: dict[str, Any]) -> Prompt:
     names = [name for name in _askable(place.shape) if name not in value]
     if not names:
-        return NamePrompt(place, "missing")
+        return NamePrompt(place, "missing", tuple(value))
     text = f"I need more for {place.label}. Which can you give me: {listed(names)}?"
     return _reopening_one(place, names, text, [])
 
@@ -178,6 +178,7 @@ def which_to_change(place: Place, value: Any, why: str) -> Prompt:
         return OptionPrompt(place, "choose", text, again, {"yes": START_AGAIN}, takes_whole=True)
     names = list(dict.fromkeys([*_askable(place.shape), *value]))[:_MOST_OFFERED]
     text = f"{why} Which would you like to change: {listed(names or [START_AGAIN])}?"
+    text += f" Or say {START_AGAIN}." if names and again else ""
     if not names and not again:
         return NamePrompt(place, "missing")
     return _reopening_one(place, names, text, again)

@@ -181,12 +181,18 @@ def _read_moment(text: str, formats: list[Any]) -> str | None:
 
 def _read_either(reply: str, options: Sequence[Mapping[str, Any]], secret: bool) -> Any:
     """Free text takes whatever is not exactly a choice, a JSON number or a JSON boolean."""
+    from clerkwork.contracts.engine import matches
+
     is_free = [
         o.get("type") == "string" and not {"enum", "format", "pattern"} & o.keys() for o in options
     ]
     literal = as_json(reply)
     trouble = Unusable(_NO_SUCH_CHOICE)
-    for option in sorted(options, key=lambda o: (o.get("type") == "string", "enum" not in o)):
+    if re.fullmatch(r"0[0-9]+", code := reply.strip()) and any(
+        "pattern" in option and matches(option["pattern"], code) for option in options
+    ):
+        return code
+    for option in sorted(options, key=_precedence):
         if "enum" in option:
             listed = [c for c in option["enum"] if _folded(shown(c)) == _folded(reply)]
             if listed:
@@ -206,6 +212,11 @@ def _read_either(reply: str, options: Sequence[Mapping[str, Any]], secret: bool)
     raise trouble
 
 
+def _precedence(option: Mapping[str, Any]) -> tuple[bool, ...]:
+    """Where fractions are allowed too, `1,500` is not simply a whole number."""
+    return option.get("type") == "string", "enum" not in option, option.get("type") != "number"
+
+
 def _read_list(text: str, items: Mapping[str, Any], secret: bool) -> list[Any]:
     if text.startswith("[") and isinstance(value := as_json(text), list):
         return value
@@ -219,10 +230,12 @@ def _read_list(text: str, items: Mapping[str, Any], secret: bool) -> list[Any]:
     if items.get("format") == "date":
         # The comma in `Jan 5, 2027` parts nothing.
         text = re.sub(r",(?= [0-9]{4}\b(?![-/.]))", "", text)
-    pieces = _pieces(text[1:-1] if text[0] + text[-1] == "[]" and not secret else text)
-    if items.get("type") in NUMBERS and len(pieces) > 1 and ", " not in text:
-        _refuse_lone_number(text, pieces, items)
-    return _read_entries(pieces, items, secret)
+    if not secret and (inside := re.fullmatch(r"\[([^\[\]]*)\]", text)):
+        is_python = re.fullmatch(r"\s*'[^'\"]*'(\s*,\s*'[^'\"]*')*\s*", inside[1])
+        text = inside[1].replace("'", '"') if is_python else inside[1]
+    elif items.get("type") in NUMBERS and "enum" not in items:
+        _refuse_lone_number(text, items)
+    return _read_entries(_pieces(text), items, secret)
 
 
 def _read_entries(pieces: list[str], items: Mapping[str, Any], secret: bool) -> list[Any]:
@@ -245,12 +258,21 @@ def _read_entries(pieces: list[str], items: Mapping[str, Any], secret: bool) -> 
     raise Ambiguous(readings, str(ambiguous))
 
 
-def _refuse_lone_number(text: str, pieces: list[str], items: Mapping[str, Any]) -> None:
-    """`1,500` may be two numbers, or one."""
-    if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+", text) and "enum" not in items:
-        apart, whole = [int(piece) for piece in pieces], int(text.replace(",", ""))
-        readings = [([whole], f"the one number {whole}"), (apart, " and ".join(map(str, apart)))]
-        raise Ambiguous(readings, "Please put a space after each comma between numbers.")
+def _refuse_lone_number(text: str, items: Mapping[str, Any]) -> None:
+    """`1,500`, `4,5` and `100 200` may each be two numbers, or one."""
+    pieces = re.split("[, ]", text, maxsplit=100)
+    try:
+        apart = [_read(items, piece, False) for piece in pieces] if pieces[1:] else []
+    except Unusable:
+        return
+    try:
+        alone = [_read(items, text, False)] if apart else []
+    except Unusable as trouble:
+        alone = [value for value, _ in trouble.readings] if isinstance(trouble, Ambiguous) else []
+    if alone:
+        readings = [([number], f"the one number {number}") for number in alone]
+        readings.append((apart, " and ".join(map(str, apart))))
+        raise Ambiguous(readings, "Please put a comma and a space between numbers.")
 
 
 def _pieces(text: str) -> list[str]:

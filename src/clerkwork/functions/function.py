@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
-from typing import Any, Generic, Self, TypeAlias, Unpack, cast, overload
+from typing import Any, Generic, Self, TypeAlias, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
@@ -14,7 +14,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.signatures import Codec, Signature
 from clerkwork.contracts.violations import Violation
-from clerkwork.errors import ContractViolation
+from clerkwork.errors import ContractError, ContractViolation
 from clerkwork.functions.calling import CallContext, OptionChanges, Options
 
 P = ParamSpec("P", default=...)
@@ -93,8 +93,9 @@ class Function(Generic[P, R]):
         return named | kwargs
 
     def _returned(self, result: Any) -> R:
-        is_pending = inspect.isawaitable(result)
-        return cast("R", self._awaited(result) if is_pending else self.result.checked(result))
+        is_pending = type(result) is not self.result.annotation and inspect.isawaitable(result)
+        checked: R = self._awaited(result) if is_pending else self.result.checked(result)  # type: ignore[assignment]
+        return checked
 
     async def _awaited(self, result: Awaitable[Any]) -> Any:
         return self.result.checked(await result)
@@ -141,8 +142,7 @@ class PythonFunction(Function[P, R]):
             arguments = self.contract.loaded(kwargs)[1]
         else:
             arguments = self._arguments(args, kwargs)
-        result = self._target(**arguments)
-        return result if type(result) is self.result.annotation else self._returned(result)
+        return self._returned(self._target(**arguments))
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Bind a call. The caller may pass a `CallContext` where it is declared, or leave it out."""
@@ -192,6 +192,11 @@ def function(
     """Give a `def` or `async def` a contract, drawn from its signature and `rules`."""
 
     def decorate(target: Callable[P, R]) -> Function[P, R]:
+        if not callable(target) or not (name or hasattr(target, "__name__")):
+            raise ContractError(
+                "`cw.function` takes a `def` or an `async def`. To give it a name, "
+                'write `@cw.function(name="...")`.'
+            )
         signature = Signature(
             target, name or target.__name__, context_type=CallContext, rules=rules, version=version
         )
