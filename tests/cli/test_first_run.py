@@ -165,3 +165,16 @@ def test_the_demo_runs_without_a_terminal(tmp_path):
     assert done.returncode == 0, done.stderr
     for words in ["supplies the replies itself", "37800.00", "appears in 0 of", "charged: 1"]:
         assert words in done.stdout
+
+
+def test_a_reply_is_refused_while_the_code_of_its_run_is_gone(desk):
+    clerkwork("call", "quote_shipping", "--id", "q1", cwd=desk)
+    (desk / "functions" / "shipping.py").unlink()
+    assert_one_message(clerkwork("answer", "q1", "air", cwd=desk), 2, "Put it back")
+    assert clerkwork_json("show", "q1", cwd=desk)["status"] == "waiting"
+
+
+def test_a_misspelt_option_names_the_right_ones(desk):
+    source = "import clerkwork as cw\n@cw.function(idempotant=True)\ndef f() -> None: ...\n"
+    (desk / "functions" / "typo.py").write_text(source)
+    assert_one_message(clerkwork("call", "f", cwd=desk), 2, "typo.py", "idempotent")

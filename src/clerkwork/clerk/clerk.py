@@ -18,7 +18,7 @@ from clerkwork.journal.database import Database
 from clerkwork.journal.events import Event
 from clerkwork.journal.opening import open_journal
 from clerkwork.journal.state import Filter, find, health
-from clerkwork.journal.tables import RunRow, get_run
+from clerkwork.journal.tables import RunRow, descendants, get_run
 from clerkwork.runs.execution import Execution
 from clerkwork.runs.notices import Notices, Notify
 from clerkwork.runs.programs import Program, Target, arguments_for
@@ -238,7 +238,13 @@ class Clerk:
     async def drive(self, run: Run) -> None:
         """With `worker="own"`, execute this run's family too."""
         if self._worker and self._mode == "own":
-            self.target((await self.database.read(get_run, run.root)).name)
+            root = await self.database.read(get_run, run.root)
+            for member in [root, *await self.database.read(descendants, root)]:
+                if not member.ending and member.needs not in self.targets:
+                    raise NotFound(
+                        f"Run {member.id} needs `{member.needs}`, which is gone. Put it back, or go "
+                        f"on without it: `clerkwork cancel {member.id}`."
+                    )
             await self._worker.drive(run.root)
 
     async def get(self, id: str) -> Run:

@@ -1,7 +1,7 @@
 """What surrounds a call: who it is for, who must approve it, and how often it is tried."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
 
@@ -155,6 +155,12 @@ class Options:
         for duration in (self.backoff, self.timeout, self.question_deadline):
             if duration is not None and seconds(duration) < 0:
                 raise ContractError(f"A backoff, timeout or deadline cannot be {duration!r}.")
+
+    def changed(self, changes: OptionChanges) -> "Options":
+        if unknown := changes.keys() - OptionChanges.__annotations__.keys():
+            known = ", ".join(OptionChanges.__annotations__)
+            raise ContractError(f"A function has no option `{min(unknown)}`. Choose from {known}.")
+        return replace(self, **changes)
 
     def retry_delay(self, failures: int) -> float | None:
         """How long to wait after this many failed attempts, or None when no retry is left."""

@@ -5,7 +5,6 @@ import functools
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import replace
 from typing import Any, Generic, Self, TypeAlias, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
@@ -46,7 +45,7 @@ class Function(Generic[P, R]):
         self.contract = contract
         self.body = body
         self.expansion = expansion
-        self.policy = Options(**options)
+        self.policy = Options().changed(options)
         self.is_async = inspect.iscoroutinefunction(body)
         self.result = Codec(schema=contract.outputs)
 
@@ -60,7 +59,7 @@ class Function(Generic[P, R]):
     def options(self, **changes: Unpack[OptionChanges]) -> Self:
         """The same function with other retries, timeout or approval."""
         changed = copy.copy(self)
-        changed.policy = replace(self.policy, **changes)
+        changed.policy = self.policy.changed(changes)
         return changed
 
     def with_contract(self, contract: Contract) -> Self:
