@@ -4,6 +4,7 @@ import pytest
 from support.agents import Script, question_of
 
 import clerkwork as cw
+from clerkwork.errors import NotFound
 from clerkwork.testing import Call, ScriptedModel
 
 
@@ -70,3 +71,13 @@ async def test_what_a_dropped_sub_agent_says_is_still_redacted(tmp_path):
     ) as clerk:
         await (run := await clerk.get("r1")).answer(question, "A-17")
         assert await run.result() == "X did it."
+
+
+async def test_a_command_refuses_to_drive_a_run_whose_listed_sub_agent_is_gone(tmp_path):
+    helper = cw.Agent("helper", model=Script(Call("check")), functions=[check])
+    path, call = tmp_path / "runs.db", Call("helper", {"message": "Check it"})
+    async with cw.Clerk(path, [desk(call, functions=[helper]), helper]) as clerk:
+        question = await question_of(await clerk.start("desk", "Check it", id="r1"))
+    async with cw.Clerk(path, [desk(call)], worker="own") as clerk:
+        with pytest.raises(NotFound, match=f"clerkwork cancel {question.run}"):
+            await clerk.drive(await clerk.get("r1"))
