@@ -14,6 +14,7 @@ from support.waiting import questions_of, status_of, until
 import clerkwork as cw
 from clerkwork.errors import UsageError
 from clerkwork.journal import keys
+from clerkwork.testing import Call, ScriptedModel
 
 
 @cw.function
@@ -282,3 +283,21 @@ async def test_workers_do_not_dismiss_each_other_after_a_long_lock(tmp_path):
         await asyncio.sleep(0.5)
         gate.set()
         assert [(await run.wait()).status for run in runs] == ["completed"] * 2
+
+
+async def test_a_result_is_durable_before_the_next_model_call_begins(tmp_path):
+    stored = []
+
+    def script(prompt):
+        with closing(sqlite3.connect(tmp_path / "runs.db")) as journal:
+            stored.append("receipt-1" in str(journal.execute("SELECT data FROM events").fetchall()))
+        return "done" if len(stored) > 1 else Call("pay")
+
+    @cw.function
+    async def pay() -> str:
+        return "receipt-1"
+
+    async with cw.Clerk(tmp_path / "runs.db") as clerk:
+        agent = cw.Agent("desk", model=ScriptedModel(script), functions=[pay])
+        await (await clerk.start(agent, "Pay")).result()
+    assert stored == [False, True]

@@ -34,7 +34,7 @@ class ModelStep(Step):
     def advance(self) -> None:
         if not self.log or self.run.waits.until(self, self.log[-1].data["retry_at"]):
             # What the model is about to read is durable first, so no reader runs ahead of it.
-            self.run.launch(self, self._attempt, once_committed=bool(self.run.recorder.entries))
+            self.run.launch(self, self._attempt)
 
     async def _attempt(self) -> None:
         mind = self._mind

@@ -175,7 +175,7 @@ class Call(AskingStep):
                 self._join_queue(limit, values, data)
                 return
             self.record(events.STEP_ATTEMPTED, attempt=self._count("attempt") + 1, **data)
-        self.run.launch(self, self._invoke, once_committed=True)
+        self.run.launch(self, self._invoke)
 
     def _join_queue(self, limit: Concurrency, values: dict[str, Any], data: dict[str, Any]) -> None:
         run, scope = self.run, self.name

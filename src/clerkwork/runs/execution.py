@@ -175,10 +175,8 @@ class Execution:
         self._stirred.append(step)
         self.wake()
 
-    def launch(
-        self, step: Step, work: Callable[[], Awaitable[None]], *, once_committed: bool = False
-    ) -> None:
-        """Do a step's real work in a task, at once or when its intent is durable."""
+    def launch(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
+        """Do a step's real work in a task, once all that has been recorded is durable."""
 
         def start() -> None:
             if not self.closed:
@@ -186,7 +184,7 @@ class Execution:
                 self._in_flight[step] = self._real_loop.create_task(coroutine, context=context)
 
         self._in_flight[step] = None
-        if once_committed or self.recorder.founding:
+        if self.recorder.entries or self.recorder.busy or self.recorder.founding:
             self.recorder.afterwards.append(start)
         else:
             start()
@@ -261,12 +259,7 @@ class Execution:
             self._read_mail(result)
         elif append.rest and append.rest.release:
             self._close()
-        elif (
-            self.recorder.entries
-            or self.recorder.effects
-            or self._check_mail
-            or not self._in_flight
-        ):
+        elif self.recorder.has_work or self._check_mail or not self._in_flight:
             self.wake()
 
     @property
@@ -403,7 +396,7 @@ class Execution:
     def _commit(self) -> None:
         recorder = self.recorder
         rest = None if self._ending else self._rest()
-        if recorder.entries or recorder.effects or self._check_mail or rest != self._resting:
+        if recorder.has_work or self._check_mail or rest != self._resting:
             self._check_mail, self._resting = False, rest
             recorder.flush(self.row, rest)
 

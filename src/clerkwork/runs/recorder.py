@@ -43,6 +43,10 @@ class Recorder:
         self.busy = False
         self.failures = 0
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.entries or self.effects or self.afterwards)
+
     def close(self) -> None:
         self._listener = None
 
