@@ -5,9 +5,11 @@ import time
 from pathlib import Path
 
 STEPS = 1000
-RUNS = 300
+RUNS = 500
 AT_ONCE = 100
 TURNS = 200
+# Untimed turns that come first, as an untimed run does for the other work.
+WARM_UP = 3
 RESULT = "x" * 200
 POSTGRES = os.environ.get("BENCHMARK_POSTGRES")
 

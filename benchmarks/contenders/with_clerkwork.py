@@ -4,7 +4,17 @@ import asyncio
 
 import clerkwork as cw
 from clerkwork.testing import Call, ScriptedModel
-from contenders import AT_ONCE, POSTGRES, RESULT, RUNS, STEPS, TURNS, Stopwatch, stored_bytes
+from contenders import (
+    AT_ONCE,
+    POSTGRES,
+    RESULT,
+    RUNS,
+    STEPS,
+    TURNS,
+    WARM_UP,
+    Stopwatch,
+    stored_bytes,
+)
 
 JOURNAL = POSTGRES or "runs.db"
 
@@ -62,7 +72,7 @@ async def concurrent():
 
 
 async def turns():
-    calls = []
+    calls = list(range(TURNS - WARM_UP))
 
     @cw.function
     async def look_up(n: int) -> str:
@@ -74,6 +84,8 @@ async def turns():
     )
     agent = cw.Agent("desk", model=model, functions=[look_up], limits=cw.Limits(turns=TURNS + 1))
     async with cw.Clerk(JOURNAL, [agent]) as clerk:
+        await (await clerk.start(agent, "Warm up")).result()
+        calls.clear()
         with Stopwatch() as watch:
             assert await (await clerk.start(agent, "Go")).result() == "done"
     assert calls == list(range(TURNS))

@@ -15,7 +15,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode
 
-from contenders import AT_ONCE, RESULT, RUNS, STEPS, TURNS, Stopwatch, stored_bytes
+from contenders import AT_ONCE, RESULT, RUNS, STEPS, TURNS, WARM_UP, Stopwatch, stored_bytes
 
 
 class Count(TypedDict):
@@ -104,7 +104,7 @@ class Chat(TypedDict):
 
 
 def converse(store):
-    calls = []
+    calls = list(range(TURNS - WARM_UP))
 
     @tool
     def look_up(n: int) -> str:
@@ -126,6 +126,8 @@ def converse(store):
     graph.add_edge(START, "model").add_edge("tools", "model")
     graph.add_conditional_edges("model", lambda s: "tools" if s["messages"][-1].tool_calls else END)
     agent = graph.compile(store)
+    agent.invoke({"messages": [HumanMessage("Warm up")]}, new_thread())
+    calls.clear()
     with Stopwatch() as watch:
         state = agent.invoke(
             {"messages": [HumanMessage("Go")]}, new_thread(), durability=store and "sync"

@@ -3,12 +3,12 @@
 from agents import Agent, Model, ModelResponse, Runner, Usage, function_tool, set_tracing_disabled
 from agents.testing import assistant_message, function_call
 
-from contenders import RESULT, TURNS, Stopwatch
+from contenders import RESULT, TURNS, WARM_UP, Stopwatch
 
 
 async def turns_unstored():
     set_tracing_disabled(True)
-    calls = []
+    calls = list(range(TURNS - WARM_UP))
 
     @function_tool
     async def look_up(n: int) -> str:
@@ -26,9 +26,10 @@ async def turns_unstored():
         def stream_response(self, *arguments, **options):
             raise NotImplementedError
 
+    agent = Agent("desk", model=Scripted(), tools=[look_up])
+    await Runner.run(agent, "Warm up")
+    calls.clear()
     with Stopwatch() as watch:
-        result = await Runner.run(
-            Agent("desk", model=Scripted(), tools=[look_up]), "Go", max_turns=TURNS + 1
-        )
+        result = await Runner.run(agent, "Go", max_turns=TURNS + 1)
     assert (result.final_output, calls) == ("done", list(range(TURNS)))
     return {"ms": watch.seconds / TURNS * 1000}

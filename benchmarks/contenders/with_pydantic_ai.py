@@ -4,11 +4,11 @@ from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from contenders import RESULT, TURNS, Stopwatch
+from contenders import RESULT, TURNS, WARM_UP, Stopwatch
 
 
 async def turns_unstored():
-    calls = []
+    calls = list(range(TURNS - WARM_UP))
 
     async def look_up(n: int) -> str:
         calls.append(n)
@@ -21,6 +21,8 @@ async def turns_unstored():
         )
 
     agent = Agent(FunctionModel(script), tools=[look_up])
+    await agent.run("Warm up")
+    calls.clear()
     with Stopwatch() as watch:
         result = await agent.run("Go", usage_limits=UsageLimits(request_limit=None))
     assert (result.output, calls) == ("done", list(range(TURNS)))

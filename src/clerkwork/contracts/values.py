@@ -56,9 +56,14 @@ class Secret:
 
 def jsonable(value: Any, depth: int = 0) -> Any:
     """Copy a Python value as JSON, with each `SecretStr` as a `Secret`."""
-    if type(value) not in _SCALARS and least_size(value) > _LARGEST_COPY:
+    if type(value) not in _SCALARS and not _is_flat(value) and least_size(value) > _LARGEST_COPY:
         raise UsageError("The value is over 256 MiB as JSON. Pass large data by a path or a URL.")
     return _copy(value, depth)
+
+
+def _is_flat(value: Any) -> bool:
+    """Most arguments are a few scalars by name, and need no walk."""
+    return type(value) is dict and _SCALARS.issuperset(map(type, value.values()))
 
 
 def least_size(value: Any) -> int:
@@ -202,6 +207,8 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def revealed(value: Any) -> Any:
     """Copy a value with its secrets in the clear."""
+    if _is_flat(value):
+        return value.copy()
     return map_leaves(value, lambda leaf: revealed(leaf.value) if type(leaf) is Secret else leaf)
 
 

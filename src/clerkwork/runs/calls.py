@@ -183,16 +183,15 @@ class Call(AskingStep):
             key = limit.key(self._function.typed(revealed(values)), run.principal)
             scope += ":" + hashlib.sha256(str(key).encode()).hexdigest()[:16]
         self.record(events.STEP_QUEUED, **data)
+        self.queued = True
         run.in_commit(lambda tx: permits.request(tx, run.row, self.id, scope, limit.limit))
 
     def claimed(self) -> None:
         for event in self.log:
             self.queued = _is_queued_after(event.type, self.queued)
 
-    def record(self, type: str, **data: Any) -> None:
-        super().record(type, **data)
-        if self.queued or type == events.STEP_QUEUED:
-            self._set_queued(_is_queued_after(type, self.queued))
+    def recorded_in_queue(self, type: str) -> None:
+        self._set_queued(_is_queued_after(type, self.queued))
 
     def abandon(self) -> None:
         super().abandon()
@@ -205,7 +204,8 @@ class Call(AskingStep):
 
     async def _invoke(self) -> None:
         try:
-            result = await self._result()
+            limit = self._policy.timeout
+            result = await (self._run_body() if limit is None else self._within(seconds(limit)))
         except InputNeeded as need:
             wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(events.STEP_INTERRUPTED, needs=self.run.guard(wanted))
@@ -221,11 +221,9 @@ class Call(AskingStep):
             except ClerkworkError as error:
                 self.fail(CallFailed(f"`{self.name}` ran, but its result cannot be kept. {error}"))
 
-    async def _result(self) -> Any:
-        if self._policy.timeout is None:
-            return await self._run_body()
+    async def _within(self, limit: float) -> Any:
         try:
-            async with asyncio.timeout(limit := seconds(self._policy.timeout)) as scope:
+            async with asyncio.timeout(limit) as scope:
                 return await self._run_body()
         except TimeoutError:
             if scope.expired():

@@ -52,6 +52,7 @@ class Host(Protocol):
     stand_in: Callable[[Function], Function] | None
     draining: bool
 
+    def soon(self, turn: Callable[[], None]) -> None: ...
     def meet_child(self, run_id: str, target: Target) -> None: ...
     def released(self, execution: "Execution", ending: Event | None) -> None: ...
     def stalled(self, execution: "Execution", problem: str) -> None: ...
@@ -243,7 +244,7 @@ class Execution:
     def wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._real_loop.call_soon(self._turn)
+            self.host.soon(self._turn)
 
     def has_mail(self) -> None:
         self._check_mail = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
@@ -34,6 +35,7 @@ class Registry:
         self.context = contextvars.copy_context()
         self.draining = False
         self._child_targets: dict[str, Target] = {}
+        self._turns: list[Callable[[], None]] = []
         self._searches: dict[str, asyncio.Task[None]] = {}
 
     def released(self, execution: Execution, ending: Event | None) -> None:
@@ -41,6 +43,20 @@ class Registry:
 
     def stalled(self, execution: Execution, problem: str) -> None:
         """A rehearsal raises instead."""
+
+    def soon(self, turn: Callable[[], None]) -> None:
+        """Like `call_soon`, with one callback of the event loop for all the runs that are ready."""
+        if not self._turns:
+            self.database.loop.call_soon(self._take_turns)
+        self._turns.append(turn)
+
+    def _take_turns(self) -> None:
+        turns, self._turns = self._turns, []
+        for turn in turns:
+            try:
+                turn()
+            except Exception:
+                logging.getLogger("clerkwork").exception("A run's turn failed.")
 
     def meet_child(self, run_id: str, target: Target) -> None:
         """Remember the code of a child run, if nobody listed it."""

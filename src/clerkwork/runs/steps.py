@@ -53,10 +53,23 @@ class Step(ABC):
 
     def record(self, type: str, **data: Any) -> None:
         """Journal an event of this step. The first one carries the step's identity."""
-        head: dict[str, Any] = {"step": self.id}
-        if not self.log:
-            head |= {"kind": self.kind, "name": self.name, "arguments": self.arguments}
-        self.log.append(self.run.record(type, head | data))
+        head: dict[str, Any] = (
+            {"step": self.id}
+            if self.log
+            else {
+                "step": self.id,
+                "kind": self.kind,
+                "name": self.name,
+                "arguments": self.arguments,
+            }
+        )
+        head.update(data)
+        self.log.append(self.run.record(type, head))
+        if self.queued:
+            self.recorded_in_queue(type)
+
+    def recorded_in_queue(self, type: str) -> None:  # noqa: B027 - only calls queue
+        """An event was recorded while the step had a place in a queue."""
 
     def complete(self, result: Any = None, **data: Any) -> None:
         self.record(events.STEP_COMPLETED, result=self.run.guard(result), **data)
