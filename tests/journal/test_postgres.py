@@ -10,6 +10,7 @@ from support.servers import PASSWORD
 from support.waiting import until
 
 import clerkwork as cw
+from clerkwork.agents import Reply
 from clerkwork.errors import JournalError, SealError
 from clerkwork.journal.sealing import new_key
 
@@ -151,3 +152,30 @@ def test_a_password_appears_in_no_message(postgres_server, tmp_path):
         assert done.returncode in (1, 2)
         assert PASSWORD not in done.stderr
         assert len(done.stderr.splitlines()) == 1, done.stderr
+
+
+async def test_a_reply_streams_to_another_process_before_it_is_whole(postgres_journal):
+    seen = asyncio.Event()
+
+    class Scripted:
+        name = "scripted"
+
+        async def reply(self, prompt, on_text):
+            words = ""
+            while not seen.is_set():
+                words += "word "
+                on_text("word ")
+                await asyncio.sleep(0.02)
+            return Reply(words)
+
+    agent = cw.Agent("desk", model=Scripted())
+    async with (
+        cw.Clerk(postgres_journal, [agent], worker=False) as web,
+        cw.Clerk(postgres_journal, [agent]),
+    ):
+        run, text = await web.start(agent, "Hello"), ""
+        async for event in run.stream():
+            if event.type == "text":
+                text += event.text
+                seen.set()
+        assert text == await run.result()

@@ -166,3 +166,26 @@ async def test_a_journal_moves_to_postgres_with_its_parked_runs(tmp_path, postgr
     assert (state.result, state.attributes) == ("3:True", {"k": "v"})
     async with cw.Clerk(postgres_journal, [unlock]) as clerk:
         await status_of(await clerk.start(unlock), "waiting")
+
+
+async def test_a_later_format_migrates_forward_once_with_its_parked_runs(journal, monkeypatch):
+    await park(journal)
+    real = Path.read_text
+
+    def with_a_second_script(path, *arguments, **options):
+        later = "ALTER TABLE runs ADD COLUMN later TEXT;\n"
+        return later if path.name == "2.sql" else real(path, *arguments, **options)
+
+    with monkeypatch.context() as later_release:
+        later_release.setattr(Path, "read_text", with_a_second_script)
+        for module in ("database", "postgres" if "://" in journal else "sqlite"):
+            later_release.setattr(f"clerkwork.journal.{module}.FORMAT", 2)
+        with pytest.raises(JournalError, match="journal migrate"):
+            await cw.Clerk(journal, migrate=False).__aenter__()
+        assert (await finish(journal)).result == "3:True"
+        async with cw.Clerk(journal) as clerk:
+            assert await clerk.database.read(lambda tx: tx.rows("SELECT later FROM runs")) == [
+                (None,)
+            ]
+    with pytest.raises(JournalError, match="format 2"):
+        await cw.Clerk(journal).__aenter__()
