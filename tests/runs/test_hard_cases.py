@@ -14,7 +14,7 @@ from support.waiting import questions_of, status_of, until
 import clerkwork as cw
 from clerkwork.errors import UsageError
 from clerkwork.journal import keys
-from clerkwork.testing import Call, ScriptedModel
+from clerkwork.testing import Call, ScratchClerk, ScriptedModel
 
 
 @cw.function
@@ -301,3 +301,138 @@ async def test_a_result_is_durable_before_the_next_model_call_begins(tmp_path):
         agent = cw.Agent("desk", model=ScriptedModel(script), functions=[pay])
         await (await clerk.start(agent, "Pay")).result()
     assert stored == [False, True]
+
+
+async def test_the_idempotency_key_does_not_depend_on_the_order_of_arguments(tmp_path):
+    keys, orders = [], [{"a": 1, "b": 2}, {"b": 2, "a": 1}]
+
+    @cw.function(idempotent=True)
+    async def charge(call: cw.CallContext, a: int, b: int) -> None:
+        keys.append(call.idempotency_key)
+
+    @cw.workflow
+    async def checkout(ctx: cw.Context) -> None:
+        await ctx.call(charge, orders[len(keys)])
+
+    async with ScratchClerk([checkout]) as clerk:
+        clerk.crash_after(charge, recorded=False)
+        await (await clerk.start(checkout)).result()
+    assert keys == [keys[0]] * 2
+
+
+async def test_forks_of_a_child_and_of_its_parent_are_one_family(journal):
+    paid, broken = [], [True]
+
+    @cw.function
+    async def pay() -> None:
+        paid.append(1)
+
+    @cw.function(idempotent=True, retries=0)
+    async def look() -> None:
+        assert not broken
+
+    @cw.workflow
+    async def child(ctx: cw.Context) -> None:
+        await ctx.call(look)
+        await ctx.call(pay)
+
+    @cw.workflow
+    async def parent(ctx: cw.Context) -> None:
+        await ctx.call(child)
+
+    async with cw.Clerk(journal, [parent, child]) as clerk:
+        await (run := await clerk.start(parent)).wait()
+        broken.clear()
+        (failed_child,) = await clerk.runs(parent=run.id)
+        await (first := await failed_child.fork()).result()
+        assert (await (await run.fork()).wait()).questions[0].kind == "in-doubt"
+        await first.fork()
+        assert await clerk.forget(first.id) == 2
+        await clerk.forget(run.id)
+        assert all(found.summary.expired for found in await clerk.runs())
+    assert paid == [1]
+
+
+async def test_a_refused_start_writes_nothing_into_the_run_that_has_its_id(clerk):
+    @cw.workflow
+    async def quick(ctx: cw.Context, text: str) -> None:
+        await ctx.ask(echo.contract, values={"text": text})
+        await ctx.receive("never")
+
+    await (run := await clerk.start(quick, {"text": "first"}, id="r")).cancel()
+    with pytest.raises(UsageError):
+        await clerk.start(quick, {"text": "second"}, id="r")
+    await (await clerk.start(echo, {"text": "later"})).result()
+    assert "second" not in str(await run.events())
+
+
+async def test_a_deadline_lets_a_payment_in_flight_finish_on_the_record(clerk):
+    @cw.function
+    async def pay() -> str:
+        await asyncio.sleep(0.7)
+        return "receipt-1"
+
+    @cw.workflow
+    async def checkout(ctx: cw.Context) -> None:
+        await ctx.call(pay)
+        await ctx.receive("never")
+
+    run = await clerk.start(checkout, deadline=0.5)
+    assert (await run.wait()).error_type == "DeadlineExceeded"
+    events = str(await run.events())
+    assert ("receipt-1" in events) == ("attempt" in events)
+
+
+async def test_a_call_given_up_on_before_it_began_is_not_waited_for(journal):
+    @cw.function(idempotent=True)
+    async def poll() -> None:
+        await asyncio.Event().wait()
+
+    @cw.workflow
+    async def watch(ctx: cw.Context) -> None:
+        waits = [asyncio.create_task(each) for each in (ctx.call(poll), ctx.receive("stop"))]
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+
+    async with cw.Clerk(journal, [watch], worker=False) as web:
+        await (run := await web.start(watch)).send("stop")
+        async with cw.Clerk(journal, [watch]):
+            await run.result()
+        assert (await run.state()).status == "completed"
+
+
+async def test_a_stalled_run_holds_up_no_other_under_a_limit(journal):
+    gate = asyncio.Event()
+
+    @cw.function(concurrency=1)
+    async def scarce(n: int) -> int:
+        await gate.wait()
+        return n
+
+    def version(n):
+        @cw.workflow(name="flow")
+        async def flow(ctx: cw.Context) -> int:
+            return await ctx.call(scarce, n=n)
+
+        return flow
+
+    async def has_queued():
+        return "step.queued" in str(await run.events())
+
+    async with cw.Clerk(journal, [scarce]) as other:
+        first = await other.start(scarce, {"n": 0})
+        async with cw.Clerk(journal, [version(1)]) as old:
+            run = await other.get((await old.start("flow")).id)
+            await until(has_queued)
+        async with cw.Clerk(journal, [version(2)]):
+            gate.set()
+            await first.result()
+            await status_of(run, "waiting")
+            assert await (await other.start(scarce, {"n": 3})).result() == 3
+        async with cw.Clerk(journal, [version(1)]):
+            assert await run.result() == 1
+
+
+async def test_cancelling_a_transient_run_tells_its_starter_so(clerk):
+    await (run := await clerk.start(echo, retention=0)).cancel()
+    with pytest.raises(cw.RunCancelled):
+        await run.result()

@@ -167,6 +167,8 @@ class Run(Generic[R]):
 
     def _stored_ending(self, tx: Transaction) -> Event | None:
         run = get_run(tx, self.id)
+        if run.erased and run.transient and run.status == "cancelled" and not self._row.erased:
+            raise RunCancelled(f"Run {self.id} was cancelled.")
         if run.erased and not (self.clerk.holds(self._number) or self._memory.ending):
             raise RunExpired(f"Run {self.id} ended as {run.status}, and its data has been erased.")
         if run.problem:

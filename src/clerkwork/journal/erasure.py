@@ -26,6 +26,7 @@ UNFINISHED_DESCENDANT = (
 
 _KEPT = frozenset(
     {"step", "kind", "name", "attempt", "id", "child", "status", "attributes", "changes", "writer"}
+    | {"fork_of"}
 )
 
 

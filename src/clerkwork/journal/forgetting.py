@@ -4,11 +4,10 @@ from typing import Any
 
 from clerkwork.errors import UsageError
 from clerkwork.journal import lifecycle
-from clerkwork.journal.attributes import FORK
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.erasure import UNFINISHED_DESCENDANT, erase
-from clerkwork.journal.state import Filter, find_rows
-from clerkwork.journal.tables import RunRow, descendants, get_run, select_runs
+from clerkwork.journal.state import family_of, forks_in
+from clerkwork.journal.tables import RunRow, descendants, get_run, read_event, select_runs
 
 # Trees are erased a page at a time, so that other writers never wait long.
 _PAGE = 200
@@ -48,7 +47,6 @@ async def _erase_trees(
         total += count
         if not after:
             await database.purge()
-            await database.scrubbed()
             return total
 
 
@@ -69,7 +67,13 @@ def _erase_page(
     return roots[-1].number if roots else 0, count
 
 
-def _forks(tx: Transaction, runs: list[RunRow]) -> list[RunRow]:
-    """A fork holds a copy of the data."""
-    found = (fork for run in runs for fork in find_rows(tx, Filter(attributes={FORK: run.id})))
-    return [fork for fork in found if not fork.erased and fork not in runs]
+def _forks(tx: Transaction, roots: list[RunRow]) -> list[RunRow]:
+    """A fork holds a copy of the data, and so does a fork of that."""
+    reached, forks = {root.id for root in roots}, []
+    for family in {family_of(tx, root) for root in roots}:
+        for fork in reversed(forks_in(tx, family)):
+            source = read_event(tx, fork.number, 1).data["fork_of"]
+            if fork.id not in reached and get_run(tx, source).root in reached:
+                reached.add(fork.id)
+                forks.append(fork)
+    return [fork for fork in forks if not fork.erased]

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from clerkwork.journal import lifecycle
+from clerkwork.journal import lifecycle, permits
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.events import ENDINGS, Entry
 from clerkwork.journal.lifecycle import NewRun
 from clerkwork.journal.tables import RunRow, insert_events, placed, read_entries, select_runs
 
 # A run in a conversation waits for those before it, unless they are waiting for a person.
-ITS_TURN = """(problem IS NULL OR stalled != id) AND (conversation IS NULL OR NOT EXISTS (
+# One that holds a permit goes regardless, since an earlier one may be queued for it.
+ITS_TURN = """(problem IS NULL OR stalled != id) AND (conversation IS NULL
+    OR EXISTS (SELECT 1 FROM permits WHERE permits.run = runs.id AND granted = 1) OR NOT EXISTS (
     SELECT 1 FROM runs AS earlier WHERE earlier.conversation = runs.conversation
     AND earlier.number < runs.number AND earlier.ending IS NULL AND earlier.status != 'waiting'))"""
 
@@ -210,13 +212,20 @@ def stall(tx: Transaction, run: RunRow, problem: str) -> None:
             [problem, run.id, *ids],
         )
         tx.touched.add(run.root)
+        permits.step_aside(tx, run.id)
 
 
 def revive(tx: Transaction, scope: Scope) -> None:
     """Give stalled runs another try."""
     condition, parameters = scope.condition()
     query = f"UPDATE runs SET problem = NULL, due = 0 WHERE problem IS NOT NULL AND {condition}"
-    tx.made_work |= tx.execute(query, parameters) > 0
+    _revive(tx, query, parameters)
+
+
+def _revive(tx: Transaction, update: str, parameters: list[Any]) -> None:
+    for (run_id,) in tx.rows(f"{update} RETURNING id", parameters):
+        tx.made_work = True
+        permits.rejoin(tx, run_id)
 
 
 def stalled_runs(tx: Transaction, scope: Scope) -> set[str]:
@@ -227,7 +236,7 @@ def stalled_runs(tx: Transaction, scope: Scope) -> set[str]:
 
 def revive_one(tx: Transaction, run_id: str) -> None:
     query = "UPDATE runs SET problem = NULL, due = 0 WHERE problem IS NOT NULL AND stalled = ?"
-    tx.made_work |= tx.execute(query, [run_id]) > 0
+    _revive(tx, query, [run_id])
 
 
 def enlist(tx: Transaction, worker: str, lease: float) -> None:

@@ -30,6 +30,21 @@ def release_all(tx: Transaction, run_ids: Sequence[str]) -> None:
         _admit(tx, scope)
 
 
+def step_aside(tx: Transaction, run_id: str) -> None:
+    """A stalled run keeps its places, but neither counts against a limit nor is admitted."""
+    _shift(tx, run_id, "granted - 2", "granted >= 0")
+
+
+def rejoin(tx: Transaction, run_id: str) -> None:
+    _shift(tx, run_id, "granted + 2", "granted < 0")
+
+
+def _shift(tx: Transaction, run_id: str, value: str, condition: str) -> None:
+    query = f"UPDATE permits SET granted = {value} WHERE run = ? AND {condition} RETURNING scope"
+    for scope in sorted({scope for (scope,) in tx.rows(query, [run_id])}):
+        _admit(tx, scope)
+
+
 def _admit(tx: Transaction, scope: str) -> None:
     tx.lock(scope)
     busy = tx.value("SELECT count(*) FROM permits WHERE scope = ? AND granted = 1", [scope])

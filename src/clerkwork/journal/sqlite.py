@@ -22,7 +22,7 @@ from clerkwork.journal.database import (
     perform,
 )
 from clerkwork.journal.sealing import Sealer
-from clerkwork.journal.settings import PURGE_PENDING, SCRUB_PENDING
+from clerkwork.journal.settings import PURGE_PENDING, SCRUB_PENDING, flag
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +33,7 @@ LOCK_PATIENCE = 30.0
 QUICK_COMMIT = 0.002
 # For pages of 4096 bytes. The row's other columns may add up to 490 bytes.
 _LOCAL_BYTES, _OVERFLOW_BYTES, _LATE_IN_PAGE = 489, 4092, 3600
+_UNFLAG = "DELETE FROM settings WHERE key = ? AND value = ?"
 FASTEST_POLL, SLOWEST_POLL = 0.002, 0.1
 
 
@@ -94,7 +95,9 @@ class SQLite(Database):
         self._poll(FASTEST_POLL)
 
     def _connect(self, timeout: float) -> sqlite3.Connection:
-        return sqlite3.connect(self.path, timeout, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            self.path, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
 
     def _prepare(self, migrate: bool) -> None:
         execute = self._writer.execute
@@ -119,7 +122,7 @@ class SQLite(Database):
                 execute(f"PRAGMA user_version = {FORMAT}")
         if self._pending(PURGE_PENDING):
             self._purge()
-        elif self._pending(SCRUB_PENDING):
+        if self._pending(SCRUB_PENDING):
             self._start_scrubbing()
 
     def _pending(self, key: str) -> list[tuple[str, str]]:
@@ -174,15 +177,15 @@ class SQLite(Database):
         self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 16
         return tx, result
 
-    def _scrub(self, also: Iterable[tuple[str, str]] = ()) -> None:
+    def _scrub(self) -> None:
         """Move erased pages into the file and empty the WAL, which still holds the old bytes."""
         execute = self._writer.execute
-        pending = self._pending(SCRUB_PENDING) + list(also)
+        pending = self._pending(SCRUB_PENDING)
         if execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
             busy = sqlite3.OperationalError("a reader keeps erased data in the WAL")
             busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
             raise busy
-        self._writer.executemany("DELETE FROM settings WHERE key = ? AND value = ?", pending)
+        self._writer.executemany(_UNFLAG, pending)
 
     def _purge(self) -> None:
         if pending := self._pending(PURGE_PENDING):
@@ -190,10 +193,17 @@ class SQLite(Database):
             self._writer.execute("PRAGMA temp_store = FILE")
             self._writer.execute("VACUUM")
             self._writer.execute("PRAGMA temp_store = MEMORY")
-            self._scrub(pending)
+
+            def leave_only_the_scrub(tx: Transaction) -> None:
+                tx.execute_many(_UNFLAG, pending)
+                flag(tx, SCRUB_PENDING)
+
+            self._transact(leave_only_the_scrub)
 
     async def purge(self) -> None:
         await self.loop.run_in_executor(self._thread, self._patiently, self._purge)
+        self._start_scrubbing()
+        await self.scrubbed()
 
     async def read(
         self, query: Callable[Concatenate[Transaction, P], R], *args: P.args, **kwargs: P.kwargs

@@ -155,7 +155,7 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
     if wanted.before is not None:
         conditions.append(f"{order} < ?")
         parameters.append(get_run(tx, wanted.before).number)
-    limit = "" if wanted.limit is None else f" LIMIT {max(int(wanted.limit), 0)}"
+    limit = "" if wanted.limit is None else f" LIMIT {min(max(int(wanted.limit), 0), 2**62)}"
     rest = f"{joins} WHERE {' AND '.join(conditions)} ORDER BY {order} DESC{limit}"
     return select_runs(tx, rest, parameters)
 
@@ -180,3 +180,12 @@ def health(tx: Transaction) -> dict[str, Any]:
         "workers": tx.value("SELECT count(*) FROM workers WHERE expires >= ?", [tx.now]),
         "stalled": tx.value("SELECT count(*) FROM runs WHERE problem IS NOT NULL AND stalled = id"),
     }
+
+
+def family_of(tx: Transaction, root: RunRow) -> str:
+    """The first run of a line of forks."""
+    return read_attributes(tx, [root.number])[root.number].get(attributes.FORK, root.id)
+
+
+def forks_in(tx: Transaction, family: str) -> list[RunRow]:
+    return find_rows(tx, Filter(attributes={attributes.FORK: family}))

@@ -3,10 +3,9 @@
 import asyncio
 import hashlib
 import inspect
+import json
 from contextvars import copy_context
 from typing import Any
-
-from pydantic_core import to_json
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.values import Path, jsonable, masked, revealed
@@ -39,6 +38,10 @@ from clerkwork.runs.failures import rebuild
 # An idempotent function that has been cut off this often is probably what kills the process.
 MOST_CRASHES = 50
 _DOUBT_CHOICES = ("retry", "done", "fail")
+# The same text whatever the order of keys or the secrets known by then. It holds no secret.
+_canonical = json.JSONEncoder(
+    sort_keys=True, default=lambda secret: secret.value if secret.shown else ""
+).encode
 
 
 class Call(AskingStep):
@@ -245,7 +248,7 @@ class Call(AskingStep):
         run = self.run
         # A fork has the same seed, and so the same key for the very same call.
         identity = [run.history.started["seed"], self.id, self.name, self._values]
-        key = hashlib.sha256(to_json(identity, fallback=repr)).hexdigest()[:32]
+        key = hashlib.sha256(_canonical(identity).encode()).hexdigest()[:32]
         call = CallContext(run.host.deps, run.principal, key, run.id, self.log[-1].data["attempt"])
         for event in self.log:
             if "answered" in event.data:

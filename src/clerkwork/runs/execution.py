@@ -36,6 +36,9 @@ from clerkwork.runs.waits import Waits
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# How long a call that must not be cut off may go on past a cancel or a deadline.
+GRACE = 5.0
+
 _BUSY = Rest("running", 0, release=False)
 _UNKNOWN = Rest("", None, release=False)
 
@@ -183,6 +186,9 @@ class Execution:
             if not self.closed:
                 coroutine, context = self._work(step, work), self.host.context.copy()
                 self._in_flight[step] = self._real_loop.create_task(coroutine, context=context)
+                if step.outcome.cancelled() or self._is_closing:
+                    # It was given up on while its intent was being written.
+                    self.stir(step)
 
         self._in_flight[step] = None
         if self.recorder.entries or self.recorder.busy or self.recorder.founding:
@@ -301,6 +307,10 @@ class Execution:
     def _turn(self) -> None:
         if self.closed:
             return
+        if self.recorder.founding and self.recorder.busy:
+            # Nothing may happen to a run before it exists. The commit wakes it again.
+            self._woken, self._check_mail = False, True
+            return
         try:
             self._make_progress()
         except (RunStalled, JournalError) as error:
@@ -359,7 +369,7 @@ class Execution:
             return False
         self._overdue = not main.done()
         for step in self._in_flight:
-            if step.disposable or self._overdue:
+            if step.disposable or (deadline and self.now() >= deadline + GRACE):
                 self._cut_off(step)
         if not self._in_flight:
             self._record_ending(main)
@@ -367,11 +377,17 @@ class Execution:
 
     def _record_ending(self, main: asyncio.Task[Any]) -> None:
         error: BaseException | None
-        for step in self._replay.open.values():
-            if not step.ended:
-                step.abandon()
+        unfinished = [step for step in self._replay.open.values() if not step.ended]
+        for step in unfinished:
+            step.abandon()
         if self._overdue:
-            error = DeadlineExceeded("The run passed its deadline.")
+            cut_off = (
+                s
+                for s in unfinished
+                if not s.disposable and any("attempt" in e.data for e in s.log)
+            )
+            doubts = "".join(f" Check whether `{step.name}` took effect." for step in cut_off)
+            error = DeadlineExceeded(f"The run passed its deadline.{doubts}")
             self.in_commit(self._cancel_children)
         else:
             error = asyncio.CancelledError() if main.cancelled() else main.exception()
@@ -401,9 +417,16 @@ class Execution:
             self._check_mail, self._resting = False, rest
             recorder.flush(self.row, rest)
 
+    @property
+    def _is_closing(self) -> bool:
+        return self._overdue or self._replay.has_ended
+
     def _rest(self) -> Rest | None:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
-        due = self.waits.due(None if self._overdue else self._deadline)
+        deadline = self._deadline
+        if deadline and self._in_flight and self.now() >= deadline and self._is_closing:
+            deadline = deadline + GRACE if self.now() < deadline + GRACE else None
+        due = self.waits.due(deadline)
         waiting = () if self._in_flight else [s for s in self._replay.open.values() if not s.ended]
         if self.host.draining and not self._in_flight and (self._held_back or not waiting):
             return Rest("running", 0, release=True)

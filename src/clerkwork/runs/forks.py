@@ -6,7 +6,7 @@ from clerkwork.errors import Conflict, NotFound, RunExpired
 from clerkwork.journal import attributes, events, lifecycle, records
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
-from clerkwork.journal.state import Filter, find_rows
+from clerkwork.journal.state import family_of, forks_in
 from clerkwork.journal.tables import RunRow, descendants, get_run, read_attributes, read_events
 from clerkwork.runs.history import ANY_FUNCTION
 from clerkwork.runs.starting import checked_id, fresh_id
@@ -24,7 +24,8 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
     labels = {k: v for k, v in labels.items() if k not in (attributes.PARENT, attributes.ROOT)}
     # The seed stays, so that a function which is idempotent by its key gets the same key again.
     started = {k: v for k, v in first.data.items() if k not in ("deadline", "conversation")}
-    family = labels.setdefault(attributes.FORK, run.id)
+    # A fork of a child, and one of its parent, could both repeat the child's calls.
+    family = labels[attributes.FORK] = family_of(tx, get_run(tx, run.root))
     tx.lock(f"fork:{family}")
     repeats = sorted({*_repeats(tx, run, family, kept), *first.data.get("repeats", ())})
     started |= {"fork_of": run.id, "attributes": labels, "repeats": repeats}
@@ -95,7 +96,7 @@ def _repeats(tx: Transaction, run: RunRow, family: str, kept: list[Event]) -> li
     places = {event.seq for event in kept}
     children = {event.data["child"] for event in kept if "child" in event.data}
     names = set[str]()
-    for kin in [get_run(tx, family), *find_rows(tx, Filter(attributes={attributes.FORK: family}))]:
+    for kin in [get_run(tx, family), *forks_in(tx, family)]:
         for member in [kin, *descendants(tx, kin)]:
             if not member.ending:
                 return [ANY_FUNCTION]

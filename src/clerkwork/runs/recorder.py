@@ -72,6 +72,9 @@ class Recorder:
         founding, self.founding = self.founding, None
         if founding:
             founding.created(row)
+        if result is None:
+            # The id was taken, so what this run began belongs nowhere.
+            self._append.entries, self.entries = [], []
         self._done(result)
 
     def _done(self, result: Appended | Exception | None) -> None:

@@ -39,6 +39,10 @@ class Replay:
         self.main = self.loop.start(main, context)
 
     @property
+    def has_ended(self) -> bool:
+        return self.main is not None and self.main.done()
+
+    @property
     def replaying(self) -> bool:
         """Whether the run has been further than this before."""
         return not self._checked and bool(self._recorded_outcomes or self.history.first_unclaimed())

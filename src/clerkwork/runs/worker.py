@@ -19,7 +19,7 @@ from clerkwork.journal.events import Event
 from clerkwork.journal.leases import Scope
 from clerkwork.journal.lifecycle import NewRun
 from clerkwork.journal.tables import RunRow, get_run
-from clerkwork.runs.execution import Execution
+from clerkwork.runs.execution import GRACE, Execution
 from clerkwork.runs.presence import Presence
 from clerkwork.runs.programs import Target
 from clerkwork.runs.recorder import Founding
@@ -29,8 +29,6 @@ DEFAULT_CONCURRENCY = 1000
 DEFAULT_LEASE = 15.0
 # How often an idle worker looks for dead neighbours.
 ROUND = 0.25
-# How long a call that must not be cut off may go on after its run was cancelled.
-GRACE = 5.0
 
 log = logging.getLogger("clerkwork")
 
@@ -227,6 +225,7 @@ class Worker(Registry):
             with suppress(RunStalled, JournalError):
                 await self.rehearse(await self.database.read(get_run, run_id))
                 await self.database.write(leases.revive_one, run_id)
+                self._gave_up_on.discard(run_id)
 
     async def _look(self) -> float:
         """Pass on mail and claim what is due. Returns how long there is nothing to do."""

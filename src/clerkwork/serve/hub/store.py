@@ -59,7 +59,9 @@ class Store:
                 if not path.exists():
                     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
                 for use in ("write", "view", "identify"):
-                    link = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+                    link = sqlite3.connect(
+                        path, timeout=30, isolation_level=None, check_same_thread=False
+                    )
                     self._links[use] = link, threading.Lock()
                 self._prepare()
         except StoreError:

@@ -89,7 +89,7 @@ CREATE TABLE permits (
     scope TEXT NOT NULL,
     capacity INTEGER NOT NULL,
     priority INTEGER NOT NULL,
-    granted INTEGER NOT NULL,
+    granted INTEGER NOT NULL,   -- 1 or 0, less 2 while its run is stalled
     UNIQUE (run, step)
 );
 CREATE INDEX permits_in_order ON permits (scope, granted, priority DESC, number);
