@@ -178,3 +178,26 @@ def test_a_misspelt_option_names_the_right_ones(desk):
     source = "import clerkwork as cw\n@cw.function(idempotant=True)\ndef f() -> None: ...\n"
     (desk / "functions" / "typo.py").write_text(source)
     assert_one_message(clerkwork("call", "f", cwd=desk), 2, "typo.py", "idempotent")
+
+
+@pytest.mark.parametrize("group", [[], ["fno"], ["journal"], ["hub"]])
+def test_help_cuts_no_summary_short(tmp_path, group):
+    done = clerkwork(*group, "--help", cwd=tmp_path, env={"COLUMNS": "60"})
+    assert "..." not in done.stdout.split("Commands:")[1]
+
+
+def test_without_a_terminal_the_way_to_continue_has_a_place_for_the_reply(desk):
+    (desk / "functions" / "vault.py").write_text(VAULT)
+    plain = clerkwork("call", "quote_shipping", "--id", "q1", cwd=desk)
+    assert plain.stderr.endswith("clerkwork answer q1 REPLY\n")
+    secret = clerkwork("call", "unlock", "--id", "q2", cwd=desk)
+    assert secret.stderr.endswith("clerkwork answer q2 -\n")
+
+
+async def test_show_says_how_to_resume_a_run_that_nobody_executes(desk):
+    clerkwork("call", "quote_shipping", "--id", "q1", "--input", '{"weight":5}', cwd=desk)
+    async with cw.Clerk(desk / ".clerkwork" / "journal.db", worker=False) as died_at_once:
+        run = await died_at_once.get("q1")
+        await run.answer((await run.state()).questions[0], "air")
+    shown = clerkwork("show", "q1", "--dir", desk.name, cwd=desk.parent).stdout
+    assert f"resume it: clerkwork answer q1 --dir {desk.name}" in shown

@@ -102,6 +102,12 @@ def test_check_passes_a_good_folder_and_tries_unfinished_runs_against_new_code(d
     assert (done.returncode, done.stdout.startswith("agent.toml, line 2:")) == (1, True)
 
 
+def test_an_approval_names_the_role_that_it_is_for(desk):
+    (desk / "functions" / "managed.py").write_text(MANAGED)
+    done = clerkwork("call", "refund", "--input", '{"reason": "late"}', cwd=desk)
+    assert (done.returncode, "the role `manager`" in done.stderr) == (3, True)
+
+
 def test_answer_takes_a_withdrawal_as_a_decline(desk, env):
     (desk / "functions" / "managed.py").write_text(MANAGED)
     run = clerkwork_json("run", "Refund it", cwd=desk, env=env)
@@ -116,6 +122,8 @@ def test_check_opens_servers_only_with_connect(write):
     folder = write({"agent.toml": working})
     done = clerkwork("check", "--connect", cwd=folder)
     assert (done.returncode, "hello" in done.stdout) == (0, True)
+    assert "--connect" not in done.stdout
+    assert "Add --connect to try mcp.good" in clerkwork("check", cwd=folder).stdout
     write({"agent.toml": f'{working}[mcp.gone]\ncommand = "./no-such-program"\n'})
     assert clerkwork_json("check", cwd=folder)["problems"] == []
     (problem,) = clerkwork_json("check", "--connect", cwd=folder)["problems"]

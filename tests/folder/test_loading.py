@@ -5,6 +5,7 @@ from support.agents import Script
 
 from clerkwork.errors import UsageError
 from clerkwork.folder.checking import check_folder
+from clerkwork.folder.code import names_in
 from clerkwork.folder.loading import load_recipe, open_folder
 from clerkwork.testing import ScratchClerk
 
@@ -14,6 +15,7 @@ def function(name, description="", signature="order: str"):
     return f"import clerkwork as cw\n\n@cw.function\n{body}"
 
 
+SCHEDULE = 'model = "test"\n[schedules.nightly]\ncron = "0 0 * * *"\nmessage = "Hello"\n'
 WHOLE = {
     "agent.toml": """\
         recipes = ["policy"]
@@ -193,6 +195,12 @@ async def test_a_schedule_must_start_something_that_is_there(write):
         ("agent.toml", "memory = true".encode("utf-16"), None, "UTF-8", False),
         ("agent.toml", "[settings]\nreasoning_effort = 1", 2, "openai_reasoning_effort", False),
         ("agent.toml", "[settings]\nopenai_store = true\nmax_output_tokens = 9", 3, "max_t", False),
+        ("agent.toml", f'{SCHEDULE}on_question = "skip"', 5, '"ask" or "fail"', False),
+        ("agent.toml", f"{SCHEDULE}priority = 1001", 5, "-1000 to 1000", False),
+        ("agent.toml", f"{SCHEDULE}priority = true", 5, "whole number", False),
+        ("functions/exits.py", "import sys\nsys.exit()", 2, "__main__", False),
+        ("functions/base.py", "raise BaseException('no')", 1, "BaseException: no", False),
+        ("facts/cut.py", "import asyncio\nraise asyncio.CancelledError", 2, "Cancelled", False),
         (".env", b"A=\0", None, "cannot be set", False),
         (".env", "# Keys\n\nMY KEY: 1\n", 3, "NAME=value", True),
         ("facts/shop/hours.md", "Nine.", None, "not read", True),
@@ -204,6 +212,18 @@ async def test_a_schedule_must_start_something_that_is_there(write):
 async def test_what_cannot_be_read_is_a_problem(write, file, content, line, words, warning):
     _, (problem,) = await check_folder(write({file: content}))
     assert (problem.line, words in str(problem), problem.warning) == (line, True, warning)
+
+
+async def test_a_recipe_module_that_exits_is_a_problem(write, monkeypatch):
+    folder = write({"agent.toml": 'recipes = ["quitter:recipe"]', "quitter.py": "raise SystemExit"})
+    monkeypatch.syspath_prepend(folder)
+    _, (problem,) = await check_folder(folder)
+    assert "exits when it is imported" in str(problem)
+
+
+def test_ctrl_c_during_an_import_is_no_fault_of_the_file(write):
+    with pytest.raises(KeyboardInterrupt):
+        names_in(write({"interrupted.py": "raise KeyboardInterrupt"}) / "interrupted.py")
 
 
 @pytest.mark.parametrize(

@@ -79,9 +79,19 @@ def command(
                 code = INTERRUPTED
             raise typer.Exit(code or COMPLETED)
 
-        return group.command(name or body.__name__, context_settings=settings)(guarded)
+        # A summary that is given is wrapped in the list of commands. One that is derived is cut.
+        summary = (body.__doc__ or "").partition(". ")[0].removesuffix(".") + "."
+        add = group.command(name or body.__name__, short_help=summary, context_settings=settings)
+        return add(guarded)
 
     return register
+
+
+def command_group(name: str, summary: str, within: typer.Typer = app) -> typer.Typer:
+    """Add a command that has commands of its own."""
+    group = typer.Typer(help=summary, short_help=summary, no_args_is_help=True)
+    within.add_typer(group, name=name)
+    return group
 
 
 def print_json(value: Any) -> None:

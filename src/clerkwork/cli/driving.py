@@ -10,7 +10,7 @@ from clerkwork.clerk.run import Run
 from clerkwork.cli.app import COMPLETED, FAILED, WAITING, print_json
 from clerkwork.cli.terminal import is_interactive, read_line, say, warn
 from clerkwork.errors import Conflict
-from clerkwork.forms.question import Question
+from clerkwork.forms.question import ROLE_PREFIX, Question
 from clerkwork.journal.state import RunState
 
 # A command sits out a sleep this long, in seconds. Past that it leaves the run to a worker.
@@ -41,7 +41,21 @@ async def converse(run: Run, *, prompt: bool) -> RunState:
 
 async def ask(question: Question) -> str:
     warn(question.text, "bold")
+    _name_the_role(question)
     return await read_line(secret=question.secret)
+
+
+def _name_the_role(question: Question) -> None:
+    if question.audience.startswith(ROLE_PREFIX):
+        role = question.audience.removeprefix(ROLE_PREFIX)
+        warn(f"This is for the role `{role}`. As the operator, you may answer it.", "dim")
+
+
+def _reply_words(question: Question) -> list[str]:
+    """Only a terminal is asked in place, and a secret stays out of the shell's history."""
+    if is_interactive():
+        return []
+    return ["-" if question.secret else "REPLY"]
 
 
 def report(state: RunState, *, as_json: bool, result_shown: bool = False) -> int:
@@ -58,7 +72,9 @@ def report(state: RunState, *, as_json: bool, result_shown: bool = False) -> int
     elif state.questions:
         for question in state.questions:
             say(question.text)
-        warn(f"Run {state.id} is parked. Continue it with:\n  {continuation('answer', state.id)}")
+            _name_the_role(question)
+        command = continuation("answer", state.id, *_reply_words(state.questions[0]))
+        warn(f"Run {state.id} is parked. Continue it with:\n  {command}")
     elif not state.ended and not state.stalled:
         warn(f"Run {state.id} is {state.status}. Continue it with:\n  {continuation('worker')}")
     if state.status == "completed":

@@ -10,6 +10,7 @@ from clerkwork.agents.manifest import CHANGES
 from clerkwork.agents.pieces import Piece, Pieces
 from clerkwork.agents.record import ModelCall, model_calls
 from clerkwork.agents.timeline import Entry, Timeline
+from clerkwork.cli.driving import continuation
 from clerkwork.cli.terminal import local_time, say
 from clerkwork.errors import NotFound, RunExpired
 from clerkwork.journal.database import Transaction
@@ -174,8 +175,10 @@ def print_timeline(
         say(f"\nError: {state.error}", "red")
     for question in state.questions:
         say(f"Open ({question.id}): {question.text}", "yellow")
+    if state.status == "running":
+        say(f"If its process has died, resume it: {continuation('answer', line.id)}", "dim")
     if sights and not full:
-        say(f"A whole prompt: clerkwork show {line.id} --prompt STEP", "dim")
+        say(f"A whole prompt: {continuation('show', line.id, '--prompt', 'STEP')}", "dim")
 
 
 def _print_entry(show: _Printer, entry: Entry, sight: Sight | None) -> None:

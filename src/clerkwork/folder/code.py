@@ -7,7 +7,7 @@ from typing import Any
 from clerkwork.errors import ClerkworkError
 from clerkwork.folder.problems import FolderError
 from clerkwork.functions.function import Function
-from clerkwork.functions.importing import import_file
+from clerkwork.functions.importing import import_failure, import_file
 from clerkwork.runs.programs import Program, Target
 
 
@@ -24,10 +24,9 @@ def names_in(path: Path) -> dict[str, Any]:
     except SyntaxError as error:
         problem = f"syntax error: {error.msg}. Fix the file, then try again."
         raise FolderError(Path(error.filename or path), error.lineno, problem) from None
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        kind = "" if isinstance(error, ClerkworkError) else f"{type(error).__name__}: "
-        problem = f"{kind}{error}"
+        problem = str(error) if isinstance(error, ClerkworkError) else import_failure(error)
         if isinstance(error, KeyError) and frames and "environ" in (frames[-1].line or ""):
             problem = f"The variable {error.args[0]} is not set. Set it, or add it to .env."
         raise FolderError(path, frames[-1].lineno if frames else None, problem) from None

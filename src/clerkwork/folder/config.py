@@ -11,8 +11,11 @@ from typing import Any
 from clerkwork.agents.limits import Limits
 from clerkwork.folder.layout import read_text, read_toml
 from clerkwork.folder.problems import Problems, suggestion
+from clerkwork.runs.starting import MAX_PRIORITY
 
 _TEXTS = list[str]
+_ON_QUESTION = ("ask", "fail")
+_PRIORITY = range(-MAX_PRIORITY, MAX_PRIORITY + 1)
 AGENT_KEYS: dict[str, Any] = {
     **dict.fromkeys(("name", "description", "model", "documents", "output"), str),
     **dict.fromkeys(("fallbacks", "recipes"), _TEXTS),
@@ -21,9 +24,10 @@ AGENT_KEYS: dict[str, Any] = {
 }
 RECIPE_KEYS: dict[str, Any] = {"id": str, "version": str, "recipes": _TEXTS}
 _SCHEDULE_KEYS: dict[str, Any] = {
-    **dict.fromkeys(("cron", "target", "message", "timezone", "on_question"), str),
+    **dict.fromkeys(("cron", "target", "message", "timezone"), str),
     "arguments": dict,
-    "priority": int,
+    "on_question": _ON_QUESTION,
+    "priority": _PRIORITY,
 }
 # The settings that most providers share. Each also has its own, which start with its name.
 _SETTINGS: dict[str, Any] = {
@@ -48,6 +52,8 @@ _NAMES = {
     dict: "a table",
     int: "a whole number",
     float: "a number",
+    _ON_QUESTION: '"ask" or "fail"',
+    _PRIORITY: f"a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}",
 }
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _KEY = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
@@ -146,6 +152,8 @@ class Config:
 def _fits(value: Any, kind: Any) -> bool:
     if kind == _TEXTS:
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    if isinstance(kind, tuple | range):
+        return type(value) is type(kind[0]) and value in kind
     return kind is object or type(value) is kind or (kind is float and type(value) is int)
 
 

@@ -18,6 +18,7 @@ from clerkwork.folder.config import AGENT_KEYS, RECIPE_KEYS, Config
 from clerkwork.folder.layout import entries, entry, read_env_file
 from clerkwork.folder.parts import Parts
 from clerkwork.folder.problems import FolderError, Problems, suggestion
+from clerkwork.functions.importing import import_failure
 from clerkwork.runs.programs import Target
 
 if TYPE_CHECKING:
@@ -224,8 +225,9 @@ def _imported(name: str) -> Recipe:
     module, _, attribute = name.partition(":")
     try:
         recipe = getattr(importlib.import_module(module), attribute)
-    except Exception as error:
-        raise UsageError(f"The recipe `{name}` cannot be imported: {error}.") from None
+    except BaseException as error:
+        cause = import_failure(error)
+        raise UsageError(f"The recipe `{name}` cannot be imported. {cause}.") from None
     if not isinstance(recipe, Recipe):
         raise UsageError(f"`{name}` is a `{type(recipe).__name__}`, not a `cw.Recipe`.")
     return recipe

@@ -36,6 +36,18 @@ def import_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+def import_failure(error: BaseException) -> str:
+    """Words for whatever importing a user's code raised. Only Ctrl-C is raised again."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    if isinstance(error, SystemExit):
+        return (
+            f"It exits when it is imported, with {error!r}. "
+            'Put code that runs as a script under `if __name__ == "__main__":`'
+        )
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 def _origin(name: str) -> str | None:
     try:
         spec = (

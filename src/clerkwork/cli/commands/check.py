@@ -58,11 +58,13 @@ async def check(
         ]
         print_json({"problems": listed, "runs": stuck})
     else:
-        _print_problems(loaded, problems, stuck)
+        _print_problems(loaded, problems, stuck, connected=connect)
     return FAILED if errors or stuck or (strict and problems) else COMPLETED
 
 
-def _print_problems(folder: "Folder", problems: "list[FolderError]", stuck: dict[str, str]) -> None:
+def _print_problems(
+    folder: "Folder", problems: "list[FolderError]", stuck: dict[str, str], *, connected: bool
+) -> None:
     for problem in problems:
         text = str(problem).replace(f"{folder.path}{os.sep}", "")
         say(f"Warning: {text}" if problem.warning else text, "yellow" if problem.warning else "red")
@@ -71,11 +73,15 @@ def _print_problems(folder: "Folder", problems: "list[FolderError]", stuck: dict
     if count := sum(not problem.warning for problem in problems) + len(stuck):
         say(f"{count} problem{'s' * (count > 1)}.")
         return
-    names = [target.name for target in folder.targets]
-    names += [
+    names = ", ".join(target.name for target in folder.targets)
+    remote = [
         f"{table}.{name}" for table in ("mcp", "openapi") for name in folder.config.get(table, ())
     ]
-    say(f"No problems. It has {', '.join(names) or 'nothing to run yet'}.")
+    say(f"No problems. The folder can run: {names}." if names else "No problems.")
+    if remote and not connected:
+        say(f"Add --connect to try {', '.join(remote)} too.")
+    elif not names:
+        say("The folder has nothing to run yet.")
 
 
 def _problems_in_cases(folder: "Folder") -> "list[FolderError]":
@@ -91,9 +97,7 @@ def _problems_in_cases(folder: "Folder") -> "list[FolderError]":
 
 @command("eval")
 async def evaluate(
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="[CASE]...", help="Default: all.")
-    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="CASE", help="Default: all.")] = None,
     save: Annotated[
         str | None, typer.Option(metavar="RUN", help="Save this run as a case, and run none.")
     ] = None,

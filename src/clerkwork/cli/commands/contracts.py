@@ -20,7 +20,7 @@ _FORMATS = {"markdown": False, "md": False, "json-schema": True, "schema": True,
 @command()
 async def describe(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME|FILE]", help="By default, every function.")
+        str | None, typer.Argument(metavar="NAME|FILE", help="By default, every function.")
     ] = None,
     format: Annotated[str, typer.Option(help="markdown or json-schema.")] = "markdown",
     folder: Dir = HERE,

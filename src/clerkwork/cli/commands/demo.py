@@ -11,7 +11,7 @@ from clerkwork.cli.terminal import say
 
 @command()
 def demo(model: Model = None) -> None:
-    """Take the tour: questions, a killed process, a wrong answer traced. Needs no key or network."""
+    """Take the tour: questions, a crash, a wrong answer traced. Needs no key or network."""
     from clerkwork.cli.tour import take_tour
 
     take_tour(model)

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from clerkwork.cli.app import HERE, AsJson, Dir, Journal, app, command, looking, print_json
+from clerkwork.cli.app import (
+    HERE,
+    AsJson,
+    Dir,
+    Journal,
+    command,
+    command_group,
+    looking,
+    print_json,
+)
 from clerkwork.cli.terminal import local_time, say, table, warn
 from clerkwork.errors import UsageError
 
@@ -14,10 +23,8 @@ if TYPE_CHECKING:
     from clerkwork.fleet.view import View
     from clerkwork.serve.hub.store import Identity, Store
 
-hub_commands = typer.Typer()
-token_commands = typer.Typer(help="Say who may publish and who may look.", no_args_is_help=True)
-app.add_typer(hub_commands, name="hub")
-hub_commands.add_typer(token_commands, name="token")
+hub_commands = command_group("hub", "Run the hub that machines publish to, or manage its tokens.")
+token_commands = command_group("token", "Say who may publish and who may look.", hub_commands)
 
 Hub = Annotated[str | None, typer.Option(metavar="URL", help="Default: `hub` under [fleet].")]
 StorePath = Annotated[
@@ -128,7 +135,7 @@ def open_store(folder: Path, path: Path | None) -> "closing[Store]":
     return closing(Store(path or default_journal(folder).with_name("hub.db")))
 
 
-@hub_commands.callback(invoke_without_command=True)
+@hub_commands.callback(invoke_without_command=True, no_args_is_help=False)
 def hub(
     context: typer.Context,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -144,7 +151,6 @@ def hub(
     folder: Dir = HERE,
     store: StorePath = None,
 ) -> None:
-    """Run the hub that machines publish to, or manage its tokens."""
     if context.invoked_subcommand is None:
         options = {"hosts": allow_host or (), "stale_after": stale_after}
         _run_hub(folder=folder, path=store, host=host, port=port, cert=cert, key=key, **options)

@@ -17,8 +17,8 @@ from clerkwork.cli.app import (
     AsJson,
     Dir,
     Journal,
-    app,
     command,
+    command_group,
     print_json,
 )
 from clerkwork.cli.commands.work import read_input
@@ -28,13 +28,12 @@ from clerkwork.errors import ClerkworkError, NotFound, UsageError
 if TYPE_CHECKING:
     from clerkwork.fno.catalog import Catalog
 
-group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(group, name="fno", help="List, call, describe, check and draw FnO functions.")
+group = command_group("fno", "List, call, describe, check and draw FnO functions.")
 
 Name = Annotated[str, typer.Argument(metavar="FUNCTION", help="An IRI, its end, or grel:NAME.")]
 Documents = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[DOCUMENT]...", help="Files, folders or URLs. Default: functions/."),
+    typer.Argument(metavar="DOCUMENT", help="Files, folders or URLs. Default: functions/."),
 ]
 Allow = Annotated[
     list[str] | None,
@@ -92,7 +91,7 @@ def list_functions(
     folder: Dir = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """List the functions, their parameters, and whether they can run here."""
+    """List the functions, their parameters, and which can run here."""
     with opened(documents, folder, allow, classpath, locations) as catalog:
         summaries = [catalog.summary(iri) for iri in catalog]
     if as_json:
@@ -239,11 +238,11 @@ def graph(name: Name, documents: Documents = None, folder: Dir = HERE) -> None:
 @command("describe", group)
 async def describe(
     name: Annotated[
-        str | None, typer.Argument(metavar="[FUNCTION]", help="Default: all of the folder's.")
+        str | None, typer.Argument(metavar="FUNCTION", help="Default: all of the folder's.")
     ] = None,
     documents: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[DOCUMENT]...", help="Look here, not in the folder."),
+        typer.Argument(metavar="DOCUMENT", help="Look here, not in the folder."),
     ] = None,
     run: Annotated[
         str | None, typer.Option(metavar="ID", help="Describe this run's calls.")

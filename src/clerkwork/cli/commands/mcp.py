@@ -21,7 +21,7 @@ async def mcp(
     journal: Journal = None,
     model: Model = None,
 ) -> None:
-    """Offer the folder's functions, workflows and agent to an MCP client, over stdio."""
+    """Offer the folder to an MCP client, over stdio. Each function, workflow or agent is a tool."""
     import asyncio
     import signal
     from contextlib import suppress

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, Model, app, command, journal_of, working
+from clerkwork.cli.app import HERE, Dir, Journal, Model, command, command_group, journal_of, working
 from clerkwork.cli.terminal import say, warn
 from clerkwork.errors import UsageError
 
-journal_commands = typer.Typer(help="Copy or migrate a journal.", no_args_is_help=True)
-app.add_typer(journal_commands, name="journal")
+journal_commands = command_group("journal", "Copy or migrate a journal.")
 
 
 @command()
@@ -54,7 +53,7 @@ async def copy(
     source: Annotated[str, typer.Argument(metavar="FROM")],
     target: Annotated[str, typer.Argument(metavar="TO")],
 ) -> None:
-    """Copy a journal, parked runs and all, into an empty one, and verify the copy."""
+    """Copy a journal into an empty one. Parked runs go too, and the copy is verified."""
     from contextlib import AsyncExitStack
 
     from clerkwork.journal.copying import copy_journal

@@ -1,5 +1,6 @@
 """`clerkwork runs`."""
 
+from textwrap import shorten
 from typing import Annotated
 
 import typer
@@ -37,7 +38,7 @@ async def runs(
             s.name,
             s.status,
             local_time(s.created),
-            s.questions[0].text[:60] if s.questions else "",
+            shorten(s.questions[0].text, 60, placeholder="...") if s.questions else "",
         ]
         for s in page
     ]

@@ -20,7 +20,7 @@ async def show(
     journal: Journal = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run: its timeline, tokens and cost, and what the model saw."""
+    """Show a run's timeline and cost, and what the model saw."""
     from clerkwork.agents.timeline import timeline
     from clerkwork.cli import showing
 
@@ -53,7 +53,7 @@ async def compare(
     journal: Journal = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how two runs' agents differed: model, settings, recipes, prompts and contracts."""
+    """Show how two runs' agents differed. Covers model, settings, recipes, prompts, contracts."""
     from dataclasses import asdict
 
     from clerkwork.agents.comparison import compared

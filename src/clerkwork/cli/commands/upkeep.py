@@ -7,12 +7,11 @@ from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, RunId, app, command, looking
+from clerkwork.cli.app import HERE, Dir, Journal, RunId, command, command_group, looking
 from clerkwork.cli.terminal import say, warn
 from clerkwork.errors import UsageError
 
-key_commands = typer.Typer(help="Make or rotate the key that seals secrets.", no_args_is_help=True)
-app.add_typer(key_commands, name="key")
+key_commands = command_group("key", "Make or rotate the key that seals secrets.")
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
 
@@ -40,13 +39,13 @@ async def prune(
 
 @command()
 async def forget(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN")] = None,
     conversation: Annotated[str | None, typer.Option(metavar="ID")] = None,
     principal: Annotated[str | None, typer.Option(metavar="ID")] = None,
     folder: Dir = HERE,
     journal: Journal = None,
 ) -> None:
-    """Cancel and erase a run, a conversation, or all of one principal's runs."""
+    """Cancel and erase a run, a conversation or a principal's runs."""
     async with looking(folder, journal, must_exist=True) as clerk:
         count = await clerk.forget(run_id, conversation=conversation, principal=principal)
     say(f"Runs erased: {count}")
@@ -68,7 +67,7 @@ def verify(
     file: Annotated[Path, typer.Argument(help="What `export` printed.")],
     head: Annotated[str | None, typer.Option(metavar="HASH", help="The hash that it gave.")] = None,
 ) -> None:
-    """Check an exported record, and name the first event that was changed."""
+    """Check an exported record, and name the first changed event."""
     from clerkwork.journal.export import verify
 
     try:

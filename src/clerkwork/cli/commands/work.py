@@ -84,7 +84,8 @@ async def call(
 async def answer(
     run_id: RunId,
     reply: Annotated[
-        str | None, typer.Argument(help="Leave it out to be asked; - reads stdin.")
+        str | None,
+        typer.Argument(metavar="REPLY", help="Leave it out to resume and be asked; - reads stdin."),
     ] = None,
     question: Annotated[str | None, typer.Option(metavar="ID", help="Default: the first.")] = None,
     decline: Annotated[
@@ -95,7 +96,7 @@ async def answer(
     model: Model = None,
     as_json: AsJson = False,
 ) -> int:
-    """Answer a run's open question, and take the run as far as it goes."""
+    """Answer a run's question, or resume it. The run goes as far as it can."""
     from clerkwork.cli.driving import ask, drive
 
     if reply and reply.startswith("--") and "--" not in sys.argv:

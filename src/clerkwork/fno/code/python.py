@@ -13,7 +13,7 @@ from clerkwork.fno.code.trust import Trust, is_forbidden
 from clerkwork.fno.documents import path_of
 from clerkwork.fno.errors import CodeNotAllowed, NoImplementation
 from clerkwork.fno.model import Code
-from clerkwork.functions.importing import import_file
+from clerkwork.functions.importing import import_failure, import_file
 
 
 class PythonCode:
@@ -83,10 +83,10 @@ class PythonCode:
             return import_file(file.resolve()) if file else importlib.import_module(code.container)
         except ClerkworkError:
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise NoImplementation(
                 iri,
-                f"`{file or code.container}` cannot be imported. {type(error).__name__}: {error}. "
+                f"`{file or code.container}` cannot be imported. {import_failure(error)}. "
                 "Fix or install it.",
             ) from error
 
