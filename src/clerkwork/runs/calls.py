@@ -361,7 +361,8 @@ class Call(AskingStep):
         return Contract.of_value(self.name, "result", self._function.contract.outputs or {})
 
     def _fill_result(self, form: Form) -> None:
-        if not self.ask_form(form, "result", OPERATOR, patience=None):
+        preface = f"The run needs what `{self.name}` would have returned."
+        if not self.ask_form(form, "result", OPERATOR, preface, patience=None):
             self._succeed(form.contract.concealed(form.values)["result"])
 
     # Replies

@@ -108,7 +108,8 @@ def _started(iri: str) -> Any:
         if not jpype.isJVMStarted():
             try:
                 # Without -Xrs the JVM takes over SIGINT and SIGTERM, on which a worker stops cleanly.
-                jpype.startJVM("-Xrs", interrupt=False)
+                # Without -Xss it cuts this thread's stack to 1 MB, which Python can overflow.
+                jpype.startJVM("-Xrs", "-Xss8m", interrupt=False)
             except (OSError, ValueError) as error:
                 raise NoImplementation(
                     iri, f"Java cannot start: {error} Install a JDK, or set JAVA_HOME."
