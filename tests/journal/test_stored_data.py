@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import resource
 import sqlite3
 import subprocess
@@ -189,3 +190,14 @@ async def test_a_later_format_migrates_forward_once_with_its_parked_runs(journal
             ]
     with pytest.raises(JournalError, match="format 2"):
         await cw.Clerk(journal).__aenter__()
+
+
+async def test_the_oldest_journal_migrates_to_the_schema_of_a_new_one(tmp_path):
+    async def schema(name):
+        async with cw.Clerk(tmp_path / name, worker=False) as clerk:
+            query = "SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL"
+            found = await clerk.database.read(lambda tx: tx.rows(query))
+        return {name: re.sub(r"--.*", "", sql).split() for name, sql in found}
+
+    tamper(tmp_path / "old.db", (FIXTURES / "format-1.sql").read_text())
+    assert await schema("old.db") == await schema("new.db")
