@@ -25,6 +25,8 @@ _IN_PLACE = frozenset(
     | {"items", "prefixItems", "additionalItems", "unevaluatedItems"}
     | {"additionalProperties", "unevaluatedProperties"}
 )
+_COMBINERS = ("allOf", "anyOf", "oneOf")
+MOST_WAYS = 10_000
 # A name for the schema that nothing can ever answer to.
 _BASE = "https://contract.invalid/"
 _DRAFT_07 = "http://json-schema.org/draft-07/schema#"
@@ -71,6 +73,8 @@ class Document:
             for keyword in REFERENCES:
                 if isinstance(reference := node.get(keyword), str):
                     self._targets[id(node)] = self._resolved(reference, self._bases[id(node)])
+        if self._targets:
+            self._refuse_runaway_unions()
         if any(isinstance(node.get("items"), list) for node in self.nodes):
             # Tuples were last written so in draft-07, and tools often name no draft.
             self.root.setdefault("$schema", _DRAFT_07)
@@ -92,6 +96,29 @@ class Document:
         for keys, child in subschemas(node):
             steps = (str(key).replace("~", "~0").replace("/", "~1") for key in keys)
             self._index(child, "/".join((pointer, *steps)), base)
+
+    def _refuse_runaway_unions(self) -> None:
+        """References let a short schema have more ways to describe one value than can be walked."""
+        ways: dict[int, int] = {}
+        waiting = [(node, False) for node in self.nodes]
+        while waiting:
+            node, counted = waiting.pop()
+            if counted:
+                ways[id(node)] = 1 + sum(ways[id(part)] for part in self._same_value(node))
+                if ways[id(node)] > MOST_WAYS:
+                    raise ContractError(
+                        f"The unions at #{self.pointer(node)} describe one value in over "
+                        f"{MOST_WAYS:,} ways. Flatten them."
+                    )
+            elif id(node) not in ways:
+                ways[id(node)] = 1
+                if parts := self._same_value(node):
+                    waiting += [(node, True), *((part, False) for part in parts)]
+
+    def _same_value(self, node: Node) -> list[Node]:
+        lists = [node[keyword] for keyword in _COMBINERS if isinstance(node.get(keyword), list)]
+        parts = [self.target(node), *(part for each in lists for part in each)]
+        return [part for part in parts if isinstance(part, dict)]
 
     def _resolved(self, reference: str, base: str) -> Node:
         address, fragment = urldefrag(_joined(base, reference))
