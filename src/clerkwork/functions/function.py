@@ -32,6 +32,8 @@ class Function(Generic[P, R]):
     """
 
     kind = "function"
+    # If it does not, a run spares itself the making of one.
+    reads_context = True
 
     def __init__(
         self,
@@ -115,6 +117,7 @@ class PythonFunction(Function[P, R]):
         self.is_async = inspect.iscoroutinefunction(target)
         self.result = signature.result
         self._signature = signature
+        self.reads_context = signature.context_parameter is not None
         parameters = signature.parameters.values()
         self._positional = tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
         self._target = _by_name(target, [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY])

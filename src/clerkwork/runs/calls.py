@@ -37,6 +37,7 @@ from clerkwork.runs.failures import rebuild
 
 # An idempotent function that has been cut off this often is probably what kills the process.
 MOST_CRASHES = 50
+_UNREAD = CallContext(None)
 _DOUBT_CHOICES = ("retry", "done", "fail")
 # The same text whatever the order of keys or the secrets known by then. It holds no secret.
 _canonical = json.JSONEncoder(
@@ -245,6 +246,8 @@ class Call(AskingStep):
         return await result if inspect.isawaitable(result) else result
 
     def _context(self) -> CallContext:
+        if not self._function.reads_context:
+            return _UNREAD
         run = self.run
         # A fork has the same seed, and so the same key for the very same call.
         identity = [run.history.started["seed"], self.id, self.name, self._values]
