@@ -146,7 +146,7 @@ class Database(ABC):
     def submit(self, operation: BulkOperation, item: Any, done: Callable[[Any], None]) -> None:
         """Queue a write. `done` gets its result once it is durable, or else an exception."""
         if not self._group and not self._committing:
-            self.loop.call_soon(self._start_commit)
+            self.loop.call_soon(self.commit_queued)
         self._group.setdefault(operation, []).append((item, done))
 
     async def write_bulk(
@@ -162,6 +162,11 @@ class Database(ABC):
         """Commit an operation. If it raises a `ClerkworkError`, its own writes are undone."""
         result: R = await self.write_bulk(_one_by_one, lambda tx: operation(tx, *args, **kwargs))
         return result
+
+    def commit_queued(self) -> None:
+        """Commit what is queued now, unless a commit is under way. Call it outside any task."""
+        if self._group and not self._committing:
+            self._start_commit()
 
     def _start_commit(self) -> None:
         if self._alone:
@@ -190,7 +195,7 @@ class Database(ABC):
     def _hand_back(self, group: Group, results: list[Sequence[Any]]) -> None:
         self._committing = bool(self._alone)
         if self._group or self._alone:
-            self.loop.call_soon(self._start_commit)
+            self.loop.call_soon(self._start_commit if self._alone else self.commit_queued)
         for items, outcomes in zip(group.values(), results, strict=True):
             for (_, done), outcome in zip(items, outcomes, strict=True):
                 done(outcome)

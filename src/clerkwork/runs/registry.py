@@ -57,6 +57,7 @@ class Registry:
                 turn()
             except Exception:
                 logging.getLogger("clerkwork").exception("A run's turn failed.")
+        self.database.commit_queued()
 
     def meet_child(self, run_id: str, target: Target) -> None:
         """Remember the code of a child run, if nobody listed it."""
