@@ -4,13 +4,14 @@ import asyncio
 import multiprocessing
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
+
+from measuring import milliseconds, row
 
 import clerkwork as cw
 from clerkwork.folder.layout import create_folder
@@ -46,19 +47,6 @@ async def hang_once() -> float:
         Path("hung").touch()
         await asyncio.Event().wait()
     return time.time()
-
-
-def row(work, measured, target=""):
-    print(f"| {work} | {measured} | {target} |", flush=True)
-
-
-async def milliseconds(work, rounds=1):
-    times = []
-    for _ in range(rounds):
-        began = time.perf_counter()
-        await work()
-        times.append((time.perf_counter() - began) * 1000)
-    return statistics.median(times)
 
 
 async def sizes():

@@ -6,7 +6,6 @@ Each machine has one blocked agent, so the first page draws on as many snapshots
 import asyncio
 import json
 import shutil
-import statistics
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import httpx2
+from measuring import milliseconds, row
 
 import clerkwork as cw
 from clerkwork import fleet
@@ -27,17 +27,8 @@ from support.fleet import agent, running_hub, snapshot
 MACHINES, AGENTS, RUNS = 1000, 200, 10_000
 
 
-def row(work, measured, target=""):
-    print(f"| {work} | {measured} | {target} |", flush=True)
-
-
 async def median_seconds(work, times=5):
-    samples = []
-    for _ in range(times):
-        began = time.perf_counter()
-        await work()
-        samples.append(time.perf_counter() - began)
-    return f"{statistics.median(samples):.3f} s"
+    return f"{await milliseconds(work, times) / 1000:.3f} s"
 
 
 def fill(store, url):

@@ -21,7 +21,7 @@ from clerkwork.journal.state import Filter, find, health
 from clerkwork.journal.tables import RunRow, descendants, get_run
 from clerkwork.runs.execution import Execution
 from clerkwork.runs.notices import Notices, Notify
-from clerkwork.runs.programs import Program, Target, arguments_for
+from clerkwork.runs.programs import Program, Target, arguments_for, check_target
 from clerkwork.runs.registry import Registry
 from clerkwork.runs.schedules import Schedule, Timetable
 from clerkwork.runs.starting import Terms, check_size, new_run
@@ -74,11 +74,7 @@ class Clerk:
             self._register(target)
 
     def _register(self, target: Target) -> None:
-        if not isinstance(target, Function | Program):
-            raise UsageError(
-                f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
-                "Decorate it with `@cw.function` or `@cw.workflow`."
-            )
+        check_target(target)
         known = self.targets.setdefault(target.name, target)
         # A run stores only the name, so whichever is listed is what resumes it.
         if known.contract is not target.contract:

@@ -163,6 +163,17 @@ class Database(ABC):
         result: R = await self.write_bulk(_one_by_one, lambda tx: operation(tx, *args, **kwargs))
         return result
 
+    async def write_pages(self, page: Callable[[Transaction, int], tuple[int, int]]) -> int:
+        """Commit page after page, so that other writers never wait long, and add up their counts.
+
+        `page` gets where the last one ended, and gives where it did, or 0 at the end, and its count.
+        """
+        after, total = await self.write(page, 0)
+        while after:
+            after, count = await self.write(page, after)
+            total += count
+        return total
+
     def commit_queued(self) -> None:
         """Commit what is queued now, unless a commit is under way. Call it outside any task."""
         if self._group and not self._committing:

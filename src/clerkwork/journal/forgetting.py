@@ -9,7 +9,6 @@ from clerkwork.journal.erasure import UNFINISHED_DESCENDANT, erase
 from clerkwork.journal.state import family_of, forks_in
 from clerkwork.journal.tables import RunRow, descendants, get_run, read_event, select_runs
 
-# Trees are erased a page at a time, so that other writers never wait long.
 _PAGE = 200
 
 
@@ -41,13 +40,11 @@ async def forget(
 async def _erase_trees(
     database: Database, condition: str, parameters: list[Any], *, with_forks: bool
 ) -> int:
-    after, total = 0, 0
-    while True:
-        after, count = await database.write(_erase_page, condition, parameters, with_forks, after)
-        total += count
-        if not after:
-            await database.purge()
-            return total
+    count = await database.write_pages(
+        lambda tx, after: _erase_page(tx, condition, parameters, with_forks, after)
+    )
+    await database.purge()
+    return count
 
 
 def _erase_page(

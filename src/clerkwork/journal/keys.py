@@ -54,25 +54,16 @@ async def rotate(database: Database) -> int:
     sealer = database.sealer
     if sealer.uses_file:
         # What an interrupted rotation left must move first, since the oldest key is about to go.
-        await _reseal_all(database)
+        await database.write_pages(_reseal_page)
         sealer.add_key_to_file()
     elif len(sealer.keys) < 2:
         raise SealError(
             f"Set {KEY_VARIABLE} to the new key, a comma and the old one, in every process. "
             "Then rotate, and then drop the old key."
         )
-    count = await _reseal_all(database)
+    count = await database.write_pages(_reseal_page)
     await database.purge()
     return count
-
-
-async def _reseal_all(database: Database) -> int:
-    after, total = 0, 0
-    while True:
-        after, count = await database.write(_reseal_page, after)
-        total += count
-        if not after:
-            return total
 
 
 def _reseal_page(tx: Transaction, after: int) -> tuple[int, int]:

@@ -19,29 +19,29 @@ def request(tx: Transaction, run: RunRow, step: str, scope: str, limit: int) -> 
 
 
 def release(tx: Transaction, run_id: str, step: str) -> None:
-    query = "DELETE FROM permits WHERE run = ? AND step = ? RETURNING scope"
-    for (scope,) in tx.rows(query, [run_id, step]):
-        _admit(tx, scope)
+    _make_room(tx, "DELETE FROM permits WHERE run = ? AND step = ?", [run_id, step])
 
 
 def release_all(tx: Transaction, run_ids: Sequence[str]) -> None:
-    query = f"DELETE FROM permits WHERE run IN ({slots(run_ids)}) RETURNING scope"
-    for scope in sorted({scope for (scope,) in tx.rows(query, run_ids)}):
-        _admit(tx, scope)
+    _make_room(tx, f"DELETE FROM permits WHERE run IN ({slots(run_ids)})", run_ids)
 
 
 def step_aside(tx: Transaction, run_id: str) -> None:
     """A stalled run keeps its places, but neither counts against a limit nor is admitted."""
-    _shift(tx, run_id, "granted - 2", "granted >= 0")
+    _make_room(
+        tx, "UPDATE permits SET granted = granted - 2 WHERE run = ? AND granted >= 0", [run_id]
+    )
 
 
 def rejoin(tx: Transaction, run_id: str) -> None:
-    _shift(tx, run_id, "granted + 2", "granted < 0")
+    _make_room(
+        tx, "UPDATE permits SET granted = granted + 2 WHERE run = ? AND granted < 0", [run_id]
+    )
 
 
-def _shift(tx: Transaction, run_id: str, value: str, condition: str) -> None:
-    query = f"UPDATE permits SET granted = {value} WHERE run = ? AND {condition} RETURNING scope"
-    for scope in sorted({scope for (scope,) in tx.rows(query, [run_id])}):
+def _make_room(tx: Transaction, change: str, parameters: Sequence[str]) -> None:
+    """Change some permits, and admit whoever now fits in their queues."""
+    for scope in sorted({scope for (scope,) in tx.rows(f"{change} RETURNING scope", parameters)}):
         _admit(tx, scope)
 
 

@@ -20,7 +20,7 @@ from clerkwork.runs.asking import Ask
 from clerkwork.runs.calls import Call
 from clerkwork.runs.children import Join, Spawn
 from clerkwork.runs.loop import current_branch
-from clerkwork.runs.programs import Program, Target, arguments_as_json, arguments_for
+from clerkwork.runs.programs import Target, arguments_as_json, arguments_for, check_target
 from clerkwork.runs.starting import moment
 from clerkwork.runs.steps import Effect, Receive, Sleep, Step
 
@@ -205,11 +205,7 @@ def _holds_secret(value: Any) -> bool:
 
 
 def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(target, Function) and not isinstance(target, Program):
-        raise UsageError(
-            f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
-            "Decorate it with `@cw.function` or `@cw.workflow`."
-        )
+    check_target(target)
     if arguments is None and more:
         return arguments_for(target, more)
     return arguments_for(target, arguments) | target.contract.concealed(jsonable(more))

@@ -66,6 +66,14 @@ class Program(ABC, Generic[R]):
 Target: TypeAlias = Function[..., R] | Program[R]
 
 
+def check_target(target: object) -> None:
+    if not isinstance(target, Function) and not isinstance(target, Program):
+        raise UsageError(
+            f"`{getattr(target, '__name__', target)}` is not a function, workflow or agent. "
+            "Decorate it with `@cw.function` or `@cw.workflow`."
+        )
+
+
 def arguments_for(target: Target, arguments: Any) -> dict[str, Any]:
     """A caller's arguments as JSON, with the target's secrets wrapped."""
     if not isinstance(target, Function):

@@ -114,9 +114,10 @@ class Worker(Registry):
         def done(row: RunRow | Exception) -> None:
             self._arriving -= 1
             if isinstance(row, RunRow) and row.worker:
-                self._held[row.number] = early or self._begin(new, row, target)
-                if not early:
-                    self._held[row.number].wake()
+                if early:
+                    self._held[row.number] = early
+                else:
+                    self._hold(self._begin(new, row, target))
             elif self.draining:
                 self._news.set()
             settle(created, row)
