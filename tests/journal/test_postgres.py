@@ -179,3 +179,17 @@ async def test_a_reply_streams_to_another_process_before_it_is_whole(postgres_jo
                 text += event.text
                 seen.set()
         assert text == await run.result()
+
+
+async def test_a_password_in_an_output_schema_needs_the_key_before_the_call(
+    postgres_journal, monkeypatch
+):
+    minted = []
+    contract = cw.Contract(
+        "mint", {"type": "object"}, outputs={"type": "string", "format": "password"}
+    )
+    mint = cw.Function(contract, lambda values, call: minted.append(1) or "token")
+    monkeypatch.delenv("CLERKWORK_KEY")
+    async with cw.Clerk(postgres_journal, [mint]) as clerk:
+        state = await (await clerk.start(mint)).wait()
+    assert (state.stalled, minted) == (True, [])

@@ -84,6 +84,10 @@ class Codec:
         document = Document(self.schema)
         return Shape(document, [document.root])
 
+    @property
+    def holds_secrets(self) -> bool:
+        return self._shape.holds_secrets
+
     def checked(self, value: Any) -> Any:
         """A result as its declared type. One that does not fit is the function's fault."""
         if self._is_dataclass and isinstance(value, self.annotation):

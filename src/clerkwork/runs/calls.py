@@ -165,7 +165,7 @@ class Call(AskingStep):
 
     def _attempt(self, values: dict[str, Any], **data: Any) -> None:
         limit, sealer = self._policy.concurrency, self.run.host.database.sealer
-        if not sealer.can_make_key and '"writeOnly"' in dumps(self._function.contract.outputs):
+        if not sealer.can_make_key and self._function.result.holds_secrets:
             # Find out now: after the call, a missing key would lose its result.
             sealer.check()
         if not self.log and values is self.arguments and not limit:

@@ -15,7 +15,6 @@ from clerkwork.forms.question import PERSON, ROLE_PREFIX
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import attributes, lifecycle
-from clerkwork.journal.events import dumps
 from clerkwork.runs.asking import Ask
 from clerkwork.runs.calls import Call
 from clerkwork.runs.children import Join, Spawn
@@ -129,7 +128,7 @@ class Context:
         codec = Codec(type)
 
         def read(data: dict[str, Any]) -> Any:
-            if '"writeOnly"' in dumps(codec.schema) and not _holds_secret(data["result"]):
+            if codec.holds_secrets and not _holds_secret(data["result"]):
                 raise UsageError(
                     f"Send a secret to {topic!r} as a `SecretStr`, so that it is sealed."
                 )
