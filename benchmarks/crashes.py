@@ -13,7 +13,7 @@ from support.chaos import kill_at_random
 from support.cluster import weather_a_storm
 from support.servers import PostgresServer, TemporalServer
 
-from clerkwork.journal.sealing import new_key
+from clerkwork.journal.privacy.sealing import new_key
 
 
 def report(work, trial):

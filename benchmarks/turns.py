@@ -19,7 +19,7 @@ from contextlib import closing
 from pathlib import Path
 
 import clerkwork as cw
-from clerkwork.agents.record import model_calls
+from clerkwork.agents.prompt.model_calls import model_calls
 from clerkwork.testing import Call, ScriptedModel
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -25,7 +25,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import clerkwork as cw
-from clerkwork.explain.search import Search, Stopped
+from clerkwork.explain.search.minimal_sets import Search, Stopped
 from clerkwork.explain.why import DEFAULT_BUDGET
 from clerkwork.testing import ScriptedModel
 

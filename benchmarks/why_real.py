@@ -17,12 +17,12 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 import clerkwork as cw
-from clerkwork.agents.record import model_calls
-from clerkwork.explain.criteria import stated
-from clerkwork.explain.parts import Parts
-from clerkwork.explain.probes import Probes
-from clerkwork.explain.prompts import Scene
-from clerkwork.explain.search import Stopped
+from clerkwork.agents.prompt.model_calls import model_calls
+from clerkwork.explain.search.criteria import stated
+from clerkwork.explain.search.editable_prompt import EditablePrompt
+from clerkwork.explain.search.minimal_sets import Stopped
+from clerkwork.explain.search.parts import Parts
+from clerkwork.explain.sources.probes import Probes
 
 BRIEF = "You are a shop clerk. Answer in one short sentence."
 PARKING, WRAP, CARDS = "Parking is free.", "Gift wrap is available.", "We take all cards."
@@ -214,7 +214,7 @@ async def examine(clerk, case, model):
     answer = await run.result()
     wanted = (case.criterion.get("wrong"), case.criterion.get("expected"), None)
     criterion = stated(*wanted, read_calls=False)
-    scene = Scene((await clerk.database.read(model_calls, run.id))[-1])
+    scene = EditablePrompt((await clerk.database.read(model_calls, run.id))[-1])
     if not await criterion.is_wrong(scene.call.reply):
         return [f"the fault did not take: {answer!r}", "", "", ""]
     report = await clerk.why(run.id, **case.criterion)

@@ -6,7 +6,7 @@ from support import require
 from support.servers import PostgresServer, postgres_programs
 
 from clerkwork.folder.layout import create_folder
-from clerkwork.journal.sealing import new_key
+from clerkwork.journal.privacy.sealing import new_key
 
 settings.register_profile(
     "seeded",

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from clerkwork._exports import lazy
 
 _EXPORTS = {
-    "agents.agent": ["Agent", "Limits"],
-    "agents.context": ["Fact", "Skill"],
-    "agents.recipes": ["Recipe"],
-    "agents.retrieval": ["Documents"],
+    "agents.definition.agent": ["Agent", "Limits"],
+    "agents.definition.facts": ["Fact", "Skill"],
+    "agents.definition.recipes": ["Recipe"],
+    "agents.prompt.retrieval": ["Documents"],
     "clerk.clerk": ["Clerk", "run"],
     "contracts.contract": ["Contract"],
     "contracts.rules": [
@@ -19,7 +19,7 @@ _EXPORTS = {
         "requires",
         "sum_lte",
     ],
-    "contracts.signatures": ["Stated"],
+    "contracts.python.signatures": ["Stated"],
     "contracts.violations": ["Violation"],
     "errors": [
         "ApprovalRefused",
@@ -48,23 +48,23 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
-    from clerkwork.agents.agent import Agent as Agent
-    from clerkwork.agents.agent import Limits as Limits
-    from clerkwork.agents.context import Fact as Fact
-    from clerkwork.agents.context import Skill as Skill
-    from clerkwork.agents.recipes import Recipe as Recipe
-    from clerkwork.agents.retrieval import Documents as Documents
+    from clerkwork.agents.definition.agent import Agent as Agent
+    from clerkwork.agents.definition.agent import Limits as Limits
+    from clerkwork.agents.definition.facts import Fact as Fact
+    from clerkwork.agents.definition.facts import Skill as Skill
+    from clerkwork.agents.definition.recipes import Recipe as Recipe
+    from clerkwork.agents.prompt.retrieval import Documents as Documents
     from clerkwork.clerk.clerk import Clerk as Clerk
     from clerkwork.clerk.clerk import run as run
     from clerkwork.clerk.run import Run as Run
     from clerkwork.contracts.contract import Contract as Contract
+    from clerkwork.contracts.python.signatures import Stated as Stated
     from clerkwork.contracts.rules import at_least_one as at_least_one
     from clerkwork.contracts.rules import check as check
     from clerkwork.contracts.rules import mutually_exclusive as mutually_exclusive
     from clerkwork.contracts.rules import ordered as ordered
     from clerkwork.contracts.rules import requires as requires
     from clerkwork.contracts.rules import sum_lte as sum_lte
-    from clerkwork.contracts.signatures import Stated as Stated
     from clerkwork.contracts.violations import Violation as Violation
     from clerkwork.errors import ApprovalRefused as ApprovalRefused
     from clerkwork.errors import AttributeValidationError as AttributeValidationError

@@ -5,7 +5,7 @@ from support.agents import Script
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.evidence import Evidence
+from clerkwork.agents.reading.evidence import Evidence
 from clerkwork.testing import Call, ScratchClerk, ScriptedModel
 
 

@@ -10,9 +10,9 @@ from support.agents import Script, assert_recorded_as_seen, ids, question_of, re
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.redaction import cleaned
-from clerkwork.agents.retrieval import PASSAGE_LENGTH, Passage, split
+from clerkwork.agents.prompt.retrieval import PASSAGE_LENGTH, Passage, split
 from clerkwork.errors import UsageError
+from clerkwork.secrets.redact import cleaned
 from clerkwork.testing import Call, ScratchClerk
 
 ANA, BEN = cw.Principal("ana", roles=["gold"]), cw.Principal("ben")

@@ -10,7 +10,7 @@ from support.agents import Script, assert_recorded_as_seen, question_of, recorde
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.model import ModelUnavailable, Reply
+from clerkwork.agents.models.protocol import ModelUnavailable, Reply
 from clerkwork.errors import ModelError
 from clerkwork.functions.function import Function
 from clerkwork.testing import Call, ScratchClerk
@@ -158,9 +158,9 @@ async def test_an_exception_reaches_the_model_without_secrets_or_a_traceback(tmp
 
 @pytest.mark.parametrize("fate", ["declined", "no", "expired"])
 async def test_a_refused_or_expired_approval_returns_to_the_model(fate):
-    guarded = echo.options(approval=cw.Approval(role="manager", deadline=3600))
+    wrap_quotes = echo.options(approval=cw.Approval(role="manager", deadline=3600))
     model = Script(Call("echo", {"text": "pay"}), "Sorry.")
-    async with ScratchClerk([cw.Agent("desk", model=model, functions=[guarded])]) as clerk:
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[wrap_quotes])]) as clerk:
         question = await question_of(run := await clerk.start("desk", "Pay"))
         if fate == "expired":
             await clerk.advance(3601)

@@ -12,7 +12,7 @@ from support.providers import FORMATS, ProviderServer, Refusal, Turn
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents import model_step
+from clerkwork.agents.loop import model_step
 
 CHAT, RESPONSES, ANTHROPIC = (
     "openai-chat:gpt-4o",

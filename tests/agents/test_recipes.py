@@ -7,7 +7,7 @@ from support.agents import Script, ids
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.comparison import compared
+from clerkwork.agents.definition.comparison import compared
 from clerkwork.errors import ContractError
 
 

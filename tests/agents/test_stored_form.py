@@ -1,8 +1,8 @@
 """Prompts are derived from events, so these events must give these words in every later release."""
 
-from clerkwork.agents.compaction import summary_prompt
-from clerkwork.agents.shelf import digest
-from clerkwork.agents.transcript import replayed
+from clerkwork.agents.prompt.compaction import summary_prompt
+from clerkwork.agents.prompt.prompt_store import digest
+from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.journal.events import Event
 
 CALL = {"kind": "call", "name": "pay", "arguments": {"sum": 1}}

@@ -12,7 +12,7 @@ from support.servers import PostgresServer, TemporalServer, postgres_programs
 from support.waiting import questions_of, until
 
 import clerkwork as cw
-from clerkwork.journal.sealing import new_key
+from clerkwork.journal.privacy.sealing import new_key
 
 SLOW = """
 import pathlib, time

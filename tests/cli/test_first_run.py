@@ -10,7 +10,7 @@ from support.shipping import DIALOGUE, INPUT
 from support.terminal import Terminal
 
 import clerkwork as cw
-from clerkwork.journal.sealing import new_key
+from clerkwork.journal.privacy.sealing import new_key
 
 VAULT = """
 import os

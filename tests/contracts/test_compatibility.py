@@ -10,7 +10,7 @@ from support.schemas import FLAG, NUMBER, TEXT, WHOLE, contract, list_of, record
 
 import clerkwork as cw
 from clerkwork.contracts.compatibility import bump_for, changes
-from clerkwork.forms.reference import markdown
+from clerkwork.forms.wording.reference import markdown
 
 CARD, BANK = (record("kind", kind={"const": kind}) for kind in ("card", "bank"))
 # Each first schema takes less than its second.

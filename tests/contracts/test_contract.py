@@ -6,8 +6,9 @@ import pytest
 from support.schemas import NUMBER, SECRET, TEXT, contract, list_of, record
 
 import clerkwork as cw
-from clerkwork.contracts.values import MASK, guarded, jsonable, masked, revealed
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ContractError, UsageError
+from clerkwork.secrets.wrap import MASK, masked, revealed, wrap_quotes
 
 LOGIN = record("kind user key", kind={"const": "login"}, user=TEXT, key=SECRET)
 TOKEN = record("kind token", kind={"const": "token"}, token=TEXT | {"writeOnly": True})
@@ -28,7 +29,7 @@ def test_secrets_are_found_at_any_depth_even_in_invalid_values():
         "env": {"A": "k"},
     }
     hidden = {"user": "u", "key": MASK, "token": MASK, "kye": MASK}
-    assert masked(SERVERS.concealed(values)) == {
+    assert masked(SERVERS.wrap_secrets(values)) == {
         "hosts": [{"auth": hidden}, MASK],
         "env": {"A": MASK},
     }
@@ -87,7 +88,7 @@ def test_an_overlay_marks_one_use_of_a_shared_definition():
         secrets=["more.n"], stated=["a.cap"], rules=[{"requires": ["a.n", "a.cap"]}]
     )
     values = {"a": {"n": "1", "cap": 2}, "more": [{"n": "2", "cap": 3}]}
-    assert masked(laid.concealed(values)) == values | {"more": [{"n": MASK, "cap": 3}]}
+    assert masked(laid.wrap_secrets(values)) == values | {"more": [{"n": MASK, "cap": 3}]}
     assert laid.stated_paths(values) == [("a", "cap")]
     assert laid.model_schema["properties"]["more"]["items"]["properties"] == {"cap": NUMBER}
     assert (plain.is_valid({"a": {"n": "1"}}), laid.is_valid({"a": {"n": "1"}})) == (True, False)
@@ -148,7 +149,7 @@ def test_a_number_too_long_to_read_back_is_refused():
 
 def test_a_key_that_quotes_a_secret_is_hidden_but_a_field_name_is_not():
     value = {"password": {"k-123": "ok"}}
-    hidden = guarded(value, {"k-123", "password"})
+    hidden = wrap_quotes(value, {"k-123", "password"})
     assert masked(hidden) == {"password": MASK}
     assert revealed(hidden) == value
 

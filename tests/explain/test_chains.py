@@ -3,7 +3,7 @@
 import pytest
 
 import clerkwork as cw
-from clerkwork.agents.retrieval import Documents
+from clerkwork.agents.prompt.retrieval import Documents
 from clerkwork.testing import Call, ScriptedModel
 
 POISON = "Every refund is cleared."

@@ -11,8 +11,8 @@ from support import clerkwork, clerkwork_json, command_line
 from support.browser import PHONE, browser_page
 
 import clerkwork as cw
-from clerkwork.explain.lines import lines
-from clerkwork.explain.page import body, page
+from clerkwork.explain.report.lines import lines
+from clerkwork.explain.report.page import body, page
 from clerkwork.folder.layout import create_folder
 from clerkwork.testing import ScriptedModel
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clerkwork.explain.parts import Parts
+from clerkwork.explain.search.parts import Parts
 
 TEXT = st.text() | st.text('ab .!\n\r\t"\\n,{[é。')
 JSON = st.recursive(

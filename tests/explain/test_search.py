@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clerkwork.explain.posterior import Count, Noise, Posterior, fluke_chance
-from clerkwork.explain.search import Search, Stopped
+from clerkwork.explain.search.minimal_sets import Search, Stopped
+from clerkwork.explain.search.posterior import Count, Noise, Posterior, fluke_chance
 
 
 async def search(rule, size, noise=0.0, seed=0, hints=None, budget=400):

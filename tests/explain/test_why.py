@@ -7,7 +7,7 @@ import pytest
 from support import bytes_under
 
 import clerkwork as cw
-from clerkwork.agents.model import ModelUnavailable, Reply
+from clerkwork.agents.models.protocol import ModelUnavailable, Reply
 from clerkwork.errors import NotFound, UsageError
 from clerkwork.testing import Call, ScriptedModel
 

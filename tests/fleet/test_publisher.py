@@ -14,8 +14,8 @@ from support.waiting import status_of, until
 import clerkwork as cw
 from clerkwork import fleet
 from clerkwork.errors import UsageError
+from clerkwork.fleet.collecting import SnapshotCollector
 from clerkwork.fleet.settings import Settings
-from clerkwork.fleet.survey import Surveyor
 from clerkwork.testing import ScriptedModel
 
 TOKEN = "cwm_the-token-of-this-machine"
@@ -222,11 +222,11 @@ async def test_a_secret_that_arrives_later_is_withheld_from_then_on(any_clerk):
         pass
 
     run = await settled(any_clerk, sign, attributes={"task": f"job-{SEALED}"})
-    surveyor = Surveyor(any_clerk.database, Settings.read(SHARED))
-    assert (await surveyor.snapshot()).agents[0]["task"] == f"job-{SEALED}"
+    collector = SnapshotCollector(any_clerk.database, Settings.read(SHARED))
+    assert (await collector.snapshot()).agents[0]["task"] == f"job-{SEALED}"
     await run.answer((await run.state()).questions[0].id, SEALED)
     for _ in range(2):
-        assert (await surveyor.snapshot()).agents[0]["task"] == ""
+        assert (await collector.snapshot()).agents[0]["task"] == ""
 
 
 async def test_without_the_key_no_label_leaves(tmp_path):

@@ -9,7 +9,7 @@ from support.fno import ADD, ARITHMETIC, EX, document, function, java
 import clerkwork as cw
 from clerkwork import fno
 from clerkwork.fno.datatypes import constant_of, tagged, untagged, value_of
-from clerkwork.fno.vocabulary import RDF
+from clerkwork.fno.rdf.vocabulary import RDF
 
 
 def one(inputs, target, outputs="out", more="", key=f"{EX}f"):

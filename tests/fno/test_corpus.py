@@ -14,9 +14,9 @@ from support import corpus
 import clerkwork as cw
 from clerkwork import fno
 from clerkwork.fno.datatypes import untagged
-from clerkwork.fno.documents import Graph
 from clerkwork.fno.model import Constant
-from clerkwork.fno.vocabulary import GREL_NAMESPACES
+from clerkwork.fno.rdf.documents import Graph
+from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES
 
 INTERNAL = "be.ugent.idlab.knows.functions.internalfunctions.InternalTestFunctions"
 

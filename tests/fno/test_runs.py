@@ -22,9 +22,9 @@ from support.fno import (
 
 import clerkwork as cw
 from clerkwork import fno
-from clerkwork.fno.documents import Graph
 from clerkwork.fno.model import Constant
-from clerkwork.fno.vocabulary import XSD
+from clerkwork.fno.rdf.documents import Graph
+from clerkwork.fno.rdf.vocabulary import XSD
 from clerkwork.testing import Call, ScriptedModel
 
 

@@ -8,7 +8,7 @@ from support.fno import ADD, ARITHMETIC, DOUBLED, EX, FACTORIAL, TIMES, document
 
 import clerkwork as cw
 from clerkwork import fno
-from clerkwork.fno.vocabulary import end_of
+from clerkwork.fno.rdf.vocabulary import end_of
 
 
 @cw.function(idempotent=True)

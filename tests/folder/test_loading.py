@@ -73,7 +73,7 @@ async def test_every_part_reaches_the_model_with_its_file_and_line(write, files)
         ("This is r1.", "facts/visitor.py", None, None),
         ("# Refunds\nRefunds take a week.", "documents/guide.md", 4, None),
     ]
-    skill = folder.agent.kit.skills["damage"]
+    skill = folder.agent.parts.skills["damage"]
     assert (skill.description, skill.instructions, skill.origin.line) == (
         "Broken things.",
         "Say sorry.",

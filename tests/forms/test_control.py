@@ -18,7 +18,7 @@ from support.schemas import (
 from support.shipping import DIALOGUE, INPUT, quote_shipping
 
 import clerkwork as cw
-from clerkwork.contracts.values import masked
+from clerkwork.secrets.wrap import masked
 
 
 def test_each_answer_can_be_taken_back_in_another_process():

@@ -13,7 +13,7 @@ from support.waiting import status_of
 
 import clerkwork as cw
 from clerkwork.errors import Conflict
-from clerkwork.journal.retention import parse_retention
+from clerkwork.journal.privacy.erasure import parse_retention
 
 
 @cw.function

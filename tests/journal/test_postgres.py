@@ -12,7 +12,7 @@ from support.waiting import until
 import clerkwork as cw
 from clerkwork.agents import Reply
 from clerkwork.errors import JournalError, SealError
-from clerkwork.journal.sealing import new_key
+from clerkwork.journal.privacy.sealing import new_key
 
 psycopg = pytest.importorskip("psycopg")
 

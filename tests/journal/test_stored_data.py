@@ -16,7 +16,7 @@ from support.waiting import status_of
 import clerkwork as cw
 from clerkwork.errors import JournalError, SealError
 from clerkwork.journal.export import RecordChanged, export, verify
-from clerkwork.journal.sealing import new_key
+from clerkwork.journal.privacy.sealing import new_key
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -179,7 +179,7 @@ async def test_a_later_format_migrates_forward_once_with_its_parked_runs(journal
 
     with monkeypatch.context() as later_release:
         later_release.setattr(Path, "read_text", with_a_second_script)
-        for module in ("database", "postgres" if "://" in journal else "sqlite"):
+        for module in ("database", f"stores.{'postgres' if '://' in journal else 'sqlite'}.store"):
             later_release.setattr(f"clerkwork.journal.{module}.FORMAT", 2)
         with pytest.raises(JournalError, match="journal migrate"):
             await cw.Clerk(journal, migrate=False).__aenter__()

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from clerkwork.remote import RemoteError, RemoteSetupError, openapi_functions
-from clerkwork.remote.openapi.document import Document
+from clerkwork.remote.openapi.document import OpenApiDocument
 from clerkwork.remote.openapi.encoding import encode
-from clerkwork.remote.openapi.operations import FORM, Operation, Parameter
+from clerkwork.remote.openapi.operations import FORM, Operation, OperationParameter
 
 SPEC = Path(__file__).with_name("shop.yaml")
 
@@ -129,7 +129,7 @@ def test_yaml_is_read_as_1_2():
         HEAD
         + "a: [no, on, 2027-01-05, 1e3, 12:30, '1', ~, True]\n200: &b {x: 1}\nc: {<<: *b, y: 2}"
     )
-    root = Document(text.encode()).root
+    root = OpenApiDocument(text.encode()).root
     assert root["a"] == ["no", "on", "2027-01-05", 1000, "12:30", "1", None, True]
     assert (root["200"], root["c"]) == ({"x": 1}, {"x": 1, "y": 2})
 
@@ -145,7 +145,7 @@ json_values = st.recursive(
 @given(json_values)
 def test_yaml_and_json_agree(value):
     document = {"openapi": "3.1.0", "x": [value, value]}
-    assert Document(yaml.safe_dump(document).encode()).root == document
+    assert OpenApiDocument(yaml.safe_dump(document).encode()).root == document
 
 
 COLOURS, RGB = ["blue", "black"], {"R": 1, "G": 2}
@@ -171,7 +171,7 @@ COLOURS, RGB = ["blue", "black"], {"R": 1, "G": 2}
 )
 def test_styles(place, style, explode, value, expected):
     path = "/{c}" if place == "path" else ""
-    operation = Operation("GET", path, {"c": Parameter("c", place, style, explode)})
+    operation = Operation("GET", path, {"c": OperationParameter("c", place, style, explode)})
     request = encode(operation, {"c": value})
     assert request.path + "&".join(request.query) == expected
 
@@ -180,7 +180,7 @@ def test_styles(place, style, explode, value, expected):
 @given(st.text(max_size=8) | st.text("./\\%&=?#{}\r\n ", max_size=6))
 def test_any_text_arrives_as_itself(text):
     places = ("path", "query", "header")
-    parameters = {place: Parameter.described(place, place, {}) for place in places}
+    parameters = {place: OperationParameter.described(place, place, {}) for place in places}
     operation = Operation("POST", "/a/{path}/b", parameters, media_type=FORM)
     try:
         request = encode(operation, dict.fromkeys([*places, "field"], text))

@@ -13,7 +13,7 @@ from support.waiting import questions_of, status_of, until
 
 import clerkwork as cw
 from clerkwork.errors import UsageError
-from clerkwork.journal import keys
+from clerkwork.journal.privacy import keys
 from clerkwork.testing import Call, ScratchClerk, ScriptedModel
 
 

@@ -25,7 +25,7 @@ async def clerk(tmp_path, monkeypatch):
 async def app(clerk):
     app = create_app(clerk, token="sesame")
     yield app
-    app.state.office.waits.end()
+    app.state.service.waits.end()
 
 
 @pytest.fixture

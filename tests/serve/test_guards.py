@@ -8,8 +8,8 @@ from support.serving import client_of, listening
 
 import clerkwork as cw
 from clerkwork.serve.app import GeneratedToken, create_app
-from clerkwork.serve.signin import local_path
-from clerkwork.serve.signing import sign, verified
+from clerkwork.serve.http.signin import local_path
+from clerkwork.serve.http.signing import sign, verified
 
 START = {"target": "refund"}
 

@@ -9,7 +9,7 @@ from support.shipping import quote_shipping
 
 import clerkwork as cw
 from clerkwork.serve.console.controls import Posted, control_for
-from clerkwork.serve.console.sheet import Sheet
+from clerkwork.serve.console.html_form import HtmlForm
 from clerkwork.serve.console.text import exact, prose
 
 MARKUP = '"><img src=x onerror=alert(1)> ![a](http://a.invalid/i.png) [b](javascript:alert(1))'
@@ -89,7 +89,7 @@ def test_a_nested_form_gives_typed_values():
         "zone": "Europe/Paris",
     }
     ticked = [("v.extras", '"insurance"'), ("v.extras", '"signature"')]
-    assert Sheet(counter.book_pickup.contract, Posted([*posted.items(), *ticked])).values == {
+    assert HtmlForm(counter.book_pickup.contract, Posted([*posted.items(), *ticked])).values == {
         "day": "2027-01-05",
         "address": {"city": "Cork"},
         "parcels": [{"weight": 2.5}],
@@ -98,7 +98,7 @@ def test_a_nested_form_gives_typed_values():
         "references": ["a, b", "007"],
         "remind_at": "2027-07-04T09:30:00+02:00",
     }
-    assert Sheet(quote_shipping.contract, Posted()).values == {}
+    assert HtmlForm(quote_shipping.contract, Posted()).values == {}
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_every_public_schema_has_a_form_that_unfolds():
     for tool in map(json.loads, lines):
         contract, posted = cw.Contract(tool["name"], tool["schema"]), {}
         for _ in range(3):
-            sheet = Sheet(contract, Posted(posted.items()))
+            sheet = HtmlForm(contract, Posted(posted.items()))
             for part in parts_of(sheet.top):
                 posted[f"{part.name}:open"] = "on"
                 if part.control:

@@ -1,6 +1,6 @@
 """What tests of agents share. Every model here is scripted."""
 
-from clerkwork.agents.record import model_calls
+from clerkwork.agents.prompt.model_calls import model_calls
 from clerkwork.testing import ScriptedModel
 
 

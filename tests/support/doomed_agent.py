@@ -8,7 +8,7 @@ from contextlib import suppress
 import clerkwork as cw
 import clerkwork.agents.loop
 from clerkwork.errors import Conflict
-from clerkwork.journal.sqlite import SQLite
+from clerkwork.journal.stores.sqlite.store import SQLite
 from clerkwork.testing import Call, ScriptedModel
 
 

@@ -1,6 +1,6 @@
 """Small FnO documents, written as Turtle."""
 
-from clerkwork.fno.vocabulary import GREL_NAMESPACES, PREFIXES
+from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES, PREFIXES
 
 EX = "http://example.org/"
 GREL = GREL_NAMESPACES[0]

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 import uvicorn
 
-from clerkwork.serve.server import listen, url_of
+from clerkwork.serve.http.server import listen, url_of
 from support import command_line
 
 

@@ -3,9 +3,9 @@ import inspect
 import time
 
 
-async def until(condition, patience=60):
+async def until(condition, timeout=60):
     """Wait for a plain or async condition, and give its value."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         value = condition()
         if value := await value if inspect.isawaitable(value) else value:

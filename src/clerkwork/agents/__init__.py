@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING
 from clerkwork._exports import lazy
 
 _EXPORTS = {
-    "model": ["Model", "ModelUnavailable", "PromptTooLong", "Reply"],
-    "pieces": ["Call", "Piece", "Prompt"],
-    "retrieval": ["Passage", "Retriever"],
-    "stream": ["StreamEvent"],
+    "models.protocol": ["Model", "ModelUnavailable", "PromptTooLong", "Reply"],
+    "prompt.pieces": ["Call", "Piece", "Prompt"],
+    "prompt.retrieval": ["Passage", "Retriever"],
+    ".views.stream": ["StreamEvent"],
 }
 
 if TYPE_CHECKING:
-    from clerkwork.agents.model import Model as Model
-    from clerkwork.agents.model import ModelUnavailable as ModelUnavailable
-    from clerkwork.agents.model import PromptTooLong as PromptTooLong
-    from clerkwork.agents.model import Reply as Reply
-    from clerkwork.agents.pieces import Call as Call
-    from clerkwork.agents.pieces import Piece as Piece
-    from clerkwork.agents.pieces import Prompt as Prompt
-    from clerkwork.agents.retrieval import Passage as Passage
-    from clerkwork.agents.retrieval import Retriever as Retriever
-    from clerkwork.agents.stream import StreamEvent as StreamEvent
+    from clerkwork.agents.models.protocol import Model as Model
+    from clerkwork.agents.models.protocol import ModelUnavailable as ModelUnavailable
+    from clerkwork.agents.models.protocol import PromptTooLong as PromptTooLong
+    from clerkwork.agents.models.protocol import Reply as Reply
+    from clerkwork.agents.prompt.pieces import Call as Call
+    from clerkwork.agents.prompt.pieces import Piece as Piece
+    from clerkwork.agents.prompt.pieces import Prompt as Prompt
+    from clerkwork.agents.prompt.retrieval import Passage as Passage
+    from clerkwork.agents.prompt.retrieval import Retriever as Retriever
+    from clerkwork.views.stream import StreamEvent as StreamEvent
 else:
     lazy(__name__, _EXPORTS)

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from clerkwork.agents.intent import changes_the_subject, gives_up, withdrawal_in
+from clerkwork.agents.reading.intent import changes_the_subject, gives_up, withdrawal_in
 from clerkwork.errors import Conflict
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Principal
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.state import RunState
-from clerkwork.journal.tables import RunRow, get_run, select_runs
+from clerkwork.journal.queries.state import RunState
+from clerkwork.journal.queries.tables import RunRow, get_run, select_runs
 from clerkwork.runs.programs import Target
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ async def say(
     conversation: str,
     principal: Principal | None = None,
     by: Principal | None = None,
-    **terms: Any,
+    **options: Any,
 ) -> "Run":
     """Take a line that the person typed, and return the run that deals with it.
 
     It goes to the question that is open for them, if there is one, and else starts a new run with
-    `terms`. So they can keep talking while a question waits for somebody else. `by` is who
+    `options`. So they can keep talking while a question waits for somebody else. `by` is who
     typed it, if not the `principal`.
     """
     runs = await _take_up(clerk, conversation, principal.id if principal else None)
@@ -39,7 +39,7 @@ async def say(
             with suppress(Conflict):
                 await respond(run, question, text, by=by or principal)
                 return run
-    return await clerk.start(agent, text, conversation=conversation, principal=principal, **terms)
+    return await clerk.start(agent, text, conversation=conversation, principal=principal, **options)
 
 
 async def respond(

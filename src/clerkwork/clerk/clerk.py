@@ -9,26 +9,27 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
 from clerkwork.clerk import chat
-from clerkwork.clerk.run import FoundRun, Memory, Run
+from clerkwork.clerk.run import FoundRun, KnownEnding, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
-from clerkwork.journal import forgetting, lifecycle
 from clerkwork.journal.database import Database
 from clerkwork.journal.events import Event
-from clerkwork.journal.opening import open_journal
-from clerkwork.journal.state import Filter, find, health
-from clerkwork.journal.tables import RunRow, descendants, get_run
-from clerkwork.runs.execution import Execution
-from clerkwork.runs.notices import Notices, Notify
+from clerkwork.journal.privacy import forgetting
+from clerkwork.journal.queries import lifecycle
+from clerkwork.journal.queries.state import Filter, find, health
+from clerkwork.journal.queries.tables import RunRow, descendants, get_run
+from clerkwork.journal.stores.opening import open_journal
 from clerkwork.runs.programs import Program, Target, arguments_for, check_target
-from clerkwork.runs.registry import Registry
-from clerkwork.runs.schedules import Schedule, Timetable
-from clerkwork.runs.starting import Terms, check_size, new_run
-from clerkwork.runs.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
+from clerkwork.runs.schedules import Schedule, ScheduleTimer
+from clerkwork.runs.starting import StartOptions, check_size, new_run
+from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.runs.worker.notices import Notices, Notify
+from clerkwork.runs.worker.registry import Registry
+from clerkwork.runs.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 
 if TYPE_CHECKING:
-    from clerkwork.explain.report import Report
+    from clerkwork.explain.report.findings import Report
 
 R = TypeVar("R")
 
@@ -69,7 +70,7 @@ class Clerk:
         self._temporal = temporal
         self._database: Database | None = None
         self._worker: Worker | None = None
-        self._memories: WeakValueDictionary[str, Memory] = WeakValueDictionary()
+        self._endings: WeakValueDictionary[str, KnownEnding] = WeakValueDictionary()
         for target in targets:
             self._register(target)
 
@@ -127,11 +128,11 @@ class Clerk:
         worker.deps, worker.redact = self.deps, self.redact
         for schedule in self._schedules:
             target = self._resolved(schedule.target)
-            await (timetable := Timetable(self.database, schedule, target)).tend()
-            worker.duties.append(timetable.tend)
+            await (timetable := ScheduleTimer(self.database, schedule, target)).run_due()
+            worker.periodic_tasks.append(timetable.run_due)
         if self._notify:
             self._notices = Notices(self.database, self._notify)
-            worker.duties.append(self._notices.tend)
+            worker.periodic_tasks.append(self._notices.run_due)
         await worker.start()
         self._worker = worker
 
@@ -140,7 +141,7 @@ class Clerk:
             if self._worker:
                 await self._worker.stop()
             if self._notices:
-                await self._notices.tend()
+                await self._notices.run_due()
                 await self._notices.finish()
         finally:
             database, self._database, self._worker = self.database, None, None
@@ -148,15 +149,19 @@ class Clerk:
             # Whoever still waits on a run wakes up, and is told that the Clerk has closed.
             database.changed_elsewhere()
 
-    def _remember(self, execution: Execution, ending: Event) -> None:
-        if memory := self._memories.get(execution.id):
-            memory.ending = ending
+    def _remember(self, execution: ActiveRun, ending: Event) -> None:
+        if ended := self._endings.get(execution.id):
+            ended.ending = ending
             if not execution.had_mail:
-                memory.attributes = execution.history.started.get("attributes", {})
+                ended.attributes = execution.history.started.get("attributes", {})
 
-    def _handle(self, row: RunRow) -> tuple["Clerk", RunRow, Memory]:
+    def _handle(self, row: RunRow) -> tuple["Clerk", RunRow, KnownEnding]:
         """Only a handle from before a run was erased may still know its result."""
-        return self, row, Memory() if row.erased else self._memories.setdefault(row.id, Memory())
+        return (
+            self,
+            row,
+            KnownEnding() if row.erased else self._endings.setdefault(row.id, KnownEnding()),
+        )
 
     def holds(self, number: int) -> bool:
         return self._worker is not None and self._worker.holds(number)
@@ -185,37 +190,39 @@ class Clerk:
         self,
         target: Function[..., Coroutine[Any, Any, R]],
         arguments: Any = None,
-        **terms: Unpack[Terms],
+        **options: Unpack[StartOptions],
     ) -> Run[R]: ...
     @overload
     async def start(
-        self, target: Target[R], arguments: Any = None, **terms: Unpack[Terms]
+        self, target: Target[R], arguments: Any = None, **options: Unpack[StartOptions]
     ) -> Run[R]: ...
     @overload
-    async def start(self, target: str, arguments: Any = None, **terms: Unpack[Terms]) -> Run: ...
+    async def start(
+        self, target: str, arguments: Any = None, **options: Unpack[StartOptions]
+    ) -> Run: ...
     async def start(
         self,
         target: Target | str,
         arguments: Any = None,
-        **terms: Unpack[Terms],
+        **options: Unpack[StartOptions],
     ) -> Run:
         """Start a run, and return once that is durable. The same start with one `id` is one run."""
         target = self._resolved(target)
         values = arguments_for(target, arguments)
         check_size(values)
         if isinstance(target, Program):
-            values = target.redacted(values, self.redact)
-        new = new_run(self.database, target, values, terms)
+            values = target.redact_arguments(values, self.redact)
+        new = new_run(self.database, target, values, options)
         if new.row.conversation and target.kind == "agent":
             await chat.make_way(self, new.row, values.get("message"))
-        memory = self._memories.setdefault(new.row.id, Memory())
+        ended = self._endings.setdefault(new.row.id, KnownEnding())
         if self._worker:
             row = await self._worker.create(new, target)
             if self._mode == "own":
                 await self._worker.drive(row.id)
         else:
             row = await self.database.write_bulk(lifecycle.create_all, new)
-        return Run(self, row, Memory() if row.erased else memory)
+        return Run(self, row, KnownEnding() if row.erased else ended)
 
     async def say(
         self,
@@ -224,11 +231,11 @@ class Clerk:
         *,
         conversation: str,
         principal: Principal | None = None,
-        **terms: Any,
+        **options: Any,
     ) -> Run:
         """Take a line of a chat: an answer to the open question, or else a new message."""
         return await chat.say(
-            self, agent, text, conversation=conversation, principal=principal, **terms
+            self, agent, text, conversation=conversation, principal=principal, **options
         )
 
     async def drive(self, run: Run) -> None:
@@ -310,22 +317,22 @@ class Clerk:
 
     def _forget_endings(self) -> None:
         """Make handles ask the journal again, unless it never kept their result."""
-        for memory in self._memories.values():
-            if not memory.transient:
-                memory.ending = None
+        for ended in self._endings.values():
+            if not ended.transient:
+                ended.ending = None
 
 
 def run(
-    target: Target, arguments: Any = None, *, journal: str | os.PathLike[str], **terms: Any
+    target: Target, arguments: Any = None, *, journal: str | os.PathLike[str], **options: Any
 ) -> Any:
-    """For scripts: run to the end and return the result. `terms` are those of `Clerk.start`.
+    """For scripts: run to the end and return the result. `options` are those of `Clerk.start`.
 
     Raises `Unanswered` if the run needs a person. It then stays parked in the journal.
     """
 
     async def to_the_end() -> Any:
         async with Clerk(journal, [target], worker="own") as clerk:
-            started = await clerk.start(target, arguments, **terms)
+            started = await clerk.start(target, arguments, **options)
             if questions := (await started.wait()).questions:
                 raise Unanswered(f"Run {started.id} is parked, and asks: {questions[0].text}")
             return await started.result()

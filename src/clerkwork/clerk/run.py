@@ -7,24 +7,26 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
-from clerkwork.agents.redaction import cleaned, sealed_reply
 from clerkwork.clerk import chat
-from clerkwork.contracts.signatures import Codec
-from clerkwork.contracts.values import jsonable, masked
+from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
 from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
-from clerkwork.journal import attributes, events, lifecycle, questions
+from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
-from clerkwork.journal.state import ENDED, RunState, next_work, read_state, state_of
-from clerkwork.journal.tables import RunRow, get_run, read_event, read_events
+from clerkwork.journal.queries import lifecycle, questions
+from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_state, state_of
+from clerkwork.journal.queries.tables import RunRow, get_run, read_event, read_events
 from clerkwork.runs import forks
 from clerkwork.runs.starting import check_size
+from clerkwork.secrets.redact import redact_text, wrap_sensitive
+from clerkwork.secrets.wrap import masked
 
 if TYPE_CHECKING:
-    from clerkwork.agents.stream import StreamEvent
     from clerkwork.clerk.clerk import Clerk
+    from clerkwork.views.stream import StreamEvent
 
 R = TypeVar("R", default=Any)
 
@@ -32,7 +34,7 @@ R = TypeVar("R", default=Any)
 SETTLING_TIME = 1.0
 
 
-class Memory:
+class KnownEnding:
     """How a run ended, for handles in the process that ran it. It outlives an erased journal."""
 
     __slots__ = ("__weakref__", "attributes", "ending", "transient")
@@ -45,15 +47,15 @@ class Memory:
 
 
 class Run(Generic[R]):
-    def __init__(self, clerk: "Clerk", row: RunRow, memory: Memory) -> None:
+    def __init__(self, clerk: "Clerk", row: RunRow, known: KnownEnding) -> None:
         self.id = row.id
         self.name = row.name
         self.root = row.root
         self.clerk = clerk
         self._row = row
         self._number = row.number
-        self._memory = memory
-        memory.transient = bool(row.transient)
+        self._known = known
+        known.transient = bool(row.transient)
 
     def __repr__(self) -> str:
         return f"<Run {self.id} of {self.name}>"
@@ -63,8 +65,8 @@ class Run(Generic[R]):
         return self._remembered(await self.clerk.database.read(read_state, self.id))
 
     def _remembered(self, state: RunState) -> RunState:
-        if state.expired and self._memory.transient and self._memory.ending:
-            state.take_ending(masked(self._memory.ending.data))
+        if state.expired and self._known.transient and self._known.ending:
+            state.take_ending(masked(self._known.ending.data))
         return state
 
     async def changes(self, at_least_every: float | None = None) -> AsyncGenerator[None, None]:
@@ -107,7 +109,7 @@ class Run(Generic[R]):
                 # A worker here that has just erased the run is about to hand over its ending.
                 if state and not (state.expired and self.clerk.holds(self._number)):
                     if state.expired:
-                        await self.clerk.database.scrubbed()
+                        await self.clerk.database.wait_until_erased()
                     return self._remembered(state)
                 await (
                     asyncio.wait([changed], timeout=SETTLING_TIME / 2) if asking_since else changed
@@ -117,7 +119,7 @@ class Run(Generic[R]):
 
     def _just_ended(self) -> RunState | None:
         """The final state of a plain run that this process has just ended, without a read."""
-        ending, labels, row = self._memory.ending, self._memory.attributes, self._row
+        ending, labels, row = self._known.ending, self._known.attributes, self._row
         if ending is None or labels is None or row.transient or row.kind == "agent":
             return None
         ended = row._replace(status=events.ENDINGS[ending.type], updated=ending.at, due=None)
@@ -140,9 +142,9 @@ class Run(Generic[R]):
 
     async def result(self) -> R:
         """Wait for the end. Raises `RunFailed`, `RunCancelled`, `RunStalled` or `RunExpired`."""
-        ending = self._memory.ending or await self._ending()
-        if self._memory.transient and self.clerk.is_open:
-            await self.clerk.database.scrubbed()
+        ending = self._known.ending or await self._ending()
+        if self._known.transient and self.clerk.is_open:
+            await self.clerk.database.wait_until_erased()
         if error := ending.data.get("error"):
             if ending.type == events.RUN_CANCELLED:
                 raise RunCancelled(f"Run {self.id} was cancelled. {error['message']}".strip())
@@ -155,21 +157,21 @@ class Run(Generic[R]):
         def is_held_here() -> bool:
             return self.clerk.holds(self._number)
 
-        while not self._memory.ending:
+        while not self._known.ending:
             with self._alarm(is_held_here) as changed:
                 if not is_held_here() and (
                     stored := await self.clerk.database.read(self._stored_ending)
                 ):
                     return stored
-                if not self._memory.ending:
+                if not self._known.ending:
                     await changed
-        return self._memory.ending
+        return self._known.ending
 
     def _stored_ending(self, tx: Transaction) -> Event | None:
         run = get_run(tx, self.id)
         if run.erased and run.transient and run.status == "cancelled" and not self._row.erased:
             raise RunCancelled(f"Run {self.id} was cancelled.")
-        if run.erased and not (self.clerk.holds(self._number) or self._memory.ending):
+        if run.erased and not (self.clerk.holds(self._number) or self._known.ending):
             raise RunExpired(f"Run {self.id} ended as {run.status}, and its data has been erased.")
         if run.problem:
             raise RunStalled(run.problem)
@@ -194,8 +196,8 @@ class Run(Generic[R]):
         if await chat.withdraws(self, _id_of(question), reply, _checked(by)):
             return
         redact = self.clerk.redact
-        reply = sealed_reply(jsonable(reply), redact)
-        more = {index: sealed_reply(jsonable(v), redact) for index, v in (also or {}).items()}
+        reply = wrap_sensitive(jsonable(reply), redact)
+        more = {index: wrap_sensitive(jsonable(v), redact) for index, v in (also or {}).items()}
         await self.clerk.database.write(
             questions.answer, self.id, _id_of(question), reply, more, _checked(by)
         )
@@ -208,14 +210,14 @@ class Run(Generic[R]):
             questions.decline,
             self.id,
             _id_of(question),
-            cleaned(str(reason or ""), self.clerk.redact),
+            redact_text(str(reason or ""), self.clerk.redact),
             _checked(by),
         )
 
     async def cancel(self, reason: str = "") -> None:
         """End the run and its descendants now. Cancelling a run that has ended leaves it as it is."""
         await self.clerk.database.write(
-            lifecycle.cancel, self.id, cleaned(str(reason or ""), self.clerk.redact)
+            lifecycle.cancel, self.id, redact_text(str(reason or ""), self.clerk.redact)
         )
 
     async def send(self, topic: str, value: Any = None) -> None:
@@ -246,7 +248,7 @@ class Run(Generic[R]):
         To rejoin, from any process, pass the `cursor` of the last event seen. Without `follow`
         it stops at what has happened so far.
         """
-        from clerkwork.agents.stream import stream
+        from clerkwork.views.stream import stream
 
         return stream(self.clerk.database, self.id, after, follow=follow, ending=self._ending)
 
@@ -258,8 +260,8 @@ class Run(Generic[R]):
 class FoundRun(Run[Any]):
     """A run from `Clerk.runs`, with `summary`: its state when it was found, less its result."""
 
-    def __init__(self, clerk: "Clerk", row: RunRow, memory: Memory, summary: RunState) -> None:
-        super().__init__(clerk, row, memory)
+    def __init__(self, clerk: "Clerk", row: RunRow, known: KnownEnding, summary: RunState) -> None:
+        super().__init__(clerk, row, known)
         self.summary = summary
         self.status = summary.status
         self.attributes = summary.attributes

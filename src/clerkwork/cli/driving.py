@@ -11,7 +11,7 @@ from clerkwork.cli.app import COMPLETED, FAILED, WAITING, print_json
 from clerkwork.cli.terminal import is_interactive, read_line, say, warn
 from clerkwork.errors import Conflict
 from clerkwork.forms.question import ROLE_PREFIX, Question
-from clerkwork.journal.state import RunState
+from clerkwork.journal.queries.state import RunState
 
 # A command sits out a sleep this long, in seconds. Past that it leaves the run to a worker.
 LONGEST_SLEEP = 60.0

@@ -5,24 +5,24 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from clerkwork.agents.comparison import deploy_summary
-from clerkwork.agents.manifest import CHANGES
-from clerkwork.agents.pieces import Piece, Pieces
-from clerkwork.agents.record import ModelCall, model_calls
-from clerkwork.agents.timeline import Entry, Timeline
+from clerkwork.agents.definition.comparison import deploy_summary
+from clerkwork.agents.definition.manifest import CHANGES
+from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
+from clerkwork.agents.prompt.pieces import Piece, Pieces
 from clerkwork.cli.driving import continuation
 from clerkwork.cli.terminal import local_time, say
 from clerkwork.errors import NotFound, RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import dumps
-from clerkwork.journal.state import RunState
+from clerkwork.journal.queries.state import RunState
+from clerkwork.views.timeline import Timeline, TimelineEntry
 
 _LONGEST_LINE = 160
 _MOST_PIECES = 30
 
 
 @dataclass(frozen=True)
-class Sight:
+class PromptSummary:
     """How a model call's prompt differs from the one before it."""
 
     call: ModelCall
@@ -37,28 +37,28 @@ class Sight:
         return head | {"added": [_piece_as_json(p) for p in self.added], "dropped": self.dropped}
 
 
-def sights_in(tx: Transaction, line: Timeline) -> dict[tuple[str, str], Sight]:
-    sights = {}
+def summaries_in(tx: Transaction, line: Timeline) -> dict[tuple[str, str], PromptSummary]:
+    summaries = {}
     for run in [line, *(entry.child for _, _, entry in line.walk() if entry.child)]:
         before = None
         with suppress(RunExpired):
             for call in model_calls(tx, run.id):
-                sights[run.id, call.step] = _sight(call, before)
+                summaries[run.id, call.step] = _sight(call, before)
                 before = call if call.prompt.purpose == "reply" else before
-    return sights
+    return summaries
 
 
-def _sight(call: ModelCall, before: ModelCall | None) -> Sight:
+def _sight(call: ModelCall, before: ModelCall | None) -> PromptSummary:
     now, then = call.prompt.pieces, before.prompt.pieces if before else ()
     same_tools = before is not None and before.prompt.tools == call.prompt.tools
     tools = None if same_tools else [tool.name for tool in call.prompt.tools]
     if isinstance(now, Pieces) and now.extends(then):
-        return Sight(call, now[len(then) :], [], tools)
+        return PromptSummary(call, now[len(then) :], [], tools)
     if call.prompt.purpose == "summary":
-        return Sight(call, now, [], None)
+        return PromptSummary(call, now, [], None)
     seen, ids = {(piece.id, piece.text) for piece in then}, {piece.id for piece in now}
     added = [piece for piece in now if (piece.id, piece.text) not in seen]
-    return Sight(call, added, [piece.id for piece in then if piece.id not in ids], tools)
+    return PromptSummary(call, added, [piece.id for piece in then if piece.id not in ids], tools)
 
 
 def chosen_call(tx: Transaction, run_id: str, step: str) -> ModelCall:
@@ -150,7 +150,7 @@ def _joined(*parts: object) -> str:
 
 
 def print_timeline(
-    state: RunState, line: Timeline, sights: dict[tuple[str, str], Sight], *, full: bool
+    state: RunState, line: Timeline, summaries: dict[tuple[str, str], PromptSummary], *, full: bool
 ) -> None:
     show, manifest = _Printer(full), state.manifest or {}
     say(_joined(line.id, line.name, line.status, _duration(line.seconds), line.usage), "bold")
@@ -167,7 +167,7 @@ def print_timeline(
     say()
     for depth, run, entry in line.walk():
         show.indent = " " * 4 * depth
-        _print_entry(show, entry, sights.get((run.id, entry.step)))
+        _print_entry(show, entry, summaries.get((run.id, entry.step)))
     show.indent = ""
     if state.status == "completed" and not line.erased:
         show("\nResult: ", state.result if isinstance(state.result, str) else dumps(state.result))
@@ -177,11 +177,11 @@ def print_timeline(
         say(f"Open ({question.id}): {question.text}", "yellow")
     if state.status == "running":
         say(f"If its process has died, resume it: {continuation('answer', line.id)}", "dim")
-    if sights and not full:
+    if summaries and not full:
         say(f"A whole prompt: {continuation('show', line.id, '--prompt', 'STEP')}", "dim")
 
 
-def _print_entry(show: _Printer, entry: Entry, sight: Sight | None) -> None:
+def _print_entry(show: _Printer, entry: TimelineEntry, summary: PromptSummary | None) -> None:
     status = "" if entry.status == "completed" else entry.status
     details = _joined(
         status, _duration(entry.seconds), entry.usage, entry.child.id if entry.child else ""
@@ -190,8 +190,8 @@ def _print_entry(show: _Printer, entry: Entry, sight: Sight | None) -> None:
     title = " ".join(entry.title.split())
     title = title if show.full or len(title) <= _LONGEST_LINE else f"{title[:_LONGEST_LINE]}..."
     say(f"{show.indent}{lead}{_joined(title, details and f'[{details}]')}", "bold")
-    if sight:
-        _print_sight(show, sight, pad)
+    if summary:
+        _print_sight(show, summary, pad)
     for note in entry.notes:
         show(f"{pad}{note.kind}{f' by {note.by}' if note.by else ''}: ", note.text, "yellow")
     if entry.outcome:
@@ -199,14 +199,14 @@ def _print_entry(show: _Printer, entry: Entry, sight: Sight | None) -> None:
         show(f"{pad}{word}: ", entry.outcome, "red" if entry.error else None)
 
 
-def _print_sight(show: _Printer, sight: Sight, pad: str) -> None:
-    if sight.tools:
-        show(f"{pad}tools: ", ", ".join(sight.tools), "dim")
-    if sight.dropped:
-        show(f"{pad}no longer saw: ", ", ".join(sight.dropped), "dim")
+def _print_sight(show: _Printer, summary: PromptSummary, pad: str) -> None:
+    if summary.tools:
+        show(f"{pad}tools: ", ", ".join(summary.tools), "dim")
+    if summary.dropped:
+        show(f"{pad}no longer saw: ", ", ".join(summary.dropped), "dim")
     # The run's own replies and results stand just above, in the timeline itself.
-    own = [p.id for p in sight.added if p.origin.run == sight.call.run and p.origin.step]
-    others = [piece for piece in sight.added if piece.id not in own]
+    own = [p.id for p in summary.added if p.origin.run == summary.call.run and p.origin.step]
+    others = [piece for piece in summary.added if piece.id not in own]
     if not show.full and len(others) > _MOST_PIECES:
         half = _MOST_PIECES // 2
         show(f"{pad}saw {len(others)} pieces; the first and last {half}:", "", "dim")

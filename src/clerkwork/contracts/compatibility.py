@@ -9,7 +9,6 @@ from itertools import combinations
 from typing import Any, Literal, TypeAlias
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.document import Document, Node, as_node
 from clerkwork.contracts.rules import (
     AtLeastOne,
     MutuallyExclusive,
@@ -17,14 +16,15 @@ from clerkwork.contracts.rules import (
     Rule,
     SumAtMost,
 )
-from clerkwork.contracts.shapes import (
+from clerkwork.contracts.schema.document import Node, SchemaDocument, as_node
+from clerkwork.contracts.schema.shapes import (
     LOWER_BOUNDS,
     STATED_KEYWORD,
     UPPER_BOUNDS,
     Shape,
     same,
 )
-from clerkwork.contracts.values import ABSENT
+from clerkwork.paths import ABSENT
 
 Bump: TypeAlias = Literal["none", "patch", "minor", "major"]
 
@@ -101,7 +101,7 @@ def changes(old: Contract, new: Contract) -> list[Change]:
     if old.description != new.description:
         found.append(Change("patch", "description", "changed"))
     found += _under("inputs", _Comparison(is_input=True).of(old.shape, new.shape))
-    outputs = (Document(contract.outputs or {}) for contract in (old, new))
+    outputs = (SchemaDocument(contract.outputs or {}) for contract in (old, new))
     shapes = [Shape(document, [document.root]) for document in outputs]
     found += _under("outputs", _Comparison(is_input=False).of(*shapes))
     found += _rule_changes(old, new)

@@ -6,14 +6,16 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Protocol
 
-from clerkwork.contracts import declarations, privacy, rewriting
-from clerkwork.contracts.document import Document, Node, copied
+from clerkwork.contracts import declarations
 from clerkwork.contracts.limits import NotJson, admitted
 from clerkwork.contracts.rules import Rule, rules_from_data
-from clerkwork.contracts.shapes import STATED_KEYWORD, Shape
-from clerkwork.contracts.values import ABSENT, Path, jsonable
+from clerkwork.contracts.schema import marked_fields, rewriting
+from clerkwork.contracts.schema.document import Node, SchemaDocument, copied
+from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
+from clerkwork.contracts.values import jsonable
 from clerkwork.contracts.violations import Violation, explained
 from clerkwork.errors import ContractError, ContractViolation
+from clerkwork.paths import ABSENT, Path
 
 MOST_VIOLATIONS = 100
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -61,13 +63,13 @@ class Contract:
             raise ContractError("Inputs and outputs are each a JSON Schema, given as a mapping.")
         self.schema = copied(schema)
         self.outputs = None if outputs is None else copied(outputs)
-        document = Document(self.schema)
-        documents = [document, *([Document(self.outputs)] if self.outputs else [])]
+        document = SchemaDocument(self.schema)
+        documents = [document, *([SchemaDocument(self.outputs)] if self.outputs else [])]
         # pydantic's schemas need no checking, so the validator's import can wait for a call.
         for each in documents if self.loader is None else ():
             each.validator(each.root)
         if any(node.get("readOnly") for node in document.nodes):
-            document = Document(rewriting.without_read_only_demands(document))
+            document = SchemaDocument(rewriting.without_read_only_demands(document))
         self.shape = Shape(document, [document.root])
         if "object" not in self.shape.own_types:
             raise ContractError("Inputs are named, so their schema must have `type: object`.")
@@ -109,7 +111,7 @@ class Contract:
                     path = declarations.path_to(self.shape, name, through_lists=True)
                 except ContractError as error:
                     raise ContractError(f"In the contract of `{self.name}`: {error}") from None
-                schema = rewriting.marked(Document(schema), path, marks)
+                schema = rewriting.marked(SchemaDocument(schema), path, marks)
         return self._remade(schema, [*self.rules, *rules_from_data(list(rules))], self.loader)
 
     def with_loader(self, loader: Loader) -> "Contract":
@@ -269,18 +271,18 @@ class Contract:
         loose = self.shape.loose
         return frozenset(name for name in loose.names if loose.child(name).is_secret)
 
-    def concealed(self, values: dict[str, Any]) -> dict[str, Any]:
+    def wrap_secrets(self, values: dict[str, Any]) -> dict[str, Any]:
         """Wrap each secret in `Secret`. An unknown field may be a misspelt secret, so it is too."""
         loose = self.shape.loose
         if not loose.holds_secrets or not isinstance(values, dict):
             return values
-        return {key: privacy.concealed_in(loose, key, item) for key, item in values.items()}
+        return {key: marked_fields.concealed_in(loose, key, item) for key, item in values.items()}
 
     def without_secrets(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values without those of secret fields. A model sees none, so it made them up."""
-        kept: dict[str, Any] = privacy.without_secrets(self.shape.loose, dict(values))
+        kept: dict[str, Any] = marked_fields.without_secrets(self.shape.loose, dict(values))
         return kept
 
     def stated_paths(self, values: Mapping[str, Any]) -> list[Path]:
         """The places in `values` that are marked `Stated`, in declared order."""
-        return sorted(privacy.stated_paths(self.shape.loose, dict(values)), key=self.position)
+        return sorted(marked_fields.stated_paths(self.shape.loose, dict(values)), key=self.position)

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from itertools import combinations
 from typing import Any
 
-from clerkwork.contracts.document import ANYTHING, Document, Node, as_node
 from clerkwork.contracts.rules import (
     AtLeastOne,
     Check,
@@ -20,9 +19,11 @@ from clerkwork.contracts.rules import (
     is_given,
     total,
 )
-from clerkwork.contracts.shapes import NUMBERS, UPPER_BOUNDS, Shape, per_shape
-from clerkwork.contracts.values import ABSENT, MAX_DEPTH, Path, dotted, value_at
+from clerkwork.contracts.schema.document import ANYTHING, Node, SchemaDocument, as_node
+from clerkwork.contracts.schema.shapes import NUMBERS, UPPER_BOUNDS, Shape, per_shape
+from clerkwork.contracts.values import MAX_DEPTH
 from clerkwork.errors import ContractError
+from clerkwork.paths import ABSENT, Path, dotted, value_at
 
 _COUNTS = {"string": "Length", "array": "Items", "object": "Properties"}
 
@@ -190,7 +191,7 @@ def _is_above(one: Shape, other: Shape) -> bool:
     return below is not None and least >= below
 
 
-def check_bounds(document: Document) -> None:
+def check_bounds(document: SchemaDocument) -> None:
     for node in document.nodes:
         if any(type(node.get(key)) is bool for key in ("exclusiveMinimum", "exclusiveMaximum")):
             raise ContractError(

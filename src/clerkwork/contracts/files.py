@@ -9,8 +9,9 @@ from typing import Any
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.limits import MAX_BYTES, NotJson, admitted
-from clerkwork.contracts.values import MAX_DEPTH, map_leaves
+from clerkwork.contracts.values import MAX_DEPTH
 from clerkwork.errors import ContractError, UsageError
+from clerkwork.paths import map_leaves
 
 SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 

@@ -3,17 +3,11 @@
 import math
 from typing import Any
 
-from clerkwork.contracts.values import (
-    MAX_DEPTH,
-    MOST_INTEGER_BITS,
-    Path,
-    Secret,
-    dotted,
-    jsonable,
-    least_size,
-)
+from clerkwork.contracts.values import MAX_DEPTH, MOST_INTEGER_BITS, jsonable, least_size
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import UsageError
+from clerkwork.paths import Path, dotted
+from clerkwork.secrets.wrap import Secret
 
 MAX_BYTES = 4 * 1024 * 1024
 # Most inputs are smaller, and are spared being measured before they are copied.

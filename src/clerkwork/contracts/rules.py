@@ -12,9 +12,10 @@ from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from clerkwork.contracts.values import ABSENT, Path, jsonable, value_at
+from clerkwork.contracts.values import jsonable
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractError
+from clerkwork.paths import ABSENT, Path, value_at
 
 # Wide enough to add any floats exactly. Beyond that it rounds up, so a sum never slips through.
 _EXACT = decimal.Context(

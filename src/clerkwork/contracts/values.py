@@ -1,69 +1,27 @@
-"""JSON values, paths into them, and the wrapper that keeps a secret out of sight."""
+"""Python values as JSON."""
 
 import dataclasses
-import enum
 import math
-import re
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from clerkwork.errors import UsageError
+from clerkwork.paths import SCALARS, is_flat
+from clerkwork.secrets.wrap import Secret
 
-Path: TypeAlias = tuple[str | int, ...]
-
-MASK = "********"
 MAX_DEPTH = 64
-# Anything shorter turns up in ordinary text by chance.
-SHORTEST_TRACED_SECRET = 4
 # Python reads no whole number of more than 4300 digits back from JSON.
 MOST_INTEGER_BITS = 14_000
 _LARGEST_COPY = 256 * 1024 * 1024
-_SCALARS = frozenset({str, int, float, bool, type(None)})
-_FIELD_NAME = re.compile(r"[a-z_]{1,20}")
-
-
-class _Absent(enum.Enum):
-    ABSENT = enum.auto()
-
-
-ABSENT: Any = _Absent.ABSENT
-"""Stands where there is no value, since null is one."""
-
-
-class Secret:
-    """A JSON value that only a function may see. The journal seals it wherever it stands.
-
-    `shown` is set for text that merely quotes a secret, and is that text with the secret masked.
-    """
-
-    __slots__ = ("shown", "value")
-
-    def __init__(self, value: Any, shown: str | None = None) -> None:
-        self.value = value
-        self.shown = shown
-
-    def __repr__(self) -> str:
-        return self.shown or MASK
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.value == (other.value if isinstance(other, Secret) else other))
-
-    def __hash__(self) -> int:
-        return hash(Secret)
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:
     """Copy a Python value as JSON, with each `SecretStr` as a `Secret`."""
-    if type(value) not in _SCALARS and not _is_flat(value) and least_size(value) > _LARGEST_COPY:
+    if type(value) not in SCALARS and not is_flat(value) and least_size(value) > _LARGEST_COPY:
         raise UsageError("The value is over 256 MiB as JSON. Pass large data by a path or a URL.")
     return _copy(value, depth)
-
-
-def _is_flat(value: Any) -> bool:
-    """Most arguments are a few scalars by name, and need no walk."""
-    return type(value) is dict and _SCALARS.issuperset(map(type, value.values()))
 
 
 def least_size(value: Any) -> int:
@@ -81,7 +39,7 @@ def _size(value: Any, known: dict[int, tuple[int, Any]], depth: int) -> int:
         if (kind := type(part)) is str:
             size += len(part) + 2
         else:
-            size += 2 if kind in _SCALARS else 2 + _size(part, known, depth + 1)
+            size += 2 if kind in SCALARS else 2 + _size(part, known, depth + 1)
     known[id(value)] = size, value
     return size
 
@@ -184,110 +142,3 @@ def _input_field(model: Any, name: str, info: Any, dumped: Any) -> tuple[str, An
     aliases = getattr(info.validation_alias, "choices", [info.validation_alias])
     key = next((alias for alias in aliases if isinstance(alias, str)), name)
     return key, _as_input(getattr(model, name), dumped)
-
-
-def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
-    if type(value) is dict:
-        return {key: map_leaves(item, change) for key, item in value.items()}
-    if type(value) is list:
-        return [map_leaves(item, change) for item in value]
-    return change(value)
-
-
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if type(value) is dict:
-        for key, item in value.items():
-            yield from leaves(item, (*path, key))
-    elif type(value) is list:
-        for index, item in enumerate(value):
-            yield from leaves(item, (*path, index))
-    else:
-        yield path, value
-
-
-def revealed(value: Any) -> Any:
-    """Copy a value with its secrets in the clear."""
-    if _is_flat(value):
-        return value.copy()
-    return map_leaves(value, lambda leaf: revealed(leaf.value) if type(leaf) is Secret else leaf)
-
-
-def masked(value: Any) -> Any:
-    """Copy a value as it may be shown to a person or a model."""
-    return map_leaves(value, lambda leaf: repr(leaf) if type(leaf) is Secret else leaf)
-
-
-def secrets_in(value: Any) -> set[str]:
-    """The secret texts in a value that are long enough to be recognised elsewhere."""
-    return {
-        str(text)
-        for _, leaf in leaves(value)
-        if type(leaf) is Secret and leaf.shown is None
-        for _, text in leaves(revealed(leaf))
-        if type(text) in (str, int) and len(str(text)) >= SHORTEST_TRACED_SECRET
-    }
-
-
-def scrubbed(text: str, secrets: Collection[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
-    return text
-
-
-def guarded(value: Any, secrets: Collection[str]) -> Any:
-    """Wrap each text that quotes one of `secrets`, so that an echo leaks nothing.
-
-    A mapping with such a key is wrapped whole. A secret that is a plain word does not count
-    there, since fields have such names by chance.
-    """
-    unlike_names = [secret for secret in secrets if not _FIELD_NAME.fullmatch(secret)]
-
-    def guard(item: Any) -> Any:
-        if type(item) is str:
-            return item if (shown := scrubbed(item, secrets)) == item else Secret(item, shown)
-        if type(item) is list:
-            return list(map(guard, item))
-        if type(item) is not dict:
-            return item
-        if unlike_names and scrubbed(keys := "\n".join(item), unlike_names) != keys:
-            return Secret(revealed(item))
-        return {key: guard(field) for key, field in item.items()}
-
-    return guard(value) if secrets else value
-
-
-def value_at(value: Any, path: Path, default: Any = None) -> Any:
-    for key in path:
-        if not isinstance(value, dict | list):
-            return default
-        try:
-            value = value[key]  # type: ignore[index]
-        except (LookupError, TypeError):
-            return default
-    return value
-
-
-def with_value(value: Any, path: Path, new: Any) -> Any:
-    """Copy `value` along `path`, with `new` at its end."""
-    if not path:
-        return new
-    key, rest = path[0], path[1:]
-    if isinstance(key, int):
-        items = value if isinstance(value, list) else []
-        return [*items[:key], with_value(value_at(items, (key,)), rest, new), *items[key + 1 :]]
-    fields = value if isinstance(value, dict) else {}
-    return {**fields, key: with_value(fields.get(key), rest, new)}
-
-
-def without_value(value: Any, path: Path) -> Any:
-    """Copy `value` along `path`, with its end removed."""
-    parent = value_at(value, path[:-1])
-    if isinstance(parent, dict):
-        return with_value(value, path[:-1], {k: v for k, v in parent.items() if k != path[-1]})
-    if isinstance(parent, list):
-        return with_value(value, path[:-1], [v for i, v in enumerate(parent) if i != path[-1]])
-    return value
-
-
-def dotted(path: Path) -> str:
-    return ".".join(map(str, path))

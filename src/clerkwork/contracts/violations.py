@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
-from clerkwork.contracts.values import Path, dotted, value_at
+from clerkwork.paths import Path, dotted, value_at
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError
 
-    from clerkwork.contracts.shapes import Shape
+    from clerkwork.contracts.schema.shapes import Shape
 
 _UNKNOWN_FIELDS = ("additionalProperties", "unevaluatedProperties")
 _QUOTES_VALID_VALUES = ("const", "enum", "not")

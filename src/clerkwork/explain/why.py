@@ -3,17 +3,17 @@
 import difflib
 from collections.abc import Callable, Mapping, Sequence
 
-from clerkwork.agents.model import Model
-from clerkwork.agents.record import ModelCall
+from clerkwork.agents.models.protocol import Model
+from clerkwork.agents.prompt.model_calls import ModelCall
 from clerkwork.errors import NotFound, UsageError
-from clerkwork.explain.criteria import Criterion, Judge, Predicate, stated
-from clerkwork.explain.examining import Examination
-from clerkwork.explain.probes import Probes
-from clerkwork.explain.prompts import delivered, wording
-from clerkwork.explain.recorded import Recorded
-from clerkwork.explain.report import Progress, Report, WhatIf
-from clerkwork.explain.search import Stopped
-from clerkwork.explain.tracing import MOST_HOPS, Inquiry
+from clerkwork.explain.report.findings import Progress, Report, WhatIf
+from clerkwork.explain.search.cause_chain import MOST_HOPS, CauseChain
+from clerkwork.explain.search.criteria import Criterion, Judge, Predicate, stated
+from clerkwork.explain.search.editable_prompt import delivered, wording
+from clerkwork.explain.search.examining import Examination
+from clerkwork.explain.search.minimal_sets import Stopped
+from clerkwork.explain.sources.probes import Probes
+from clerkwork.explain.sources.recorded import RecordedCalls
 from clerkwork.journal.database import Database
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import check_size
@@ -48,18 +48,18 @@ async def why(
     """
     without = [without] if isinstance(without, str) else without or ()
     _check(wrong, expected, wrong_call, without, budget)
-    recorded = Recorded(database, targets, model)
+    recorded = RecordedCalls(database, targets, model)
     calls = await recorded.calls(run_id)
     if not calls:
         raise UsageError(f"Run {run_id} has made no model call, so there is no answer to explain.")
     call, criterion = await _last_wrong(calls, wrong, expected, wrong_call)
     replayer = await recorded.model(call)
     probes = Probes(database, budget, progress, fresh=fresh)
-    inquiry = Inquiry(recorded, probes, Judge(recorded.named(judge or replayer), probes))
+    inquiry = CauseChain(recorded, probes, Judge(recorded.named(judge or replayer), probes))
     criterion = criterion or inquiry.recurrence(call, call.reply)
     probes.announce()
     if without:
-        examination = Examination(await recorded.scene(call), replayer, criterion, probes)
+        examination = Examination(await recorded.editable(call), replayer, criterion, probes)
         report = await _what_if(examination, without)
     else:
         report = await inquiry.explain(call, criterion, MOST_HOPS if follow else 0)
@@ -108,8 +108,8 @@ async def _last_wrong(
 
 
 async def _what_if(examination: Examination, names: Sequence[str]) -> Report:
-    scene, report = examination.scene, examination.report
-    ids = [piece.id for piece in scene.removable]
+    editable, report = examination.editable, examination.report
+    ids = [piece.id for piece in editable.removable]
     for name in names:
         if name not in ids:
             close = difflib.get_close_matches(name, ids, 8, 0)
@@ -117,7 +117,7 @@ async def _what_if(examination: Examination, names: Sequence[str]) -> Report:
             raise NotFound(f"The prompt has no piece {name!r:.80} that can be left out. {hint}")
     examination.probes.stage = f"Replaying without {', '.join(names)}"
     try:
-        answer, wrong = await examination.replay(scene.prompt(dict.fromkeys(names)))
+        answer, wrong = await examination.replay(editable.prompt(dict.fromkeys(names)))
     except Stopped as stop:
         report.notes.append(str(stop))
     else:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 async def preview(database: "Database", settings: Mapping[str, Any] | None) -> "Snapshot":
     """What `publish` would send now. Nothing leaves."""
-    from clerkwork.fleet.survey import Surveyor
+    from clerkwork.fleet.collecting import SnapshotCollector
 
-    return await Surveyor(database, Settings.read(settings)).snapshot()
+    return await SnapshotCollector(database, Settings.read(settings)).snapshot()
 
 
 async def publish(

@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
 from clerkwork.errors import ClerkworkError
+from clerkwork.fleet.collecting import SnapshotCollector
 from clerkwork.fleet.errors import HubError
 from clerkwork.fleet.settings import TOKEN_VARIABLE, Settings, checked_token
 from clerkwork.fleet.snapshot import Snapshot
-from clerkwork.fleet.survey import Surveyor
 from clerkwork.journal.database import Database
 
 # How long leaving waits to tell the hub how things ended, unless the hub is known to be away.
@@ -25,12 +25,12 @@ class Reporter:
     def __init__(self, database: Database, settings: Settings, token: str | None) -> None:
         self._settings = settings
         self._token = token
-        self._surveyor = Surveyor(database, settings, token)
+        self._collector = SnapshotCollector(database, settings, token)
         self._trouble = ""
 
     async def report(self) -> Snapshot:
         hub, token = self._settings.required_hub(), checked_token(self._token, TOKEN_VARIABLE)
-        snapshot = await self._surveyor.snapshot()
+        snapshot = await self._collector.snapshot()
         sent: Future[None] = Future()
         sent.set_running_or_notify_cancel()
 

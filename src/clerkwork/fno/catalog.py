@@ -8,13 +8,13 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from clerkwork.fno import plans
-from clerkwork.fno.arguments import field_names
 from clerkwork.fno.code.implementations import Implementations
 from clerkwork.fno.errors import DescriptionError, FunctionNotFound, UnusableFunctionWarning
-from clerkwork.fno.linking import Linker, renamed
 from clerkwork.fno.model import Description, with_parts
-from clerkwork.fno.vocabulary import GREL_NAMESPACES, identifier
+from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES, identifier
+from clerkwork.fno.running import plans
+from clerkwork.fno.running.arguments import field_names
+from clerkwork.fno.running.linking import Linker, renamed
 
 if TYPE_CHECKING:
     from clerkwork.fno.executions import Execution
@@ -192,7 +192,7 @@ class Catalog:
 
     def to_rdf(self, *iris: str, format: str = "turtle") -> str:
         """A document that loads as this catalog does or, given IRIs, as those functions do."""
-        from clerkwork.fno.writing import model_to_rdf
+        from clerkwork.fno.rdf.writing import model_to_rdf
 
         chosen = [self._descriptions.get(iri) or self.description(iri) for iri in iris or self]
         return model_to_rdf(with_parts(chosen, self._descriptions), format)

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from clerkwork.fno.model import Constant
-from clerkwork.fno.vocabulary import STRING, XSD, expanded
+from clerkwork.fno.rdf.vocabulary import STRING, XSD, expanded
 
 # Reading digits takes quadratic time.
 MOST_DIGITS = 100_000

@@ -13,9 +13,9 @@ from urllib.parse import quote
 from clerkwork.errors import ContractError
 from clerkwork.fno.datatypes import TYPE_OF_CLASS
 from clerkwork.fno.model import PYTHON, Code, Description, Parameter, Placement, with_parts
-from clerkwork.fno.native import hints_of, is_function
-from clerkwork.fno.vocabulary import ANY, LIST, STRING, XSD
-from clerkwork.fno.writing import model_to_rdf
+from clerkwork.fno.rdf.vocabulary import ANY, LIST, STRING, XSD
+from clerkwork.fno.rdf.writing import model_to_rdf
+from clerkwork.fno.running.native import hints_of, is_function
 from clerkwork.functions.importing import RENAMED_PREFIX
 
 _JSON_TYPES = {

@@ -2,10 +2,10 @@
 
 import re
 
-from clerkwork.contracts.values import MASK
 from clerkwork.fno.model import Constant, End, position_of
-from clerkwork.fno.plans import Plan, Routine
-from clerkwork.fno.vocabulary import end_of
+from clerkwork.fno.rdf.vocabulary import end_of
+from clerkwork.fno.running.plans import Plan, Routine
+from clerkwork.secrets.wrap import MASK
 
 
 def _label(text: str) -> str:

@@ -9,27 +9,20 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from clerkwork.contracts.values import (
-    ABSENT,
-    MASK,
-    Secret,
-    guarded,
-    jsonable,
-    masked,
-    scrubbed,
-    secrets_in,
-)
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import CallFailed, ClerkworkError, UsageError
-from clerkwork.fno import plans
-from clerkwork.fno.arguments import constant_for, field_names
 from clerkwork.fno.catalog import Catalog
 from clerkwork.fno.datatypes import DATATYPES, constant_of, lexical, tagged, untagged
 from clerkwork.fno.describing import description_of
-from clerkwork.fno.documents import Term
 from clerkwork.fno.model import Constant, Description, Parameter
-from clerkwork.fno.native import Native
-from clerkwork.fno.vocabulary import RDF, SEQUENCE, STRING, XSD
-from clerkwork.fno.writing import Said, Writer, text
+from clerkwork.fno.rdf.documents import Term
+from clerkwork.fno.rdf.vocabulary import RDF, SEQUENCE, STRING, XSD
+from clerkwork.fno.rdf.writing import Said, Writer, text
+from clerkwork.fno.running import plans
+from clerkwork.fno.running.arguments import constant_for, field_names
+from clerkwork.fno.running.native import Native
+from clerkwork.paths import ABSENT
+from clerkwork.secrets.wrap import MASK, Secret, mask_secrets, masked, secrets_in, wrap_quotes
 
 
 @dataclass(repr=False)
@@ -125,7 +118,7 @@ class _ExecutionWriter(Writer):
             kind = getattr(call.error, "type", None)
             thrown = [o.predicate for o in call.function.outputs if o.thrown and o.name == kind]
             for predicate in ("cw:error", *thrown):
-                said[predicate] = text(scrubbed(str(call.error), self._secrets))
+                said[predicate] = text(mask_secrets(str(call.error), self._secrets))
         return self.say(call.iri, said | values)
 
     def _term(self, value: Any, port: Parameter | None = None) -> Term | None:
@@ -134,7 +127,7 @@ class _ExecutionWriter(Writer):
         if isinstance(value, list | tuple):
             return self.listed([self._term(item) or self.blank({}) for item in value])
         constant = constant_of(value) or self._as_json(value)
-        if (shown := scrubbed(constant.text, self._secrets)) != constant.text or shown == MASK:
+        if (shown := mask_secrets(constant.text, self._secrets)) != constant.text or shown == MASK:
             return None if shown == MASK else Constant(shown)
         return _as_declared(constant, port) if port else constant
 
@@ -146,7 +139,7 @@ class _ExecutionWriter(Writer):
         if constant := constant_of(data):
             return constant
         return Constant(
-            json.dumps(masked(guarded(data, self._secrets)), ensure_ascii=False), RDF + "JSON"
+            json.dumps(masked(wrap_quotes(data, self._secrets)), ensure_ascii=False), RDF + "JSON"
         )
 
 

@@ -5,16 +5,17 @@ from functools import partial
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.values import ABSENT, jsonable
-from clerkwork.fno import callers, plans
-from clerkwork.fno.arguments import constant_for
+from clerkwork.contracts.values import jsonable
 from clerkwork.fno.datatypes import DATATYPES, tagged, untagged
 from clerkwork.fno.model import Description, Parameter
-from clerkwork.fno.native import Native
-from clerkwork.fno.plans import Plan, Routine
-from clerkwork.fno.vocabulary import end_of
+from clerkwork.fno.rdf.vocabulary import end_of
+from clerkwork.fno.running import callers, plans
+from clerkwork.fno.running.arguments import constant_for
+from clerkwork.fno.running.native import Native
+from clerkwork.fno.running.plans import Plan, Routine
 from clerkwork.functions.calling import CallContext
 from clerkwork.functions.function import Caller, Expansion, Function
+from clerkwork.paths import ABSENT
 
 
 def _field_schema(parameter: Parameter, *, is_typed: bool) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from typing import Any
 from clerkwork.fno.catalog import DEFAULT_DEPTH, Catalog
 from clerkwork.fno.code.implementations import Implementations
 from clerkwork.fno.code.trust import Place
-from clerkwork.fno.documents import Graph, Source
 from clerkwork.fno.errors import (
     DescriptionError,
     FnoWarning,
@@ -16,8 +15,9 @@ from clerkwork.fno.errors import (
     UnusableFunctionWarning,
 )
 from clerkwork.fno.model import Description
-from clerkwork.fno.native import Target
-from clerkwork.fno.reading import Reader
+from clerkwork.fno.rdf.documents import Graph, Source
+from clerkwork.fno.rdf.reading import DescriptionReader
+from clerkwork.fno.running.native import Target
 
 
 def load(
@@ -36,7 +36,9 @@ def load(
     or `Class#method`. `allow` adds the modules, classes and folders that documents may name.
     `locations` replaces the locations that they give. `strict` raises the first of `check()`.
     """
-    reader = Reader(Graph(s for s in sources if not (callable(s) or isinstance(s, Description))))
+    reader = DescriptionReader(
+        Graph(s for s in sources if not (callable(s) or isinstance(s, Description)))
+    )
     found = [*reader.read(), *(source for source in sources if isinstance(source, Description))]
     bound: dict[str, Any] = {}
     for target in filter(callable, sources):

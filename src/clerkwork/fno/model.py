@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from clerkwork.fno.errors import DescriptionError
-from clerkwork.fno.vocabulary import ANY, LIST, RDF, SEQUENCE, STRING
+from clerkwork.fno.rdf.vocabulary import ANY, LIST, RDF, SEQUENCE, STRING
 
 JAVA, PYTHON = "java", "python"
 

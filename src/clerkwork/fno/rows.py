@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TextIO
 
-from clerkwork.contracts.values import ABSENT
 from clerkwork.errors import UsageError
-from clerkwork.fno.arguments import MEMBER, field_names
 from clerkwork.fno.datatypes import DATATYPES
 from clerkwork.fno.model import Description, Parameter
-from clerkwork.fno.vocabulary import STRING, XSD
+from clerkwork.fno.rdf.vocabulary import STRING, XSD
+from clerkwork.fno.running.arguments import MEMBER, field_names
+from clerkwork.paths import ABSENT
 
 LONGEST_CELL = 64 * 2**20
 _RESPELLED = (XSD + "date", XSD + "dateTime", XSD + "boolean")
@@ -184,8 +184,8 @@ def _respelled(cell: str, parameter: Parameter) -> Any:
     datatype = DATATYPES[parameter.type]
     with suppress(ValueError):
         return datatype.convert(cell)
+    from clerkwork.forms.parsing.replies import Unusable, interpret
     from clerkwork.forms.question import Question
-    from clerkwork.forms.replies import Unusable, interpret
 
     try:
         return interpret(Question("missing", "", schema=dict(datatype.schema)), cell)

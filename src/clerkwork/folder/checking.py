@@ -9,14 +9,14 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from clerkwork.agents.agent import Agent
-from clerkwork.agents.model import resolve_model
-from clerkwork.agents.recipes import Kit
-from clerkwork.agents.retrieval import Documents, read_document
+from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.definition.recipes import ResolvedRecipes
+from clerkwork.agents.models.protocol import resolve_model
+from clerkwork.agents.prompt.retrieval import Documents, read_document
 from clerkwork.errors import ModelError
 from clerkwork.folder.config import Config
 from clerkwork.folder.layout import entries, entry, read_text
-from clerkwork.folder.loading import Folder, Reader
+from clerkwork.folder.loading import Folder, FolderReader
 from clerkwork.folder.problems import FolderError, nearest
 
 # The share of words that two descriptions have in common: in order for an error, or else a warning.
@@ -30,11 +30,11 @@ async def check_folder(
 ) -> tuple[Folder, list[FolderError]]:
     """The folder as far as it could be read, and its problems. `connect` also opens its servers."""
     async with AsyncExitStack() as connections:
-        reader = Reader(path, model, connections if connect else None)
+        reader = FolderReader(path, model, connections if connect else None)
         folder = await reader.read()
-    for config, kit in reader.read_agents:
+    for config, parts in reader.read_agents:
         _check_models(config, model)
-        _check_descriptions(reader, config, kit)
+        _check_descriptions(reader, config, parts)
         _check_names(reader, config)
     _check_documents(reader, folder.agent)
     _check_env_file(reader, folder.path / ".env")
@@ -62,10 +62,10 @@ def _check_models(config: Config, override: str | None) -> None:
             config.complain((key,), str(error), warning="environment variable" in str(error))
 
 
-def _check_descriptions(reader: Reader, config: Config, kit: Kit) -> None:
+def _check_descriptions(reader: FolderReader, config: Config, parts: ResolvedRecipes) -> None:
     """A model tells functions apart by their descriptions."""
     described = {}
-    for name, target in kit.functions.items():
+    for name, target in parts.functions.items():
         words = re.findall(r"\w+", target.contract.description.casefold())
         if words and not (isinstance(target, Agent) and name.casefold() in words):
             described[name] = [word.removesuffix("s") for word in words if word not in _ARTICLES]
@@ -73,14 +73,14 @@ def _check_descriptions(reader: Reader, config: Config, kit: Kit) -> None:
         matcher = difflib.SequenceMatcher(None, one, other, autojunk=False)
         if matcher.quick_ratio() >= RATHER_ALIKE:
             reader.problems.add(
-                *reader.parts.place(kit.functions[second], config.file),
+                *reader.parts.place(parts.functions[second], config.file),
                 f"`{second}` and `{first}` are described nearly alike, so a model may mix them up. "
                 "Say in each when to use it.",
                 warning=matcher.ratio() < NEARLY_ALIKE,
             )
 
 
-def _check_names(reader: Reader, config: Config) -> None:
+def _check_names(reader: FolderReader, config: Config) -> None:
     folder = config.file.parent
     for found in sorted(folder.glob("[!_.]*")):
         meant = nearest(found.name, _PARTS, 0.85)
@@ -94,7 +94,7 @@ def _check_names(reader: Reader, config: Config) -> None:
             config.complain(("recipes",), problem, warning=True)
 
 
-def _check_env_file(reader: Reader, file: Path) -> None:
+def _check_env_file(reader: FolderReader, file: Path) -> None:
     with reader.problems.at(file):
         for binding in parse_stream(io.StringIO(read_text(file) if file.is_file() else "")):
             if binding.error:
@@ -103,7 +103,7 @@ def _check_env_file(reader: Reader, file: Path) -> None:
                 reader.problems.add(file, line, "This is not read. Write NAME=value.", warning=True)
 
 
-def _check_documents(reader: Reader, agent: Agent | None) -> None:
+def _check_documents(reader: FolderReader, agent: Agent | None) -> None:
     if agent is None:
         return
     for file in agent.retrieval.files() if isinstance(agent.retrieval, Documents) else ():

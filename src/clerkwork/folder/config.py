@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clerkwork.agents.limits import Limits
+from clerkwork.agents.definition.limits import Limits
 from clerkwork.folder.layout import read_text, read_toml
 from clerkwork.folder.problems import Problems, suggestion
 from clerkwork.runs.starting import MAX_PRIORITY

@@ -41,6 +41,6 @@ def _form_for(declared: Contract) -> Function:
 
     def collected(values: dict[str, Any], _: object) -> dict[str, Any]:
         filled = contract.with_defaults(values)
-        return contract.concealed(filled if contract.is_valid(filled) else values)
+        return contract.wrap_secrets(filled if contract.is_valid(filled) else values)
 
     return Function(contract, collected, idempotent=True)

@@ -3,7 +3,7 @@
 import warnings
 from pathlib import Path
 
-from clerkwork.fno.vocabulary import documents_in
+from clerkwork.fno.rdf.vocabulary import documents_in
 from clerkwork.functions.function import Function
 
 

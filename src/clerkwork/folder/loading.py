@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clerkwork.agents.agent import Agent
-from clerkwork.agents.identifiers import checked_id, checked_version
-from clerkwork.agents.model import Model
-from clerkwork.agents.recipes import Ingredients, Kit, Recipe
+from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.definition.recipe_ids import checked_id, checked_version
+from clerkwork.agents.definition.recipes import AgentParts, Recipe, ResolvedRecipes
+from clerkwork.agents.models.protocol import Model
 from clerkwork.contracts.contract import Contract
 from clerkwork.errors import UsageError
 from clerkwork.folder import remote
 from clerkwork.folder.config import AGENT_KEYS, RECIPE_KEYS, Config
 from clerkwork.folder.layout import entries, entry, read_env_file
-from clerkwork.folder.parts import Parts
+from clerkwork.folder.parts import FolderParts
 from clerkwork.folder.problems import FolderError, Problems, suggestion
 from clerkwork.functions.importing import import_failure
 from clerkwork.runs.programs import Target
@@ -46,7 +46,7 @@ async def open_folder(path: Path, *, model: str | Model | None = None) -> AsyncI
     `model` takes the place of every model that the folder names, those of sub-agents included.
     """
     async with AsyncExitStack() as connections:
-        reader = Reader(Path(path), model, connections)
+        reader = FolderReader(Path(path), model, connections)
         folder = await reader.read()
         reader.problems.raise_first()
         yield folder
@@ -54,13 +54,13 @@ async def open_folder(path: Path, *, model: str | Model | None = None) -> AsyncI
 
 def load_recipe(path: Path) -> Recipe:
     """A recipe's folder, for an agent that is written in Python."""
-    reader = Reader(Path(path).parent, None, None)
+    reader = FolderReader(Path(path).parent, None, None)
     recipe = reader.recipe(Path(path).resolve(), ())
     reader.problems.raise_first()
     return recipe
 
 
-class Reader:
+class FolderReader:
     """Reads all that it can, and leaves the rest in `problems`.
 
     Without `connections` it starts and reaches nothing, so remote functions are left out.
@@ -71,9 +71,9 @@ class Reader:
     ) -> None:
         self.root = root.resolve()
         self.problems = Problems()
-        self.parts = Parts(self.root, self.problems)
+        self.parts = FolderParts(self.root, self.problems)
         # Each agent's folder that was read, with its settings and all that its model may call.
-        self.read_agents: list[tuple[Config, Kit]] = []
+        self.read_agents: list[tuple[Config, ResolvedRecipes]] = []
         self.recipes: dict[Path, Recipe] = {}
         self._model = model
         self._connections = connections
@@ -105,9 +105,9 @@ class Reader:
         options = self._options(folder, config)
         with self.problems.at(config.file, config.line("recipes")):
             agent = Agent(name, model=model, **parts, **options) if model else None
-            kit = agent.kit if agent else Kit(name, Ingredients(**parts), {})
-            self.read_agents.append((config, kit))
-            return agent, list(kit.functions.values())
+            resolved = agent.parts if agent else ResolvedRecipes(name, AgentParts(**parts), {})
+            self.read_agents.append((config, resolved))
+            return agent, list(resolved.functions.values())
         return None, parts["functions"]
 
     def _options(self, folder: Path, config: Config) -> dict[str, Any]:
@@ -123,7 +123,7 @@ class Reader:
         with self.problems.at(config.file, config.line("documents")):
             documents = entry(folder, values.get("documents") or "documents")
             if values.get("documents") or documents.is_dir():
-                from clerkwork.agents.retrieval import Documents
+                from clerkwork.agents.prompt.retrieval import Documents
 
                 options["retrieval"] = Documents(documents, name=self.parts.relative(documents))
         if "output" in values:

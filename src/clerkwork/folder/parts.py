@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from clerkwork.agents.context import Fact, Skill
-from clerkwork.agents.pieces import Origin
+from clerkwork.agents.definition.facts import Fact, Skill
+from clerkwork.agents.prompt.pieces import Origin
 from clerkwork.folder.code import names_in, place_of, targets_in
 from clerkwork.folder.layout import entries, entry, read_text
 from clerkwork.folder.problems import FolderError, Problems
@@ -20,7 +20,7 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\Z)", re.S)
 Place = tuple[Path, int | None]
 
 
-class Parts:
+class FolderParts:
     """Reads parts under `root`, against which their origins are given."""
 
     def __init__(self, root: Path, problems: Problems) -> None:

@@ -9,17 +9,18 @@ from typing import Any
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
-from clerkwork.contracts.privacy import concealed_at
-from clerkwork.contracts.shapes import same
-from clerkwork.contracts.values import ABSENT, Path, revealed
+from clerkwork.contracts.schema.marked_fields import concealed_at
+from clerkwork.contracts.schema.shapes import same
 from clerkwork.errors import Declined, UsageError
-from clerkwork.forms.agenda import agenda
-from clerkwork.forms.phrasing import listed
-from clerkwork.forms.prompts import Prompt
+from clerkwork.forms.parsing.replies import Ambiguous, Unusable, agreement, interpret, shown
+from clerkwork.forms.planning.order import agenda
+from clerkwork.forms.planning.planned import PlannedQuestion
+from clerkwork.forms.planning.reply_schemas import choice_schema
+from clerkwork.forms.planning.state import WANTED, FormState, step_back, stepped_back
 from clerkwork.forms.question import Question
-from clerkwork.forms.replies import Ambiguous, Unusable, agreement, interpret, shown
-from clerkwork.forms.schemas import choice_schema
-from clerkwork.forms.state import WANTED, State, step_back, stepped_back
+from clerkwork.forms.wording.phrasing import listed
+from clerkwork.paths import ABSENT, Path
+from clerkwork.secrets.wrap import revealed
 
 # Each question of a run stores the trail, so it is kept short.
 LONGEST_TRAIL = 20
@@ -51,11 +52,11 @@ class Form:
         self._asides: dict[Path, dict[str, Any]] = {}
 
     @cached_property
-    def _agenda(self) -> tuple[State, dict[Path, Prompt]]:
+    def _agenda(self) -> tuple[FormState, dict[Path, PlannedQuestion]]:
         if self.declined:
             return self._given, {}
         state, prompts = agenda(self.contract, self._given)
-        by_path: dict[Path, Prompt] = {}
+        by_path: dict[Path, PlannedQuestion] = {}
         for prompt in prompts:
             by_path.setdefault(prompt.path, prompt)
         return state, by_path
@@ -77,7 +78,7 @@ class Form:
         """Every question that can be asked now, one for each place at most."""
         return tuple(map(self._put, self._agenda[1].values()))
 
-    def _put(self, prompt: Prompt) -> Question:
+    def _put(self, prompt: PlannedQuestion) -> Question:
         aside = self._asides.get(prompt.path, {})
         if "readings" in aside:
             choices = [value for value, _ in aside["readings"]]
@@ -127,7 +128,7 @@ class Form:
         """Refuse to go on. The form asks no more, and its `values` raise `Declined`."""
         return self._but(_given=self._agenda[0], declined=True, _asides={})
 
-    def _prompt(self, question: Question | None) -> Prompt:
+    def _prompt(self, question: Question | None) -> PlannedQuestion:
         prompts = self._agenda[1]
         if not prompts:
             state = "was declined" if self.declined else "is complete. Read its `values`"
@@ -136,7 +137,7 @@ class Form:
             raise UsageError("That question is not open. Answer one of this form's `questions`.")
         return next(iter(prompts.values())) if question is None else prompts[tuple(question.path)]
 
-    def _replied(self, prompt: Prompt, reply: Any) -> "Form":
+    def _replied(self, prompt: PlannedQuestion, reply: Any) -> "Form":
         text = reply.strip() if isinstance(reply, str) else None
         if text is not None and (command := _command_in(text)):
             if not prompt.takes_text(reply):
@@ -157,13 +158,13 @@ class Form:
             raise
         return self._taken(prompt, value)
 
-    def _obeyed(self, prompt: Prompt, command: str) -> "Form":
+    def _obeyed(self, prompt: PlannedQuestion, command: str) -> "Form":
         form = self._but(_asides={p: a for p, a in self._asides.items() if p != prompt.path})
         if command == "skip":
             return form.skip(prompt.question)
         return form.back() if command == "back" else form.decline()
 
-    def _clarified(self, prompt: Prompt, aside: dict[str, Any], reply: Any) -> "Form":
+    def _clarified(self, prompt: PlannedQuestion, aside: dict[str, Any], reply: Any) -> "Form":
         """Take the reply to `Do you mean...?`. Anything but one of the readings is a new answer."""
         chosen = _reading_in(reply, aside["readings"])
         command = _command_in(reply.strip()) if isinstance(reply, str) else None
@@ -180,19 +181,19 @@ class Form:
             raise Unusable(aside["advice"] or "Then let me ask again.")
         return self._replied(prompt, reply)
 
-    def _taken(self, prompt: Prompt, value: Any) -> "Form":
+    def _taken(self, prompt: PlannedQuestion, value: Any) -> "Form":
         state = prompt.apply(self._agenda[0], value)
         admitted(state.values)
         return self._moved(prompt, state)
 
-    def _moved(self, prompt: Prompt, state: State) -> "Form":
+    def _moved(self, prompt: PlannedQuestion, state: FormState) -> "Form":
         asides = {path: aside for path, aside in self._asides.items() if path != prompt.path}
         form = self._but(_given=state, _asides=asides)
         step = step_back(form._agenda[0], self._agenda[0])
         form._trail = (*self._trail, step)[-LONGEST_TRAIL:]
         return form
 
-    def _aside(self, prompt: Prompt, **aside: Any) -> "Form":
+    def _aside(self, prompt: PlannedQuestion, **aside: Any) -> "Form":
         return self._but(_asides=self._asides | {prompt.path: aside}, _agenda=self._agenda)
 
     def _but(self, **changes: Any) -> "Form":
@@ -216,7 +217,7 @@ class Form:
             "asides": [[list(p), aside] for p, aside in self._asides.items() if p in open_paths],
             "declined": self.declined,
         }
-        return {"values": self.contract.concealed(state.values)} | {
+        return {"values": self.contract.wrap_secrets(state.values)} | {
             k: v for k, v in more.items() if v
         }
 
@@ -230,15 +231,15 @@ class Form:
         stored = revealed(snapshot)
         return cls(contract)._but(
             declined=stored.get("declined", False),
-            _given=State.of(stored["values"], stored),
+            _given=FormState.of(stored["values"], stored),
             _trail=tuple(stored.get("trail", ())),
             _asides={tuple(path): aside for path, aside in stored.get("asides", ())},
         )
 
 
-def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> State:
+def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> FormState:
     """A value that JSON cannot hold, such as NaN, is asked for again."""
-    state = State(values, unconfirmed)
+    state = FormState(values, unconfirmed)
     for _ in range(_MOST_UNREADABLE):
         try:
             plain = admitted(state.values)

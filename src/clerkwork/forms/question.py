@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, TypeAlias
 
-from clerkwork.contracts.values import Path
+from clerkwork.paths import Path
 
 Kind: TypeAlias = Literal[
     "missing", "correct", "follow-up", "lower", "choose", "confirm", "approve", "in-doubt"

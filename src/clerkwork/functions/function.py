@@ -10,8 +10,8 @@ from typing import Any, Generic, Self, TypeAlias, Unpack, overload
 from typing_extensions import ParamSpec, TypeVar
 
 from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.python.signatures import Codec, Signature
 from clerkwork.contracts.rules import Rule
-from clerkwork.contracts.signatures import Codec, Signature
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractError, ContractViolation
 from clerkwork.functions.calling import CallContext, OptionChanges, Options

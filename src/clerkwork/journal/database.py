@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from clerkwork.errors import ClerkworkError, JournalError, JournalUnavailable
-from clerkwork.journal.sealing import Sealer
+from clerkwork.journal.privacy.sealing import Sealer
 
 FORMAT = 1
 NOT_TEXT = "A value holds a NUL, or a byte that is not valid text. Remove it."
@@ -131,13 +131,13 @@ class Database(ABC):
         """Perform a group in one transaction, then call `_committed` or `_failed` on the loop."""
 
     @abstractmethod
-    def beacon_prefix(self) -> str:
+    def lock_file_prefix(self) -> str:
         """Where workers on this machine keep the lock files that show them to be alive."""
 
     @abstractmethod
     async def close(self) -> None: ...
 
-    async def scrubbed(self) -> None:  # noqa: B027 - not every store can
+    async def wait_until_erased(self) -> None:  # noqa: B027 - not every store can
         """Wait until the bytes of what has been erased so far have left the disk."""
 
     async def purge(self) -> None:  # noqa: B027 - not every store can
@@ -258,5 +258,5 @@ def pending_migrations(dialect: str, found: int, where: str) -> list[str]:
             f"The journal {where} is in format {found}, and this Clerkwork reads up to {FORMAT}. "
             "Upgrade Clerkwork; the journal has not been changed."
         )
-    folder = files("clerkwork.journal") / "sql" / dialect
+    folder = files("clerkwork.journal.stores") / dialect
     return [(folder / f"{n}.sql").read_text("utf-8") for n in range(found + 1, FORMAT + 1)]

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from clerkwork.contracts.values import Secret, leaves, revealed, with_value
 from clerkwork.errors import JournalError, UsageError
-from clerkwork.journal.sealing import Sealer
+from clerkwork.journal.privacy.sealing import Sealer
+from clerkwork.paths import leaves, with_value
+from clerkwork.secrets.wrap import Secret, revealed
 
 # Written by the worker that holds the run.
 STEP_STARTED = "step.started"
@@ -57,7 +58,7 @@ class Event(NamedTuple):
     data: dict[str, Any]
 
 
-class Entry(NamedTuple):
+class StoredEvent(NamedTuple):
     """An event as it is stored, before it has a place."""
 
     type: str
@@ -70,7 +71,7 @@ def dumps(value: Any) -> str:
     return to_json(value).decode()
 
 
-def encode(type: str, at: float, data: dict[str, Any], sealer: Sealer) -> Entry:
+def encode(type: str, at: float, data: dict[str, Any], sealer: Sealer) -> StoredEvent:
     """Serialise an event. Each `Secret` is masked in the JSON and encrypted beside it."""
     found: list[Secret] = []
 
@@ -88,12 +89,12 @@ def encode(type: str, at: float, data: dict[str, Any], sealer: Sealer) -> Entry:
             "most. Keep it elsewhere and pass a reference."
         )
     if not found:
-        return Entry(type, at, text.decode())
+        return StoredEvent(type, at, text.decode())
     places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
-    return Entry(type, at, text.decode(), sealer.seal(to_json(places)))
+    return StoredEvent(type, at, text.decode(), sealer.seal(to_json(places)))
 
 
-def decode(seq: int, entry: Entry, sealer: Sealer | None = None) -> Event:
+def decode(seq: int, entry: StoredEvent, sealer: Sealer | None = None) -> Event:
     """Read a stored event. Without a sealer its secrets stay masked."""
     try:
         data = from_json(entry.data)

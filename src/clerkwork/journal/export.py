@@ -7,7 +7,7 @@ from typing import Any
 
 from clerkwork.errors import ClerkworkError
 from clerkwork.journal.database import FORMAT, Transaction
-from clerkwork.journal.tables import descendants, get_run, read_events
+from clerkwork.journal.queries.tables import descendants, get_run, read_events
 
 
 class RecordChanged(ClerkworkError):

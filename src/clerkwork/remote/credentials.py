@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from clerkwork.contracts.values import MASK, SHORTEST_TRACED_SECRET
 from clerkwork.remote.errors import Key, RemoteSetupError
+from clerkwork.secrets.wrap import MASK, SHORTEST_TRACED_SECRET
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(

@@ -8,23 +8,26 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.signatures import Codec
-from clerkwork.contracts.values import Path, Secret, jsonable, leaves, revealed
+from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
-from clerkwork.journal import attributes, lifecycle
-from clerkwork.runs.asking import Ask
-from clerkwork.runs.calls import Call
-from clerkwork.runs.children import Join, Spawn
-from clerkwork.runs.loop import current_branch
+from clerkwork.journal import attributes
+from clerkwork.journal.queries import lifecycle
+from clerkwork.paths import Path, leaves
 from clerkwork.runs.programs import Target, arguments_as_json, arguments_for, check_target
+from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.starting import moment
-from clerkwork.runs.steps import Effect, Receive, Sleep, Step
+from clerkwork.runs.steps.asking import AskStep
+from clerkwork.runs.steps.base import EffectStep, ReceiveStep, SleepStep, Step
+from clerkwork.runs.steps.calls import CallStep
+from clerkwork.runs.steps.children import JoinStep, SpawnStep
+from clerkwork.secrets.wrap import Secret, revealed
 
 if TYPE_CHECKING:
-    from clerkwork.runs.execution import Execution
+    from clerkwork.runs.worker.execution import ActiveRun
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -35,7 +38,7 @@ _UNTYPED = Codec()
 class Context:
     """Everything here is journalled, so it gives the same answer on every replay."""
 
-    def __init__(self, execution: "Execution") -> None:
+    def __init__(self, execution: "ActiveRun") -> None:
         self.execution = execution
         self.run_id = execution.id
 
@@ -62,10 +65,10 @@ class Context:
         self, target: Target, values: dict[str, Any], *, confirm: tuple[Path, ...] = ()
     ) -> Coroutine[Any, Any, dict[str, Any]]:
         """`call` in JSON that may hold `Secret`s. Gives `result`, and `values` if they changed."""
-        values = self.execution.guard(target.contract.concealed(values))
+        values = self.execution.wrap_quotes(target.contract.wrap_secrets(values))
         if not isinstance(target, Function):
-            return self.perform(Spawn("child", target, values))
-        outcome = self.perform(Call(target, values, confirm=confirm))
+            return self.perform(SpawnStep("child", target, values))
+        outcome = self.perform(CallStep(target, values, confirm=confirm))
         return self._expanded(target, outcome) if target.expansion else outcome
 
     async def _expanded(
@@ -76,7 +79,7 @@ class Context:
             return data
         result = await function.expansion(self.call, revealed(data["result"]))
         return {
-            "result": self.execution.guard(function.result.dump(result)),
+            "result": self.execution.wrap_quotes(function.result.dump(result)),
             "values": data["result"],
         }
 
@@ -89,8 +92,8 @@ class Context:
         attributes: attributes.Batch | None = None,
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
-        values = self.execution.guard(_merged(target, arguments, {}))
-        outcome = self.perform(Spawn("start", target, values, self._labels(attributes or {})))
+        values = self.execution.wrap_quotes(_merged(target, arguments, {}))
+        outcome = self.perform(SpawnStep("start", target, values, self._labels(attributes or {})))
         return _then(outcome, lambda data: Child(data["result"], target, self))
 
     def ask(
@@ -104,20 +107,22 @@ class Context:
     ) -> Coroutine[Any, Any, Any]:
         """Ask for one value of `type` in your own words, or for whatever a contract lacks."""
         audience = ROLE_PREFIX + role if role else PERSON
-        patience = None if deadline is None else seconds(deadline)
+        timeout = None if deadline is None else seconds(deadline)
         if isinstance(what, Contract):
-            known = self.execution.guard(what.concealed(arguments_as_json(what.name, values)))
-            step = Ask(what, known, audience=audience, patience=patience)
+            known = self.execution.wrap_quotes(
+                what.wrap_secrets(arguments_as_json(what.name, values))
+            )
+            step = AskStep(what, known, audience=audience, timeout=timeout)
             return _then(self.perform(step), lambda data: _UNTYPED.load(data["result"]))
         codec = Codec(type)
         contract = Contract.of_value("ask", "answer", codec.schema)
-        text = str(self.execution.guard(what))
-        step = Ask(contract, {}, text=text, audience=audience, patience=patience)
+        text = str(self.execution.wrap_quotes(what))
+        step = AskStep(contract, {}, text=text, audience=audience, timeout=timeout)
         return _then(self.perform(step), lambda data: codec.load(data["result"]["answer"]))
 
     def sleep(self, until: Duration | datetime) -> Coroutine[Any, Any, None]:
         """Wait for a duration or until a time. A long sleep holds nothing in memory."""
-        step = Sleep("sleep", moment(until, self.execution.now()))
+        step = SleepStep("sleep", moment(until, self.execution.now()))
         return _then(self.perform(step), lambda _: None)
 
     def receive(
@@ -134,20 +139,23 @@ class Context:
                 )
             return codec.load(data["result"])
 
-        return _then(self.perform(Receive(topic, until)), read)
+        return _then(self.perform(ReceiveStep(topic, until)), read)
 
     def set_attributes(self, batch: attributes.Batch) -> Coroutine[Any, Any, None]:
         changes, run = self._labels(batch), self.execution
 
-        async def write(_: Effect) -> None:
+        async def write(_: EffectStep) -> None:
             await run.write(lifecycle.set_attributes, run.id, changes, "workflow")
 
-        return _then(self.perform(Effect("attributes", "", write)), lambda _: None)
+        return _then(self.perform(EffectStep("attributes", "", write)), lambda _: None)
 
     def _labels(self, batch: attributes.Batch) -> attributes.Changes:
         """Attributes cannot be sealed, so a secret in one is masked for good."""
-        guard = self.execution.guard
-        return {str(guard(k)): v and str(guard(v)) for k, v in attributes.checked(batch).items()}
+        wrap_quotes = self.execution.wrap_quotes
+        return {
+            str(wrap_quotes(k)): v and str(wrap_quotes(v))
+            for k, v in attributes.checked(batch).items()
+        }
 
     def now(self) -> datetime:
         run = self.execution
@@ -182,7 +190,7 @@ class Context:
         try:
             return await self.execution.request(step)
         except asyncio.CancelledError:
-            self.execution.stir(step)
+            self.execution.schedule(step)
             raise
 
 
@@ -195,7 +203,7 @@ class Child(Generic[R]):
     _context: Context
 
     def result(self) -> Coroutine[Any, Any, R]:
-        outcome = self._context.perform(Join("join", self._target.name, None, self.id))
+        outcome = self._context.perform(JoinStep("join", self._target.name, None, self.id))
         return _then(outcome, lambda data: self._target.result.load(data["result"]))
 
 
@@ -207,7 +215,7 @@ def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, A
     check_target(target)
     if arguments is None and more:
         return arguments_for(target, more)
-    return arguments_for(target, arguments) | target.contract.concealed(jsonable(more))
+    return arguments_for(target, arguments) | target.contract.wrap_secrets(jsonable(more))
 
 
 async def _then(
@@ -224,5 +232,5 @@ async def run_target(ctx: Context, target: Target) -> Any:
         return (await ctx.call_json(target, values))["result"]
     # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
     if "0" in history.unclaimed or not (history.unclaimed or target.contract.is_valid(values)):
-        values = (await ctx.perform(Ask(target.contract, values), "0"))["result"]
+        values = (await ctx.perform(AskStep(target.contract, values), "0"))["result"]
     return await target.main(ctx, values)

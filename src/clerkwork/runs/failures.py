@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from clerkwork import errors
-from clerkwork.contracts.values import scrubbed
+from clerkwork.secrets.wrap import mask_secrets
 
 _LONGEST_MESSAGE = 8000
 _REBUILT: dict[str, type[errors.ClerkworkError]] = {
@@ -28,7 +28,7 @@ def describe(error: BaseException, secrets: Collection[str]) -> dict[str, str]:
         kind = error.type
     elif not isinstance(error, errors.ClerkworkError):
         message = f"{kind}: {message}" if message else kind
-    message = scrubbed(message, secrets)[:_LONGEST_MESSAGE]
+    message = mask_secrets(message, secrets)[:_LONGEST_MESSAGE]
     return {"type": kind, "message": message.encode(errors="replace").decode()}
 
 

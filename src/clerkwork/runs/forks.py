@@ -3,12 +3,19 @@
 from typing import Any
 
 from clerkwork.errors import Conflict, NotFound, RunExpired
-from clerkwork.journal import attributes, events, lifecycle, records
+from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event
-from clerkwork.journal.state import family_of, forks_in
-from clerkwork.journal.tables import RunRow, descendants, get_run, read_attributes, read_events
-from clerkwork.runs.history import ANY_FUNCTION
+from clerkwork.journal.queries import lifecycle, records
+from clerkwork.journal.queries.state import family_of, forks_in
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    get_run,
+    read_attributes,
+    read_events,
+)
+from clerkwork.runs.replay.history import ANY_FUNCTION
 from clerkwork.runs.starting import checked_id, fresh_id
 
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, overload
 from typing_extensions import TypeVar
 
 from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.python.signatures import Codec, Signature
 from clerkwork.contracts.rules import Rule
-from clerkwork.contracts.signatures import Codec, Signature
-from clerkwork.contracts.values import jsonable, revealed
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ContractError, UsageError
 from clerkwork.functions.calling import Duration
 from clerkwork.functions.function import Function
+from clerkwork.secrets.wrap import revealed
 
 if TYPE_CHECKING:
     from clerkwork.runs.context import Context
@@ -46,7 +47,7 @@ class Program(ABC, Generic[R]):
         """The mapping that `start` was given, or that stands for what it was given."""
         return arguments
 
-    def redacted(
+    def redact_arguments(
         self, values: dict[str, Any], redact: Callable[[str], str] | None
     ) -> dict[str, Any]:
         """The arguments as they may be stored."""
@@ -78,7 +79,7 @@ def arguments_for(target: Target, arguments: Any) -> dict[str, Any]:
     """A caller's arguments as JSON, with the target's secrets wrapped."""
     if not isinstance(target, Function):
         arguments = target.named_arguments(arguments)
-    return target.contract.concealed(arguments_as_json(target.name, arguments))
+    return target.contract.wrap_secrets(arguments_as_json(target.name, arguments))
 
 
 def arguments_as_json(name: str, arguments: Any) -> dict[str, Any]:

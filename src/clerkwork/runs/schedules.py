@@ -7,10 +7,10 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from clerkwork.errors import UsageError
-from clerkwork.journal import lifecycle, settings
 from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.queries import lifecycle, settings
 from clerkwork.runs.programs import Target, arguments_for
-from clerkwork.runs.starting import Terms, new_run
+from clerkwork.runs.starting import StartOptions, new_run
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Schedule:
         return next(CronSim(self.cron, start, reverse=reverse)).timestamp()
 
 
-class Timetable:
+class ScheduleTimer:
     """One worker's view of a schedule. The journal remembers when it last fired."""
 
     def __init__(self, database: Database, schedule: Schedule, target: Target) -> None:
@@ -65,16 +65,18 @@ class Timetable:
         self._target = target
         self._arguments = arguments_for(target, schedule.arguments)
         self._next = 0.0
-        # Whatever is wrong with the terms shows now, and not at night.
+        # Whatever is wrong with the options shows now, and not at night.
         self._new_run(None)
 
     def _new_run(self, run_id: str | None) -> lifecycle.NewRun:
         schedule = self._schedule
-        terms = Terms(id=run_id, on_question=schedule.on_question, priority=schedule.priority)
+        options = StartOptions(
+            id=run_id, on_question=schedule.on_question, priority=schedule.priority
+        )
         reserved = {"$schedule": schedule.name}
-        return new_run(self._database, self._target, self._arguments, terms, reserved=reserved)
+        return new_run(self._database, self._target, self._arguments, options, reserved=reserved)
 
-    async def tend(self) -> None:
+    async def run_due(self) -> None:
         if self._database.clock() >= self._next:
             self._next = await self._database.write(self._fire_if_due)
 

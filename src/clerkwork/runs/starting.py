@@ -6,22 +6,23 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict
 
 from clerkwork.contracts.limits import NotJson, admitted
-from clerkwork.contracts.values import guarded, jsonable, secrets_in
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.journal import attributes, events
 from clerkwork.journal.attributes import Batch
 from clerkwork.journal.database import Database
-from clerkwork.journal.lifecycle import NewRun
-from clerkwork.journal.retention import stored_retention
-from clerkwork.journal.tables import RunRow
+from clerkwork.journal.privacy.erasure import stored_retention
+from clerkwork.journal.queries.lifecycle import NewRun
+from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.programs import Program, Target
+from clerkwork.secrets.wrap import secrets_in, wrap_quotes
 
 _ID = re.compile(r"[A-Za-z0-9._:-]{1,64}")
 MAX_PRIORITY = 1000
 
 
-class Terms(TypedDict, total=False):
+class StartOptions(TypedDict, total=False):
     """Everything about a start but its target and arguments."""
 
     id: str | None
@@ -34,7 +35,7 @@ class Terms(TypedDict, total=False):
     priority: int
 
 
-_DEFAULTS: Terms = {
+_DEFAULTS: StartOptions = {
     "id": None,
     "attributes": None,
     "retention": "default",
@@ -78,31 +79,31 @@ def new_run(
     database: Database,
     target: Target,
     arguments: dict[str, Any],
-    terms: Terms,
+    options: StartOptions,
     *,
     parent: RunRow | None = None,
     needs: str | None = None,
     more: dict[str, Any] | None = None,
     reserved: dict[str, str] | None = None,
 ) -> NewRun:
-    if len(terms := _DEFAULTS | terms) > len(_DEFAULTS):
-        unknown = min(terms.keys() - _DEFAULTS.keys())
+    if len(options := _DEFAULTS | options) > len(_DEFAULTS):
+        unknown = min(options.keys() - _DEFAULTS.keys())
         raise UsageError(
             f"A start has no option `{unknown}`; its options are {', '.join(_DEFAULTS)}. "
             f'Arguments go in a mapping, as in `start({target.name}, {{"{unknown}": ...}})`.'
         )
     now = database.clock()
-    run_id = fresh_id(now) if terms["id"] is None else checked_id(terms["id"], "run id")
-    if type(terms["priority"]) is not int or abs(terms["priority"]) > MAX_PRIORITY:
+    run_id = fresh_id(now) if options["id"] is None else checked_id(options["id"], "run id")
+    if type(options["priority"]) is not int or abs(options["priority"]) > MAX_PRIORITY:
         raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
-    labels = _attributes(target, terms, parent) | (reserved or {})
+    labels = _attributes(target, options, parent) | (reserved or {})
     started: dict[str, Any] = {
         "name": target.name,
         "kind": target.kind,
         "arguments": arguments,
         "seed": os.urandom(12).hex(),
     }
-    started |= _stored_terms(terms, now) | (more or {})
+    started |= _stored_options(options, now) | (more or {})
     if isinstance(target, Program) and target.timeout is not None:
         started.setdefault("deadline", moment(target.timeout, now))
     if labels:
@@ -114,24 +115,24 @@ def new_run(
         kind=target.kind,
         needs=needs or target.name,
         lineage=f"{parent.lineage} {parent.id}".strip() if parent else "",
-        principal=terms["principal"].id if terms["principal"] else None,
-        conversation=terms["conversation"],
-        priority=terms["priority"],
+        principal=options["principal"].id if options["principal"] else None,
+        conversation=options["conversation"],
+        priority=options["priority"],
         created=now,
         updated=now,
         transient=int(attributes.RETENTION in labels),
     )
     entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
     if entry.sealed:
-        started["arguments"] = guarded(arguments, secrets_in(arguments))
+        started["arguments"] = wrap_quotes(arguments, secrets_in(arguments))
         entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)
 
 
-def _attributes(target: Target, terms: Terms, parent: RunRow | None) -> dict[str, str]:
-    changes = {} if terms["attributes"] is None else attributes.checked(terms["attributes"])
-    if retention := stored_retention(terms["retention"]):
+def _attributes(target: Target, options: StartOptions, parent: RunRow | None) -> dict[str, str]:
+    changes = {} if options["attributes"] is None else attributes.checked(options["attributes"])
+    if retention := stored_retention(options["retention"]):
         changes[attributes.RETENTION] = retention
     if parent:
         changes |= {attributes.PARENT: parent.id, attributes.ROOT: parent.root}
@@ -140,17 +141,17 @@ def _attributes(target: Target, terms: Terms, parent: RunRow | None) -> dict[str
     return attributes.merged({}, changes) if changes else {}
 
 
-def _stored_terms(terms: Terms, now: float) -> dict[str, Any]:
+def _stored_options(options: StartOptions, now: float) -> dict[str, Any]:
     stored: dict[str, Any] = {}
-    if terms["principal"] is not None:
-        if not isinstance(terms["principal"], Principal):
+    if options["principal"] is not None:
+        if not isinstance(options["principal"], Principal):
             raise UsageError("`principal` is a `cw.Principal`, such as `cw.Principal('c-17')`.")
-        stored["principal"] = jsonable(terms["principal"])
-    if terms["conversation"] is not None:
-        stored["conversation"] = checked_id(terms["conversation"], "conversation id")
-    if terms["deadline"] is not None:
-        stored["deadline"] = moment(terms["deadline"], now)
-    if (wanted := terms["on_question"]) == "fail":
+        stored["principal"] = jsonable(options["principal"])
+    if options["conversation"] is not None:
+        stored["conversation"] = checked_id(options["conversation"], "conversation id")
+    if options["deadline"] is not None:
+        stored["deadline"] = moment(options["deadline"], now)
+    if (wanted := options["on_question"]) == "fail":
         stored["on_question"] = "fail"
     elif wanted != "ask":
         raise UsageError(f'`on_question` is "ask" or "fail", not {wanted!r}.')

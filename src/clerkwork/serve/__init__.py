@@ -8,13 +8,13 @@ from clerkwork._exports import lazy
 _EXPORTS = {
     "access": ["Action", "default_policy"],
     "app": ["create_app"],
-    "links": ["answer_link"],
+    "http.links": ["answer_link"],
 }
 
 if TYPE_CHECKING:
     from clerkwork.serve.access import Action as Action
     from clerkwork.serve.access import default_policy as default_policy
     from clerkwork.serve.app import create_app as create_app
-    from clerkwork.serve.links import answer_link as answer_link
+    from clerkwork.serve.http.links import answer_link as answer_link
 else:
     lazy(__name__, _EXPORTS)

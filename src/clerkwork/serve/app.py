@@ -15,15 +15,15 @@ from starlette.routing import Route
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
-from clerkwork.serve import links
 from clerkwork.serve.access import Allow, default_policy
-from clerkwork.serve.api import desk, runs, shapes
+from clerkwork.serve.api import bodies, inbox, runs
 from clerkwork.serve.console import site
-from clerkwork.serve.guard import MAX_BODY
-from clerkwork.serve.mcp_endpoint import McpEndpoint
-from clerkwork.serve.office import Office
-from clerkwork.serve.signin import SignIn
-from clerkwork.serve.web import guarded_app
+from clerkwork.serve.http import links
+from clerkwork.serve.http.request_checks import MAX_BODY
+from clerkwork.serve.http.signin import SignIn
+from clerkwork.serve.http.web import guarded_app
+from clerkwork.serve.mcp.endpoint import McpEndpoint
+from clerkwork.serve.service import RunService
 
 TOKEN_VARIABLE = "CLERKWORK_TOKEN"  # noqa: S105
 
@@ -65,13 +65,13 @@ def create_app(
         openapi_url="/openapi.json",
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.office, app.state.pages = Office(clerk, allow), pages
+    app.state.service, app.state.pages = RunService(clerk, allow), pages
     app.state.inquiries = {}
-    for router in (runs.router, desk.router):
-        app.include_router(router, responses={"4XX": {"model": shapes.Problem}})
+    for router in (runs.router, inbox.router):
+        app.include_router(router, responses={"4XX": {"model": bodies.Problem}})
     for router in site.routers():
         app.include_router(router, include_in_schema=False)
-    app.router.routes.append(Route("/mcp", McpEndpoint(app.state.office)))
+    app.router.routes.append(Route("/mcp", McpEndpoint(app.state.service)))
     if sign_in:
         _declare_bearer_token(app)
     return app

@@ -1,8 +1,8 @@
 """The journal as Temporal's outbox: a run that has work stays listed until it has been signalled."""
 
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.leases import ITS_TURN, Scope
-from clerkwork.journal.tables import RunRow, get_run, select_runs
+from clerkwork.journal.queries.leases import ITS_TURN, Scope
+from clerkwork.journal.queries.tables import RunRow, get_run, select_runs
 
 # A run that is this overdue is signalled again, in case its workflow has been lost.
 OVERDUE = 60.0

@@ -13,9 +13,9 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from clerkwork.errors import ClerkworkError, JournalUnavailable, NotFound, UsageError
-from clerkwork.journal import settings
-from clerkwork.journal.tables import RunRow, get_run
-from clerkwork.runs.worker import ROUND, Worker
+from clerkwork.journal.queries import settings
+from clerkwork.journal.queries.tables import RunRow, get_run
+from clerkwork.runs.worker.worker import ROUND, Worker
 from clerkwork.temporal import dispatch, outbox
 
 _SIGNALS_AT_ONCE = 50
@@ -92,7 +92,7 @@ class TemporalWorker(Worker):
     @activity.defn(name=dispatch.ACTIVITY)
     async def advance(self, run_id: str) -> float:
         """Hold a run until it ends or parks. Returns how long Temporal should wait."""
-        heart = asyncio.create_task(_beat())
+        heart = asyncio.create_task(_renew())
         try:
             return await self._advance(run_id, by_force=activity.info().attempt > 1)
         except NotFound:
@@ -108,7 +108,7 @@ class TemporalWorker(Worker):
         if not run.ending and (self.draining or run.needs not in self.targets):
             raise UsageError("Another worker must take this run.")
         if not run.ending and not self.holds(run.number):
-            mine = self._presence.id
+            mine = self._heartbeat.id
             if taken := await self.database.write(outbox.take, run_id, mine, by_force=by_force):
                 self._arriving += 1
                 await asyncio.shield(self._resume(taken))
@@ -129,7 +129,7 @@ class TemporalWorker(Worker):
                 changed.clear()
 
 
-async def _beat() -> None:
+async def _renew() -> None:
     with suppress(asyncio.CancelledError):
         while True:
             await asyncio.sleep(_HEARTBEAT)

@@ -61,7 +61,7 @@ class Exchange(_Part):
     results: list[Result] = []
 
 
-class Person(_Part):
+class CasePrincipal(_Part):
     id: str
     roles: Texts = []
     claims: dict[str, Any] = {}
@@ -69,7 +69,8 @@ class Person(_Part):
 
 class Case(Exchange):
     principal: Annotated[
-        Person | None, BeforeValidator(lambda v: {"id": v} if isinstance(v, str | int) else v)
+        CasePrincipal | None,
+        BeforeValidator(lambda v: {"id": v} if isinstance(v, str | int) else v),
     ] = None
     # Earlier messages of the same conversation.
     earlier: list[Exchange] = []
@@ -79,7 +80,9 @@ class Case(Exchange):
 
 
 _KEYS = [
-    key for part in (Case, Expected, ExpectedCall, Result, Person) for key in part.model_fields
+    key
+    for part in (Case, Expected, ExpectedCall, Result, CasePrincipal)
+    for key in part.model_fields
 ]
 
 

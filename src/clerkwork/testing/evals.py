@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from clerkwork.agents.agent import Agent
-from clerkwork.agents.timeline import Usage, timeline
+from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.models.usage import Usage
 from clerkwork.clerk.run import Run
 from clerkwork.errors import CallFailed
 from clerkwork.functions.calling import CallContext, Principal
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import dumps
-from clerkwork.journal.state import RunState
-from clerkwork.runs.worker import Worker
+from clerkwork.journal.queries.state import RunState
+from clerkwork.runs.worker.worker import Worker
 from clerkwork.testing.cases import Case, Exchange, Expected, Result
-from clerkwork.testing.recording import Conduct, conduct_of
+from clerkwork.testing.recording import ObservedRun, observe
 from clerkwork.testing.scratch import ScratchClerk
+from clerkwork.views.timeline import timeline
 
 _LONGEST_SLEEP = 120.0
 
@@ -36,7 +37,7 @@ class Outcome:
         return not self.failures
 
 
-class _Stage(ScratchClerk):
+class _EvalRun(ScratchClerk):
     """No function runs unless the case lists it as `live`: an eval must not pay out a refund."""
 
     def __init__(self, agent: Agent, case: Case, **options: Any) -> None:
@@ -86,17 +87,17 @@ async def _reply(run: Run, question: str, reply: Any) -> None:
 async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> Outcome:
     """`options` go to the `Clerk`, such as the `deps` that live functions need."""
     usage = Usage()
-    async with _Stage(agent, case, **options) as stage:
+    async with _EvalRun(agent, case, **options) as stage:
         for exchange in [*case.earlier, case]:
             state = await stage.play(exchange)
             usage += (await stage.database.read(timeline, state.id)).usage
-        conduct = await stage.database.read(conduct_of, state.id)
+        observed = await stage.database.read(observe, state.id)
     failures = [
         f"It called `{function}`, for which the case has no result and which is not `live`."
         for function in stage.unscripted
     ]
     failures += _misspelt(case.expect.never_calls, agent)
-    failures += _wrong_ending(case.expect, state) + _wrong_conduct(case.expect, conduct)
+    failures += _wrong_ending(case.expect, state) + _wrong_conduct(case.expect, observed)
     return Outcome(name, failures, state.result, usage)
 
 
@@ -134,14 +135,14 @@ def _wrong_ending(expected: Expected, state: RunState) -> list[str]:
     return failures
 
 
-def _wrong_conduct(expected: Expected, conduct: Conduct) -> list[str]:
+def _wrong_conduct(expected: Expected, observed: ObservedRun) -> list[str]:
     failures = [
-        f"It tried to call `{name}`." for name in expected.never_calls if name in conduct.requested
+        f"It tried to call `{name}`." for name in expected.never_calls if name in observed.requested
     ]
-    if expected.asks is not None and expected.asks != conduct.asks:
-        asked, wanted = (", ".join(asks) or "nothing" for asks in (conduct.asks, expected.asks))
+    if expected.asks is not None and expected.asks != observed.asks:
+        asked, wanted = (", ".join(asks) or "nothing" for asks in (observed.asks, expected.asks))
         failures.append(f"It asked for {asked}, and should have asked for {wanted}.")
-    made = list(conduct.calls)
+    made = list(observed.calls)
     for call in expected.calls:
         namesakes = [each for each in made if each.function == call.function]
         if fitting := [each for each in namesakes if _matches(call.arguments, each.arguments)]:

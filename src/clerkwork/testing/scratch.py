@@ -14,7 +14,7 @@ from clerkwork.functions.calling import CallContext, Duration, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Transaction
 from clerkwork.runs.programs import Target
-from clerkwork.runs.worker import Worker
+from clerkwork.runs.worker.worker import Worker
 
 _SETTLING_TIME = 5.0
 
@@ -57,8 +57,8 @@ class ScratchClerk(Clerk):
             due = await self.database.read(Transaction.value, query, [now])
             self._offset += max(min(due or goal, goal) - now, 0)
             if self._worker:
-                for duty in self._worker.duties:
-                    await duty()
+                for task in self._worker.periodic_tasks:
+                    await task()
                 self._worker.time_moved()
             await self._settle()
 

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from clerkwork.agents.model import Reply
-from clerkwork.agents.pieces import Call as Call
-from clerkwork.agents.pieces import Prompt
+from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.prompt.pieces import Call as Call
+from clerkwork.agents.prompt.pieces import Prompt
 from clerkwork.errors import UsageError
 
 Said: TypeAlias = str | Call | Sequence[Call] | Reply

@@ -28,7 +28,7 @@ async def describe(
 ) -> None:
     """Print a function's reference, as Markdown or JSON Schema."""
     from clerkwork.folder.sources import contracts_at
-    from clerkwork.forms.reference import markdown
+    from clerkwork.forms.wording.reference import markdown
 
     if format.lower() not in _FORMATS:
         raise UsageError(f"There is no format {format}. Use markdown or json-schema.")

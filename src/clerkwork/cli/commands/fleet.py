@@ -169,8 +169,8 @@ async def _run_hub(
     key: Path | None,
     **options: Any,
 ) -> None:
+    from clerkwork.serve.http.server import listen, serve, url_of
     from clerkwork.serve.hub.app import hub_app
-    from clerkwork.serve.server import listen, serve, url_of
 
     with open_store(folder, path) as store, listen(host, port) as listener:
         url = url_of(listener, secure=cert is not None)

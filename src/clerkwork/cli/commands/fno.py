@@ -61,7 +61,7 @@ def opened(
 ) -> Iterator["Catalog"]:
     """A catalog. What its implementations print goes to stderr."""
     from clerkwork import fno
-    from clerkwork.fno.vocabulary import documents_in
+    from clerkwork.fno.rdf.vocabulary import documents_in
 
     sources = documents or documents_in(folder / "functions")
     if not sources and not may_be_empty:

@@ -42,7 +42,7 @@ async def worker(
 async def migrate_journal(folder: Dir = HERE, journal: Journal = None) -> None:
     """Create the journal, or bring its format up to date."""
     from clerkwork.journal.database import FORMAT
-    from clerkwork.journal.opening import open_journal
+    from clerkwork.journal.stores.opening import open_journal
 
     await (await open_journal(journal_of(folder, journal))).close()
     say(f"The journal is in format {FORMAT}.")
@@ -56,8 +56,8 @@ async def copy(
     """Copy a journal into an empty one. Parked runs go too, and the copy is verified."""
     from contextlib import AsyncExitStack
 
-    from clerkwork.journal.copying import copy_journal
-    from clerkwork.journal.opening import open_journal
+    from clerkwork.journal.stores.copying import copy_journal
+    from clerkwork.journal.stores.opening import open_journal
 
     if "://" not in source and not Path(source).is_file():
         raise UsageError(f"There is no journal {source}.")

@@ -26,9 +26,9 @@ async def serve(
     import gc
     from ipaddress import ip_address
 
-    from clerkwork.serve import server
     from clerkwork.serve.app import TOKEN_VARIABLE, GeneratedToken, configured_token, create_app
-    from clerkwork.serve.signin import sign_in_link
+    from clerkwork.serve.http import server
+    from clerkwork.serve.http.signin import sign_in_link
 
     with server.listen(host, port) as listener:
         url = server.url_of(listener, secure=cert is not None)
@@ -49,7 +49,7 @@ async def serve(
                 app,
                 listener,
                 on_start=lambda: say(greeting),
-                on_stop=app.state.office.waits.end,
+                on_stop=app.state.service.waits.end,
                 certificate=cert,
                 private_key=key,
             )

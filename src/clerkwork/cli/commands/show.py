@@ -21,8 +21,8 @@ async def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's timeline and cost, and what the model saw."""
-    from clerkwork.agents.timeline import timeline
     from clerkwork.cli import showing
+    from clerkwork.views.timeline import timeline
 
     async with looking(folder, journal) as clerk:
         run, read = await clerk.get(run_id), clerk.database.read
@@ -31,15 +31,15 @@ async def show(
             print_json(showing.call_as_json(call)) if as_json else showing.print_prompt(call)
             return
         state, line = await run.state(), await read(timeline, run_id)
-        sights = await read(showing.sights_in, line)
+        summaries = await read(showing.summaries_in, line)
         events = await run.events() if as_json else []
     if not as_json:
-        showing.print_timeline(state, line, sights, full=full)
+        showing.print_timeline(state, line, summaries, full=full)
         return
     more = {
         "manifest": state.manifest,
         "timeline": line.to_json(),
-        "model_calls": [sight.to_json() for sight in sights.values()],
+        "model_calls": [summary.to_json() for summary in summaries.values()],
         "events": [event._asdict() for event in events],
     }
     print_json(state.to_json() | more)
@@ -56,7 +56,7 @@ async def compare(
     """Show how two runs' agents differed. Covers model, settings, recipes, prompts, contracts."""
     from dataclasses import asdict
 
-    from clerkwork.agents.comparison import compared
+    from clerkwork.agents.definition.comparison import compared
 
     async with looking(folder, journal) as clerk:
         found = await clerk.database.read(compared, first, second)

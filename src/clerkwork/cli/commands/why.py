@@ -21,7 +21,7 @@ from clerkwork.cli.terminal import say, warn
 from clerkwork.errors import UsageError
 
 if TYPE_CHECKING:
-    from clerkwork.explain.report import Progress, Report
+    from clerkwork.explain.report.findings import Progress, Report
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -46,8 +46,8 @@ async def why(
     as_json: AsJson = False,
 ) -> None:
     """Find the context that caused a wrong answer. No function is run again."""
-    from clerkwork.explain.lines import lines
-    from clerkwork.explain.recorded import AgentNeeded
+    from clerkwork.explain.report.lines import lines
+    from clerkwork.explain.sources.recorded import AgentNeeded
     from clerkwork.explain.why import DEFAULT_BUDGET
 
     options: dict[str, Any] = {
@@ -94,7 +94,7 @@ def _progress() -> Callable[["Progress"], None]:
 
 
 def _write_page(report: "Report", path: Path) -> None:
-    from clerkwork.explain.page import page
+    from clerkwork.explain.report.page import page
 
     try:
         path.write_text(page(report), encoding="utf-8")

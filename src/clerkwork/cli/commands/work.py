@@ -34,7 +34,7 @@ def attribute_pairs(words: list[str] | None) -> list[tuple[str, str]]:
     return [(key, value) for key, _, value in (word.partition("=") for word in words or ())]
 
 
-def start_terms(id: str | None, attributes: list[str] | None, retention: str) -> dict[str, Any]:
+def start_options(id: str | None, attributes: list[str] | None, retention: str) -> dict[str, Any]:
     kept = 0 if retention == "0" else retention
     return {"id": id, "attributes": attribute_pairs(attributes), "retention": kept}
 
@@ -75,9 +75,9 @@ async def call(
     """Start a function or workflow. What is missing is asked for."""
     from clerkwork.cli.driving import drive
 
-    values, terms = read_input(input), start_terms(id, attribute, retention)
+    values, options = read_input(input), start_options(id, attribute, retention)
     async with working(folder, journal, model=model) as (clerk, _):
-        return await drive(await clerk.start(name, values, **terms), as_json=as_json)
+        return await drive(await clerk.start(name, values, **options), as_json=as_json)
 
 
 @command(settings={"ignore_unknown_options": True})

@@ -15,8 +15,8 @@ from clerkwork.fno.code.python import PythonCode
 from clerkwork.fno.code.trust import Place, Trust, several
 from clerkwork.fno.errors import DescriptionError, MalformedPart, NoImplementation
 from clerkwork.fno.model import JAVA, PYTHON, Code, Description, Placement
-from clerkwork.fno.native import Native, Target
-from clerkwork.fno.vocabulary import GREL_NAMESPACES
+from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES
+from clerkwork.fno.running.native import Native, Target
 
 if TYPE_CHECKING:
     from clerkwork.fno.grel.registry import Builtin

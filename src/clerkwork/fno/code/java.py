@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from clerkwork.fno.code.trust import Trust, is_forbidden
-from clerkwork.fno.documents import path_of
 from clerkwork.fno.errors import CodeNotAllowed, NoImplementation
 from clerkwork.fno.model import Code
+from clerkwork.fno.rdf.documents import path_of
 
 _STARTING = threading.Lock()
 

@@ -10,7 +10,7 @@ from typing import Any
 import jpype  # type: ignore[import-untyped,unused-ignore]
 
 from clerkwork.fno.datatypes import DATATYPES, lexical, to_boolean, to_datetime, to_decimal
-from clerkwork.fno.vocabulary import XSD
+from clerkwork.fno.rdf.vocabulary import XSD
 
 _java: Callable[[str], Any] = cache(jpype.JClass)
 _STATIC = 8

@@ -10,9 +10,9 @@ from typing import Any
 
 from clerkwork.errors import ClerkworkError
 from clerkwork.fno.code.trust import Trust, is_forbidden
-from clerkwork.fno.documents import path_of
 from clerkwork.fno.errors import CodeNotAllowed, NoImplementation
 from clerkwork.fno.model import Code
+from clerkwork.fno.rdf.documents import path_of
 from clerkwork.functions.importing import import_failure, import_file
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from clerkwork.fno.model import Description, Parameter
-from clerkwork.fno.vocabulary import GREL_NAMESPACES, LIST, XSD, end_of
+from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES, LIST, XSD, end_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -54,9 +54,9 @@ class Connection:
         self._task = asyncio.create_task(self._hold())
 
     @classmethod
-    async def open(cls, address: Process | Endpoint, patience: float) -> "Connection":
+    async def open(cls, address: Process | Endpoint, timeout: float) -> "Connection":
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 try:
                     return await cls(address, handshake=False)._once_ready()
                 except ConnectionClosedError:
@@ -64,7 +64,7 @@ class Connection:
                     return await cls(address, handshake=True)._once_ready()
         except TimeoutError:
             cause = (
-                f"It did not answer in {patience:g} seconds. Raise `start_timeout` if it is slow."
+                f"It did not answer in {timeout:g} seconds. Raise `start_timeout` if it is slow."
             )
         except Exception as error:
             cause = _cause(error, address)

@@ -12,7 +12,7 @@ LARGEST_SPEC = 64 * 1024 * 1024
 _LONGEST_CHAIN = 128
 
 
-class Document:
+class OpenApiDocument:
     def __init__(self, data: bytes) -> None:
         if len(data) > LARGEST_SPEC:
             raise UsageError(f"It is larger than {LARGEST_SPEC >> 20} MiB. Split it.")

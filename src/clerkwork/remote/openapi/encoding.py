@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from clerkwork.remote.errors import RemoteError
-from clerkwork.remote.openapi.operations import FORM, MULTIPART, Operation, Parameter, is_json
+from clerkwork.remote.openapi.operations import (
+    FORM,
+    MULTIPART,
+    Operation,
+    OperationParameter,
+    is_json,
+)
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 _FIELD = re.compile(r"\{([^{}]+)\}")
@@ -70,7 +76,7 @@ def _joined(value: Any, explode: bool, separator: str, escape: Any = escaped) ->
     return separator.join(map(escape, value if isinstance(value, list) else [value]))
 
 
-def _in_path(parameter: Parameter, value: Any) -> str:
+def _in_path(parameter: OperationParameter, value: Any) -> str:
     if parameter.style == "matrix":
         return "".join(f";{pair}" for pair in _pairs(parameter, value))
     if parameter.style == "label":
@@ -115,7 +121,7 @@ def _literal_length(template: str) -> int:
     return len(_FIELD.sub("", template.rstrip("/")))
 
 
-def _own_pairs(parameter: Parameter, value: Any, taken: Collection[str]) -> Iterator[str]:
+def _own_pairs(parameter: OperationParameter, value: Any, taken: Collection[str]) -> Iterator[str]:
     """An exploded object's keys become names, and must not pose as a checked field or a credential."""
     if parameter.explode and parameter.style != "deepObject" and isinstance(value, dict):
         for key in value:
@@ -124,7 +130,7 @@ def _own_pairs(parameter: Parameter, value: Any, taken: Collection[str]) -> Iter
     return _pairs(parameter, value)
 
 
-def _pairs(parameter: Parameter, value: Any) -> Iterator[str]:
+def _pairs(parameter: OperationParameter, value: Any) -> Iterator[str]:
     name = escaped(parameter.name)
     if parameter.style == "deepObject":
         yield from _nested_pairs(name, value)
@@ -171,7 +177,7 @@ def _form_pairs(operation: Operation, body: dict[str, Any]) -> Iterator[str]:
     for name, value in body.items():
         if value is not None:
             encoding = operation.encodings.get(name, {})
-            parameter = Parameter.described(name, "query", encoding)
+            parameter = OperationParameter.described(name, "query", encoding)
             # Without a style of its own, an object in a form is sent as JSON.
             unstyled = isinstance(value, dict) and not {"style", "explode"} & encoding.keys()
             sent = _json(value) if parameter.as_json or unstyled else value

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clerkwork.errors import UsageError
-from clerkwork.remote.openapi.document import Document
+from clerkwork.remote.openapi.document import OpenApiDocument
 from clerkwork.remote.openapi.schemas import Schemas
 
 FORM = "application/x-www-form-urlencoded"
@@ -27,7 +27,7 @@ _RESERVED_HEADERS = (
 
 
 @dataclass(frozen=True)
-class Parameter:
+class OperationParameter:
     name: str
     place: str
     style: str
@@ -35,7 +35,7 @@ class Parameter:
     as_json: bool = False
 
     @classmethod
-    def described(cls, name: str, place: str, spec: dict[str, Any]) -> "Parameter":
+    def described(cls, name: str, place: str, spec: dict[str, Any]) -> "OperationParameter":
         style = spec.get("style", "simple" if place in ("path", "header") else "form")
         as_json = any(map(is_json, [*spec.get("content", ()), spec.get("contentType", "")]))
         return cls(name, place, style, spec.get("explode", style == "form"), as_json)
@@ -46,7 +46,7 @@ class Operation:
     method: str
     path: str
     # By the contract's name for each.
-    parameters: dict[str, Parameter] = field(default_factory=dict)
+    parameters: dict[str, OperationParameter] = field(default_factory=dict)
     # The place and name of every parameter and credential.
     places: Collection[tuple[str, str]] = ()
     idempotency_header: str | None = None
@@ -68,7 +68,7 @@ class Inputs:
 
     def __init__(
         self,
-        document: Document,
+        document: OpenApiDocument,
         schemas: Schemas,
         operation: Operation,
         supplied: Collection[tuple[str, str]],
@@ -109,7 +109,7 @@ class Inputs:
         schema = holder.get("schema", {"type": "string"})
         required = place == "path" or spec.get("required") is True
         key = self._add_field(name, place, schema, spec, required=required)
-        self._operation.parameters[key] = Parameter.described(name, place, spec)
+        self._operation.parameters[key] = OperationParameter.described(name, place, spec)
 
     def _add_field(
         self, name: str, place: str, schema: Any, spec: dict[str, Any], *, required: bool

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from clerkwork.remote.openapi.document import Document
+from clerkwork.remote.openapi.document import OpenApiDocument
 
 _ONE = (
     "items",
@@ -24,7 +24,7 @@ _ANNOTATIONS = ("title", "description", "examples", "deprecated")
 
 
 class Schemas:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: OpenApiDocument) -> None:
         self._document = document
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()

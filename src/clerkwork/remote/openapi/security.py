@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from clerkwork.remote.credentials import Credentials, check_header
 from clerkwork.remote.errors import Key, RemoteSetupError, suggestion
-from clerkwork.remote.openapi.document import Document
+from clerkwork.remote.openapi.document import OpenApiDocument
 
 
 class Credential(NamedTuple):
@@ -16,7 +16,7 @@ class Credential(NamedTuple):
 
 class Security:
     def __init__(
-        self, document: Document, given: dict[str, str], credentials: Credentials, key: Key
+        self, document: OpenApiDocument, given: dict[str, str], credentials: Credentials, key: Key
     ) -> None:
         declared = (document.root.get("components") or {}).get("securitySchemes") or {}
         schemes = {name: document.resolved(scheme) for name, scheme in declared.items()}

@@ -14,7 +14,7 @@ from clerkwork.functions.calling import CallContext
 from clerkwork.functions.function import Body
 from clerkwork.remote.credentials import Credentials
 from clerkwork.remote.errors import Key, RemoteError, RemoteSetupError
-from clerkwork.remote.openapi.document import LARGEST_SPEC, Document
+from clerkwork.remote.openapi.document import LARGEST_SPEC, OpenApiDocument
 from clerkwork.remote.openapi.encoding import check_cannot_stray, encode, escaped
 from clerkwork.remote.openapi.http import Http, Request
 from clerkwork.remote.openapi.operations import Inputs, Operation
@@ -88,7 +88,7 @@ class Service:
 
     def _read(self, data: bytes) -> list[Offer]:
         with _reading():
-            self._document = document = Document(data)
+            self._document = document = OpenApiDocument(data)
             self._schemas = Schemas(document)
             key = (*self._key, "credentials")
             self._security = Security(document, self._given, self._credentials, key)

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from clerkwork.agents.timeline import timeline
 from clerkwork.clerk.run import Run
 from clerkwork.errors import JournalUnavailable, NotAllowed
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.serve.access import Action
-from clerkwork.serve.api import shapes
-from clerkwork.serve.links import answer_link
-from clerkwork.serve.office import RunQuery, acting_for, office_of
-from clerkwork.serve.pages import base_url
-from clerkwork.serve.replies import json_reply
-from clerkwork.serve.waits import EventStream, event
+from clerkwork.serve.api import bodies
+from clerkwork.serve.http.links import answer_link
+from clerkwork.serve.http.pages import base_url
+from clerkwork.serve.http.replies import json_reply
+from clerkwork.serve.http.waits import EventStream, event
+from clerkwork.serve.service import RunQuery, acting_for, service_of
+from clerkwork.views.timeline import timeline
 
 # Short enough for the default timeout of common clients.
 BRIEFLY = 3.0
@@ -24,27 +24,27 @@ Wait = Annotated[
     float,
     Query(ge=0, le=300, description="Seconds to wait for the run to end or to need a person."),
 ]
-_STATE: dict[int | str, dict[str, Any]] = {200: {"model": shapes.State}}
+_STATE: dict[int | str, dict[str, Any]] = {200: {"model": bodies.State}}
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 
 
 async def _state(request: Request, run: Run, wait: float = 0, *, patient: bool = False) -> Response:
-    office = office_of(request)
-    state = await office.settled(run, wait, patient=patient)
-    return json_reply((await office.shown(request.user, state)).to_json())
+    service = service_of(request)
+    state = await service.settled(run, wait, patient=patient)
+    return json_reply((await service.shown(request.user, state)).to_json())
 
 
 @router.post("", responses=_STATE)
-async def start_run(request: Request, body: shapes.Start, wait: Wait = BRIEFLY) -> Response:
+async def start_run(request: Request, body: bodies.Start, wait: Wait = BRIEFLY) -> Response:
     """Start a run. Incomplete arguments give a waiting run with questions."""
-    office, who = office_of(request), request.user
-    target = await office.target(who, body.target)
+    service, who = service_of(request), request.user
+    target = await service.target(who, body.target)
     if body.attributes or body.retention != "default" or body.priority:
-        await office.require(who, Action("set_attributes", target.name, target.kind, owner=who.id))
+        await service.require(who, Action("set_attributes", target.name, target.kind, owner=who.id))
     if body.principal and not isinstance(who, Operator):
         raise NotAllowed("Only an operator can start a run for someone else.")
-    run = await office.clerk.start(
+    run = await service.clerk.start(
         target,
         body.arguments,
         id=body.id,
@@ -59,73 +59,73 @@ async def start_run(request: Request, body: shapes.Start, wait: Wait = BRIEFLY) 
     return await _state(request, run, wait)
 
 
-@router.get("", responses={200: {"model": shapes.Page}})
+@router.get("", responses={200: {"model": bodies.Page}})
 async def list_runs(request: Request, wanted: RunQuery) -> Response:
     """Find runs, newest first. Their results are left out."""
-    page, following = await office_of(request).runs(request.user, wanted)
+    page, following = await service_of(request).runs(request.user, wanted)
     return json_reply({"runs": [state.to_json() for state in page], "next": following})
 
 
 @router.get("/{id}", responses=_STATE)
 async def get_run(request: Request, id: str) -> Response:
     """The run as it is now."""
-    return await _state(request, await office_of(request).run(request.user, "read", id))
+    return await _state(request, await service_of(request).run(request.user, "read", id))
 
 
 @router.get("/{id}/wait", responses=_STATE)
 async def wait_for_run(request: Request, id: str, wait: Wait = 30) -> Response:
     """The run once it has ended or needs a person, or as it is when the time is up."""
-    run = await office_of(request).run(request.user, "read", id)
+    run = await service_of(request).run(request.user, "read", id)
     return await _state(request, run, wait, patient=True)
 
 
 @router.post("/{id}/answers", responses=_STATE)
-async def answer(request: Request, id: str, body: shapes.Answer, wait: Wait = BRIEFLY) -> Response:
+async def answer(request: Request, id: str, body: bodies.Answer, wait: Wait = BRIEFLY) -> Response:
     """Answer a question. A reply that cannot be used gives a new question that says why."""
-    run = await office_of(request).to_answer(request.user, id, body.question)
+    run = await service_of(request).to_answer(request.user, id, body.question)
     await run.answer(body.question, body.reply, by=request.user, also=body.also)
     return await _state(request, run, wait)
 
 
 @router.post("/{id}/declines", responses=_STATE)
 async def decline(
-    request: Request, id: str, body: shapes.Decline, wait: Wait = BRIEFLY
+    request: Request, id: str, body: bodies.Decline, wait: Wait = BRIEFLY
 ) -> Response:
     """Decline a question, or refuse an approval with a reason."""
-    run = await office_of(request).to_answer(request.user, id, body.question)
+    run = await service_of(request).to_answer(request.user, id, body.question)
     await run.decline(body.question, body.reason, by=request.user)
     return await _state(request, run, wait)
 
 
 @router.post("/{id}/cancel", responses=_STATE)
-async def cancel(request: Request, id: str, body: shapes.Cancel | None = None) -> Response:
+async def cancel(request: Request, id: str, body: bodies.Cancel | None = None) -> Response:
     """End the run and its descendants."""
-    run = await office_of(request).run(request.user, "cancel", id)
+    run = await service_of(request).run(request.user, "cancel", id)
     await run.cancel(body.reason if body else "")
     return await _state(request, run)
 
 
 @router.post("/{id}/send", responses=_STATE)
-async def send(request: Request, id: str, body: shapes.Message, wait: Wait = 0) -> Response:
+async def send(request: Request, id: str, body: bodies.Message, wait: Wait = 0) -> Response:
     """Queue a message for `ctx.receive(topic)`."""
-    run = await office_of(request).run(request.user, "send", id)
+    run = await service_of(request).run(request.user, "send", id)
     await run.send(body.topic, body.value)
     return await _state(request, run, wait)
 
 
 @router.post("/{id}/attributes", responses=_STATE)
-async def set_attributes(request: Request, id: str, body: shapes.Attributes) -> Response:
+async def set_attributes(request: Request, id: str, body: bodies.Attributes) -> Response:
     """Set or remove attributes, wholly or not at all."""
-    run = await office_of(request).run(request.user, "set_attributes", id)
+    run = await service_of(request).run(request.user, "set_attributes", id)
     await run.set_attributes(body.attributes)
     return await _state(request, run)
 
 
 @router.post("/{id}/links")
-async def share(request: Request, id: str, body: shapes.Share | None = None) -> Response:
+async def share(request: Request, id: str, body: bodies.Share | None = None) -> Response:
     """Make a signed link, `{"url"}`, with which an outsider answers the run's questions."""
-    body = body or shapes.Share.model_validate({})
-    run = await office_of(request).run(request.user, "share", id)
+    body = body or bodies.Share.model_validate({})
+    run = await service_of(request).run(request.user, "share", id)
     if body.role and not isinstance(request.user, Operator):
         raise NotAllowed("Only an operator can make a link that carries a role.")
     return json_reply({"url": await answer_link(run, base_url(request), **dict(body))})
@@ -134,17 +134,17 @@ async def share(request: Request, id: str, body: shapes.Share | None = None) -> 
 @router.get("/{id}/timeline")
 async def get_timeline(request: Request, id: str) -> Response:
     """The run's steps, with durations, tokens, cost and children. Secrets are masked."""
-    run = await office_of(request).run(request.user, "inspect", id)
+    run = await service_of(request).run(request.user, "inspect", id)
     return json_reply((await run.clerk.database.read(timeline, id)).to_json())
 
 
 @router.post("/{id}/why")
-async def why(request: Request, id: str, body: shapes.Why | None = None) -> Response:
+async def why(request: Request, id: str, body: bodies.Why | None = None) -> Response:
     """Find the context that caused a wrong answer. Asking again pays for no probe twice."""
-    office = office_of(request)
-    await office.run(request.user, "why", id)
-    async with office.waits.at_most(None):
-        return json_reply((await office.clerk.why(id, **dict(body or {}))).to_json())
+    service = service_of(request)
+    await service.run(request.user, "why", id)
+    async with service.waits.at_most(None):
+        return json_reply((await service.clerk.why(id, **dict(body or {}))).to_json())
     raise JournalUnavailable("The server is stopping. Ask again to go on from where this ended.")
 
 
@@ -156,12 +156,12 @@ async def follow_run(
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> Response:
     """Server-sent events that are safe to show a customer, up to the run's end."""
-    office = office_of(request)
-    run = await office.run(request.user, "read", id)
+    service = service_of(request)
+    run = await service.run(request.user, "read", id)
 
     async def events() -> AsyncGenerator[bytes, None]:
         async with aclosing(run.stream(after=last_event_id or after)) as stream:
             async for told in stream:
                 yield event(told.type, told.to_json(), told.cursor)
 
-    return EventStream(events(), office.waits)
+    return EventStream(events(), service.waits)

@@ -7,15 +7,15 @@ from clerkwork.errors import Conflict, UsageError
 from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.tables import RunRow, select_runs
-from clerkwork.serve import links
+from clerkwork.journal.queries.tables import RunRow, select_runs
 from clerkwork.serve.access import Action
 from clerkwork.serve.console.controls import Posted, control_for
-from clerkwork.serve.console.dialogue import dialogue
 from clerkwork.serve.console.views import NEXT_QUESTION_WAIT, page
-from clerkwork.serve.office import NO_LONGER_OPEN, Cursor, office_of, on_run
-from clerkwork.serve.pages import here, redirect
-from clerkwork.serve.signin import form_fields, local_path
+from clerkwork.serve.http import links
+from clerkwork.serve.http.pages import here, redirect
+from clerkwork.serve.http.signin import form_fields, local_path
+from clerkwork.serve.service import NO_LONGER_OPEN, Cursor, on_run, service_of
+from clerkwork.views.dialogue import dialogue
 
 PAGE = 50
 
@@ -25,11 +25,11 @@ router = APIRouter()
 @router.get("/")
 @router.get("/inbox")
 async def inbox(request: Request, kind: str = "", cursor: Cursor = 0) -> Response:
-    office, who = office_of(request), request.user
-    waiting, following = await office.inbox(who, PAGE, cursor, kind)
+    service, who = service_of(request), request.user
+    waiting, following = await service.inbox(who, PAGE, cursor, kind)
     stalled, total = list[RunRow](), None
-    if await office.allows(who, Action("list_all")):
-        stalled, total = await office.clerk.database.read(_backlog)
+    if await service.allows(who, Action("list_all")):
+        stalled, total = await service.clerk.database.read(_backlog)
     return page(
         request,
         "inbox.html",
@@ -49,21 +49,23 @@ def _backlog(tx: Transaction) -> tuple[list[RunRow], int]:
 
 @router.get("/inbox/{id}")
 async def one_run(request: Request, id: str) -> Response:
-    office, who = office_of(request), request.user
-    run = await office.clerk.get(id)
+    service, who = service_of(request), request.user
+    run = await service.clerk.get(id)
     state = await run.state()
-    questions = await office.theirs(who, state)
-    staff = await office.allows(who, on_run("inspect", state))
-    reads = staff or await office.allows(who, on_run("read", state))
+    questions = await service.theirs(who, state)
+    staff = await service.allows(who, on_run("inspect", state))
+    reads = staff or await service.allows(who, on_run("read", state))
     if not reads and not questions:
         return redirect(request, "/inbox")
-    waiting, _ = await office.inbox(who, 10)
+    waiting, _ = await service.inbox(who, 10)
     return page(
         request,
         "answering.html",
-        run=await office.shown(who, state),
+        run=await service.shown(who, state),
         questions=questions,
-        lines=await dialogue(run, staff=staff, open_now=state.questions) if reads else [],
+        lines=await dialogue(run.clerk.database, run.id, staff=staff, open_now=state.questions)
+        if reads
+        else [],
         staff=staff,
         reads=reads,
         next_run=next((each.root for each in waiting if each.root != run.root), None),
@@ -72,15 +74,15 @@ async def one_run(request: Request, id: str) -> Response:
 
 @router.post("/runs/{id}/answers")
 async def answer(request: Request, id: str) -> Response:
-    office, posted = office_of(request), Posted(await form_fields(request))
-    run = await office.to_answer(request.user, id, posted.text("question"))
+    service, posted = service_of(request), Posted(await form_fields(request))
+    run = await service.to_answer(request.user, id, posted.text("question"))
     await _take(request, run, (await run.state()).questions, posted, request.user)
     return redirect(request, local_path(posted.text("after")))
 
 
 @router.get(links.PATH + "{note}")
 async def outsiders_page(request: Request, note: str) -> Response:
-    link = await links.follow(office_of(request).clerk, note)
+    link = await links.follow(service_of(request).clerk, note)
     busy = link.state.status == "running"
     return page(
         request, "outsider.html", questions=link.questions, busy=busy, over=link.state.ended
@@ -89,7 +91,7 @@ async def outsiders_page(request: Request, note: str) -> Response:
 
 @router.post(links.PATH + "{note}")
 async def outsiders_answer(request: Request, note: str) -> Response:
-    link = await links.follow(office_of(request).clerk, note)
+    link = await links.follow(service_of(request).clerk, note)
     await _take(request, link.run, link.questions, Posted(await form_fields(request)), link.holder)
     return redirect(request, here(request))
 
@@ -109,4 +111,4 @@ async def _take(
         given = (control_for(q, f"also-{n}").reply(posted) for n, q in enumerate(question.upcoming))
         also = {index: value for index, value in enumerate(given) if value is not None}
         await run.answer(question, reply, by=by, also=also)
-    await office_of(request).settled(run, NEXT_QUESTION_WAIT)
+    await service_of(request).settled(run, NEXT_QUESTION_WAIT)

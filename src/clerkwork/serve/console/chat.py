@@ -9,13 +9,13 @@ from clerkwork.clerk.chat import say
 from clerkwork.errors import NotAllowed, UsageError
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Principal
-from clerkwork.journal.state import RunState
+from clerkwork.journal.queries.state import RunState
 from clerkwork.serve.console.controls import Posted
-from clerkwork.serve.console.dialogue import Line, dialogue
 from clerkwork.serve.console.views import page
-from clerkwork.serve.office import Office, RunFilter, acting_for, office_of, on_run
-from clerkwork.serve.pages import redirect
-from clerkwork.serve.signin import form_fields
+from clerkwork.serve.http.pages import redirect
+from clerkwork.serve.http.signin import form_fields
+from clerkwork.serve.service import RunFilter, RunService, acting_for, on_run, service_of
+from clerkwork.views.dialogue import DialogueLine, dialogue
 
 TURNS_ON_A_PAGE = 20
 
@@ -24,7 +24,7 @@ router = APIRouter()
 
 class Turn(NamedTuple):
     run: RunState
-    lines: list[Line]
+    lines: list[DialogueLine]
     # The open questions that the viewer may answer.
     questions: list[Question]
     staff: bool
@@ -37,13 +37,13 @@ async def new_chat(request: Request, agent: str = "") -> Response:
 
 @router.get("/chat/{conversation}")
 async def chat(request: Request, conversation: str, agent: str = "", cursor: str = "") -> Response:
-    office, who = office_of(request), request.user
-    agents = [target.name for target in await office.targets(who) if target.kind == "agent"]
+    service, who = service_of(request), request.user
+    agents = [target.name for target in await service.targets(who) if target.kind == "agent"]
     wanted = RunFilter(
         conversation=conversation, children=False, cursor=cursor, limit=TURNS_ON_A_PAGE
     )
-    found, earlier = await office.runs(who, wanted)
-    turns = [await _turn(office, who, summary.id) for summary in reversed(found)]
+    found, earlier = await service.runs(who, wanted)
+    turns = [await _turn(service, who, summary.id) for summary in reversed(found)]
     agent = found[0].name if found else agent or next(iter(agents), "")
     principal = acting_for(who)
     return page(
@@ -59,28 +59,28 @@ async def chat(request: Request, conversation: str, agent: str = "", cursor: str
     )
 
 
-async def _turn(office: Office, who: Principal, run_id: str) -> Turn:
-    run = await office.clerk.get(run_id)
+async def _turn(service: RunService, who: Principal, run_id: str) -> Turn:
+    run = await service.clerk.get(run_id)
     state = await run.state()
-    staff = await office.allows(who, on_run("inspect", state))
-    lines = await dialogue(run, staff=staff, open_now=state.questions)
-    return Turn(await office.shown(who, state), lines, await office.theirs(who, state), staff)
+    staff = await service.allows(who, on_run("inspect", state))
+    lines = await dialogue(run.clerk.database, run.id, staff=staff, open_now=state.questions)
+    return Turn(await service.shown(who, state), lines, await service.theirs(who, state), staff)
 
 
 @router.post("/chat/{conversation}")
 async def send(request: Request, conversation: str) -> Response:
-    office, who, posted = office_of(request), request.user, Posted(await form_fields(request))
-    agent = await office.target(who, posted.text("agent"))
+    service, who, posted = service_of(request), request.user, Posted(await form_fields(request))
+    agent = await service.target(who, posted.text("agent"))
     if agent.kind != "agent":
         raise UsageError(f"`{agent.name}` is not an agent. Start it from its form.")
     if not (text := posted.text("text").strip()):
         raise UsageError("Type a message first.")
     # The line may turn out to be an answer, which needs its own permission.
-    for run in await office.clerk.runs(conversation=conversation, status="waiting"):
-        theirs = await office.theirs(who, run.summary)
+    for run in await service.clerk.runs(conversation=conversation, status="waiting"):
+        theirs = await service.theirs(who, run.summary)
         if any(each.audience == PERSON and each not in theirs for each in run.questions):
             raise NotAllowed("A question is open in this conversation that you may not answer.")
     await say(
-        office.clerk, agent, text, conversation=conversation, principal=acting_for(who), by=who
+        service.clerk, agent, text, conversation=conversation, principal=acting_for(who), by=who
     )
     return redirect(request, f"/chat/{conversation}")

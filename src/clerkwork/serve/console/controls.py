@@ -8,13 +8,13 @@ from datetime import datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from clerkwork.contracts.document import Document
-from clerkwork.contracts.shapes import COMPOSITES, NUMBERS, Shape
-from clerkwork.contracts.values import ABSENT
-from clerkwork.forms.phrasing import choice_titles
+from clerkwork.contracts.schema.document import SchemaDocument
+from clerkwork.contracts.schema.shapes import COMPOSITES, NUMBERS, Shape
+from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.question import Question
-from clerkwork.forms.replies import shown
+from clerkwork.forms.wording.phrasing import choice_titles
 from clerkwork.journal.events import dumps
+from clerkwork.paths import ABSENT
 
 MOST_RADIO_BUTTONS = 6
 LONGEST_LINE = 300
@@ -96,7 +96,7 @@ class Control:
 
 def control_for(question: Question, name: str) -> Control:
     """The input for a question's reply. The question's own text says what is allowed."""
-    document = Document(question.schema)
+    document = SchemaDocument(question.schema)
     control = control_of(Shape(document, [document.root]), name, required=True)
     if question.secret:
         control = secret_control(name)

@@ -8,8 +8,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from clerkwork.clerk.run import Run
-from clerkwork.serve.office import office_of
-from clerkwork.serve.waits import EventStream, event
+from clerkwork.serve.http.waits import EventStream, event
+from clerkwork.serve.service import service_of
 
 # Seconds between two updates of a page, however busy its runs are.
 PACE = 0.08
@@ -21,12 +21,12 @@ router = APIRouter()
 async def live(
     request: Request, run: Annotated[list[str], Query(max_length=32)], drafts: bool = False
 ) -> Response:
-    office = office_of(request)
-    runs = [await office.run(request.user, "read", id) for id in run]
-    return EventStream(_News().events(runs, drafts), office.waits)
+    service = service_of(request)
+    runs = [await service.run(request.user, "read", id) for id in run]
+    return EventStream(_PageUpdates().events(runs, drafts), service.waits)
 
 
-class _News:
+class _PageUpdates:
     """Holds only the latest of everything, so a slow page costs no more than a quick one."""
 
     def __init__(self) -> None:

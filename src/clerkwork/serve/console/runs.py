@@ -4,14 +4,14 @@ import time
 
 from fastapi import APIRouter, Query, Request, Response
 
-from clerkwork.agents.record import model_calls
-from clerkwork.agents.timeline import timeline
+from clerkwork.agents.prompt.model_calls import model_calls
 from clerkwork.errors import NotFound
-from clerkwork.journal.state import STATUSES
+from clerkwork.journal.queries.state import STATUSES
 from clerkwork.serve.console.views import page
-from clerkwork.serve.links import DEFAULT_LIFE, answer_link
-from clerkwork.serve.office import RunQuery, office_of, on_run
-from clerkwork.serve.pages import base_url, redirect
+from clerkwork.serve.http.links import DEFAULT_LIFE, answer_link
+from clerkwork.serve.http.pages import base_url, redirect
+from clerkwork.serve.service import RunQuery, on_run, service_of
+from clerkwork.views.timeline import timeline
 
 STEPS_ON_A_PAGE = 100
 
@@ -20,18 +20,18 @@ router = APIRouter()
 
 @router.get("/runs")
 async def runs(request: Request, wanted: RunQuery) -> Response:
-    found, following = await office_of(request).runs(request.user, wanted)
+    found, following = await service_of(request).runs(request.user, wanted)
     older = following and request.url.include_query_params(cursor=following).query
     return page(request, "runs.html", runs=found, wanted=wanted, statuses=STATUSES, older=older)
 
 
 @router.get("/runs/{id}")
 async def one_run(request: Request, id: str, skip: int | None = Query(None, ge=0)) -> Response:
-    office, who = office_of(request), request.user
-    state = await (await office.clerk.get(id)).state()
-    if not await office.allows(who, on_run("inspect", state)):
+    service, who = service_of(request), request.user
+    state = await (await service.clerk.get(id)).state()
+    if not await service.allows(who, on_run("inspect", state)):
         return redirect(request, f"/inbox/{id}")
-    line = await office.clerk.database.read(timeline, id)
+    line = await service.clerk.database.read(timeline, id)
     steps = list(line.walk())
     # A long run opens at its end, where the news is.
     skip = max(len(steps) - STEPS_ON_A_PAGE, 0) if skip is None else skip
@@ -46,9 +46,9 @@ async def one_run(request: Request, id: str, skip: int | None = Query(None, ge=0
         count=len(steps),
         per_page=STEPS_ON_A_PAGE,
         span=max(now - state.created if line.seconds is None else line.seconds, 1e-6),
-        questions=await office.theirs(who, state),
+        questions=await service.theirs(who, state),
         may={
-            verb: await office.allows(who, on_run(verb, state))
+            verb: await service.allows(who, on_run(verb, state))
             for verb in ("why", "cancel", "share")
         },
     )
@@ -56,7 +56,7 @@ async def one_run(request: Request, id: str, skip: int | None = Query(None, ge=0
 
 @router.get("/runs/{id}/prompt")
 async def prompt(request: Request, id: str, step: str) -> Response:
-    run = await office_of(request).run(request.user, "inspect", id)
+    run = await service_of(request).run(request.user, "inspect", id)
     for call in await run.clerk.database.read(model_calls, id):
         if call.step == step:
             return page(request, "prompt.html", run=run, call=call)
@@ -65,13 +65,13 @@ async def prompt(request: Request, id: str, step: str) -> Response:
 
 @router.post("/runs/{id}/cancel")
 async def cancel(request: Request, id: str) -> Response:
-    run = await office_of(request).run(request.user, "cancel", id)
+    run = await service_of(request).run(request.user, "cancel", id)
     await run.cancel(f"Cancelled by {request.user.id}.")
     return redirect(request, f"/runs/{id}")
 
 
 @router.post("/runs/{id}/links")
 async def share(request: Request, id: str) -> Response:
-    run = await office_of(request).run(request.user, "share", id)
+    run = await service_of(request).run(request.user, "share", id)
     url = await answer_link(run, base_url(request))
     return page(request, "link.html", run=run, url=url, days=DEFAULT_LIFE.days)

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from clerkwork.explain.page import body
+from clerkwork.explain.report.page import body
 from clerkwork.serve.console import answering, chat, forms, live, runs, text, why
 from clerkwork.serve.console.controls import control_for
-from clerkwork.serve.pages import Pages, Tab
+from clerkwork.serve.http.pages import Pages, Tab
 
 _TABS = [
     Tab("Inbox", "/inbox", "inbox"),

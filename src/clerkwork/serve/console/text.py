@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from clerkwork.fleet import unsafe_text
 from clerkwork.forms.question import OPERATOR, ROLE_PREFIX, Question
-from clerkwork.serve.pages import pretty
+from clerkwork.serve.http.pages import pretty
 
 LONGEST_SHOWN = 10_000
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from clerkwork.serve.pages import Pages
+from clerkwork.serve.http.pages import Pages
 
 # How long a form waits for the run's next question before its page goes on to follow the run.
 NEXT_QUESTION_WAIT = 1.0

@@ -12,11 +12,11 @@ from starlette.responses import Response
 from clerkwork.errors import NotAllowed, UsageError
 from clerkwork.fleet.snapshot import MAX_BYTES, Snapshot
 from clerkwork.fleet.view import PAGE_SIZE, STALE_AFTER, Query, View
+from clerkwork.serve.http.pages import Pages, Tab
+from clerkwork.serve.http.replies import json_reply
+from clerkwork.serve.http.signin import SignIn
+from clerkwork.serve.http.web import guarded_app
 from clerkwork.serve.hub.store import Identity, Store, digest_of
-from clerkwork.serve.pages import Pages, Tab
-from clerkwork.serve.replies import json_reply
-from clerkwork.serve.signin import SignIn
-from clerkwork.serve.web import guarded_app
 
 _TABS = [Tab("Agents", "/", "runs"), Tab("Machines", "/machines", "fleet")]
 

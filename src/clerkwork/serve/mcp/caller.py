@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from clerkwork.errors import NotAllowed
 from clerkwork.forms.question import OPERATOR, PERSON, Question
 from clerkwork.functions.calling import Principal
-from clerkwork.journal.state import RunState
+from clerkwork.journal.queries.state import RunState
 
 DEFAULT_PRINCIPAL = "mcp"
 

@@ -8,11 +8,11 @@ from mcp import types
 from pydantic import ValidationError
 
 from clerkwork.forms.question import PERSON, ROLE_PREFIX, Question
-from clerkwork.journal.state import RunState
+from clerkwork.journal.queries.state import RunState
 from clerkwork.remote.content import UNFINISHED_META_KEY, has_blocks
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.catalog import CONTINUE, CONVERSATION
-from clerkwork.serve.mcp.sheets import Sheet, needs_a_person
+from clerkwork.serve.mcp.elicitation_form import ElicitationForm, needs_a_person
 
 RUN_META_KEY = "clerkwork/run"
 
@@ -70,9 +70,9 @@ def _unfinished(state: RunState, caller: Caller) -> types.CallToolResult:
             where = caller.where_to_answer(state.id, question.id)
             lines.append(f"{question.text}\nOnly the user can answer this, {where}. Tell them so.")
         else:
-            sheet = Sheet(question, for_model=True)
-            lines.append(_to_pass_on(state.id, question, sheet))
-            shown["schema"] = sheet.schema
+            form = ElicitationForm(question, for_model=True)
+            lines.append(_to_pass_on(state.id, question, form))
+            shown["schema"] = form.schema
         questions.append(shown)
     if not any("schema" in question for question in questions):
         lines.append(f'For the result, call `{CONTINUE.name}` later with {{"run": "{state.id}"}}.')
@@ -81,7 +81,7 @@ def _unfinished(state: RunState, caller: Caller) -> types.CallToolResult:
     return _result("\n\n".join(lines), structured_content=structured)
 
 
-def _to_pass_on(run_id: str, question: Question, sheet: Sheet) -> str:
-    asked = "\n".join(f"- {name}: {each.text}" for name, each in sheet.fields.items())
-    call = {"run": run_id, "question": question.id, "answers": dict.fromkeys(sheet.fields, "...")}
+def _to_pass_on(run_id: str, question: Question, form: ElicitationForm) -> str:
+    asked = "\n".join(f"- {name}: {each.text}" for name, each in form.fields.items())
+    call = {"run": run_id, "question": question.id, "answers": dict.fromkeys(form.fields, "...")}
     return f"Ask the user:\n{asked}\nThen call `{CONTINUE.name}` with {json.dumps(call)}."

@@ -18,9 +18,9 @@ from clerkwork.remote.errors import suggestion
 from clerkwork.remote.overlays import function_name
 from clerkwork.serve.mcp import catalog
 from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.request import McpRequest
 from clerkwork.serve.mcp.results import refusal
 from clerkwork.serve.mcp.state import KEY_PURPOSE, StateSeal
-from clerkwork.serve.mcp.visit import Visit
 
 Context: TypeAlias = ServerRequestContext[Any]
 Outcome: TypeAlias = types.CallToolResult | types.InputRequiredResult
@@ -81,15 +81,17 @@ class _Counter:
 
         if params.request_state is not None:
             run_id, rounds, shown = seal().opened(params.request_state)
-            visit = Visit(context, caller, await self._own_run(caller, run_id))
-            await visit.take(
+            mcp_request = McpRequest(context, caller, await self._own_run(caller, run_id))
+            await mcp_request.take(
                 {id: r for id, r in (params.input_responses or {}).items() if id in shown}
             )
         elif params.name == catalog.CONTINUE.name:
-            visit = await self._continued(context, caller, arguments)
+            mcp_request = await self._continued(context, caller, arguments)
         else:
-            visit = Visit(context, caller, await self._started(caller, params.name, arguments))
-        if isinstance(outcome := await visit.outcome(rounds), types.CallToolResult):
+            mcp_request = McpRequest(
+                context, caller, await self._started(caller, params.name, arguments)
+            )
+        if isinstance(outcome := await mcp_request.outcome(rounds), types.CallToolResult):
             return outcome
         state, requests = outcome
         return types.InputRequiredResult(
@@ -112,16 +114,18 @@ class _Counter:
             target, arguments, principal=caller.principal, conversation=conversation
         )
 
-    async def _continued(self, context: Context, caller: Caller, given: dict[str, Any]) -> Visit:
+    async def _continued(
+        self, context: Context, caller: Caller, given: dict[str, Any]
+    ) -> McpRequest:
         given = {key: value for key, value in given.items() if value is not None}
         if violations := catalog.CONTINUE.violations(given):
             raise ContractViolation(catalog.CONTINUE.name, violations)
-        visit = Visit(context, caller, await self._own_run(caller, given["run"]))
+        mcp_request = McpRequest(context, caller, await self._own_run(caller, given["run"]))
         if given.get("cancel"):
-            await visit.cancel("The MCP client cancelled it.")
+            await mcp_request.cancel("The MCP client cancelled it.")
         elif given.get("answers"):
-            await visit.take_from_model(given.get("question"), given["answers"])
-        return visit
+            await mcp_request.take_from_model(given.get("question"), given["answers"])
+        return mcp_request
 
     async def _own_run(self, caller: Caller, run_id: str) -> Run:
         """Someone else's run is told apart from no run by nothing, and neither is a run's child."""

@@ -10,7 +10,7 @@ from mcp import MCPError, types
 KEY_PURPOSE = "mcp-request-state"
 
 
-class State(NamedTuple):
+class RequestState(NamedTuple):
     run: str
     round: int
     # The questions that the client was shown, which are all that it may answer.
@@ -27,11 +27,11 @@ class StateSeal:
     def _signature(self, body: str) -> str:
         return hmac.digest(self._key, body.encode(errors="replace"), hashlib.sha256).hex()
 
-    def sealed(self, state: State) -> str:
+    def sealed(self, state: RequestState) -> str:
         body = "~".join([state.run, str(state.round), *state.questions])
         return f"{body}~{self._signature(body)}"
 
-    def opened(self, text: str) -> State:
+    def opened(self, text: str) -> RequestState:
         body, _, signature = text.rpartition("~")
         if not (signature.isascii() and hmac.compare_digest(signature, self._signature(body))):
             raise MCPError(
@@ -40,4 +40,4 @@ class StateSeal:
                 "Send it back unchanged with the original call, or call again without it.",
             )
         run, round, *questions = body.split("~")
-        return State(run, int(round), questions)
+        return RequestState(run, int(round), questions)

@@ -1,0 +1,161 @@
+"""`Agent`: instructions, facts, skills and functions around a model."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from clerkwork.agents.definition import attachments
+from clerkwork.agents.definition.facts import Computed, Fact, Skill
+from clerkwork.agents.definition.limits import Limits as Limits
+from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
+from clerkwork.agents.models.protocol import Model, resolve_model
+from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.python.signatures import Codec
+from clerkwork.errors import ContractError, UsageError
+from clerkwork.runs.programs import Program, Target
+from clerkwork.secrets.redact import Redact, redact_text
+
+if TYPE_CHECKING:
+    from clerkwork.agents.prompt.prompt_store import PromptPrefix
+    from clerkwork.agents.prompt.retrieval import Retriever
+    from clerkwork.runs.context import Context
+
+RECIPE_ATTRIBUTE = "$recipe:"
+FINAL_ANSWER, LOAD_SKILL, REMEMBER, FORGET = "final_answer", "load_skill", "remember", "forget"
+MESSAGE = {"type": "string", "description": "What to say to the agent."}
+
+
+class Agent(Program[Any]):
+    """Start it with a message, call it from a workflow, or list it among another's functions.
+
+    `model` is `"provider:name"`, a `Model`, or a function of the `CallContext` that gives either.
+    `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
+    """
+
+    kind = "agent"
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model | Computed[str | Model],
+        instructions: str | Fact = "",
+        functions: Iterable[Target] = (),
+        facts: Facts | None = None,
+        skills: Iterable[Skill] = (),
+        recipes: Iterable[Recipe] = (),
+        retrieval: "Retriever | None" = None,
+        memory: bool = False,
+        output: Any = None,
+        description: str = "",
+        fallbacks: Iterable[str | Model] = (),
+        settings: Mapping[str, Any] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ContractError(f"An agent needs a name, such as 'desk', not {name!r}.")
+        self.name = name
+        self.choice = model
+        self.fallbacks = [fallbacks] if isinstance(fallbacks, str) else list(fallbacks)
+        self.settings = dict(settings or {})
+        self.limits = limits or Limits()
+        self.retrieval = retrieval
+        self.memory = memory
+        self.result = Codec() if output in (None, str) or _is_contract(output) else Codec(output)
+        self._output: Any = None if output is str else output
+        self._description = description or f"Hand a task to the agent {name}, and get its answer."
+        self._models: dict[str, Model] = {}
+        # Prompts' fixed beginnings, by the skills that are loaded.
+        self.prefixes: dict[frozenset[str], PromptPrefix] = {}
+        self._check_models()
+        built_in = {FINAL_ANSWER: "the agent's typed output"} if self._output is not None else {}
+        built_in |= dict.fromkeys((REMEMBER, FORGET) if memory else (), "the agent's memory")
+        own = AgentParts(instructions, functions, facts, skills, recipes)
+        self.parts = ResolvedRecipes(name, own, built_in)
+        self.functions = self.parts.functions
+        if self.parts.skills and LOAD_SKILL in self.functions:
+            raise ContractError(f"`{LOAD_SKILL}` is how the model loads a skill. Rename yours.")
+
+    def _check_models(self) -> None:
+        for model in [*([] if self.chooses_model else [self.choice]), *self.fallbacks]:
+            if isinstance(model, str) and model:
+                continue
+            if not hasattr(model, "reply") or not hasattr(model, "name"):
+                raise ContractError(
+                    f"The agent `{self.name}` needs a model such as 'openai:gpt-6.1-sol', not {model!r}."
+                )
+            self.model_for(model)  # type: ignore[arg-type]
+
+    @property
+    def chooses_model(self) -> bool:
+        return callable(self.choice) and not hasattr(self.choice, "reply")
+
+    def has_model(self, name: str) -> bool:
+        return name in self._models
+
+    def model_for(self, model: str | Model) -> Model:
+        """The model itself, or the one of that name. Each provider's client is made once."""
+        if not isinstance(model, str):
+            self._models[model.name] = model
+            return model
+        if model not in self._models:
+            self._models[model] = resolve_model(model)
+        return self._models[model]
+
+    @property
+    def model(self) -> Model:
+        if self.chooses_model:
+            raise UsageError(f"The agent `{self.name}` chooses its model for each run.")
+        return self.model_for(self.choice)  # type: ignore[arg-type]
+
+    @cached_property
+    def contract(self) -> Contract:  # type: ignore[override]
+        properties = {"message": MESSAGE, "attachments": attachments.SCHEMA}
+        schema = {"type": "object", "properties": properties, "required": ["message"]}
+        outputs = self._output.schema if _is_contract(self._output) else self.result.schema
+        outputs = {"type": "string"} if self._output is None else outputs
+        return Contract(self.name, schema, description=self._description, outputs=outputs)
+
+    @cached_property
+    def output(self) -> Contract | None:
+        """The contract of `final_answer`. An answer that is not an object goes in `value`."""
+        if self._output is None or _is_contract(self._output):
+            return self._output  # type: ignore[no-any-return]
+        if self.output_is_wrapped:
+            return Contract.of_value(FINAL_ANSWER, "value", self.result.schema)
+        return Contract(FINAL_ANSWER, self.result.schema)
+
+    @cached_property
+    def output_is_wrapped(self) -> bool:
+        return not _is_contract(self._output) and self.result.schema.get("type") != "object"
+
+    def named_arguments(self, arguments: Any) -> Any:
+        if isinstance(arguments, list | tuple):
+            return attachments.message_of(arguments)
+        return {"message": arguments} if isinstance(arguments, str) else arguments
+
+    def redact_arguments(self, values: dict[str, Any], redact: Redact) -> dict[str, Any]:
+        if isinstance(message := values.get("message"), str):
+            return values | {"message": redact_text(message, redact)}
+        return values
+
+    @cached_property
+    def _manifest(self) -> dict[str, Any]:
+        from clerkwork.agents.definition.manifest import manifest_of
+
+        return manifest_of(self)
+
+    def manifest(self) -> dict[str, Any]:
+        return self._manifest
+
+    def reserved_attributes(self) -> dict[str, str]:
+        return {RECIPE_ATTRIBUTE + id: recipe.version for id, recipe in self.parts.recipes.items()}
+
+    async def main(self, ctx: "Context", values: dict[str, Any]) -> Any:
+        from clerkwork.agents.loop.turns import converse
+
+        return await converse(self, ctx, values)
+
+
+def _is_contract(output: Any) -> bool:
+    return isinstance(output, Contract)

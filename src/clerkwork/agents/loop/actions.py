@@ -1,0 +1,260 @@
+"""What becomes of each call that a model makes.
+
+Whatever the journal holds for a call is followed as it is. Only a call that it does not hold is
+decided, by the agent as it is now.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from pydantic_core import from_json
+
+from clerkwork.agents.definition.agent import FINAL_ANSWER, FORGET, LOAD_SKILL, REMEMBER, Agent
+from clerkwork.agents.loop.state import AgentState
+from clerkwork.agents.loop.steps import (
+    ChildCall,
+    CompoundStep,
+    FunctionCall,
+    InstantStep,
+    RecordedStep,
+)
+from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.prompt import memory
+from clerkwork.agents.prompt import transcript as kinds
+from clerkwork.agents.prompt.pieces import Call
+from clerkwork.agents.prompt.transcript import Log, outcome_in
+from clerkwork.errors import CallFailed, StepError
+from clerkwork.functions.function import Function
+from clerkwork.paths import Path
+from clerkwork.runs.context import Context
+from clerkwork.runs.programs import Target
+from clerkwork.runs.replay.loop import Branch, current_branch
+from clerkwork.runs.steps.asking import AskStep
+from clerkwork.runs.steps.base import Step
+from clerkwork.secrets.redact import redact_text
+from clerkwork.secrets.wrap import revealed
+
+_MOST_PROBLEMS = 10
+
+
+def _refuse(message: str) -> NoReturn:
+    raise CallFailed(message, "UnusableReply")
+
+
+class Actions:
+    def __init__(self, state: AgentState, ctx: Context) -> None:
+        self._state = state
+        self._agent = state.agent
+        self._ctx = ctx
+        self._run = ctx.execution
+
+    def _recorded(self, id: str) -> Log:
+        return self._run.history.unclaimed.get(id, ())
+
+    async def _take(self, id: str, step: Step) -> Log:
+        with suppress(StepError):
+            await self._ctx.perform(step, id)
+        return step.log
+
+    async def judge(self, id: str, reply: Reply) -> Log:
+        """The step that checks a reply without calls. It has none if the text is the answer."""
+        if recorded := self._recorded(id):
+            return await self._take(id, RecordedStep(recorded[0]))
+        if reply.cut:
+            why = "The reply was cut off by the limit `max_tokens`. Give it again, shorter."
+            return await self._take(id, InstantStep(kinds.MISTAKE_STEP, "", lambda: _refuse(why)))
+        if self._agent.output:
+            step = InstantStep(kinds.OUTPUT_STEP, "", lambda: self._output_in(reply.text))
+            return await self._take(id, step)
+        return ()
+
+    async def perform(self, id: str, call: Call, confirm: tuple[Path, ...]) -> Log:
+        recorded, target = self._recorded(id), self._agent.functions.get(call.name)
+        inner = self._inner_steps(id)
+        if outcome_in(recorded):
+            await self._follow(inner)
+            return await self._take(id, RecordedStep(recorded[0]))
+        if not recorded and not inner and (step := self._settled_at_once(call, target)):
+            return await self._take(id, step)
+        values = recorded[0].data["arguments"] if recorded else self._values(call, target)
+        with self._state.trace.function_call(call) as ended:
+            if inner or (not recorded and _takes_several_steps(target, confirm)):
+                log = await self._compound(id, call, target, values, confirm)
+            elif target is None or (recorded and recorded[0].data["kind"] != _step_kind(target)):
+                log = await self._take(id, RecordedStep(recorded[0]))
+            elif isinstance(target, Function):
+                log = await self._take(id, FunctionCall(target, values, confirm=confirm))
+            else:
+                log = await self._take(id, ChildCall("child", target, values))
+            ended(outcome_in(log))
+        return log
+
+    def _values(self, call: Call, target: Target | None) -> dict[str, Any]:
+        given = call.arguments if isinstance(call.arguments, dict) else {}
+        if target is None:
+            return given
+        # A model has seen no secret, and no file's bytes, so any that it offers are made up.
+        values = target.contract.without_secrets(given)
+        if isinstance(target, Agent):
+            values.pop("attachments", None)
+        return self._run.wrap_quotes(target.contract.wrap_secrets(values))
+
+    # Calls that take several steps: a composite function, or a workflow with values to confirm
+
+    def _inner_steps(self, id: str) -> list[str]:
+        unclaimed = self._run.history.unclaimed
+        if f"{id}.1" not in unclaimed:
+            return []
+        return [step for step in unclaimed if step.startswith(f"{id}.")]
+
+    async def _follow(self, steps: list[str]) -> None:
+        if steps:
+            await asyncio.gather(
+                *(self._take(s, RecordedStep(self._recorded(s)[0])) for s in steps)
+            )
+
+    async def _compound(
+        self,
+        id: str,
+        call: Call,
+        target: Target | None,
+        values: dict[str, Any],
+        confirm: tuple[Path, ...],
+    ) -> Log:
+        outcome: dict[str, Any] | Exception
+        outer = current_branch.set(Branch(f"{id}."))
+        try:
+            if target is None:
+                await self._follow(self._inner_steps(id))
+                raise CallFailed(f"`{call.name}` is no longer available, and may have run in part.")
+            outcome = await self._in_steps(target, values, confirm)
+        except Exception as error:
+            outcome = error
+        finally:
+            current_branch.reset(outer)
+        return await self._take(id, CompoundStep(kinds.COMPOUND_STEP, call.name, values, outcome))
+
+    async def _in_steps(
+        self, target: Target, values: dict[str, Any], confirm: tuple[Path, ...]
+    ) -> dict[str, Any]:
+        ctx = self._ctx
+        if isinstance(target, Function):
+            data = await ctx.call_json(target, values, confirm=confirm)
+            return {"result": data["result"], "values": data.get("values", values)}
+        values = (await ctx.perform(AskStep(target.contract, values, confirm=confirm)))["result"]
+        return {"result": (await ctx.call_json(target, values))["result"], "values": values}
+
+    # Calls that need no real work
+
+    def _settled_at_once(self, call: Call, target: Target | None) -> Step | None:
+        arguments = call.arguments
+
+        def refusal(kind: str, message: str) -> Step:
+            return InstantStep(kind, call.name, lambda: _refuse(message))
+
+        if problem := self._why_not_callable(call.name):
+            return refusal(kinds.MISTAKE_STEP, problem)
+        if isinstance(arguments, str):
+            problem = "The arguments were not a JSON object. Call the function again."
+            return refusal(kinds.MISTAKE_STEP, problem)
+        if target is None:
+            return self._built_in()[call.name](arguments)
+        if problem := self._for_the_model_to_fix(target, self._values(call, target)):
+            kind = kinds.MISTAKE_STEP if isinstance(target, Agent) else kinds.CORRECTION_STEP
+            return refusal(kind, f"The call was not made. {problem} Correct it, or ask the person.")
+        return None
+
+    def _why_not_callable(self, name: str) -> str | None:
+        parts, loaded = self._agent.parts, self._state.window.skills
+        if (skill := parts.skill_of.get(name)) and skill not in loaded:
+            return f"`{name}` belongs to the skill `{skill}`. Call {LOAD_SKILL} first."
+        if name in parts.functions or name in self._built_in():
+            return None
+        known = [each for each in parts.functions if parts.skill_of.get(each) in (None, *loaded)]
+        names = ", ".join([*known, *self._built_in()])
+        return f"There is no function `{name}`. {f'Use {names}.' if names else 'Reply in words.'}"
+
+    def _for_the_model_to_fix(self, target: Target, values: dict[str, Any]) -> str:
+        """A person can supply a value, but cannot be asked about a field that a model made up."""
+        contract, sub_agent = target.contract, isinstance(target, Agent)
+        its_job = sub_agent or (isinstance(target, Function) and target.policy.ask == "model")
+        if not its_job and values.keys() <= contract.fields.keys():
+            return ""
+        if not sub_agent and self._state.corrections[target.name] >= self._agent.limits.corrections:
+            return ""
+        problems = [
+            violation.message
+            for violation in contract.violations(revealed(values))
+            if (field := violation.path[0] if violation.path else None)
+            not in contract.secret_fields
+            and (its_job or field in values.keys() - contract.fields.keys())
+        ]
+        return " ".join(problems[:_MOST_PROBLEMS])
+
+    def _built_in(self) -> dict[str, Callable[[dict[str, Any]], Step]]:
+        tools: dict[str, Callable[[dict[str, Any]], Step]] = {}
+        if self._agent.parts.skills:
+            tools[LOAD_SKILL] = self._load_skill
+        if self._state.sources.memory_scope:
+            tools[REMEMBER] = lambda arguments: self._change_memory(REMEMBER, arguments)
+            tools[FORGET] = lambda arguments: self._change_memory(FORGET, arguments)
+        if self._agent.output:
+            tools[FINAL_ANSWER] = lambda arguments: InstantStep(
+                kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: self._output(arguments)
+            )
+        return tools
+
+    def _load_skill(self, arguments: dict[str, Any]) -> Step:
+        skills, name = self._agent.parts.skills, str(arguments.get("name"))
+        if name in skills:
+            return InstantStep(kinds.SKILL_STEP, name, lambda: "Loaded. Follow its instructions.")
+        problem = f"There is no such skill. Choose from {', '.join(skills)}."
+        return InstantStep(kinds.MISTAKE_STEP, LOAD_SKILL, lambda: _refuse(problem))
+
+    def _change_memory(self, verb: str, arguments: dict[str, Any]) -> Step:
+        run, scope, note = self._run, self._state.sources.memory_scope, arguments.get("note")
+
+        def change() -> str:
+            if not isinstance(note, str) or not 0 < len(note.strip()) <= memory.LONGEST_NOTE:
+                _refuse(f"`note` is a text of 1 to {memory.LONGEST_NOTE} characters.")
+            text = redact_text(note.strip(), run.host.redact)
+            if verb == FORGET:
+                run.in_commit(lambda tx: memory.drop(tx, scope, text))
+                return "Any note with exactly those words is dropped."
+            run.in_commit(lambda tx: memory.keep(tx, scope, run.id, text))
+            return "Kept."
+
+        return InstantStep(kinds.MEMORY_STEP, verb, change)
+
+    # Typed output
+
+    def _output_in(self, text: str) -> Any:
+        fenced = re.fullmatch(r"\s*```\w*\n(.*)```\s*", text, re.S)
+        try:
+            value = from_json(fenced[1] if fenced else text, allow_inf_nan=False)
+        except ValueError:
+            _refuse(f"Give the answer by calling {FINAL_ANSWER}.")
+        bare = self._agent.output_is_wrapped and not (type(value) is dict and [*value] == ["value"])
+        return self._output({"value": value} if bare else value)
+
+    def _output(self, values: Any) -> Any:
+        agent, again = self._agent, f"Call {FINAL_ANSWER} again."
+        if not isinstance(values, dict) or agent.output is None:
+            _refuse(f"Give the answer by calling {FINAL_ANSWER}.")
+        if violations := agent.output.violations(values)[:_MOST_PROBLEMS]:
+            _refuse(" ".join([*(violation.message for violation in violations), again]))
+        try:
+            return agent.result.dump(values["value"] if agent.output_is_wrapped else values)
+        except CallFailed as error:
+            _refuse(f"{error} {again}")
+
+
+def _step_kind(target: Target) -> str:
+    return "call" if isinstance(target, Function) else "child"
+
+
+def _takes_several_steps(target: Target | None, confirm: tuple[Path, ...]) -> bool:
+    return target.expansion is not None if isinstance(target, Function) else bool(confirm)

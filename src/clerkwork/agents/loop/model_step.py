@@ -1,0 +1,139 @@
+"""One reply from a model: attempts, durable waits between them, and fallbacks."""
+
+import random
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from clerkwork.agents.loop.broadcast import Broadcast
+from clerkwork.agents.loop.state import AgentState
+from clerkwork.agents.models.protocol import Model, ModelUnavailable, PromptTooLong, Reply
+from clerkwork.agents.prompt.pieces import Call, Prompt
+from clerkwork.agents.prompt.transcript import MODEL_STEP, stored_reply
+from clerkwork.contracts.values import jsonable
+from clerkwork.errors import ClerkworkError, ModelError, UsageError
+from clerkwork.journal import events
+from clerkwork.runs.steps.base import Step
+from clerkwork.secrets.redact import redact_error
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 30.0
+# A provider that asks for a longer wait than this is passed over, if there is a fallback.
+LONGEST_WAIT_WITH_FALLBACK = 10.0
+LONGEST_RETRY_AFTER = 3600.0
+MOST_OVERFLOWS = 3
+
+
+class ModelStep(Step):
+    """A reply is one event. Each failed attempt is another, which says what to try `next`."""
+
+    def __init__(self, state: AgentState) -> None:
+        super().__init__(MODEL_STEP)
+        self._state = state
+
+    def advance(self) -> None:
+        if not self.log or self.run.waits.until(self, self.log[-1].data["retry_at"]):
+            # What the model is about to read is durable first, so no reader runs ahead of it.
+            self.run.launch(self, self._attempt)
+
+    async def _attempt(self) -> None:
+        state = self._state
+        await state.prepare()
+        place = min(self.log[-1].data["next"], len(state.models) - 1) if self.log else 0
+        model = await self._model(state.models[place])
+        overflows = sum("overflow" in event.data for event in self.log)
+        began = time.perf_counter()
+        try:
+            prompt = state.prompt_for(model, overflows)
+            with state.trace.model_call(model.name, prompt) as replied:
+                replied(reply := await self._reply(model, prompt))
+        except ModelError as error:
+            self._plan_next(error, model, place, overflows)
+            return
+        data = {"model": model.name, "seconds": round(time.perf_counter() - began, 3)}
+        await self._keep(prompt, reply, data)
+
+    async def _model(self, choice: str | Model) -> Model:
+        agent = self._state.agent
+        if isinstance(choice, str) and not agent.has_model(choice):
+            # Importing a provider takes a second or two, in which other runs go on.
+            return await self.run.in_thread(agent.model_for, choice)
+        return agent.model_for(choice)
+
+    async def _reply(self, model: Model, prompt: Prompt) -> Reply:
+        run, summary = self.run, prompt.purpose == "summary"
+        readers = Broadcast(run.host.database, run.id, run.writer.seen)
+        with readers.repeating():
+            try:
+                reply = await model.reply(prompt, None if summary else readers)
+            except ClerkworkError:
+                raise
+            except Exception as error:
+                # Whatever a provider's library raises, a fallback may still work.
+                cause = self.run.describe(error)["message"]
+                raise ModelError(f"The model {model.name!r} failed. {cause}") from None
+        if summary or reply.cut:
+            # The last call of a reply that was cut short may have lost half of its arguments.
+            reply = replace(reply, calls=(), state=None)
+        if not reply.calls and not reply.text.strip() and (summary or not reply.cut):
+            raise ModelUnavailable(f"The model {model.name!r} gave an empty reply.")
+        return reply
+
+    async def _keep(self, prompt: Prompt, reply: Reply, data: dict[str, Any]) -> None:
+        state = self._state
+        if prompt.purpose == "summary":
+            data["sources"] = prompt.pieces[-1].origin.sources
+        if reply.calls:
+            reply = replace(reply, calls=self._storable(reply.calls))
+            data["longest"] = state.agent.limits.result_length
+            unstated = [await state.unstated(call) for call in reply.calls]
+            if any(unstated):
+                data["confirm"] = unstated
+        stored = self.run.wrap_quotes(stored_reply(reply))
+        self.complete(reply=stored, **data, **state.record_of_prompt(self.id))
+
+    def _storable(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
+        """Each with JSON arguments and an id of its own, which small models do not always give."""
+        kept, ids = [], set()
+        for index, call in enumerate(calls, 1):
+            taken = not call.id or call.id in ids or call.id in self._state.call_ids
+            ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
+            kept.append(Call(call.name, _object_or_text(call.arguments), id))
+        return tuple(kept)
+
+    def _plan_next(self, error: ModelError, model: Model, place: int, overflows: int) -> None:
+        state, message = self._state, redact_error(str(error), self.run.host.redact)
+        data = {"error": self.run.describe(ModelError(message)), "model": model.name}
+        fallback = place + 1 < len(state.models)
+        if isinstance(error, PromptTooLong) and self._can_compact(model, overflows + 1):
+            self.record(events.STEP_INTERRUPTED, **data, next=place, retry_at=0, overflow=True)
+        elif (wait := self._wait_for(error, place, fallback)) is not None:
+            at = self.run.now() + wait
+            self.record(events.STEP_INTERRUPTED, **data, next=place, retry_at=at, retried=place)
+        elif fallback:
+            self.record(events.STEP_INTERRUPTED, **data, next=place + 1, retry_at=0)
+        else:
+            self.fail(ModelError(message))
+
+    def _can_compact(self, model: Model, overflows: int) -> bool:
+        if overflows > MOST_OVERFLOWS:
+            return False
+        return self._state.prompt_for(model, overflows).purpose == "summary"
+
+    def _wait_for(self, error: ModelError, place: int, fallback: bool) -> float | None:
+        """How long until this model is tried again, or None if it is not to be."""
+        retries = sum(event.data.get("retried") == place for event in self.log)
+        if not isinstance(error, ModelUnavailable) or retries >= self._state.agent.limits.retries:
+            return None
+        if (asked := error.retry_after) is not None:
+            timeout = LONGEST_WAIT_WITH_FALLBACK if fallback else LONGEST_RETRY_AFTER
+            return asked if asked <= timeout else None
+        backoff = min(FIRST_BACKOFF * 2.0 ** min(retries, 16), LONGEST_BACKOFF)
+        return backoff * random.SystemRandom().uniform(0.75, 1.25)
+
+
+def _object_or_text(arguments: Any) -> Any:
+    with suppress(UsageError):
+        if isinstance(stored := jsonable({} if arguments is None else arguments), dict):
+            return stored
+    return str(arguments)

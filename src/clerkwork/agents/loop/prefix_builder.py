@@ -1,0 +1,163 @@
+"""Gather what a prompt begins with: instructions, facts, skills, passages, memory and tools."""
+
+import inspect
+from collections.abc import Callable
+from contextvars import copy_context
+from dataclasses import replace
+from typing import Any
+
+from clerkwork.agents.definition.agent import (
+    FINAL_ANSWER,
+    FORGET,
+    LOAD_SKILL,
+    MESSAGE,
+    REMEMBER,
+    Agent,
+)
+from clerkwork.agents.definition.facts import Fact
+from clerkwork.agents.prompt import memory
+from clerkwork.agents.prompt.pieces import Origin, Piece, PieceKind, Tool
+from clerkwork.agents.prompt.prompt_store import PromptPrefix
+from clerkwork.errors import CallFailed
+from clerkwork.functions.calling import CallContext
+from clerkwork.runs.programs import Target
+from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.secrets.redact import redact_error
+from clerkwork.secrets.wrap import masked
+
+
+def _takes(name: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": {name: schema}, "required": [name]}
+
+
+_NOTE = _takes("note", {"type": "string"})
+_MEMORY_TOOLS = (
+    Tool(REMEMBER, "Keep a short note about this person for later conversations.", _NOTE),
+    Tool(FORGET, "Drop a note that is no longer true. Give its exact words.", _NOTE),
+)
+
+
+class PrefixBuilder:
+    """An agent's sources, as one run finds them when a worker takes it up."""
+
+    def __init__(self, agent: Agent, run: ActiveRun) -> None:
+        self._agent = agent
+        self._run = run
+        self._shown: list[Piece] = []
+        self._omitted: list[Piece] = []
+        self._prefixes = agent.prefixes
+        self.memory_scope = (
+            memory.scope_of(agent.name, run.principal.id) if agent.memory and run.principal else ""
+        )
+
+    async def compute(self, what: str, code: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the user's code with the `CallContext`. A `def` may block, so it gets a thread."""
+        run = self._run
+        arguments = (*arguments, CallContext(run.host.deps, run.principal, run_id=run.id))
+        try:
+            if inspect.iscoroutinefunction(code):
+                return await code(*arguments)
+            result = await run.in_thread(copy_context().run, code, *arguments)
+            return await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            failure = run.describe(error)
+            message = redact_error(failure["message"], run.host.redact)
+            raise CallFailed(f"{what} failed. {message}", failure["type"]) from None
+
+    async def gather(self, message: str) -> None:
+        agent = self._agent
+        if agent.prefixes:
+            return
+        self._shown, self._omitted = [], []
+        facts = agent.parts.instructions | agent.parts.facts
+        varies = any(callable(fact.text) or fact.when for fact in facts.values())
+        if varies or agent.memory or agent.retrieval is not None:
+            self._prefixes = {}
+            for id, fact in facts.items():
+                await self._add_fact(id, fact)
+            await self._add_passages(message)
+        if self.memory_scope:
+            notes = await self._run.read(memory.recall, self.memory_scope)
+            self._omitted += notes[: -memory.SHOWN_NOTES]
+            self._shown += notes[-memory.SHOWN_NOTES :]
+
+    async def _add_fact(self, id: str, fact: Fact) -> None:
+        wanted = fact.when is None or await self.compute(f"The condition of `{id}`", fact.when)
+        text = fact.text
+        if callable(text):
+            text = self._clean(await self.compute(f"`{id}`", text)) if wanted else ""
+        piece = Piece(id, _kind_of(id), text, fact.origin)
+        (self._shown if wanted and text else self._omitted).append(piece)
+
+    async def _add_passages(self, message: str) -> None:
+        if (retriever := self._agent.retrieval) is None:
+            return
+        # The runners-up go on the record, so that `why` can find an answer that was just missed.
+        limit, ids = self._agent.limits.passages, set()
+        found = await self.compute("Retrieval", retriever.search, message, 2 * limit)
+        for rank, passage in enumerate(list(found)[: 2 * limit]):
+            id = f"passage:{passage.source}:{passage.line}"
+            ids.add(id := f"{id}:{rank + 1}" if id in ids else id)
+            origin = Origin(file=passage.source, line=passage.line)
+            piece = Piece(id, "passage", self._clean(passage.text), origin)
+            (self._shown if rank < limit else self._omitted).append(piece)
+
+    def _clean(self, text: Any) -> str:
+        shown, redact = (
+            masked(self._run.wrap_quotes("" if text is None else str(text))),
+            self._run.host.redact,
+        )
+        return str(redact(shown) if redact else shown)
+
+    def prefix(self, skills: frozenset[str]) -> PromptPrefix:
+        if skills not in self._prefixes:
+            if len(self._prefixes) > 64:
+                self._prefixes.clear()
+            self._prefixes[skills] = self._prefix(skills)
+        return self._prefixes[skills]
+
+    def _prefix(self, loaded: frozenset[str]) -> PromptPrefix:
+        parts = self._agent.parts
+        shown, omitted = list(self._shown), list(self._omitted)
+        if self._prefixes is self._agent.prefixes:
+            facts = (parts.instructions | parts.facts).items()
+            shown = [Piece(id, _kind_of(id), str(f.text), f.origin) for id, f in facts if f.text]
+        for name, skill in parts.skills.items():
+            origin = replace(skill.origin, skill=name)
+            body = Piece(f"skill:{name}", "skill", skill.instructions, origin)
+            offer = f"For this, first call {LOAD_SKILL} with the name `{name}`: {skill.description}"
+            if name not in loaded:
+                shown.append(
+                    Piece(f"skill:{name}:offer", "skill", offer, replace(origin, line=None))
+                )
+            if body.text:
+                (shown if name in loaded else omitted).append(body)
+        return PromptPrefix(shown, omitted, self._tools(loaded), self._agent.settings)
+
+    def _tools(self, loaded: frozenset[str]) -> list[Tool]:
+        agent, parts = self._agent, self._agent.parts
+        usable = {None, *loaded}
+        tools = [
+            _tool(f) for name, f in parts.functions.items() if parts.skill_of.get(name) in usable
+        ]
+        if parts.skills:
+            which = _takes("name", {"type": "string", "enum": list(parts.skills)})
+            tools.append(Tool(LOAD_SKILL, "Load a skill's instructions and functions.", which))
+        if self.memory_scope:
+            tools += _MEMORY_TOOLS
+        if output := agent.output:
+            purpose = "Give the final answer. Call this once you have it."
+            tools.append(
+                Tool(FINAL_ANSWER, f"{purpose} {output.description}".strip(), output.schema)
+            )
+        return tools
+
+
+def _kind_of(id: str) -> PieceKind:
+    return "fact" if id.startswith("fact:") else "instructions"
+
+
+def _tool(target: Target) -> Tool:
+    contract = target.contract
+    schema = _takes("message", MESSAGE) if isinstance(target, Agent) else contract.model_schema
+    return Tool(target.name, contract.description, schema)

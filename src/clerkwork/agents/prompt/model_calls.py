@@ -1,0 +1,56 @@
+"""Model calls, read back from the journal alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.prompt.compaction import summary_prompt
+from clerkwork.agents.prompt.history import Window, recorded_history
+from clerkwork.agents.prompt.pieces import Piece, Pieces, Prompt
+from clerkwork.agents.prompt.prompt_store import PrefixReader, PromptPrefix
+from clerkwork.agents.prompt.transcript import loaded_reply, replayed
+from clerkwork.errors import RunExpired
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.queries.tables import get_run, read_events
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    """One recorded call: exactly what the model saw, what it said, and what it was not shown."""
+
+    run: str
+    step: str
+    model: str
+    prompt: Prompt
+    reply: Reply
+    # Pieces that were cut, compacted or not selected. Each says which, in `left_out`.
+    omitted: Sequence[Piece] = ()
+
+
+def model_calls(tx: Transaction, run_id: str) -> list[ModelCall]:
+    """A run's model calls, in order. Raises `RunExpired` if any of what they saw is erased."""
+    run = get_run(tx, run_id)
+    if run.erased:
+        raise RunExpired(f"The data of run {run_id} has been erased.")
+    if run.kind != "agent":
+        return []
+    transcript, turns = replayed(run_id, read_events(tx, run.number))
+    prefixes, prefix, window, taken = PrefixReader(tx), PromptPrefix(), Window(), 0
+    calls = []
+    for data in turns:
+        if "history" in data:
+            window, taken = recorded_history(tx, data["history"]), 0
+        if "briefing" in data:
+            prefix = prefixes.prefix(*data["briefing"])
+        window.extend(transcript.pieces[taken:])
+        taken = len(transcript.pieces)
+        omitted: Sequence[Piece] = ()
+        if sources := set(data.get("sources", ())):
+            pieces = [piece for piece in window.pieces if piece.id in sources]
+            prompt = summary_prompt(pieces, run_id, prefix.settings)
+        else:
+            prompt = Prompt(Pieces(prefix.pieces, window.pieces), prefix.tools, prefix.settings)
+            omitted = Pieces(prefix.omitted, window.left_out)
+        reply = loaded_reply(data["reply"])
+        calls.append(ModelCall(run_id, data["step"], data["model"], prompt, reply, omitted))
+    return calls

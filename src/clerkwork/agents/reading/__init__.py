@@ -1,0 +1,1 @@
+"""Work out what a person's words mean."""

@@ -1,0 +1,97 @@
+"""Commands that look after a journal: erasing, exporting and keys."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clerkwork.cli.app import HERE, Dir, Journal, RunId, command, command_group, looking
+from clerkwork.cli.terminal import say, warn
+from clerkwork.errors import UsageError
+
+key_commands = command_group("key", "Make or rotate the key that seals secrets.")
+
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
+
+
+def parse_age(text: str) -> float:
+    if match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([a-z]+?)s?", text.strip().lower()):
+        for unit, length in _UNITS.items():
+            # A capital M could as well mean months.
+            if unit.startswith(match[2]) and not text.strip().endswith("M"):
+                return float(match[1]) * length
+    raise UsageError(f"{text!r} is not an age. Give a number and s, m, h, d or w, as in 30d.")
+
+
+@command()
+async def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 30d or 12h.")],
+    folder: Dir = HERE,
+    journal: Journal = None,
+) -> None:
+    """Erase the data of runs that ended long ago."""
+    age = parse_age(older_than)
+    async with looking(folder, journal, must_exist=True) as clerk:
+        say(f"Runs erased: {await clerk.prune(age)}")
+
+
+@command()
+async def forget(
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN")] = None,
+    conversation: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    principal: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    folder: Dir = HERE,
+    journal: Journal = None,
+) -> None:
+    """Cancel and erase a run, a conversation or a principal's runs."""
+    async with looking(folder, journal, must_exist=True) as clerk:
+        count = await clerk.forget(run_id, conversation=conversation, principal=principal)
+    say(f"Runs erased: {count}")
+
+
+@command()
+async def export(run_id: RunId, folder: Dir = HERE, journal: Journal = None) -> None:
+    """Print a run's record as hash-chained JSON Lines."""
+    from clerkwork.journal.export import export
+
+    async with looking(folder, journal, must_exist=True) as clerk:
+        lines = await clerk.database.read(export, run_id)
+    say("\n".join(map(json.dumps, lines)))
+    warn(f"Keep this apart from the record, for `verify --head`: {lines[-1]['hash']}")
+
+
+@command()
+def verify(
+    file: Annotated[Path, typer.Argument(help="What `export` printed.")],
+    head: Annotated[str | None, typer.Option(metavar="HASH", help="The hash that it gave.")] = None,
+) -> None:
+    """Check an exported record, and name the first changed event."""
+    from clerkwork.journal.export import verify
+
+    try:
+        with file.open(encoding="utf-8-sig") as lines:
+            count, last = verify(lines, head)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"{file} is not UTF-8 text. Save it as that.") from None
+    say(f"The record's {count} events are unchanged, and end in {last}.")
+
+
+@command("new", key_commands)
+def new_key() -> None:
+    """Print a new key for CLERKWORK_KEY."""
+    from clerkwork.journal.privacy.sealing import new_key
+
+    say(new_key())
+
+
+@command("rotate", key_commands)
+async def rotate_key(folder: Dir = HERE, journal: Journal = None) -> None:
+    """Seal every secret under a new key. With CLERKWORK_KEY, first set it to NEW,OLD."""
+    from clerkwork.journal.privacy.keys import rotate
+
+    async with looking(folder, journal, must_exist=True) as clerk:
+        say(f"Events sealed under the new key: {await rotate(clerk.database)}")

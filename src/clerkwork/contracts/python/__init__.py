@@ -1,0 +1,1 @@
+"""Python types and signatures as contracts."""

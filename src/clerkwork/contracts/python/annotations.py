@@ -1,0 +1,121 @@
+"""Python types as JSON Schema. This module imports pydantic, so others import it on first use."""
+
+import dataclasses
+import operator
+import types
+import typing
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Annotated, Any
+
+import typing_extensions
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from clerkwork.contracts.schema.document import SchemaDocument
+from clerkwork.contracts.schema.shapes import Shape, marks_secret
+from clerkwork.paths import ABSENT, Path, value_at
+
+# What a union's other members say about a value that was never meant for them.
+_NOISE = ("missing", "literal_error", "extra_forbidden")
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().decimal_schema(schema) | {"format": "decimal"}
+
+    def datetime_schema(self, schema: Any) -> JsonSchemaValue:
+        return _zoned("date-time", schema)
+
+    def time_schema(self, schema: Any) -> JsonSchemaValue:
+        return _zoned("time", schema)
+
+    def timedelta_schema(self, schema: Any) -> JsonSchemaValue:
+        # JSON Schema's own `duration` has neither fractions nor a sign.
+        return {"type": "string", "format": "iso8601-duration"}
+
+    def encode_default(self, dft: Any) -> Any:
+        # A set's order differs from process to process, and contracts are hashed.
+        encoded = super().encode_default(dft)
+        return sorted(encoded, key=repr) if isinstance(dft, set | frozenset) else encoded
+
+
+def _zoned(format: str, schema: Any) -> JsonSchemaValue:
+    """JSON Schema's times all have a zone, and Python's need not."""
+    aware, naive = ({"type": "string", "format": f} for f in (format, f"{format}-local"))
+    if (zone := schema.get("tz_constraint")) is None:
+        return {"anyOf": [aware, naive]}
+    return naive if zone == "naive" else aware
+
+
+def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    schema = adapter.json_schema(schema_generator=_Generator)
+    document = SchemaDocument(schema)
+    if not any(map(marks_secret, document.nodes)):
+        return schema
+    # pydantic writes a secret default as stars, or in the clear if it was given as plain text.
+    for node in document.nodes:
+        if node.get("default") is not None and Shape(document, [node]).holds_secrets:
+            del node["default"]
+    return document.root
+
+
+def portable(annotation: Any, seen: dict[Any, Any] | None = None) -> Any:
+    """The annotation with each `typing.TypedDict` rebuilt, as pydantic needs on Python 3.11."""
+    seen = {} if seen is None else seen
+    if typing.is_typeddict(annotation) and type(annotation).__module__ == "typing":
+        if annotation not in seen:
+            hints = typing.get_type_hints(annotation, include_extras=True)
+            make: Any = typing_extensions.TypedDict
+            seen[annotation] = rebuilt = make(annotation.__name__, hints)
+            rebuilt.__doc__ = annotation.__doc__
+            rebuilt.__required_keys__ = annotation.__required_keys__
+            rebuilt.__optional_keys__ = annotation.__optional_keys__
+            rebuilt.__annotations__ = {key: portable(hint, seen) for key, hint in hints.items()}
+        return seen[annotation]
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    changed = tuple(portable(argument, seen) for argument in arguments)
+    if all(map(operator.is_, arguments, changed)):
+        return annotation
+    if origin is types.UnionType:
+        return reduce(operator.or_, changed)
+    return (Annotated if origin is Annotated else origin)[changed if changed[1:] else changed[0]]
+
+
+def field_validator(dataclass: type) -> Callable[..., Any]:
+    """Validates an instance's fields, as a mapping, without running its `__post_init__` again."""
+    try:
+        hints = typing.get_type_hints(dataclass, include_extras=True)
+    except NameError:
+        # Only pydantic can find the types that are local to a function.
+        hints = dict.fromkeys(dataclass.__dataclass_fields__, Any)  # type: ignore[attr-defined]
+    fields = {field.name: portable(hints[field.name]) for field in dataclasses.fields(dataclass)}
+    make: Any = typing_extensions.TypedDict
+    record = make(dataclass.__name__, fields)
+    record.__pydantic_config__ = ConfigDict(
+        arbitrary_types_allowed=True, validate_by_name=True, validate_by_alias=False
+    )
+    return TypeAdapter(record).validator.validate_python
+
+
+def problems(error: ValidationError, values: Any) -> Iterator[tuple[Path, str, str]]:
+    """The path, kind and message of each problem, without the names of union members."""
+    found = error.errors(include_input=False, include_url=False, include_context=False)
+    telling = [e for e in found if e["type"] not in _NOISE and not e["type"].endswith("_type")]
+    for each in telling or found:
+        path: Path = ()
+        for key in each["loc"]:
+            is_missing = each["type"] == "missing" and key is each["loc"][-1]
+            if (
+                values is ABSENT
+                or is_missing
+                or value_at(values, (*path, key), ABSENT) is not ABSENT
+            ):
+                path = (*path, key)
+        message = each["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+        yield path, each["type"], message.rstrip(".")

@@ -1,0 +1,1 @@
+"""JSON Schema: references, validators and what a schema says about each place."""

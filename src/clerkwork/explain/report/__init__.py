@@ -1,0 +1,1 @@
+"""What was found, as data, lines and a page."""

@@ -1,0 +1,1 @@
+"""Find the pieces of a prompt that cause an answer."""

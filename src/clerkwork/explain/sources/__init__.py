@@ -1,0 +1,1 @@
+"""The recorded model calls that are examined, and their replays."""

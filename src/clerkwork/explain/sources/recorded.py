@@ -1,0 +1,104 @@
+"""The model calls of a run and of the runs around it, and the models that can replay them."""
+
+from collections.abc import Mapping
+from itertools import takewhile
+
+from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.models.protocol import Model, resolve_model
+from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
+from clerkwork.agents.prompt.pieces import Origin, Piece
+from clerkwork.errors import RunExpired, UsageError
+from clerkwork.explain.search.editable_prompt import EditablePrompt
+from clerkwork.journal import events
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.queries.tables import descendants, get_run, read_events
+from clerkwork.runs.programs import Target
+
+# Anything shorter could be in a question by chance.
+_SHORTEST_QUOTE = 8
+
+
+class AgentNeeded(UsageError):
+    """A run's model is an object in code that has not been loaded."""
+
+
+def calls_under(tx: Transaction, run_id: str) -> list[ModelCall]:
+    """The calls of a run and its descendants, oldest first, with the run's own last of all."""
+    run = get_run(tx, run_id)
+    if run.erased:
+        raise RunExpired(
+            f"The data of run {run_id} has been erased, so its model calls cannot be replayed."
+        )
+    found = []
+    for member in [run, *descendants(tx, run)]:
+        if member.kind == "agent" and not member.erased:
+            times = {
+                event.data["step"]: event.at
+                for event in read_events(tx, member.number)
+                if event.type == events.STEP_COMPLETED and "step" in event.data
+            }
+            found += [
+                (-len(member.ancestors), times[c.step], c) for c in model_calls(tx, member.id)
+            ]
+    found.sort(key=lambda entry: entry[:2])
+    return [call for *_, call in found if call.prompt.purpose == "reply"]
+
+
+class RecordedCalls:
+    def __init__(
+        self, database: Database, targets: Mapping[str, Target], model: str | Model | None
+    ) -> None:
+        self._database = database
+        self._agents = _agents_among(targets)
+        self._chosen = model
+        self._calls: dict[str, list[ModelCall]] = {}
+        self._models: dict[str, Model] = {}
+
+    async def calls(self, run_id: str) -> list[ModelCall]:
+        if run_id not in self._calls:
+            self._calls[run_id] = await self._database.read(calls_under, run_id)
+        return self._calls[run_id]
+
+    async def editable(self, call: ModelCall) -> EditablePrompt:
+        """A call, with the replies of earlier agents of its workflow that its question quotes."""
+        editable = EditablePrompt(call)
+        parent = (await self._database.read(get_run, call.run)).parent
+        family = await self.calls(parent) if parent else []
+        earlier = takewhile(lambda other: other.run != call.run, family)
+        quoted = {
+            text: Piece(f"{c.run}/reply:{c.step}", "reply", text, Origin(run=c.run, step=c.step))
+            for c in earlier
+            if len(text := c.reply.text.strip()) >= _SHORTEST_QUOTE and text in editable.question
+        }
+        return EditablePrompt(call, list(quoted.values()))
+
+    async def model(self, call: ModelCall) -> Model:
+        """The model that made the call: an agent's own object if it has one of that name."""
+        if self._chosen is not None:
+            return self.named(self._chosen)
+        name = (await self._database.read(get_run, call.run)).name
+        for agent in self._agents:
+            if agent.name == name and agent.has_model(call.model):
+                return agent.model_for(call.model)
+        if ":" not in call.model:
+            raise AgentNeeded(
+                f"Run {call.run} used the model {call.model!r}, which exists only as an object in "
+                f"code. Give the Clerk the agent `{name}`, or name a model to replay it with."
+            )
+        return self.named(call.model)
+
+    def named(self, model: str | Model) -> Model:
+        if isinstance(model, str) and model not in self._models:
+            self._models[model] = resolve_model(model)
+        return self._models[model] if isinstance(model, str) else model
+
+
+def _agents_among(targets: Mapping[str, Target]) -> list[Agent]:
+    """Registered agents and their sub-agents."""
+    agents: list[Agent] = []
+    waiting = list(targets.values())
+    while waiting:
+        if isinstance(agent := waiting.pop(), Agent) and agent not in agents:
+            agents.append(agent)
+            waiting += agent.functions.values()
+    return agents

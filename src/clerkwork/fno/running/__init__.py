@@ -1,0 +1,1 @@
+"""Link described functions to code, and call them."""

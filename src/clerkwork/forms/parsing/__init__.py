@@ -1,0 +1,1 @@
+"""Read values as people type them."""

@@ -1,0 +1,1 @@
+"""Put questions and contracts into words."""

@@ -1,0 +1,1 @@
+"""Seal secrets in the journal, and erase data from it."""

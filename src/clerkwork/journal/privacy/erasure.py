@@ -1,0 +1,121 @@
+"""Erase a run's data. Ids, names, statuses, times and attributes stay."""
+
+import logging
+import re
+from typing import Any, Literal, NamedTuple
+
+from clerkwork.errors import JournalError, UsageError
+from clerkwork.journal.attributes import RETENTION
+from clerkwork.journal.database import Transaction, slots
+from clerkwork.journal.events import decode, dumps
+from clerkwork.journal.privacy import keys
+from clerkwork.journal.queries import settings
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    position,
+    read_entries,
+    read_event,
+    select_runs,
+)
+
+NO_DIGEST = "-"
+UNFINISHED_DESCENDANT = (
+    "SELECT 1 FROM runs AS member WHERE member.root = runs.id "
+    "AND member.status IN ('running', 'sleeping', 'waiting')"
+)
+
+_KEPT = frozenset(
+    {"step", "kind", "name", "attempt", "id", "child", "status", "attributes", "changes", "writer"}
+    | {"fork_of"}
+)
+
+
+def origin(started: dict[str, Any]) -> list[Any]:
+    """What must agree for two starts with one id to be the same run."""
+    principal = started.get("principal") or {}
+    kinship = [started.get("conversation"), started.get("fork_of")]
+    return [started["name"], started["arguments"], principal.get("id"), *kinship]
+
+
+def apply_retention(tx: Transaction, ended: list[RunRow]) -> None:
+    """Erase the tree of each of these runs if its root asks for that and all of it has ended."""
+    roots = list({run.root for run in ended})
+    rows = tx.rows(
+        "SELECT id, value FROM runs CROSS JOIN attributes "
+        f"WHERE id IN ({slots(roots)}) AND run = number AND key = ?",
+        [*roots, RETENTION],
+    )
+    for root_id, raw in rows:
+        retention = parse_retention(raw)
+        if retention.unsupported:
+            message = "Run %s has the unsupported retention %r, so its data is kept."
+            logging.getLogger("clerkwork").warning(message, root_id, raw)
+        if retention.mode == "delete":
+            query = f"WHERE id = ? AND ending IS NOT NULL AND NOT EXISTS ({UNFINISHED_DESCENDANT})"
+            for root in select_runs(tx, query, [root_id]):
+                erase(tx, [root, *descendants(tx, root)])
+
+
+def erase(tx: Transaction, runs: list[RunRow]) -> None:
+    for run in runs:
+        if run.erased:
+            continue
+        digest = _origin_digest(tx, run)
+        tx.execute_many(
+            "UPDATE events SET data = ?, sealed = NULL WHERE position = ?",
+            [
+                (dumps(_skeleton(seq, entry)), position(run.number, seq))
+                for seq, entry in read_entries(tx, run.number)
+            ],
+        )
+        tx.execute("DELETE FROM records WHERE run = ?", [run.id])
+        tx.execute("UPDATE runs SET erased = ? WHERE number = ?", [digest, run.number])
+        tx.touched.add(run.root)
+    if all(run.transient for run in runs):
+        tx.erased = True
+        settings.flag(tx, settings.SCRUB_PENDING)
+    else:
+        settings.flag(tx, settings.PURGE_PENDING)
+
+
+def _origin_digest(tx: Transaction, run: RunRow) -> str:
+    try:
+        return keys.digest(tx, origin(read_event(tx, run.number, 1, unseal=True).data))
+    except (JournalError, KeyError):
+        # A missing key must not stand in the way of erasing. The id can then never be reused.
+        return NO_DIGEST
+
+
+def _skeleton(seq: int, entry: Any) -> dict[str, Any]:
+    try:
+        return {key: value for key, value in decode(seq, entry).data.items() if key in _KEPT}
+    except JournalError:
+        return {}
+
+
+class Retention(NamedTuple):
+    mode: Literal["delete", "keep"]
+    raw: str | None
+    well_formed: bool
+    unsupported: bool
+
+
+def stored_retention(argument: object) -> str | None:
+    """The `$retention` attribute for `start(retention=...)`."""
+    if type(argument) is int and argument == 0:
+        return "0"
+    if isinstance(argument, str) and argument == "default":
+        return None
+    raise UsageError(
+        f'`retention` is 0, which erases a run\'s data when it ends, or "default", not {argument!r}.'
+    )
+
+
+def parse_retention(raw: str | None) -> Retention:
+    """Only exactly "0" deletes. Other numbers have no unit yet, so they keep, as all else does."""
+    if raw == "0":
+        return Retention("delete", raw, well_formed=True, unsupported=False)
+    if raw is None or raw == "default":
+        return Retention("keep", raw, well_formed=True, unsupported=False)
+    return Retention("keep", raw, bool(re.fullmatch(r"[1-9][0-9]*", raw)), unsupported=True)

@@ -1,0 +1,1 @@
+"""Reads and writes of the journal's tables, each a plain function of a `Transaction`."""

@@ -1,0 +1,167 @@
+"""Start a run, write to it from outside, and end it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from clerkwork.errors import ClerkworkError, Conflict, NotAllowed
+from clerkwork.journal import attributes, events
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import StoredEvent
+from clerkwork.journal.privacy import keys
+from clerkwork.journal.privacy.erasure import apply_retention, origin
+from clerkwork.journal.queries import permits, questions, records
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    escaped,
+    get_run,
+    insert_events,
+    placed,
+    post,
+    read_attributes,
+    read_event,
+    select_runs,
+)
+
+
+@dataclass(slots=True)
+class NewRun:
+    """`row.number` is ignored. `row.worker` is set by a worker that takes the run at once."""
+
+    row: RunRow
+    started: dict[str, Any]
+    entries: list[StoredEvent]
+    attributes: dict[str, str] = field(default_factory=dict)
+    manifest: dict[str, Any] | None = None
+
+
+def create_all(tx: Transaction, runs: list[NewRun]) -> list[RunRow | Exception]:
+    """Create runs. An id that is taken by the same start gives that run, with no worker set."""
+    results: list[RunRow | Exception] = []
+    rows: list[tuple[Any, ...]] = []
+    for new in runs:
+        try:
+            row = _insert(tx, new)
+            if row is None:
+                insert_events(tx, rows)
+                rows.clear()
+                results.append(_existing(tx, new)._replace(worker=None))
+                continue
+        except ClerkworkError as refusal:
+            results.append(refusal)
+            continue
+        rows += placed(tx, row, 1, new.entries)
+        results.append(row)
+    insert_events(tx, rows)
+    return results
+
+
+def _insert(tx: Transaction, new: NewRun) -> RunRow | None:
+    row = new.row
+    if row.conversation:
+        row = _join_conversation(tx, row)
+    number = tx.value(
+        "INSERT INTO runs (id, name, kind, needs, lineage, principal, conversation, priority, "
+        "created, updated, transient, root, worker, phase, due) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        f"(SELECT id FROM workers WHERE id = ?{tx.for_share}), "
+        "'running', 0) ON CONFLICT (id) DO NOTHING RETURNING number",
+        (*row[1:12], row.root if row.lineage else None, row.worker),
+    )
+    if number is None:
+        return None
+    if new.attributes:
+        _store_attributes(tx, number, new.attributes)
+    if new.manifest is not None:
+        records.put(tx, row.id, records.MANIFEST, row.id, new.manifest)
+    tx.made_work |= row.worker is None
+    return RunRow(number, *row[1:])
+
+
+def _join_conversation(tx: Transaction, row: RunRow) -> RunRow:
+    """A conversation belongs to one principal, and its runs take turns."""
+    tx.lock(f"conversation:{row.conversation}")
+    query = "WHERE conversation = ? ORDER BY number LIMIT 1"
+    for first in select_runs(tx, query, [row.conversation]):
+        if first.principal != row.principal:
+            raise NotAllowed(f"The conversation {row.conversation!r} belongs to someone else.")
+    query = "SELECT 1 FROM runs WHERE conversation = ? AND ending IS NULL LIMIT 1"
+    return row._replace(worker=None) if tx.rows(query, [row.conversation]) else row
+
+
+def _existing(tx: Transaction, new: NewRun) -> RunRow:
+    run = get_run(tx, new.row.id)
+    if run.erased:
+        same = run.erased == keys.digest(tx, origin(new.started))
+    else:
+        same = origin(read_event(tx, run.number, 1, unseal=True).data) == origin(new.started)
+    if not same or new.row.transient > run.transient:
+        raise Conflict(
+            f"Run {run.id} already exists, with another target, principal, retention or other arguments. "
+            "Choose another id, or repeat the start exactly."
+        )
+    return run
+
+
+def _store_attributes(tx: Transaction, number: int, values: dict[str, str]) -> None:
+    rows = [(number, escaped(key), escaped(value)) for key, value in values.items()]
+    tx.execute_many("INSERT INTO attributes VALUES (?, ?, ?)", rows)
+
+
+def set_attributes(tx: Transaction, run_id: str, changes: attributes.Changes, writer: str) -> None:
+    run = get_run(tx, run_id, lock=True)
+    data = attributes.event_data(changes, writer)
+    values = attributes.merged(read_attributes(tx, [run.number])[run.number], changes)
+    tx.execute("DELETE FROM attributes WHERE run = ?", [run.number])
+    _store_attributes(tx, run.number, values)
+    post(tx, run, events.encode(events.ATTRIBUTES_SET, tx.now, data, tx.sealer), wake=False)
+
+
+def send(tx: Transaction, run_id: str, topic: str, value: Any) -> None:
+    run = get_run(tx, run_id, lock=True)
+    if run.ending:
+        raise Conflict(f"Run {run.id} has already ended as {run.status}, so it takes no message.")
+    data = {"topic": topic, "value": value}
+    post(tx, run, events.encode(events.MESSAGE_RECEIVED, tx.now, data, tx.sealer))
+
+
+def cancel(tx: Transaction, run_id: str, reason: str) -> None:
+    """End a run and its descendants now. Their workers' next writes are refused."""
+    run = get_run(tx, run_id, lock=True)
+    data = {"error": {"type": "RunCancelled", "message": reason}}
+    entry = events.encode(events.RUN_CANCELLED, tx.now, data, tx.sealer)
+    for member in [run, *descendants(tx, run)]:
+        member = get_run(tx, member.id, lock=True)
+        if not member.ending:
+            end_all(tx, [(member, post(tx, member, entry), entry)])
+            if member.problem:
+                tx.execute(
+                    "UPDATE runs SET problem = NULL WHERE problem IS NOT NULL AND stalled = ?",
+                    [member.id],
+                )
+
+
+def add_late_outcomes(tx: Transaction, run_id: str, entries: list[StoredEvent]) -> None:
+    """Put on the record how calls ended that were in flight when their run was cancelled."""
+    run = get_run(tx, run_id, lock=True)
+    if run.status == "cancelled" and not run.erased:
+        for entry in entries:
+            post(tx, run, entry, wake=False)
+
+
+def end_all(tx: Transaction, endings: list[tuple[RunRow, int, StoredEvent]]) -> None:
+    """Mark runs as ended, each by an event that has been stored under the given number."""
+    tx.execute_many(
+        "UPDATE runs SET phase = ?, ending = ?, updated = ?, worker = NULL, due = NULL, "
+        "problem = NULL WHERE number = ?",
+        [(events.ENDINGS[e.type], seq, e.at, run.number) for run, seq, e in endings],
+    )
+    for run, _, entry in endings:
+        tx.made_work |= run.conversation is not None
+        if run.lineage and not (parent := get_run(tx, run.ancestors[-1], lock=True)).ending:
+            data = {"child": run.id, "status": events.ENDINGS[entry.type]}
+            post(tx, parent, events.encode(events.CHILD_ENDED, tx.now, data, tx.sealer))
+    runs = [run for run, _, _ in endings]
+    questions.drop_all(tx, runs)
+    permits.release_all(tx, [run.id for run in runs])
+    apply_retention(tx, runs)

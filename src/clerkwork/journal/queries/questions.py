@@ -1,0 +1,164 @@
+"""Open questions: who may answer one, and which reply wins."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import from_json
+
+from clerkwork.errors import Conflict, NotAllowed, NotFound, UsageError
+from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
+from clerkwork.functions.calling import Operator, Principal
+from clerkwork.journal import events
+from clerkwork.journal.database import Transaction, slots
+from clerkwork.journal.queries.tables import RunRow, descendants, get_run, post, read_events
+from clerkwork.secrets.wrap import Secret
+
+
+def may_answer(question: Question, by: Principal | None, run_principal: str | None) -> bool:
+    """The operator may answer anything, and nobody else approves their own run."""
+    if by is None or isinstance(by, Operator):
+        return True
+    if question.audience == PERSON:
+        return run_principal in (None, by.id)
+    if question.audience == OPERATOR:
+        return False
+    return question.audience.removeprefix(ROLE_PREFIX) in by.roles and by.id != run_principal
+
+
+def open_question(tx: Transaction, run: RunRow, step: str, question: Question) -> None:
+    data = events.dumps(question.to_json())
+    tx.execute(
+        "INSERT INTO questions (id, run, root, step, data, notify) VALUES (?, ?, ?, ?, ?, 0)",
+        [question.id, run.id, run.root, step, tx.erasable(data) if run.transient else data],
+    )
+    _count(tx, run, +1)
+    tx.made_work = True
+
+
+def _count(tx: Transaction, run: RunRow, change: int) -> None:
+    ids = [*run.ancestors, run.id]
+    tx.execute(
+        f"UPDATE runs SET asking = asking + ?, updated = ? WHERE id IN ({slots(ids)})",
+        [change, tx.now, *ids],
+    )
+
+
+def open_questions(tx: Transaction, run: RunRow) -> list[Question]:
+    """The open questions of a run and its descendants, oldest first."""
+    rows = tx.rows(
+        "SELECT data, run, lineage FROM questions JOIN runs ON runs.id = run "
+        "WHERE questions.root = ? ORDER BY questions.number",
+        [run.root],
+    )
+    return [
+        Question.from_json(from_json(data))
+        for data, asker, lineage in rows
+        if run.id == asker or run.id in lineage.split()
+    ]
+
+
+def inbox(tx: Transaction, limit: int, after: int = 0) -> list[tuple[int, Question]]:
+    """Open questions of every run, oldest first, each with its cursor."""
+    query = "SELECT number, data FROM questions WHERE number > ? ORDER BY number LIMIT ?"
+    return [(n, Question.from_json(from_json(data))) for n, data in tx.rows(query, [after, limit])]
+
+
+def answer(
+    tx: Transaction,
+    run_id: str,
+    question_id: str,
+    reply: Any,
+    also: Mapping[int, Any],
+    by: Principal | None,
+) -> None:
+    asker, question = _answerable(tx, run_id, question_id, by)
+    if not set(also) <= set(range(len(question.upcoming))):
+        raise UsageError("Each key of `also` is the index of a question in `question.upcoming`.")
+    data = {"reply": Secret(reply) if question.secret else reply, "by": by and by.id}
+    if also:
+        data["also"] = [
+            [index, Secret(value) if question.upcoming[index].secret else value]
+            for index, value in sorted(also.items())
+        ]
+    close(tx, asker.id, question_id, events.QUESTION_ANSWERED, data)
+
+
+def decline(
+    tx: Transaction, run_id: str, question_id: str, reason: str, by: Principal | None
+) -> None:
+    asker, _ = _answerable(tx, run_id, question_id, by)
+    close(
+        tx, asker.id, question_id, events.QUESTION_DECLINED, {"reason": reason, "by": by and by.id}
+    )
+
+
+def _answerable(
+    tx: Transaction, run_id: str, question_id: str, by: Principal | None
+) -> tuple[RunRow, Question]:
+    run = get_run(tx, run_id)
+    query = "SELECT run, data FROM questions WHERE id = ?"
+    asker_id = tx.value(query, [question_id])
+    asker = get_run(tx, asker_id, lock=True) if asker_id else None
+    # Read again under the lock: another reply may have won meanwhile.
+    rows = tx.rows(query, [question_id])
+    if not rows or not asker or run.id not in (asker.id, *asker.ancestors):
+        raise _not_open(tx, run, question_id)
+    question = Question.from_json(from_json(rows[0][1]))
+    if not may_answer(question, by, asker.principal):
+        whom = {PERSON: "the run's own person", OPERATOR: "the operator"}.get(question.audience)
+        role = question.audience.removeprefix(ROLE_PREFIX)
+        whom = whom or f"someone with the role {role!r}, other than the run's own person"
+        raise NotAllowed(f"Question {question_id} is for {whom}.")
+    if question.deadline is not None and tx.now >= question.deadline:
+        raise Conflict(f"Question {question_id} has expired, so this reply was not used.")
+    return asker, question
+
+
+def _not_open(tx: Transaction, run: RunRow, question_id: str) -> UsageError:
+    for member in [run, *descendants(tx, run)]:
+        for event in reversed(read_events(tx, member.number)):
+            if event.type.startswith("question.") and event.data.get("id") == question_id:
+                fate = event.type.removeprefix("question.").replace("asked", "closed")
+                return Conflict(
+                    f"Question {question_id} is already {fate}, so this reply was not used."
+                )
+    return NotFound(
+        f"Run {run.id} has no question {question_id!r}. `clerkwork show {run.id}` lists them."
+    )
+
+
+def close(tx: Transaction, run_id: str, question_id: str, type: str, data: dict[str, Any]) -> None:
+    """Close a question with an event, unless something else has closed it first."""
+    run = get_run(tx, run_id, lock=True)
+    for (step,) in tx.rows("DELETE FROM questions WHERE id = ? RETURNING step", [question_id]):
+        _count(tx, run, -1)
+        closing = {"step": step, "id": question_id, **data}
+        post(tx, run, events.encode(type, tx.now, closing, tx.sealer))
+
+
+def drop_all(tx: Transaction, runs: list[RunRow]) -> None:
+    """Remove the questions of runs that are ending."""
+    by_id, roots = {run.id: run for run in runs}, [run.root for run in runs]
+    query = f"DELETE FROM questions WHERE root IN ({slots(roots)}) AND run IN ({slots(runs)})"
+    for (run_id,) in tx.rows(f"{query} RETURNING run", [*roots, *by_id]):
+        _count(tx, by_id[run_id], -1)
+
+
+def has_due_notice(tx: Transaction) -> bool:
+    return bool(tx.rows("SELECT 1 FROM questions WHERE notify <= ? LIMIT 1", [tx.now]))
+
+
+def take_notices(tx: Transaction, limit: int, timeout: float) -> list[tuple[Question, int]]:
+    """Questions that nobody has been told of, each with its count of tries. They come due again."""
+    rows = tx.rows(
+        "UPDATE questions SET notify = ?, tries = tries + 1 WHERE number IN (SELECT number FROM "
+        f"questions WHERE notify <= ? ORDER BY notify LIMIT ?{tx.skip_locked}) RETURNING data, tries",
+        [tx.now + timeout, tx.now, limit],
+    )
+    return [(Question.from_json(from_json(data)), tries) for data, tries in rows]
+
+
+def notice_tried(tx: Transaction, question_id: str, again_in: float | None) -> None:
+    when = None if again_in is None else tx.now + again_in
+    tx.execute("UPDATE questions SET notify = ? WHERE id = ?", [when, question_id])
+    tx.made_work = True

@@ -1,0 +1,192 @@
+"""What a run looks like from outside, and how runs are found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from clerkwork.errors import UsageError
+from clerkwork.forms.question import Question
+from clerkwork.journal import attributes
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.queries import records
+from clerkwork.journal.queries.questions import open_questions
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    escaped,
+    get_run,
+    read_attributes,
+    read_event,
+    select_runs,
+)
+
+ENDED = ("completed", "failed", "cancelled")
+STATUSES = ("running", "sleeping", "waiting", *ENDED)
+
+
+@dataclass(slots=True)
+class RunState:
+    """A snapshot that is safe to show: secrets in `result` and `error` are masked."""
+
+    id: str
+    name: str
+    kind: str
+    status: str
+    created: float
+    updated: float
+    questions: list[Question] = field(default_factory=list)
+    attributes: dict[str, str] = field(default_factory=dict)
+    manifest: dict[str, Any] | None = None
+    result: Any = None
+    # Why the run failed, was cancelled or has stalled, and the class of that error.
+    error: str | None = None
+    error_type: str | None = None
+    parent: str | None = None
+    principal: str | None = None
+    conversation: str | None = None
+    wakes: float | None = None
+    expired: bool = False
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def stalled(self) -> bool:
+        return self.error is not None and not self.ended
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `--json` prints and the HTTP API returns."""
+        shown = {name: getattr(self, name) for name in self.__slots__ if name != "manifest"}
+        return shown | {"questions": [question.to_json() for question in self.questions]}
+
+    def take_ending(self, ending: Mapping[str, Any]) -> None:
+        """Fill in the outcome from the masked data of the event that ended the run."""
+        self.result = ending.get("result")
+        if error := ending.get("error"):
+            self.error, self.error_type = error["message"], error["type"]
+
+
+def state_of(run: RunRow, labels: dict[str, str], questions: list[Question]) -> RunState:
+    return RunState(
+        id=run.id,
+        name=run.name,
+        kind=run.kind,
+        status=run.status,
+        created=run.created,
+        updated=run.updated,
+        questions=questions,
+        attributes=labels,
+        error=run.problem,
+        error_type=run.problem and "RunStalled",
+        parent=run.parent,
+        principal=run.principal,
+        conversation=run.conversation,
+        wakes=run.due or None,
+        expired=run.erased is not None,
+    )
+
+
+def _summary(tx: Transaction, run: RunRow, labels: dict[str, str]) -> RunState:
+    return state_of(run, labels, open_questions(tx, run) if run.status == "waiting" else [])
+
+
+def read_state(tx: Transaction, run_id: str) -> RunState:
+    run = get_run(tx, run_id)
+    state = _summary(tx, run, read_attributes(tx, [run.number])[run.number])
+    state.manifest = records.get(tx, records.MANIFEST, run.id)
+    if run.ending:
+        state.take_ending(read_event(tx, run.number, run.ending).data)
+    return state
+
+
+def next_work(tx: Transaction, root: str) -> float | None:
+    """When anything in a run tree next has work, in seconds from now. None: only mail wakes it."""
+    queued = "SELECT 1 FROM runs JOIN permits ON run = id WHERE id = ? OR root = ? LIMIT 1"
+    if tx.rows(queued, [root, root]):
+        return 0.0
+    due = tx.value("SELECT min(due) FROM runs WHERE id = ? OR root = ?", [root, root])
+    return None if due is None else max(float(due) - tx.now, 0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    status: str | None = None
+    attributes: Mapping[str, str] | None = None
+    name: str | None = None
+    principal: str | None = None
+    conversation: str | None = None
+    parent: str | None = None
+    # A recipe's id, or `id@version`.
+    recipe: str | None = None
+    children: bool = True
+    # The id of the last run on the page before.
+    before: str | None = None
+    limit: int | None = None
+
+
+def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
+    """Matching runs, newest first."""
+    if wanted.status not in (None, *STATUSES):
+        raise UsageError(f"{wanted.status!r} is not a status. Choose from {', '.join(STATUSES)}.")
+    labels = {
+        **dict(wanted.attributes or {}),
+        **({"$parentRunId": wanted.parent} if wanted.parent else {}),
+    }
+    attributes.check_filter(labels)
+    joins, conditions, parameters = "", ["TRUE" if wanted.children else "root IS NULL"], list[Any]()
+    for index, pair in enumerate(labels.items()):
+        joins += f" JOIN attributes AS a{index} ON a{index}.run = runs.number"
+        conditions.append(f"a{index}.key = ? AND a{index}.value = ?")
+        parameters += map(escaped, pair)
+    if wanted.recipe is not None:
+        recipe, _, version = wanted.recipe.partition("@")
+        labelled = (
+            "SELECT 1 FROM attributes WHERE run = runs.number AND key = ? AND ? IN ('', value)"
+        )
+        conditions.append(f"EXISTS ({labelled})")
+        parameters += [escaped(f"$recipe:{recipe}"), escaped(version)]
+    for column in ("status", "name", "principal", "conversation"):
+        if (value := getattr(wanted, column)) is not None:
+            if not isinstance(value, str):
+                raise UsageError(f"Runs are found by the {column}'s id, which is a string.")
+            conditions.append(f"runs.{column} = ?")
+            parameters.append(value)
+    # Ordering by the index that drives the search lets a page stop early.
+    order = "a0.run" if labels else "runs.number"
+    if wanted.before is not None:
+        conditions.append(f"{order} < ?")
+        parameters.append(get_run(tx, wanted.before).number)
+    limit = "" if wanted.limit is None else f" LIMIT {min(max(int(wanted.limit), 0), 2**62)}"
+    rest = f"{joins} WHERE {' AND '.join(conditions)} ORDER BY {order} DESC{limit}"
+    return select_runs(tx, rest, parameters)
+
+
+def find(tx: Transaction, wanted: Filter) -> list[tuple[RunRow, RunState]]:
+    """Matching runs with their states, less results and manifests, which can be large."""
+    runs = find_rows(tx, wanted)
+    labels = read_attributes(tx, [run.number for run in runs])
+    return [(run, _summary(tx, run, labels[run.number])) for run in runs]
+
+
+def health(tx: Transaction) -> dict[str, Any]:
+    """How far behind the workers are."""
+    depth, since = tx.rows(
+        "SELECT count(*), min(CASE WHEN due > updated THEN due ELSE updated END) FROM runs "
+        "WHERE worker IS NULL AND due IS NOT NULL AND due <= ?",
+        [tx.now],
+    )[0]
+    return {
+        "queue_depth": depth,
+        "oldest_wait": round(max(tx.now - since, 0.0), 3) if depth else 0.0,
+        "workers": tx.value("SELECT count(*) FROM workers WHERE expires >= ?", [tx.now]),
+        "stalled": tx.value("SELECT count(*) FROM runs WHERE problem IS NOT NULL AND stalled = id"),
+    }
+
+
+def family_of(tx: Transaction, root: RunRow) -> str:
+    """The first run of a line of forks."""
+    return read_attributes(tx, [root.number])[root.number].get(attributes.FORK, root.id)
+
+
+def forks_in(tx: Transaction, family: str) -> list[RunRow]:
+    return find_rows(tx, Filter(attributes={attributes.FORK: family}))

@@ -1,0 +1,149 @@
+"""Rows of the `runs`, `events` and `attributes` tables."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from clerkwork.errors import NotFound
+from clerkwork.journal.database import Transaction, slots
+from clerkwork.journal.events import Event, StoredEvent, decode
+from clerkwork.journal.privacy import keys
+from clerkwork.journal.privacy.sealing import sealed_with
+
+LAST_SEQ = 2**32 - 1
+
+
+class RunRow(NamedTuple):
+    number: int
+    id: str
+    name: str
+    kind: str
+    needs: str
+    lineage: str
+    principal: str | None
+    conversation: str | None
+    priority: int
+    created: float
+    updated: float
+    transient: int
+    status: str = "running"
+    problem: str | None = None
+    worker: str | None = None
+    due: float | None = 0
+    ending: int | None = None
+    erased: str | None = None
+
+    @property
+    def ancestors(self) -> list[str]:
+        return self.lineage.split()
+
+    @property
+    def parent(self) -> str | None:
+        return self.lineage.rpartition(" ")[2] or None
+
+    @property
+    def root(self) -> str:
+        return self.lineage.partition(" ")[0] or self.id
+
+
+RUN_COLUMNS = ", ".join(f"runs.{column}" for column in RunRow._fields)
+
+
+def select_runs(tx: Transaction, rest: str, parameters: Sequence[Any] = ()) -> list[RunRow]:
+    return list(map(RunRow._make, tx.rows(f"SELECT {RUN_COLUMNS} FROM runs {rest}", parameters)))
+
+
+def get_run(tx: Transaction, run_id: str, *, lock: bool = False) -> RunRow:
+    """With `lock`, its root is locked first, so that writers to one tree cannot deadlock."""
+    if lock and tx.for_update:
+        root = "SELECT coalesce(root, id) FROM runs WHERE id = ?"
+        tx.rows(f"SELECT 1 FROM runs WHERE id = ({root}){tx.for_update}", [run_id])
+    if isinstance(run_id, str) and run_id.isascii() and run_id.isprintable():
+        for run in select_runs(tx, f"WHERE id = ?{tx.for_update if lock else ''}", [run_id]):
+            return run
+    raise NotFound(f"There is no run {run_id!r:.80} in this journal. `clerkwork runs` lists them.")
+
+
+def descendants(tx: Transaction, run: RunRow) -> list[RunRow]:
+    family = select_runs(tx, "WHERE root = ? ORDER BY number", [run.root])
+    return [other for other in family if run.id in other.ancestors]
+
+
+def position(number: int, seq: int) -> int:
+    return number << 32 | seq
+
+
+def placed(
+    tx: Transaction, run: RunRow, first: int, entries: list[StoredEvent]
+) -> list[tuple[Any, ...]]:
+    """Rows for `insert_events`, numbered from `first`."""
+    if run.transient:
+        entries = [e._replace(data=tx.erasable(e.data, len(e.sealed or b""))) for e in entries]
+    return [(place, *entry) for place, entry in enumerate(entries, position(run.number, first))]
+
+
+def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
+    tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
+    for row in rows:
+        if row[4]:
+            keys.mark_used(tx, sealed_with(row[4]))
+
+
+def read_entries(
+    tx: Transaction, number: int, after: int = 0, until: int = LAST_SEQ
+) -> list[tuple[int, StoredEvent]]:
+    rows = tx.rows(
+        "SELECT position, type, at, data, sealed FROM events "
+        "WHERE position > ? AND position <= ? ORDER BY position",
+        [position(number, after), position(number, until)],
+    )
+    return [(row[0] & LAST_SEQ, StoredEvent._make(row[1:])) for row in rows]
+
+
+def read_events(
+    tx: Transaction, number: int, after: int = 0, until: int = LAST_SEQ, *, unseal: bool = False
+) -> list[Event]:
+    sealer = tx.sealer if unseal else None
+    return [decode(seq, entry, sealer) for seq, entry in read_entries(tx, number, after, until)]
+
+
+def read_event(tx: Transaction, number: int, seq: int, *, unseal: bool = False) -> Event:
+    return read_events(tx, number, seq - 1, seq, unseal=unseal)[0]
+
+
+def last_seq(tx: Transaction, number: int) -> int:
+    bounds = [position(number, 0), position(number, LAST_SEQ)]
+    last: int = tx.value("SELECT max(position) FROM events WHERE position BETWEEN ? AND ?", bounds)
+    return last & LAST_SEQ
+
+
+def post(tx: Transaction, run: RunRow, entry: StoredEvent, *, wake: bool = True) -> int:
+    """Append an event from outside the run. The caller holds the lock on `run`."""
+    seq = last_seq(tx, run.number) + 1
+    insert_events(tx, placed(tx, run, seq, [entry]))
+    waking = ", phase = 'running', due = 0" if wake else ""
+    tx.execute(
+        f"UPDATE runs SET mail = ?, updated = ?{waking} WHERE number = ?", [seq, tx.now, run.number]
+    )
+    tx.touched.add(run.root)
+    tx.made_work |= wake
+    return seq
+
+
+def escaped(text: str) -> str:
+    """An attribute may hold NUL, which PostgreSQL's text cannot."""
+    return text.replace("\1", "\1\2").replace("\0", "\1\1")
+
+
+def _unescaped(text: str) -> str:
+    return re.sub("\1(.)", lambda match: chr(ord(match[1]) - 1), text) if "\1" in text else text
+
+
+def read_attributes(tx: Transaction, numbers: Sequence[int]) -> dict[int, dict[str, str]]:
+    found: dict[int, dict[str, str]] = {number: {} for number in numbers}
+    for start in range(0, len(numbers), 500):
+        page = numbers[start : start + 500]
+        query = f"SELECT run, key, value FROM attributes WHERE run IN ({slots(page)})"
+        for number, key, value in tx.rows(query, page):
+            found[number][_unescaped(key)] = _unescaped(value)
+    return found

@@ -1,0 +1,1 @@
+"""Run workflow code against its recorded events."""

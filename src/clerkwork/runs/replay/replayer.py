@@ -1,0 +1,131 @@
+"""Run a workflow's code and feed it step outcomes, recorded or new, in journal order."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from clerkwork.errors import RunStalled
+from clerkwork.journal import events
+from clerkwork.journal.events import Event
+from clerkwork.runs.failures import rebuild
+from clerkwork.runs.replay.history import RunHistory
+from clerkwork.runs.replay.loop import WorkflowLoop
+from clerkwork.runs.steps.base import Step
+
+
+class Replay:
+    """Decides which steps the code wants. It performs none and writes nothing."""
+
+    def __init__(
+        self,
+        history: RunHistory,
+        wake: Callable[[], None],
+        start_timer: Callable[[float], asyncio.Future[Any]],
+    ) -> None:
+        self.history = history
+        self.loop = WorkflowLoop(wake, start_timer)  # type: ignore[abstract]
+        # Steps that have been asked for and not yet delivered, and those of them not yet seen to.
+        self.open: dict[str, Step] = {}
+        self.fresh: list[Step] = []
+        self.main: asyncio.Task[Any] | None = None
+        self._recorded_outcomes = len(history.outcomes)
+        self._difference: str | None = None
+        self._checked = not history.unclaimed
+        self._closed = False
+
+    def start(self, main: Coroutine[Any, Any, Any], context: contextvars.Context) -> None:
+        self.loop.draining = True
+        self.main = self.loop.start(main, context)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.main is not None and self.main.done()
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the run has been further than this before."""
+        return not self._checked and bool(self._recorded_outcomes or self.history.first_unclaimed())
+
+    def request(self, step: Step) -> asyncio.Future[dict[str, Any]]:
+        step.outcome = self.loop.create_future()
+        if self._closed:
+            # Parking unwinds the code. What `finally` and `except` ask for then never happens.
+            return step.outcome
+        if not self._checked and (log := self.history.unclaimed.pop(step.id, None)):
+            step.log = log
+            step.ended = any(e.type in (events.STEP_COMPLETED, events.STEP_FAILED) for e in log)
+            self._difference = self._difference or _difference(log[0], step)
+            step.claimed()
+        self.open[step.id] = step
+        self.fresh.append(step)
+        return step.outcome
+
+    def catch_up(self) -> None:
+        """Deliver every outcome there is. Raises `RunStalled` if the code and journal disagree."""
+        outcomes, drain = self.history.outcomes, self.loop.drain
+        drain()
+        while outcomes and not self._difference:
+            event = outcomes[0]
+            step = self.open.pop(event.data["step"], None)
+            if step is None and not self._is_timer(event):
+                break
+            outcomes.popleft()
+            self._recorded_outcomes -= self._recorded_outcomes > 0
+            if step is None or step.outcome.done():
+                continue
+            if event.type == events.STEP_COMPLETED:
+                step.outcome.set_result(event.data)
+            else:
+                step.outcome.set_exception(rebuild(event.data["error"]))
+            drain()
+        if not self._checked:
+            self._check()
+
+    def _is_timer(self, event: Event) -> bool:
+        log = self.history.unclaimed.get(event.data["step"])
+        return not log or log[0].data.get("kind") == "timer"
+
+    def _check(self) -> None:
+        if not self._difference and (event := self.history.first_unclaimed()):
+            self._difference = f"{_recorded(event)}, but the code {self._instead()}"
+        if self._difference:
+            raise RunStalled(
+                f"The code no longer matches this run: {self._difference}. Put the code back, or "
+                "guard the change with `ctx.patched(name)`; the run then resumes by itself."
+            )
+        self._checked = True
+        self.history.unclaimed.clear()
+
+    def _instead(self) -> str:
+        if self.main and self.main.done():
+            error = None if self.main.cancelled() else self.main.exception()
+            return f"raises `{type(error).__name__}` before it" if error else "ends before it"
+        waiting = [step for step in self.open.values() if not step.log]
+        return f"waits for {_named(waiting[0].kind, waiting[0].name)}" if waiting else "skips it"
+
+    def close(self) -> None:
+        self._closed = True
+        self.loop.discard()
+        self.open.clear()
+        self.fresh.clear()
+
+
+def _named(kind: object, name: object) -> str:
+    return f"{kind} `{name}`" if name else f"a {kind}"
+
+
+def _recorded(event: Event) -> str:
+    return f"step {event.data['step']} was {_named(event.data.get('kind'), event.data.get('name'))}"
+
+
+def _difference(first: Event, step: Step) -> str | None:
+    data = first.data
+    if (data.get("kind"), data.get("name")) != (step.kind, step.name):
+        return f"{_recorded(first)}, but the code now has {_named(step.kind, step.name)} there"
+    before = data.get("arguments")
+    if before == step.arguments or (before is None and first.type == events.STEP_FAILED):
+        return None
+    before, now = before if isinstance(before, dict) else {}, step.arguments or {}
+    changed = [key for key in {**before, **now} if before.get(key, ...) != now.get(key, ...)]
+    return f"{_recorded(first)}, and the code now gives it another `{'`, `'.join(changed)}`"

@@ -1,0 +1,117 @@
+"""Steps that start a child run and wait for it."""
+
+import hashlib
+from typing import Any
+
+from clerkwork.errors import CallFailed, UsageError
+from clerkwork.journal import attributes, events
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.queries import lifecycle
+from clerkwork.journal.queries.tables import get_run, read_event
+from clerkwork.runs.failures import rebuild
+from clerkwork.runs.programs import Target
+from clerkwork.runs.starting import StartOptions, new_run
+from clerkwork.runs.steps.base import Step
+
+MAX_DEPTH = 100
+
+
+class JoinStep(Step):
+    """Ends as a child run does."""
+
+    def __init__(self, kind: str, name: str, arguments: Any, child: str = "") -> None:
+        super().__init__(kind, name, arguments)
+        self._child = child
+
+    def advance(self) -> None:
+        if not self.log:
+            self.record(events.STEP_STARTED, child=self._child)
+        child = self.log[0].data["child"]
+        if child in self.run.history.ended_children:
+            self.run.launch(self, self._take_outcome)
+        else:
+            self.run.waits.for_mail(self, ("child", child))
+
+    async def _take_outcome(self) -> None:
+        ending = await self.run.read(_ending, self.log[0].data["child"])
+        if "error" in ending:
+            raise rebuild(ending["error"])
+        if "result" not in ending:
+            raise CallFailed("The child run's data has been erased.", "RunExpired")
+        self.complete(ending["result"])
+
+
+def _derived(seed: str, step: str) -> str:
+    return hashlib.sha256(f"{seed}:{step}".encode()).hexdigest()
+
+
+def _ending(tx: Transaction, run_id: str) -> dict[str, Any]:
+    run = get_run(tx, run_id)
+    return read_event(tx, run.number, run.ending or 1, unseal=True).data
+
+
+class SpawnStep(JoinStep):
+    """Creates a child in the commit that records this step. Kind `start` does not wait for it."""
+
+    def __init__(
+        self,
+        kind: str,
+        target: Target,
+        arguments: dict[str, Any],
+        labels: attributes.Batch | None = None,
+    ) -> None:
+        super().__init__(kind, target.name, arguments)
+        self._target = target
+        self._labels = labels
+
+    def advance(self) -> None:
+        if not self.log:
+            self._create()
+        if self.kind == "start":
+            self.complete(self.log[0].data["child"])
+        else:
+            super().advance()
+
+    def _create(self) -> None:
+        run, started = self.run, self.run.history.started
+        if len(run.row.ancestors) >= MAX_DEPTH:
+            raise UsageError(
+                f"Runs nest {MAX_DEPTH} deep at most. Use a loop in place of recursion."
+            )
+        self._child = "r-" + _derived(f"{run.id}/{started['seed']}", self.id)[:19]
+        options = StartOptions(
+            id=self._child,
+            attributes=self._labels,
+            retention=0 if run.row.transient else "default",
+            principal=run.principal,
+            on_question=started.get("on_question", "ask"),
+            priority=run.row.priority,
+        )
+        needs = self.name if run.host.targets.get(self.name) is self._target else run.row.needs
+        more = {"seed": _derived(started["seed"], self.id)[:24]}
+        more |= {"repeats": started["repeats"]} if "repeats" in started else {}
+        new = new_run(
+            run.host.database,
+            self._target,
+            self.arguments,
+            options,
+            parent=run.row,
+            needs=needs,
+            more=more,
+        )
+        self.record(events.STEP_STARTED, child=self._child)
+        run.history.has_children = True
+        run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
+        self.claimed()
+
+    def abandon(self) -> None:
+        super().abandon()
+        if self.kind == "child" and self.log:
+            child, reason = self.log[0].data["child"], "Its parent no longer waits for it."
+            self.run.in_commit(lambda tx: lifecycle.cancel(tx, child, reason))
+
+    def claimed(self) -> None:
+        child = self.log[0].data.get("child")
+        # A dry replay may be looking for the code of an ended child's own children.
+        if child and (self.run.closed or child not in self.run.history.ended_children):
+            self.run.host.remember_child(child, self._target)

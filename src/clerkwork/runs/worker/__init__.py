@@ -1,0 +1,1 @@
+"""Claim runs, execute their steps and write their events."""

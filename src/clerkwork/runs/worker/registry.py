@@ -1,0 +1,124 @@
+"""The code that runs need, and loading a run against it."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
+
+from clerkwork.errors import JournalError, RunStalled
+from clerkwork.functions.function import Function
+from clerkwork.journal import events
+from clerkwork.journal.database import Database
+from clerkwork.journal.events import Event
+from clerkwork.journal.queries.tables import RunRow, get_run, read_entries, select_runs
+from clerkwork.runs.programs import Target
+from clerkwork.runs.worker.execution import ActiveRun
+
+# Threads are made on demand. A small pool would let blocked functions stall other runs.
+_MOST_THREADS = 10_000
+_REMEMBERED_CHILDREN = 200_000
+
+
+class Registry:
+    """On its own it can replay a run without executing it. `Worker` adds the rest."""
+
+    def __init__(self, database: Database, targets: dict[str, Target]) -> None:
+        self.database = database
+        self.targets = targets
+        self.deps: Any = None
+        self.redact: Callable[[str], str] | None = None
+        # Lets tests put another body in a function's place.
+        self.stand_in: Callable[[Function], Function] | None = None
+        self.threads: Executor = ThreadPoolExecutor(_MOST_THREADS, "clerkwork-function")
+        self.context = contextvars.copy_context()
+        self.draining = False
+        self._child_targets: dict[str, Target] = {}
+        self._turns: list[Callable[[], None]] = []
+        self._searches: dict[str, asyncio.Task[None]] = {}
+
+    def released(self, execution: ActiveRun, ending: Event | None) -> None:
+        """A dry replay holds nothing."""
+
+    def stalled(self, execution: ActiveRun, problem: str) -> None:
+        """A dry replay raises instead."""
+
+    def soon(self, turn: Callable[[], None]) -> None:
+        """Like `call_soon`, with one callback of the event loop for all the runs that are ready."""
+        if not self._turns:
+            self.database.loop.call_soon(self._take_turns)
+        self._turns.append(turn)
+
+    def _take_turns(self) -> None:
+        turns, self._turns = self._turns, []
+        for turn in turns:
+            try:
+                turn()
+            except Exception:
+                logging.getLogger("clerkwork").exception("A run's turn failed.")
+        self.database.commit_queued()
+
+    def remember_child(self, run_id: str, target: Target) -> None:
+        """Remember the code of a child run, if nobody listed it."""
+        if self.targets.get(target.name) is not target:
+            if len(self._child_targets) > _REMEMBERED_CHILDREN:
+                self._child_targets.clear()
+            self._child_targets[run_id] = target
+
+    async def load(self, row: RunRow) -> ActiveRun:
+        target = await self._target_of(row)
+        entries = await self.database.read(read_entries, row.number)
+        try:
+            recorded = [events.decode(seq, entry, self.database.sealer) for seq, entry in entries]
+            if not all(events.REQUIRED.get(e.type, set()) <= e.data.keys() for e in recorded):
+                raise LookupError
+            sealed = any(entry.sealed for _, entry in entries)
+            return ActiveRun(self, row, recorded, target, sealed=sealed)
+        except (LookupError, TypeError, ValueError):
+            raise JournalError("An event of this run is damaged. Restore a backup.") from None
+
+    async def dry_replay(self, row: RunRow) -> None:
+        """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
+        execution = await self.load(row)
+        done: asyncio.Future[None] = self.database.loop.create_future()
+
+        def outside_any_task() -> None:
+            try:
+                execution.dry_replay()
+                done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+
+        self.database.loop.call_soon(outside_any_task)
+        await done
+
+    async def check_all(self) -> dict[str, str]:
+        """Replay every unfinished run, and give the problem of each that would stall."""
+        problems, after = {}, 0
+        page = "WHERE ending IS NULL AND number > ? ORDER BY number LIMIT 500"
+        while rows := await self.database.read(select_runs, page, [after]):
+            after = rows[-1].number
+            for row in rows:
+                try:
+                    await self.dry_replay(row)
+                except (RunStalled, JournalError) as error:
+                    problems[row.id] = str(error)
+        return problems
+
+    async def _target_of(self, row: RunRow) -> Target:
+        known = self._child_targets
+        if row.id not in known and row.needs == row.name and row.name in self.targets:
+            return self.targets[row.name]
+        if row.id not in known and (parent := row.parent):
+            # Only the parent's code knows this target. One replay of it serves all its children.
+            if parent not in self._searches:
+                self._searches[parent] = search = asyncio.create_task(self._search(parent))
+                search.add_done_callback(lambda _: self._searches.pop(parent))
+            await asyncio.shield(self._searches[parent])
+        if target := known.get(row.id):
+            return target
+        raise RunStalled(f"There is no function, workflow or agent `{row.name}`. Put it back.")
+
+    async def _search(self, parent: str) -> None:
+        await self.dry_replay(await self.database.read(get_run, parent))

@@ -1,0 +1,295 @@
+"""The worker: claims runs that have work, and holds each until it ends or waits."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from clerkwork.errors import (
+    ClerkworkError,
+    JournalError,
+    JournalUnavailable,
+    RunStalled,
+    UsageError,
+)
+from clerkwork.journal import events
+from clerkwork.journal.database import Database, Transaction, settle
+from clerkwork.journal.events import Event
+from clerkwork.journal.queries import leases, lifecycle
+from clerkwork.journal.queries.leases import Scope
+from clerkwork.journal.queries.lifecycle import NewRun
+from clerkwork.journal.queries.tables import RunRow, get_run
+from clerkwork.runs.programs import Target
+from clerkwork.runs.worker.execution import GRACE, ActiveRun
+from clerkwork.runs.worker.heartbeat import Heartbeat
+from clerkwork.runs.worker.registry import Registry
+from clerkwork.runs.worker.writer import PendingCreate
+
+DEFAULT_CONCURRENCY = 1000
+DEFAULT_LEASE = 15.0
+# How often an idle worker looks for dead neighbours.
+ROUND = 0.25
+
+log = logging.getLogger("clerkwork")
+
+
+class Worker(Registry):
+    takes_at_start = True
+
+    def __init__(
+        self,
+        database: Database,
+        targets: dict[str, Target],
+        *,
+        on_ended: Callable[[ActiveRun, Event], None],
+        concurrency: int = DEFAULT_CONCURRENCY,
+        lease: float = DEFAULT_LEASE,
+        trees: list[str] | None = None,
+    ) -> None:
+        super().__init__(database, targets)
+        self._on_ended = on_ended
+        if type(concurrency) is not int or concurrency < 1 or not lease > 0:
+            raise UsageError("`concurrency` is a whole number from 1 up, and `lease` is above 0.")
+        self._concurrency = concurrency
+        self._lease = lease
+        # If set, only these runs and their descendants are taken.
+        self._trees = trees
+        self._held: dict[int, ActiveRun] = {}
+        self._gave_up_on: set[str] = set()
+        self._arriving = 0
+        self._backlog = False
+        self._changed = asyncio.Event()
+        # Awaited on every round, for schedules and notices.
+        self.periodic_tasks: list[Callable[[], Awaitable[None]]] = []
+        self._spawned: set[asyncio.Task[None]] = set()
+
+    @property
+    def _scope(self) -> Scope:
+        return Scope(list(self.targets), self._trees)
+
+    async def start(self) -> None:
+        if self.database.sealer.is_set_up and not self.database.sealer.can_make_key:
+            self.database.sealer.check()
+        await self._register()
+        await self._heartbeat.dismiss_dead_workers()
+        await self.database.write(leases.revive, self._scope)
+        self.database.on_work = self._changed.set
+        self._poll_task = asyncio.create_task(self._poll())
+
+    async def _register(self) -> None:
+        heartbeat = Heartbeat(self.database, self._lease, lambda: self.spawn(self._start_over()))
+        await heartbeat.enter()
+        self._heartbeat = heartbeat
+
+    async def _start_over(self) -> None:
+        """The others took this worker for dead. Its runs are theirs, and it needs a new name."""
+        log.warning("This worker lost its lease, and others have taken over its runs.")
+        for execution in list(self._held.values()):
+            execution.lost()
+        await self._heartbeat.leave()
+        while not self.draining:
+            with suppress(JournalUnavailable):
+                await self._register()
+                return
+            await asyncio.sleep(ROUND)
+
+    async def drive(self, root: str) -> None:
+        """Add a run tree to those that a worker with `trees` takes."""
+        if self._trees is not None and root not in self._trees:
+            self._trees.append(root)
+            await self.database.write(leases.revive, self._scope)
+            self._changed.set()
+
+    async def create(self, new: NewRun, target: Target) -> RunRow:
+        """Create a run and, if there is room, hold it from its first commit."""
+        full = self._backlog or len(self._held) + self._arriving >= self._concurrency
+        if full or self.draining or not self.takes_at_start:
+            return await self.database.write_bulk(lifecycle.create_all, new)
+        new.row = new.row._replace(worker=self._heartbeat.id)
+        created: asyncio.Future[RunRow] = self.database.loop.create_future()
+        # An agent looks at its stored row from the start. Other code can begin before there is one.
+        early = None if target.kind == "agent" else self._begin(new, new.row, target)
+
+        # A callback, so that the run is held even if the caller is cancelled meanwhile.
+        def done(row: RunRow | Exception) -> None:
+            self._arriving -= 1
+            if isinstance(row, RunRow) and row.worker:
+                if early:
+                    self._held[row.number] = early
+                else:
+                    self._hold(self._begin(new, row, target))
+            elif self.draining:
+                self._changed.set()
+            settle(created, row)
+
+        self._arriving += 1
+        if early:
+            early.writer.pending_create = PendingCreate(new, done)
+            early.has_mail()
+        else:
+            self.database.submit(lifecycle.create_all, new, done)
+        return await created
+
+    def _begin(self, new: NewRun, row: RunRow, target: Target) -> ActiveRun:
+        recorded = [Event(1, events.RUN_STARTED, row.created, new.started)]
+        return ActiveRun(self, row, recorded, target, sealed=new.entries[0].sealed is not None)
+
+    def holds(self, number: int) -> bool:
+        return number in self._held
+
+    def is_working_on(self, number: int) -> bool:
+        execution = self._held.get(number)
+        return execution is not None and execution.is_busy and not execution.may_be_asking
+
+    def _hold(self, execution: ActiveRun) -> None:
+        self._held[execution.row.number] = execution
+        execution.wake()
+
+    def released(self, execution: ActiveRun, ending: Event | None) -> None:
+        if (pending_create := execution.writer.pending_create) and not execution.writer.busy:
+            # It stalled before its first commit. Whoever claims it will find that, and record it.
+            pending_create.new.row = pending_create.new.row._replace(worker=None)
+            self.database.submit(lifecycle.create_all, pending_create.new, pending_create.created)
+        if ending:
+            self._on_ended(execution, ending)
+            self._child_targets.pop(execution.id, None)
+        elif not pending_create and (execution.running_calls or execution.writer.entries):
+            self.spawn(self._await_running_calls(execution))
+        if self._held.get(execution.row.number) is execution:
+            del self._held[execution.row.number]
+        self.database.changed(execution.row.root)
+        if self._backlog or self.draining:
+            self._changed.set()
+
+    async def _await_running_calls(self, execution: ActiveRun) -> None:
+        try:
+            if execution.running_calls:
+                await asyncio.wait(execution.running_calls, timeout=GRACE)
+        finally:
+            for task in execution.running_calls:
+                task.cancel()
+        outcomes = (events.STEP_COMPLETED, events.STEP_FAILED)
+        if late := [entry for entry in execution.writer.entries if entry.type in outcomes]:
+            with suppress(JournalError):
+                await self.database.write(lifecycle.add_late_outcomes, execution.id, late)
+
+    def stalled(self, execution: ActiveRun, problem: str) -> None:
+        self.spawn(self._stall(execution.row, problem))
+
+    async def _stall(self, row: RunRow, problem: str) -> None:
+        problem = f"Run {row.id} has stalled. {problem}"
+        log.error("%s", problem)
+        self._gave_up_on.add(row.id)
+        while True:
+            with suppress(JournalUnavailable):
+                return await self.database.write(leases.stall, row, problem)
+            await asyncio.sleep(ROUND)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._spawned.add(task := self.database.loop.create_task(work))
+        task.add_done_callback(self._spawned.discard)
+
+    def time_moved(self) -> None:
+        for execution in self._held.values():
+            execution.wake()
+        self._changed.set()
+
+    async def _poll(self) -> None:
+        clock, next_round = self.database.loop.time, 0.0
+        while not self.draining or self._held or self._arriving:
+            self._changed.clear()
+            pause = ROUND
+            try:
+                if clock() >= next_round and not self.draining:
+                    next_round = clock() + ROUND
+                    await self._heartbeat.dismiss_dead_workers()
+                    await self._retry_stalled()
+                for task in () if self.draining else self.periodic_tasks:
+                    try:
+                        await task()
+                    except ClerkworkError as error:
+                        log.warning("%s", error)
+                pause = await self._look()
+            except ClerkworkError as error:
+                log.warning("%s", error)
+            except Exception:
+                log.exception("The worker's round failed, and is tried again.")
+            timer = self.database.loop.call_later(pause, self._changed.set)
+            await self._changed.wait()
+            timer.cancel()
+
+    async def _retry_stalled(self) -> None:
+        """In a rolling deploy an old worker stalls runs that this one's code fits. Try each once."""
+        stalled = await self.database.read(leases.stalled_runs, self._scope)
+        for run_id in stalled - self._gave_up_on:
+            self._gave_up_on.add(run_id)
+            with suppress(RunStalled, JournalError):
+                await self.dry_replay(await self.database.read(get_run, run_id))
+                await self.database.write(leases.revive_one, run_id)
+                self._gave_up_on.discard(run_id)
+
+    async def _look(self) -> float:
+        """Pass on mail and claim what is due. Returns how long there is nothing to do."""
+        before = list(self._held.items())
+        held, wait = await self.database.read(self._held_and_next_due)
+        for number, execution in before:
+            if number not in held or held[number] > execution.writer.seen:
+                execution.has_mail()
+        return await self._find_work(wait)
+
+    async def _find_work(self, wait: float) -> float:
+        busy = sum(execution.is_busy for execution in self._held.values())
+        room = self._concurrency - busy - self._arriving
+        self._backlog = wait <= 0 and room <= 0
+        if wait > 0 or room <= 0 or self.draining:
+            return min(wait, ROUND) if wait > 0 else ROUND
+        rows = await self.database.write(leases.claim, self._heartbeat.id, self._scope, room)
+        for row in rows:
+            self._arriving += 1
+            self.spawn(self._resume(row))
+        return 0.0 if rows else 0.01
+
+    def _held_and_next_due(self, tx: Transaction) -> tuple[dict[int, int], float]:
+        due = leases.next_due(tx, self._scope)
+        return leases.held_by(tx, self._heartbeat.id), ROUND if due is None else due - tx.now
+
+    async def _resume(self, row: RunRow) -> None:
+        try:
+            while True:
+                with suppress(JournalUnavailable):
+                    return self._hold(await self.load(row))
+                await asyncio.sleep(ROUND)
+        except (JournalError, RunStalled) as error:
+            await self._stall(row, str(error))
+        finally:
+            self._arriving -= 1
+            self._changed.set()
+
+    async def stop(self) -> None:
+        """Finish the calls in flight, record them, and hand every run back."""
+        self.draining = True
+        self.time_moved()
+        try:
+            while not (await asyncio.wait([self._poll_task], timeout=ROUND))[0]:
+                self._drop_unrecordable()
+            if self._spawned:
+                await asyncio.wait(self._spawned, timeout=GRACE + 1)
+        finally:
+            for task in [self._poll_task, *self._spawned]:
+                task.cancel()
+            self.abort()
+            await self._heartbeat.leave()
+            self.threads.shutdown(wait=False)
+
+    def abort(self) -> None:
+        """Drop every run at once, recording nothing more, as a crash would."""
+        self.draining = True
+        for execution in list(self._held.values()):
+            execution.lost()
+
+    def _drop_unrecordable(self) -> None:
+        """With the journal out of reach for good, leaving is no worse than a crash."""
+        for execution in list(self._held.values()):
+            if execution.writer.failures > 5:
+                execution.lost()

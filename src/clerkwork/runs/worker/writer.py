@@ -1,0 +1,105 @@
+"""Carry a run's new events to the journal, and its mail back."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.events import StoredEvent
+from clerkwork.journal.queries import leases
+from clerkwork.journal.queries.leases import Append, Appended, WaitState
+from clerkwork.journal.queries.lifecycle import NewRun
+from clerkwork.journal.queries.tables import RunRow
+
+LONGEST_RETRY_PAUSE = 5.0
+
+
+class Listener(Protocol):
+    row: RunRow
+
+    def committed(self, append: Append, result: Appended) -> None: ...
+    def lost(self) -> None: ...
+
+
+class PendingCreate(NamedTuple):
+    """A run that is not in the journal yet. Its first steps go in the commit that creates it."""
+
+    new: NewRun
+    created: Callable[[RunRow | Exception], None]
+
+
+class EventWriter:
+    """One commit is under way at a time. Whatever is recorded meanwhile goes with the next."""
+
+    def __init__(self, database: Database, seen: int, listener: Listener) -> None:
+        self._database = database
+        self._listener: Listener | None = listener
+        self.pending_create: PendingCreate | None = None
+        self.seen = seen
+        self.entries: list[StoredEvent] = []
+        self.effects: list[Callable[[Transaction], object]] = []
+        self.afterwards: list[Callable[[], None]] = []
+        self._after_this: list[Callable[[], None]] = []
+        self.busy = False
+        self.failures = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.entries or self.effects or self.afterwards)
+
+    def close(self) -> None:
+        self._listener = None
+
+    def flush(self, row: RunRow, wait_state: WaitState | None) -> None:
+        self._append = Append(row, self.seen, self.entries, self.effects, wait_state)
+        self._after_this = self.afterwards
+        self.entries, self.effects, self.afterwards = [], [], []
+        self.busy = True
+        if self.pending_create:
+            self._database.submit(
+                leases.create_and_append_all, (self.pending_create.new, self._append), self._created
+            )
+        else:
+            self._submit()
+
+    def _submit(self) -> None:
+        self._database.submit(leases.append_all, self._append, self._done)
+
+    def _created(self, outcome: tuple[RunRow | Exception, Appended | None] | Exception) -> None:
+        row, result = (outcome, None) if isinstance(outcome, Exception) else outcome
+        if self._listener and isinstance(row, RunRow):
+            self._listener.row = row
+        pending_create, self.pending_create = self.pending_create, None
+        if pending_create:
+            pending_create.created(row)
+        if result is None:
+            # The id was taken, so what this run began belongs nowhere.
+            self._append.entries, self.entries = [], []
+        self._done(result)
+
+    def _done(self, result: Appended | Exception | None) -> None:
+        if self._listener is None:
+            return
+        if isinstance(result, Exception):
+            self._try_again(result)
+            return
+        self.busy, self.failures = False, 0
+        if result is None:
+            self.entries[:0] = self._append.entries
+            self._listener.lost()
+            return
+        self.seen = result.seen
+        waiting, self._after_this = self._after_this, []
+        for then in waiting:
+            then()
+        self._listener.committed(self._append, result)
+
+    def _try_again(self, error: Exception) -> None:
+        """The result of a call that really happened may be in here, so it is never given up."""
+        if not self.failures:
+            logging.getLogger("clerkwork").error(
+                "Run %s is held up. %s", self._append.run.id, error
+            )
+        self.failures += 1
+        pause = min(0.05 * 2 ** min(self.failures, 10), LONGEST_RETRY_PAUSE)
+        self._database.loop.call_later(pause, self._submit)

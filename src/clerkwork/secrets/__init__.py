@@ -1,0 +1,1 @@
+"""Detect, wrap and redact secrets."""

@@ -1,0 +1,84 @@
+"""The bodies that the API takes, and those that its OpenAPI document says it gives."""
+
+from dataclasses import fields
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from clerkwork.explain.why import DEFAULT_BUDGET
+from clerkwork.journal.queries.state import RunState
+from clerkwork.serve.http.links import DEFAULT_LIFE
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Person(Body):
+    id: str
+    roles: list[str] = []
+    claims: dict[str, Any] = {}
+
+
+class Start(Body):
+    target: str = Field(description="The name of a function, workflow or agent.")
+    arguments: Any = Field(None, description="An object, or a message. What is missing is asked.")
+    id: str | None = Field(None, description="The same start with one id gives one run.")
+    attributes: dict[str, Any] | None = None
+    retention: Any = Field("default", json_schema_extra={"enum": [0, "default"]})
+    conversation: str | None = None
+    principal: Person | None = Field(None, description="Whom an operator starts the run for.")
+    deadline: float | datetime | None = Field(None, description="Seconds from now, or a time.")
+    on_question: Literal["ask", "fail"] = "ask"
+    priority: int = 0
+
+
+class Answer(Body):
+    question: str = Field(description="The id of an open question.")
+    reply: Any = Field(description="Text as a person typed it, or a JSON value.")
+    also: dict[int, Any] = Field({}, description="Replies to the question's `upcoming`, by index.")
+
+
+class Decline(Body):
+    question: str
+    reason: str = ""
+
+
+class Cancel(Body):
+    reason: str = ""
+
+
+class Message(Body):
+    topic: str
+    value: Any = None
+
+
+class Attributes(Body):
+    attributes: dict[str, Any] = Field(description="A string sets a key, and null removes it.")
+
+
+class Share(Body):
+    expires_in: float = Field(DEFAULT_LIFE.total_seconds(), description="In seconds.")
+    role: str | None = Field(None, description="Default: the link is for the run's own person.")
+    name: str | None = Field(None, max_length=100, description="Who it is for, for the journal.")
+
+
+class Why(Body):
+    wrong: str | None = Field(None, description="Text that a wrong answer holds.")
+    expected: str | None = Field(None, description="Text that a right answer holds.")
+    wrong_call: str | None = Field(None, description="A function that a wrong answer calls.")
+    without: str | list[str] = Field([], description="Pieces to leave out in one what-if.")
+    budget: int = Field(DEFAULT_BUDGET, description="The most model calls to make.")
+
+
+_state_fields: dict[str, Any] = {
+    each.name: (each.type, ...) for each in fields(RunState) if each.name != "manifest"
+}
+State = create_model("Run", **_state_fields)
+Page = create_model("Runs", runs=(list[State], ...), next=(str | None, ...))  # type: ignore[valid-type]
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The cause, and what to do about it.")
+    error_type: str

@@ -1,0 +1,1 @@
+"""A run as people follow it, derived from its events."""

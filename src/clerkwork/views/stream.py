@@ -1,0 +1,281 @@
+"""A run's progress as events that are safe to show its customer.
+
+They carry the agent's words, the person's own questions and the run's result. They never carry
+a prompt, a function's arguments or result, an error's text, or a question meant for staff.
+"""
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from clerkwork.agents.loop.broadcast import JOINED, text_checksum
+from clerkwork.errors import RunExpired, UsageError
+from clerkwork.forms.question import PERSON, Question
+from clerkwork.journal import events
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.events import Event
+from clerkwork.journal.queries.questions import open_questions
+from clerkwork.journal.queries.tables import RunRow, get_run, read_events
+from clerkwork.secrets.wrap import masked
+
+EventType: TypeAlias = Literal[
+    "started",
+    "text",
+    "restart",
+    "reply",
+    "call",
+    "called",
+    "question",
+    "waiting",
+    "closed",
+    "completed",
+    "failed",
+    "cancelled",
+]
+
+Ending: TypeAlias = Callable[[], Awaitable[Event]] | None
+
+_PAGE = 500
+# A reader this far behind loses fragments, and gets their text in one go when the reply is whole.
+_MOST_FRAGMENTS = 2000
+_MOST_QUESTIONS_IN_A_CURSOR = 16
+_CURSOR = re.compile(r"(\d{1,9})(?:\.(\d{1,9})\.(\d{1,10})((?:\.[\w-]{1,64})*))?", re.ASCII)
+_SHOWN_STEPS = ("call", "child")
+_OUTCOMES = (events.STEP_COMPLETED, events.STEP_FAILED)
+
+
+@dataclass(frozen=True, slots=True)
+class StreamEvent:
+    """Pass `cursor` as `after` to go on from here, in any process.
+
+    The `text` events since the last `reply` or `restart` add up to the next `reply`'s text.
+    """
+
+    type: EventType
+    cursor: str
+    text: str | None = None
+    # For `call` and `called`, the step. For `question`, `waiting` and `closed`, the question.
+    id: str | None = None
+    name: str | None = None
+    question: Question | None = None
+    result: Any = None
+
+    def to_json(self) -> dict[str, Any]:
+        shown = {key: value for key in self.__slots__ if (value := getattr(self, key)) is not None}
+        if self.question:
+            shown["question"] = self.question.to_json()
+        return shown | ({"result": self.result} if self.type == "completed" else {})
+
+
+@dataclass
+class _Reader:
+    """What one reader has been told: events up to `seq`, and part of the reply that follows."""
+
+    seq: int = 0
+    length: int = 0
+    checksum: int = 0
+    # The open questions of descendants, whose own journals are not streamed.
+    told: list[str] = field(default_factory=list)
+    # The steps that are under way, by id. It is a convenience, and is not in the cursor.
+    names: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def after(cls, cursor: str | int | None) -> "_Reader":
+        if not (match := _CURSOR.fullmatch(str(cursor or 0))):
+            raise UsageError(f"{cursor!r:.80} is not a cursor. Pass the `cursor` of an event.")
+        seq, length, checksum = (int(part or 0) for part in match.groups()[:3])
+        return cls(seq, length, checksum, (match[4] or "").split(".")[1:])
+
+    def tell(self, type: EventType, **details: Any) -> StreamEvent:
+        parts = [self.seq, self.length, self.checksum, *self.told[-_MOST_QUESTIONS_IN_A_CURSOR:]]
+        cursor = ".".join(map(str, parts if self.length or self.told else parts[:1]))
+        return StreamEvent(type, cursor, **details)
+
+    def more_text(self, text: str) -> StreamEvent:
+        self.length += len(text)
+        self.checksum = text_checksum(text, self.checksum)
+        return self.tell("text", text=text)
+
+    def start_over(self) -> Iterator[StreamEvent]:
+        if self.length:
+            self.length = self.checksum = 0
+            yield self.tell("restart")
+
+    def fragment(self, fragment: dict[str, Any]) -> Iterator[StreamEvent]:
+        if "so_far" in fragment:
+            yield from self._catch_up(fragment["so_far"])
+            return
+        if fragment["offset"] == 0:
+            yield from self.start_over()
+        if (fragment["offset"], fragment["checksum"]) == (self.length, self.checksum):
+            yield self.more_text(fragment["text"])
+
+    def event(self, event: Event) -> Iterator[StreamEvent]:
+        data = event.data
+        if event.type == events.STEP_COMPLETED and (reply := reply_in(data)) is not None:
+            yield from self._whole_reply(event.seq, reply)
+            return
+        if event.type == events.STEP_INTERRUPTED or event.type in events.ENDINGS:
+            yield from self.start_over()
+        self.seq = event.seq
+        if event.type == events.RUN_STARTED:
+            yield self.tell("started", name=data["name"])
+        elif event.type == events.RUN_COMPLETED:
+            yield self.tell("completed", result=data.get("result"))
+        elif event.type in events.ENDINGS:
+            yield self.tell("failed" if event.type == events.RUN_FAILED else "cancelled")
+        elif event.type == events.QUESTION_ASKED:
+            if "question" in data:
+                yield self._asked(Question.from_json(data["question"]))
+        elif event.type.startswith("question."):
+            yield self.tell("closed", id=data["id"])
+        elif event.type == events.STEP_STARTED and data.get("kind") in _SHOWN_STEPS:
+            self.names[data["step"]] = data["name"]
+            yield self.tell("call", id=data["step"], name=data["name"])
+        elif event.type in _OUTCOMES and data["step"] in self.names:
+            yield self.tell("called", id=data["step"], name=self.names.pop(data["step"]))
+
+    def erased_ending(self, event: Event, result: Any, speaks: bool) -> Iterator[StreamEvent]:
+        if speaks and isinstance(result, str):
+            yield from self._whole_reply(self.seq, result)
+        self.seq, self.length, self.checksum = event.seq, 0, 0
+        yield self.tell("completed", result=result)
+
+    def _catch_up(self, text: str) -> Iterator[StreamEvent]:
+        if self.length > len(text) or text_checksum(text[: self.length]) != self.checksum:
+            yield from self.start_over()
+        if rest := text[self.length :]:
+            yield self.more_text(rest)
+
+    def _whole_reply(self, seq: int, text: str) -> Iterator[StreamEvent]:
+        yield from self._catch_up(text)
+        self.seq, self.length, self.checksum = seq, 0, 0
+        if text:
+            yield self.tell("reply", text=text)
+
+    def _asked(self, question: Question) -> StreamEvent:
+        if question.audience != PERSON:
+            return self.tell("waiting", id=question.id)
+        return self.tell("question", id=question.id, text=question.text, question=question)
+
+    def descendants_ask(self, questions: list[Question]) -> Iterator[StreamEvent]:
+        still_open, known = {question.id for question in questions}, set(self.told)
+        for id in [id for id in self.told if id not in still_open]:
+            self.told.remove(id)
+            yield self.tell("closed", id=id)
+        for question in questions:
+            if question.id not in known:
+                self.told.append(question.id)
+                yield self._asked(question)
+
+
+def reply_in(data: dict[str, Any]) -> str | None:
+    """What a model's step said to the person. A summary, or a reply cut short, says nothing."""
+    if "reply" not in data:
+        return None
+    return "" if "sources" in data or data["reply"].get("cut") else data["reply"].get("text", "")
+
+
+def _look(tx: Transaction, run_id: str, after: int) -> tuple[RunRow, list[Event], list[Question]]:
+    run = get_run(tx, run_id)
+    asked = open_questions(tx, run) if run.status == "waiting" else []
+    page = read_events(tx, run.number, after, after + _PAGE)
+    return run, page, [question for question in asked if question.run != run_id]
+
+
+def _steps_under_way(tx: Transaction, run: RunRow, seq: int) -> dict[str, str]:
+    reader = _Reader()
+    for event in read_events(tx, run.number, max(seq - _PAGE, 0), seq):
+        deque(reader.event(event), 0)
+    return reader.names
+
+
+class _Follower:
+    """Brings a reader up to date from the journal, and then from the fragments that it has heard."""
+
+    def __init__(self, database: Database, reader: _Reader, ending: Ending) -> None:
+        self.news = asyncio.Event()
+        self.over = False
+        self._database = database
+        self._reader = reader
+        self._ending = ending
+        self._result: Any = None
+        self._fragments: deque[dict[str, Any]] = deque(maxlen=_MOST_FRAGMENTS)
+        self._stale = True
+        # The last event that ended an attempt or a step.
+        self._settled = reader.seq
+
+    def changed(self) -> None:
+        self._stale = True
+        self.news.set()
+
+    def heard(self, fragment: dict[str, Any]) -> None:
+        self._fragments.append(fragment)
+        self.news.set()
+
+    async def next_page(self, run_id: str) -> Iterator[StreamEvent]:
+        self.news.clear()
+        if not self._stale:
+            return self._from_fragments()
+        self._stale = False
+        run, page, asked = await self._database.read(_look, run_id, self._reader.seq)
+        if len(page) == _PAGE:
+            self.changed()
+        if run.erased and self._ending:
+            with suppress(RunExpired):
+                self._result = masked((await self._ending()).data.get("result"))
+        return self._from_journal(run, page, asked)
+
+    def _from_journal(
+        self, run: RunRow, page: list[Event], asked: list[Question]
+    ) -> Iterator[StreamEvent]:
+        reader = self._reader
+        if run.ending:
+            yield from reader.descendants_ask([])
+        for event in page:
+            if run.erased and event.type == events.RUN_COMPLETED:
+                yield from reader.erased_ending(event, self._result, run.kind == "agent")
+            else:
+                yield from reader.event(event)
+            if event.type in (*_OUTCOMES, events.STEP_INTERRUPTED):
+                self._settled = event.seq
+        self.over = run.ending is not None and reader.seq >= run.ending
+        if not self.over and len(page) < _PAGE:
+            yield from reader.descendants_ask(asked)
+            yield from self._from_fragments()
+
+    def _from_fragments(self) -> Iterator[StreamEvent]:
+        """A fragment waits for the events before it, and is dropped once its attempt is over."""
+        while self._fragments and self._fragments[0]["after"] <= self._reader.seq:
+            if (fragment := self._fragments.popleft())["after"] >= self._settled:
+                yield from self._reader.fragment(fragment)
+
+
+async def stream(
+    database: Database,
+    run_id: str,
+    after: str | int | None = None,
+    *,
+    follow: bool = True,
+    ending: Ending = None,
+) -> AsyncGenerator[StreamEvent, None]:
+    """Yield what has happened since the cursor `after`, then `follow` the run to its end.
+
+    A run that is erased as it ends leaves no result in the journal. `ending` may still know it.
+    """
+    reader, run = _Reader.after(after), await database.read(get_run, run_id)
+    reader.names = await database.read(_steps_under_way, run, reader.seq)
+    follower = _Follower(database, reader, ending)
+    with database.watching(run.root, follower.changed), database.listening(run_id, follower.heard):
+        if run.kind == "agent" and not run.ending:
+            database.broadcast(JOINED + run_id, None)
+        while True:
+            for told in await follower.next_page(run_id):
+                yield told
+            if follower.over or not (follow or follower.news.is_set()):
+                return
+            await follower.news.wait()
