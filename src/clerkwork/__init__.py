@@ -43,7 +43,7 @@ _EXPORTS = {
     "functions.function": ["Function", "function"],
     "clerk.run": ["Run"],
     "runs.context": ["Context"],
-    "runs.programs": ["workflow"],
+    "runs.workflows": ["workflow"],
     "runs.schedules": ["Schedule"],
 }
 
@@ -90,7 +90,7 @@ if TYPE_CHECKING:
     from clerkwork.functions.function import Function as Function
     from clerkwork.functions.function import function as function
     from clerkwork.runs.context import Context as Context
-    from clerkwork.runs.programs import workflow as workflow
     from clerkwork.runs.schedules import Schedule as Schedule
+    from clerkwork.runs.workflows import workflow as workflow
 else:
     lazy(__name__, _EXPORTS)

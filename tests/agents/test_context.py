@@ -12,7 +12,7 @@ from support.shipping import quote_shipping
 import clerkwork as cw
 from clerkwork.agents.prompt.retrieval import PASSAGE_LENGTH, Passage, split
 from clerkwork.errors import UsageError
-from clerkwork.secrets.redact import cleaned
+from clerkwork.secrets.redact import redact_text
 from clerkwork.testing import Call, ScratchClerk
 
 ANA, BEN = cw.Principal("ana", roles=["gold"]), cw.Principal("ben")
@@ -190,10 +190,10 @@ def test_well_known_keys_are_masked_and_ordinary_words_are_not():
         "AIza" + "b" * 35,
     ]
     keys += ["xoxb-" + "1" * 12 + "-abc", "sk_live_" + "c" * 24, "-----BEGIN PRIVATE KEY-----\nabc"]
-    assert {cleaned(f"key: {key}") for key in keys} == {"key: ********"}
+    assert {redact_text(f"key: {key}") for key in keys} == {"key: ********"}
     ordinary = "A risk-free-and-very-long-hyphenated-word, sk-learn, order A-17, 4,500 kg"
     ordinary += ", task-0123456789012345678901"
-    assert cleaned(ordinary) == ordinary
+    assert redact_text(ordinary) == ordinary
 
 
 async def test_a_file_that_cannot_be_attached_is_refused(tmp_path):

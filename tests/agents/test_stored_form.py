@@ -3,14 +3,14 @@
 from clerkwork.agents.prompt.compaction import summary_prompt
 from clerkwork.agents.prompt.prompt_store import digest
 from clerkwork.agents.prompt.transcript import replayed
-from clerkwork.journal.events import Event
+from clerkwork.journal.encoding import from_data
 
 CALL = {"kind": "call", "name": "pay", "arguments": {"sum": 1}}
 REPLY = {"calls": [{"name": "pay", "arguments": {"sum": 1}, "id": id} for id in "abcdef"]}
-QUESTION = {"question": {"kind": "approve", "path": []}}
+QUESTION = {"question": {"kind": "approve", "text": "", "path": [], "choices": [], "upcoming": []}}
 STORED = [
     ("run.started", {"arguments": {"message": "Pay"}}),
-    ("step.completed", {"step": "1", "kind": "model", "reply": REPLY, "longest": 80}),
+    ("step.completed", {"step": "1", "kind": "model", "name": "", "reply": REPLY, "longest": 80}),
     (
         "step.completed",
         {"step": "1.1", **CALL, "result": [], "values": {"sum": 2, "pin": "********"}},
@@ -30,7 +30,7 @@ STORED = [
 
 
 def pieces_of(stored):
-    transcript, turns = replayed("r1", [Event(0, type, 0, data) for type, data in stored])
+    transcript, turns = replayed("r1", [from_data(type, data) for type, data in stored])
     list(turns)
     return [piece for piece in transcript.pieces if not piece.left_out]
 

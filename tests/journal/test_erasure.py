@@ -140,7 +140,7 @@ async def test_a_start_with_retention_is_not_the_same_as_a_kept_run(journal):
 def test_a_crash_before_the_checkpoint_cannot_skip_it(tmp_path):
     program = """
 import os, clerkwork as cw
-from clerkwork.journal.sqlite import SQLite
+from clerkwork.journal.stores.sqlite.store import SQLite
 SQLite._scrub = lambda self: os.kill(os.getpid(), 9)
 @cw.function
 def echo(text: str) -> str: return text

@@ -416,7 +416,7 @@ async def test_a_stalled_run_holds_up_no_other_under_a_limit(journal):
         return flow
 
     async def has_queued():
-        return "step.queued" in str(await run.events())
+        return any(event.type == "step.queued" for event in await run.events())
 
     async with cw.Clerk(journal, [scarce]) as other:
         first = await other.start(scarce, {"n": 0})

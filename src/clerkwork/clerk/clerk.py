@@ -14,7 +14,7 @@ from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database
-from clerkwork.journal.events import Event
+from clerkwork.journal.events import RunEnded
 from clerkwork.journal.privacy import forgetting
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
@@ -23,7 +23,7 @@ from clerkwork.journal.stores.opening import open_journal
 from clerkwork.runs.programs import Program, Target, arguments_for, check_target
 from clerkwork.runs.schedules import Schedule, ScheduleTimer
 from clerkwork.runs.starting import StartOptions, check_size, new_run
-from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.runs.worker.active_run import ActiveRun
 from clerkwork.runs.worker.notices import Notices, Notify
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
@@ -125,7 +125,7 @@ class Clerk:
 
     async def _start_worker(self) -> None:
         worker = self._new_worker()
-        worker.deps, worker.redact = self.deps, self.redact
+        worker.settings.deps, worker.settings.redact = self.deps, self.redact
         for schedule in self._schedules:
             target = self._resolved(schedule.target)
             await (timetable := ScheduleTimer(self.database, schedule, target)).run_due()
@@ -149,11 +149,11 @@ class Clerk:
             # Whoever still waits on a run wakes up, and is told that the Clerk has closed.
             database.changed_elsewhere()
 
-    def _remember(self, execution: ActiveRun, ending: Event) -> None:
-        if ended := self._endings.get(execution.id):
+    def _remember(self, active: ActiveRun, ending: RunEnded) -> None:
+        if ended := self._endings.get(active.id):
             ended.ending = ending
-            if not execution.had_mail:
-                ended.attributes = execution.history.started.get("attributes", {})
+            if not active.had_mail:
+                ended.attributes = active.history.started.attributes or {}
 
     def _handle(self, row: RunRow) -> tuple["Clerk", RunRow, KnownEnding]:
         """Only a handle from before a run was erased may still know its result."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 from typing_extensions import TypeVar
 
@@ -15,14 +15,13 @@ from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
 from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import Event
+from clerkwork.journal.events import Event, RunEnded
 from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_state, state_of
-from clerkwork.journal.queries.tables import RunRow, get_run, read_event, read_events
+from clerkwork.journal.queries.tables import RunRow, get_run, read_ending, read_events
 from clerkwork.runs import forks
 from clerkwork.runs.starting import check_size
 from clerkwork.secrets.redact import redact_text, wrap_sensitive
-from clerkwork.secrets.wrap import masked
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -40,7 +39,7 @@ class KnownEnding:
     __slots__ = ("__weakref__", "attributes", "ending", "transient")
 
     def __init__(self) -> None:
-        self.ending: Event | None = None
+        self.ending: RunEnded | None = None
         self.transient = False
         # Those that it had as it ended, if they are known without a read.
         self.attributes: dict[str, str] | None = None
@@ -66,7 +65,7 @@ class Run(Generic[R]):
 
     def _remembered(self, state: RunState) -> RunState:
         if state.expired and self._known.transient and self._known.ending:
-            state.take_ending(masked(self._known.ending.data))
+            state.take_ending(self._known.ending)
         return state
 
     async def changes(self, at_least_every: float | None = None) -> AsyncGenerator[None, None]:
@@ -122,9 +121,9 @@ class Run(Generic[R]):
         ending, labels, row = self._known.ending, self._known.attributes, self._row
         if ending is None or labels is None or row.transient or row.kind == "agent":
             return None
-        ended = row._replace(status=events.ENDINGS[ending.type], updated=ending.at, due=None)
+        ended = row._replace(status=ending.status, updated=ending.at, due=None)
         state = state_of(ended, dict(labels), [])
-        state.take_ending(masked(ending.data))
+        state.take_ending(ending)
         return state
 
     @contextmanager
@@ -145,15 +144,16 @@ class Run(Generic[R]):
         ending = self._known.ending or await self._ending()
         if self._known.transient and self.clerk.is_open:
             await self.clerk.database.wait_until_erased()
-        if error := ending.data.get("error"):
-            if ending.type == events.RUN_CANCELLED:
-                raise RunCancelled(f"Run {self.id} was cancelled. {error['message']}".strip())
-            raise RunFailed(f"Run {self.id} failed. {error['message']}", error["type"])
+        if isinstance(ending, events.RunCancelled):
+            raise RunCancelled(f"Run {self.id} was cancelled. {ending.error.message}".strip())
+        if isinstance(ending, events.RunFailed):
+            raise RunFailed(f"Run {self.id} failed. {ending.error.message}", ending.error.type)
         target = self.clerk.targets.get(self.name)
-        result: R = (target.result if target else Codec()).load(ending.data["result"])
+        stored = cast(events.RunCompleted, ending).result
+        result: R = (target.result if target else Codec()).load(stored)
         return result
 
-    async def _ending(self) -> Event:
+    async def _ending(self) -> RunEnded:
         def is_held_here() -> bool:
             return self.clerk.holds(self._number)
 
@@ -167,7 +167,7 @@ class Run(Generic[R]):
                     await changed
         return self._known.ending
 
-    def _stored_ending(self, tx: Transaction) -> Event | None:
+    def _stored_ending(self, tx: Transaction) -> RunEnded | None:
         run = get_run(tx, self.id)
         if run.erased and run.transient and run.status == "cancelled" and not self._row.erased:
             raise RunCancelled(f"Run {self.id} was cancelled.")
@@ -175,9 +175,7 @@ class Run(Generic[R]):
             raise RunExpired(f"Run {self.id} ended as {run.status}, and its data has been erased.")
         if run.problem:
             raise RunStalled(run.problem)
-        if run.ending and not run.erased:
-            return read_event(tx, run.number, run.ending, unseal=True)
-        return None
+        return None if run.erased else read_ending(tx, run, unseal=True)
 
     async def answer(
         self,

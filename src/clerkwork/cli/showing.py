@@ -13,7 +13,7 @@ from clerkwork.cli.driving import continuation
 from clerkwork.cli.terminal import local_time, say
 from clerkwork.errors import NotFound, RunExpired
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
 from clerkwork.views.timeline import Timeline, TimelineEntry
 

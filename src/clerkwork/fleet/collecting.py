@@ -12,14 +12,15 @@ from clerkwork.fleet.settings import MACHINE_VARIABLE, Settings
 from clerkwork.fleet.snapshot import MAX_AGENTS, Snapshot
 from clerkwork.fleet.withholding import Secrets, credentials, with_variables
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import StoredEvent, decode
+from clerkwork.journal.encoding import StoredEvent, decode
+from clerkwork.journal.events import RunFailed
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import (
     RunRow,
     last_seq,
     position,
     read_attributes,
-    read_event,
+    read_ending,
     select_runs,
 )
 from clerkwork.secrets.wrap import secrets_in
@@ -88,10 +89,8 @@ def record_of(run: RunRow, labels: dict[str, str], model: Any, timed_out: bool) 
 
 
 def _timed_out(tx: Transaction, run: RunRow) -> bool:
-    if run.status != "failed" or not run.ending:
-        return False
-    error = read_event(tx, run.number, run.ending).data.get("error") or {}
-    return error.get("type") == DeadlineExceeded.__name__
+    ending = read_ending(tx, run) if run.status == "failed" else None
+    return isinstance(ending, RunFailed) and ending.error.type == DeadlineExceeded.__name__
 
 
 class Sealed(NamedTuple):

@@ -21,6 +21,19 @@ from clerkwork.fno.rdf.writing import Said, Writer, text
 from clerkwork.fno.running import plans
 from clerkwork.fno.running.arguments import constant_for, field_names
 from clerkwork.fno.running.native import Native
+from clerkwork.journal.events import (
+    CallExpanded,
+    Event,
+    RunCancelled,
+    RunCompleted,
+    RunEnded,
+    RunFailed,
+    RunStarted,
+    StepCompleted,
+    StepEnded,
+    StepFailed,
+)
+from clerkwork.journal.step_record import step_records
 from clerkwork.paths import ABSENT
 from clerkwork.secrets.wrap import MASK, Secret, mask_secrets, masked, secrets_in, wrap_quotes
 
@@ -159,7 +172,7 @@ def _moment(at: float) -> Constant:
 
 def describe_run(
     run_id: str,
-    events: Iterable[Any],
+    events: Iterable[Event],
     functions: Iterable[Any] = (),
     *,
     base: str | None = None,
@@ -172,16 +185,16 @@ def describe_run(
     """
     known = _by_name(functions, base)
     iri = f"urn:clerkwork:run:{quote(run_id)}"
-    calls: dict[str | None, _Recorded] = {}
-    for event in events:
-        step, data = event.data.get("step"), event.data
-        if event.type == "run.started" or data.get("kind") in ("call", "child", "start"):
-            calls.setdefault(step, _Recorded(data["name"], event.at))
-        if step in calls and event.type.startswith(("run.", "step.")):
-            calls[step].note(event.type, event.at, data)
-    if None not in calls:
+    recorded = list(events)
+    if not recorded or not isinstance(started := recorded[0], RunStarted):
         raise UsageError(f"The events of run {run_id} lack its start. Give all of `run.events()`.")
-    whole, parts = calls.pop(None), calls
+    whole = _Recorded(started.name, started.at, started.arguments)
+    whole.end(next((event for event in recorded if isinstance(event, RunEnded)), None))
+    parts: dict[str | None, _Recorded] = {}
+    for id, step in step_records(recorded).items():
+        if step.kind in ("call", "child", "start"):
+            parts[id] = _Recorded(step.name, step.events[0].at, step.values)
+            parts[id].end(step.outcome)
     # A run of one function makes one call, which is the run itself.
     first = next(iter(parts), None)
     if first in parts and parts[first].name == whole.name:
@@ -214,19 +227,16 @@ class _Recorded:
     outcome: Any = ABSENT
     error: ClerkworkError | None = None
 
-    def note(self, type: str, at: float, data: Mapping[str, Any]) -> None:
-        self.arguments = data.get("values", data.get("arguments", self.arguments))
-        if data.get("expands"):
-            # Only its values were settled here. Its parts follow as calls of their own.
-            self.arguments = data["result"]
-        elif type.endswith(".completed"):
-            self.ended, self.outcome = at, data.get("result")
-        elif type.endswith((".failed", ".cancelled")):
-            error = data.get("error") or {}
-            self.ended = at
-            self.error = CallFailed(
-                error.get("message", "It was cancelled."), error.get("type", "")
-            )
+    def end(self, ending: RunEnded | StepEnded | None) -> None:
+        match ending:
+            case CallExpanded():
+                # Only its values were settled here. Its parts follow as calls of their own.
+                pass
+            case RunCompleted(result=result) | StepCompleted(result=result):
+                self.ended, self.outcome = ending.at, result
+            case RunFailed(error=error) | RunCancelled(error=error) | StepFailed(error=error):
+                self.ended = ending.at
+                self.error = CallFailed(error.message or "It was cancelled.", error.type)
 
     def execution(self, iri: str, known: Mapping[str, Description]) -> Execution:
         arguments = self.arguments if isinstance(self.arguments, dict) else {}

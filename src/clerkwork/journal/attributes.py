@@ -91,11 +91,9 @@ def merged(current: Mapping[str, str], changes: Changes) -> dict[str, str]:
     return result
 
 
-def event_data(changes: Changes, writer: str) -> dict[str, Any]:
-    data = {"changes": changes, "writer": writer}
+def check_event_size(data: dict[str, Any]) -> None:
     if (size := len(to_json(data))) > MAX_EVENT_BYTES:
         raise AttributeValidationError(
             f"This batch of attributes takes {size} bytes, and the limit is {MAX_EVENT_BYTES}. "
             "Split it."
         )
-    return data

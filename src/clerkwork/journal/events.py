@@ -1,108 +1,393 @@
-"""The events that make up a run, and their stored form."""
+"""The events that make up a run, a class for each.
 
-from typing import Any, NamedTuple
+The worker that holds a run writes its steps' events. Anyone may write mail, at any time: a reply, a
+message, a cancel. Every field has a default, because erasing a run leaves its events nearly empty.
+"""
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform
 
-from clerkwork.errors import JournalError, UsageError
-from clerkwork.journal.privacy.sealing import Sealer
-from clerkwork.paths import leaves, with_value
-from clerkwork.secrets.wrap import Secret, revealed
+from clerkwork.forms.question import Question
 
-# Written by the worker that holds the run.
-STEP_STARTED = "step.started"
-STEP_QUEUED = "step.queued"
-STEP_ATTEMPTED = "step.attempted"
-STEP_INTERRUPTED = "step.interrupted"
-STEP_COMPLETED = "step.completed"
-STEP_FAILED = "step.failed"
-QUESTION_ASKED = "question.asked"
-VALUE_NOTED = "value.noted"
-RUN_COMPLETED = "run.completed"
-RUN_FAILED = "run.failed"
+Values: TypeAlias = dict[str, Any]
+# What a question is for: a call's values, its approval, input that its function asked for, whether
+# a call in doubt happened, or the result of one that did.
+Purpose: TypeAlias = Literal["values", "approval", "input", "doubt", "result"]
 
-# Mail: written by anyone, at any time, and read by the worker when it next looks.
-RUN_STARTED = "run.started"
-RUN_CANCELLED = "run.cancelled"
-QUESTION_ANSWERED = "question.answered"
-QUESTION_DECLINED = "question.declined"
-QUESTION_EXPIRED = "question.expired"
-QUESTION_WITHDRAWN = "question.withdrawn"
-STEP_ADMITTED = "step.admitted"
-MESSAGE_RECEIVED = "message.received"
-CHILD_ENDED = "child.ended"
-ATTRIBUTES_SET = "attributes.set"
-
-ENDINGS = {RUN_COMPLETED: "completed", RUN_FAILED: "failed", RUN_CANCELLED: "cancelled"}
-
-# What the engine relies on finding in each.
-REQUIRED = {
-    RUN_STARTED: {"name", "arguments", "seed"},
-    STEP_STARTED: {"step", "kind", "name", "arguments"},
-    STEP_ATTEMPTED: {"step", "attempt"},
-    STEP_COMPLETED: {"step", "result"},
-    STEP_FAILED: {"step", "error"},
-    QUESTION_ASKED: {"step", "id", "purpose", "question"},
-    QUESTION_ANSWERED: {"step", "id", "reply"},
-}
-
-MAX_EVENT_BYTES = 64 * 2**20
+# Fields whose stored key is another.
+_STORED_KEYS = {"prefix": "briefing"}
 
 
-class Event(NamedTuple):
+class Failure(NamedTuple):
+    """An exception, by the name of its class."""
+
+    type: str = ""
+    message: str = ""
+
+
+class StepIdentity(NamedTuple):
+    """What a step was given. Replay stops where the code now gives it something else."""
+
+    kind: str
+    name: str = ""
+    arguments: Any = None
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+def _event(cls: Any) -> Any:
+    cls = dataclass(cls, slots=True, kw_only=True)
+    own = [each for each in fields(cls) if each.name not in ("seq", "at", "stored")]
+    cls.stored_fields = [(f.name, _STORED_KEYS.get(f.name, f.name), f.default) for f in own]
+    return cls
+
+
+@_event
+class Event:
     """One entry in a run's journal. `seq` counts from 1, and `at` is Unix time."""
 
-    seq: int
-    type: str
-    at: float
-    data: dict[str, Any]
+    type: ClassVar[str]
+    # Keys that are stored even where they hold their default. An event without one is damaged.
+    required: ClassVar[tuple[str, ...]] = ()
+    # The name, stored key and default of each field but those below.
+    stored_fields: ClassVar[list[tuple[str, str, Any]]]
+
+    seq: int = 0
+    at: float = 0.0
+    # What it was decoded from, if it was.
+    stored: dict[str, Any] | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """Its fields as the journal stores them."""
+        if self.stored is not None:
+            return self.stored
+        data: dict[str, Any] = {}
+        for name, key, default in self.stored_fields:
+            if (value := getattr(self, name)) is default and key not in self.required:
+                continue
+            if name == "opens":
+                data["kind"], data["name"], data["arguments"] = value
+            elif name == "error":
+                data[key] = value._asdict()
+            elif name == "question":
+                data[key] = value.to_json()
+            else:
+                data[key] = value
+        return data
+
+    def to_json(self) -> dict[str, Any]:
+        return {"seq": self.seq, "type": self.type, "at": self.at, "data": self.data}
 
 
-class StoredEvent(NamedTuple):
-    """An event as it is stored, before it has a place."""
-
-    type: str
-    at: float
-    data: str
-    sealed: bytes | None = None
+# The run as a whole
 
 
-def dumps(value: Any) -> str:
-    return to_json(value).decode()
+@_event
+class RunStarted(Event):
+    type = "run.started"
+    required = ("name", "arguments", "seed")
+
+    name: str = ""
+    kind: str = ""
+    arguments: Values = field(default_factory=dict)
+    # What its idempotency keys and its children's ids derive from. A fork keeps it.
+    seed: str = ""
+    principal: dict[str, Any] | None = None
+    conversation: str | None = None
+    deadline: float | None = None
+    on_question: Literal["fail"] | None = None
+    attributes: dict[str, str] | None = None
+    fork_of: str | None = None
+    # In a fork: the functions that another run of its family may have called.
+    repeats: list[str] | None = None
+
+    @property
+    def is_unattended(self) -> bool:
+        return self.on_question == "fail"
 
 
-def encode(type: str, at: float, data: dict[str, Any], sealer: Sealer) -> StoredEvent:
-    """Serialise an event. Each `Secret` is masked in the JSON and encrypted beside it."""
-    found: list[Secret] = []
-
-    def mask(secret: Secret) -> str:
-        found.append(secret)
-        return repr(secret)
-
-    try:
-        text = to_json(data, fallback=mask)
-    except PydanticSerializationError:
-        raise UsageError("The text holds a lone surrogate, which is not valid Unicode.") from None
-    if len(text) > MAX_EVENT_BYTES:
-        raise UsageError(
-            f"The value takes {len(text):,} bytes, and the journal stores {MAX_EVENT_BYTES:,} at "
-            "most. Keep it elsewhere and pass a reference."
-        )
-    if not found:
-        return StoredEvent(type, at, text.decode())
-    places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
-    return StoredEvent(type, at, text.decode(), sealer.seal(to_json(places)))
+@_event
+class RunEnded(Event):
+    status: ClassVar[Literal["completed", "failed", "cancelled"]]
 
 
-def decode(seq: int, entry: StoredEvent, sealer: Sealer | None = None) -> Event:
-    """Read a stored event. Without a sealer its secrets stay masked."""
-    try:
-        data = from_json(entry.data)
-    except (ValueError, TypeError):
-        data = None
-    if not isinstance(data, dict):
-        raise JournalError(f"Event {seq} of the run is damaged. Restore the journal from a backup.")
-    if sealer and entry.sealed:
-        for path, value, shown in from_json(sealer.open(entry.sealed)):
-            data = with_value(data, tuple(path), Secret(value, shown))
-    return Event(seq, entry.type, entry.at, data)
+@_event
+class RunCompleted(RunEnded):
+    type = "run.completed"
+    status = "completed"
+    required = ("result",)
+
+    result: Any = None
+
+
+@_event
+class RunFailed(RunEnded):
+    type = "run.failed"
+    status = "failed"
+
+    error: Failure = Failure()
+
+
+@_event
+class RunCancelled(RunEnded):
+    type = "run.cancelled"
+    status = "cancelled"
+
+    error: Failure = Failure()
+
+
+# The status that each stored type of ending leaves.
+ENDINGS = {cls.type: cls.status for cls in (RunCompleted, RunFailed, RunCancelled)}
+
+
+@_event
+class ValueNoted(Event):
+    """A value that was made once, such as the time, and is read back on every replay."""
+
+    type = "value.noted"
+    required = ("key", "value")
+
+    key: str = ""
+    value: Any = None
+
+
+@_event
+class MessageReceived(Event):
+    type = "message.received"
+    required = ("topic", "value")
+
+    topic: str = ""
+    value: Any = None
+
+
+@_event
+class ChildEnded(Event):
+    type = "child.ended"
+
+    child: str = ""
+    status: str = ""
+
+
+@_event
+class AttributesSet(Event):
+    type = "attributes.set"
+
+    changes: dict[str, str | None] = field(default_factory=dict)
+    writer: str = ""
+
+
+# Steps
+
+
+@_event
+class StepEvent(Event):
+    step: str = ""
+    # Set on a step's first event, whatever its class.
+    opens: StepIdentity | None = None
+
+
+@_event
+class StepStarted(StepEvent):
+    type = "step.started"
+    required = ("step", "kind", "name", "arguments")
+
+    # When a sleep ends, or a wait for a message times out.
+    until: float | None = None
+    # The run that the step starts, or waits for.
+    child: str | None = None
+
+
+@_event
+class StepCleared(StepEvent):
+    """A call has its values and its approval."""
+
+    # Set where they are not the values last settled on.
+    values: Values | None = None
+    # The state of an `InputNeeded`, and the values given for it or None.
+    answered: list[Any] | None = None
+
+
+@_event
+class StepQueued(StepCleared):
+    """The call waits for room under its concurrency limit."""
+
+    type = "step.queued"
+
+
+@_event
+class StepAdmitted(StepEvent):
+    type = "step.admitted"
+
+
+@_event
+class StepAttempted(StepCleared):
+    """The function is about to be called. This is durable before it is."""
+
+    type = "step.attempted"
+    required: ClassVar[tuple[str, ...]] = ("step", "attempt")
+
+    attempt: int = 1
+
+
+@_event
+class CallStarted(StepAttempted):
+    """A call that needs no question and no queue starts and is attempted in one event."""
+
+    type = "step.started"
+    required = (*StepStarted.required, "attempt")
+
+
+@_event
+class StepInterrupted(StepEvent):
+    """An attempt ended, and the step has not."""
+
+    type = "step.interrupted"
+
+
+@_event
+class AttemptFailed(StepInterrupted):
+    error: Failure = Failure()
+    # None if the call may have taken effect, and must not be repeated unasked.
+    retry_at: float | None = None
+
+
+@_event
+class InputRequested(StepInterrupted):
+    """The function raised `InputNeeded`. `needs` holds its `schema` and `state`."""
+
+    needs: dict[str, Any] = field(default_factory=dict)
+
+
+@_event
+class ModelAttemptFailed(AttemptFailed):
+    required = ("next",)
+
+    model: str = ""
+    # The place, among the agent's models, of the one to try next and of the one that is retried.
+    next: int = 0
+    retried: int | None = None
+    # The prompt was too long, so the next attempt asks for a summary.
+    overflow: bool = False
+
+
+@_event
+class StepEnded(StepEvent):
+    pass
+
+
+@_event
+class StepFailed(StepEnded):
+    type = "step.failed"
+    required = ("step", "error")
+
+    error: Failure = Failure()
+
+
+@_event
+class StepCompleted(StepEnded):
+    type = "step.completed"
+    required: ClassVar[tuple[str, ...]] = ("step", "result")
+
+    result: Any = None
+    # The values that a call was made with, where they are not its arguments.
+    values: Values | None = None
+    # The `seq` of the message that a `receive` took.
+    message: int | None = None
+    # The result is a sub-agent's words.
+    by_model: bool = False
+
+
+@_event
+class CallExpanded(StepCompleted):
+    """A composite function has its values, in `result`. Its parts follow as steps of their own."""
+
+    required = (*StepCompleted.required, "expands")
+
+    expands: bool = True
+
+
+@_event
+class ModelReplied(StepCompleted):
+    reply: dict[str, Any] = field(default_factory=dict)
+    model: str = ""
+    seconds: float = 0.0
+    # For a summary: the ids of the pieces that it stands for.
+    sources: list[str] | None = None
+    # How many characters of each call's result the model is shown.
+    longest: int = 0
+    # For each call, the paths of the `Stated` values that nobody gave.
+    confirm: list[list[Any]] | None = None
+    # Where the prompt's prefix is stored, and which earlier runs it held. Set when they change.
+    prefix: list[str] | None = None
+    history: dict[str, Any] | None = None
+
+    @property
+    def is_summary(self) -> bool:
+        return self.sources is not None
+
+    @property
+    def said(self) -> str:
+        """What it said to the person. A summary, or a reply cut short, says nothing."""
+        return "" if self.is_summary or self.reply.get("cut") else self.reply.get("text", "")
+
+
+# Questions
+
+
+@_event
+class QuestionEvent(StepEvent):
+    id: str = ""
+
+
+@_event
+class QuestionAsked(QuestionEvent):
+    """It holds the form as it stood, so that any process can take the reply."""
+
+    type = "question.asked"
+    required = ("step", "id", "purpose", "question")
+
+    purpose: Purpose = "values"
+    question: Question = Question("missing", "")
+    form: Any = None
+    # The call that is to be approved, or is in doubt.
+    values: Values | None = None
+
+
+@_event
+class QuestionClosed(QuestionEvent):
+    # The id of whoever replied.
+    by: str | None = None
+
+    @property
+    def fate(self) -> str:
+        """Answered, declined, expired or withdrawn."""
+        return self.type.removeprefix("question.")
+
+
+@_event
+class QuestionAnswered(QuestionClosed):
+    type = "question.answered"
+    required = ("step", "id", "reply", "by")
+
+    reply: Any = None
+    # Replies to the upcoming questions, each with its index.
+    also: list[list[Any]] | None = None
+
+
+@_event
+class QuestionDeclined(QuestionClosed):
+    type = "question.declined"
+
+    reason: str = ""
+
+
+@_event
+class QuestionExpired(QuestionClosed):
+    type = "question.expired"
+
+
+@_event
+class QuestionWithdrawn(QuestionClosed):
+    """Its step no longer waits for a reply."""
+
+    type = "question.withdrawn"

@@ -23,7 +23,7 @@ def export(tx: Transaction, run_id: str) -> list[dict[str, Any]]:
     """A heading, then the events of the run and its descendants, with secrets masked."""
     run = get_run(tx, run_id)
     recorded = [
-        {"run": member.id, **event._asdict()}
+        {"run": member.id, **event.to_json()}
         for member in [run, *descendants(tx, run)]
         for event in read_events(tx, member.number)
     ]

@@ -1,10 +1,8 @@
 """Exceptions as JSON and back. Only Clerkwork's own classes are ever rebuilt."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
-
 from clerkwork import errors
-from clerkwork.secrets.wrap import mask_secrets
+from clerkwork.journal.events import Failure
+from clerkwork.secrets.known import KnownSecrets
 
 _LONGEST_MESSAGE = 8000
 _REBUILT: dict[str, type[errors.ClerkworkError]] = {
@@ -20,7 +18,7 @@ _REBUILT: dict[str, type[errors.ClerkworkError]] = {
 }
 
 
-def describe(error: BaseException, secrets: Collection[str]) -> dict[str, str]:
+def describe(error: BaseException, secrets: KnownSecrets) -> Failure:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     kind, message = type(error).__name__, str(error)
@@ -28,11 +26,11 @@ def describe(error: BaseException, secrets: Collection[str]) -> dict[str, str]:
         kind = error.type
     elif not isinstance(error, errors.ClerkworkError):
         message = f"{kind}: {message}" if message else kind
-    message = mask_secrets(message, secrets)[:_LONGEST_MESSAGE]
-    return {"type": kind, "message": message.encode(errors="replace").decode()}
+    message = secrets.mask(message)[:_LONGEST_MESSAGE]
+    return Failure(kind, message.encode(errors="replace").decode())
 
 
-def rebuild(error: Mapping[str, Any]) -> errors.ClerkworkError:
-    if known := _REBUILT.get(error["type"]):
-        return known(error["message"])
-    return errors.CallFailed(error["message"], error["type"])
+def rebuild(error: Failure) -> errors.ClerkworkError:
+    if known := _REBUILT.get(error.type):
+        return known(error.message)
+    return errors.CallFailed(error.message, error.type)

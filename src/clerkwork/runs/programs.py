@@ -1,24 +1,21 @@
 """What a run can execute: a function, or a program, which is a workflow or an agent."""
 
 import copy
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias
 
 from typing_extensions import TypeVar
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.signatures import Codec, Signature
-from clerkwork.contracts.rules import Rule
+from clerkwork.contracts.python.signatures import Codec
 from clerkwork.contracts.values import jsonable
-from clerkwork.errors import ContractError, UsageError
+from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration
 from clerkwork.functions.function import Function
-from clerkwork.secrets.wrap import revealed
 
 if TYPE_CHECKING:
-    from clerkwork.runs.context import Context
+    from clerkwork.runs.steps.runner import StepRunner
 
 R = TypeVar("R", default=Any)
 
@@ -32,9 +29,11 @@ class Program(ABC, Generic[R]):
     result: Codec
     # The deadline of each of its runs, unless `start` gives another.
     timeout: Duration | None = None
+    # If not, its first steps go in the commit that creates its run.
+    reads_its_stored_run = False
 
     @abstractmethod
-    async def main(self, ctx: "Context", values: dict[str, Any]) -> Any:
+    async def main(self, steps: "StepRunner", values: dict[str, Any]) -> Any:
         """Run on values that satisfy the contract, and return JSON. Both may hold `Secret`s."""
 
     def options(self, *, timeout: Duration | None) -> Self:
@@ -90,60 +89,3 @@ def arguments_as_json(name: str, arguments: Any) -> dict[str, Any]:
             f"not a `{type(arguments).__name__}`."
         )
     return values
-
-
-class Workflow(Program[R]):
-    """An `async def` whose first parameter is a `Context`."""
-
-    kind = "workflow"
-
-    def __init__(
-        self,
-        body: Callable[..., Awaitable[R]],
-        name: str,
-        rules: Iterable[Rule],
-        version: str | None,
-    ) -> None:
-        from clerkwork.runs.context import Context
-
-        if not inspect.iscoroutinefunction(body):
-            raise ContractError(f"The workflow `{name}` must be an `async def`.")
-        if not (parameters := list(inspect.signature(body).parameters)):
-            raise ContractError(f"The workflow `{name}` needs `ctx: cw.Context` as a parameter.")
-        body.__annotations__[parameters[0]] = Context
-        self.__doc__ = body.__doc__
-        self._body = body
-        self._signature = Signature(body, name, context_type=Context, rules=rules, version=version)
-        self.name = name
-        self.contract = self._signature.contract
-        self.result = self._signature.result
-
-    async def main(self, ctx: "Context", values: Mapping[str, Any]) -> Any:
-        return self.result.dump(await self._body(ctx, **self._signature.load(revealed(values))))
-
-
-@overload
-def workflow(body: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
-@overload
-def workflow(
-    *,
-    name: str | None = None,
-    rules: Iterable[Rule] = (),
-    version: str | None = None,
-    timeout: Duration | None = None,
-) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
-def workflow(
-    body: Callable[..., Awaitable[R]] | None = None,
-    /,
-    *,
-    name: str | None = None,
-    rules: Iterable[Rule] = (),
-    version: str | None = None,
-    timeout: Duration | None = None,
-) -> Workflow[R] | Callable[[Callable[..., Awaitable[R]]], Workflow[R]]:
-    """Make an `async def` durable: after any crash it is replayed up to where it stopped."""
-
-    def decorate(body: Callable[..., Awaitable[R]]) -> Workflow[R]:
-        return Workflow(body, name or body.__name__, rules, version).options(timeout=timeout)
-
-    return decorate if body is None else decorate(body)

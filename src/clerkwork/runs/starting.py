@@ -9,9 +9,11 @@ from clerkwork.contracts.limits import NotJson, admitted
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
-from clerkwork.journal import attributes, events
+from clerkwork.journal import attributes
 from clerkwork.journal.attributes import Batch
 from clerkwork.journal.database import Database
+from clerkwork.journal.encoding import encode
+from clerkwork.journal.events import RunStarted
 from clerkwork.journal.privacy.erasure import stored_retention
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow
@@ -83,7 +85,8 @@ def new_run(
     *,
     parent: RunRow | None = None,
     needs: str | None = None,
-    more: dict[str, Any] | None = None,
+    seed: str | None = None,
+    repeats: list[str] | None = None,
     reserved: dict[str, str] | None = None,
 ) -> NewRun:
     if len(options := _DEFAULTS | options) > len(_DEFAULTS):
@@ -97,17 +100,19 @@ def new_run(
     if type(options["priority"]) is not int or abs(options["priority"]) > MAX_PRIORITY:
         raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
     labels = _attributes(target, options, parent) | (reserved or {})
-    started: dict[str, Any] = {
-        "name": target.name,
-        "kind": target.kind,
-        "arguments": arguments,
-        "seed": os.urandom(12).hex(),
-    }
-    started |= _stored_options(options, now) | (more or {})
-    if isinstance(target, Program) and target.timeout is not None:
-        started.setdefault("deadline", moment(target.timeout, now))
-    if labels:
-        started["attributes"] = labels
+    started = RunStarted(
+        seq=1,
+        at=now,
+        name=target.name,
+        kind=target.kind,
+        arguments=arguments,
+        seed=seed or os.urandom(12).hex(),
+        attributes=labels or None,
+        repeats=repeats,
+    )
+    _take_options(started, options)
+    if started.deadline is None and isinstance(target, Program) and target.timeout is not None:
+        started.deadline = moment(target.timeout, now)
     row = RunRow(
         number=0,
         id=run_id,
@@ -122,10 +127,10 @@ def new_run(
         updated=now,
         transient=int(attributes.RETENTION in labels),
     )
-    entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
+    entry = encode(started, now, database.sealer)
     if entry.sealed:
-        started["arguments"] = wrap_quotes(arguments, secrets_in(arguments))
-        entry = events.encode(events.RUN_STARTED, now, started, database.sealer)
+        started.arguments = wrap_quotes(arguments, secrets_in(arguments))
+        entry = encode(started, now, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)
 
@@ -141,18 +146,16 @@ def _attributes(target: Target, options: StartOptions, parent: RunRow | None) ->
     return attributes.merged({}, changes) if changes else {}
 
 
-def _stored_options(options: StartOptions, now: float) -> dict[str, Any]:
-    stored: dict[str, Any] = {}
+def _take_options(started: RunStarted, options: StartOptions) -> None:
     if options["principal"] is not None:
         if not isinstance(options["principal"], Principal):
             raise UsageError("`principal` is a `cw.Principal`, such as `cw.Principal('c-17')`.")
-        stored["principal"] = jsonable(options["principal"])
+        started.principal = jsonable(options["principal"])
     if options["conversation"] is not None:
-        stored["conversation"] = checked_id(options["conversation"], "conversation id")
+        started.conversation = checked_id(options["conversation"], "conversation id")
     if options["deadline"] is not None:
-        stored["deadline"] = moment(options["deadline"], now)
+        started.deadline = moment(options["deadline"], started.at)
     if (wanted := options["on_question"]) == "fail":
-        stored["on_question"] = "fail"
+        started.on_question = "fail"
     elif wanted != "ask":
         raise UsageError(f'`on_question` is "ask" or "fail", not {wanted!r}.')
-    return stored

@@ -14,7 +14,7 @@ from clerkwork.errors import ClerkworkError, Conflict, NotAllowed, UsageError
 from clerkwork.forms.question import ROLE_PREFIX, Question
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.questions import may_answer
 from clerkwork.journal.queries.state import RunState
 from clerkwork.journal.queries.tables import RunRow, get_run

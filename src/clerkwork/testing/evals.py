@@ -14,7 +14,7 @@ from clerkwork.clerk.run import Run
 from clerkwork.errors import CallFailed
 from clerkwork.functions.calling import CallContext, Principal
 from clerkwork.functions.function import Function
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
 from clerkwork.runs.worker.worker import Worker
 from clerkwork.testing.cases import Case, Exchange, Expected, Result

@@ -4,20 +4,38 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clerkwork.errors import RunExpired, UsageError
-from clerkwork.journal import events
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import Event
-from clerkwork.journal.queries.tables import RunRow, descendants, get_run, read_events, select_runs
+from clerkwork.journal.events import (
+    Event,
+    QuestionAnswered,
+    QuestionAsked,
+    QuestionDeclined,
+    QuestionExpired,
+    RunCompleted,
+    RunStarted,
+    StepAttempted,
+    StepFailed,
+)
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    get_run,
+    read_ending,
+    read_events,
+    read_start,
+    select_runs,
+)
+from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.paths import dotted
 from clerkwork.secrets.wrap import MASK
-from clerkwork.testing.cases import Case, Exchange, Expected, ExpectedCall, Result
+from clerkwork.testing.cases import Case, CasePrincipal, Exchange, Expected, ExpectedCall, Result
 
 
 @dataclass
 class ObservedRun:
     """Of a run and its descendants, in the order in which it happened. Secrets are masked."""
 
-    started: dict[str, Any]
+    started: RunStarted
     asks: list[str] = field(default_factory=list)
     replies: list[Any] = field(default_factory=list)
     # The calls that were carried out, and the names of all that a model or workflow asked for.
@@ -31,50 +49,44 @@ def observe(tx: Transaction, run_id: str) -> ObservedRun:
     run = get_run(tx, run_id)
     if run.erased:
         raise RunExpired(f"The data of run {run_id} has been erased.")
+    observed = ObservedRun(read_start(tx, run))
+    if isinstance(ending := read_ending(tx, run), RunCompleted):
+        observed.result = ending.result
     family = [run, *descendants(tx, run)]
-    recorded = [(member, event) for member in family for event in read_events(tx, member.number)]
-    observed = ObservedRun(recorded[0][1].data)
-    calls: dict[tuple[str, str], ExpectedCall] = {}
-    for member, event in sorted(recorded, key=lambda pair: pair[1].at):
-        data = event.data
-        key = member.id, data.get("step", "")
-        if data.get("kind") in ("call", "child") and key[1]:
-            calls[key] = ExpectedCall(function=data["name"], arguments=data["arguments"])
-            observed.requested.add(data["name"])
-        if event.type.startswith("question."):
-            _note_question(observed, event)
-        elif key in calls:
-            _note_call(observed, calls[key], event)
-        elif event.type == events.RUN_COMPLETED and member is run:
-            observed.result = data["result"]
+    steps = [s for each in family for s in step_records(read_events(tx, each.number)).values()]
+    for event in sorted((e for step in steps for e in step.events), key=lambda event: event.at):
+        _note_question(observed, event)
+    calls = [step for step in steps if step.kind in ("call", "child")]
+    observed.requested = {step.name for step in calls}
+    begun = sorted((step for step in calls if step.has_begun), key=_when_begun)
+    observed.calls = [ExpectedCall(function=step.name, arguments=step.values) for step in begun]
+    outcomes = [(outcome, step.name) for step in begun if (outcome := step.outcome)]
+    for outcome, name in sorted(outcomes, key=lambda pair: pair[0].at):
+        if isinstance(outcome, StepFailed):
+            observed.results.append(Result(function=name, error=outcome.error.message))
+        elif not outcome.by_model:
+            observed.results.append(Result(function=name, result=outcome.result))
     return observed
 
 
+def _when_begun(step: StepRecord) -> float:
+    return (step.all(StepAttempted) or step.events)[0].at
+
+
 def _note_question(observed: ObservedRun, event: Event) -> None:
-    if event.type == events.QUESTION_ASKED:
-        question = event.data["question"]
-        observed.asks.append(dotted(question["path"]) or question["kind"])
-    elif event.type == events.QUESTION_ANSWERED:
-        observed.replies.append(event.data["reply"])
-    elif event.type != events.QUESTION_WITHDRAWN:
-        observed.replies.append({"decline": event.data.get("reason") or ""})
-
-
-def _note_call(observed: ObservedRun, call: ExpectedCall, event: Event) -> None:
-    data = event.data
-    call.arguments = data.get("values", call.arguments)
-    if data.get("attempt") == 1 or (event.type == events.STEP_STARTED and "child" in data):
-        observed.calls.append(call)
-    elif data.get("by_model") or data.get("expands") or not any(c is call for c in observed.calls):
-        return
-    elif event.type == events.STEP_COMPLETED:
-        observed.results.append(Result(function=call.function, result=data["result"]))
-    elif event.type == events.STEP_FAILED:
-        observed.results.append(Result(function=call.function, error=data["error"]["message"]))
+    match event:
+        case QuestionAsked(question=question):
+            observed.asks.append(dotted(question.path) or question.kind)
+        case QuestionAnswered(reply=reply):
+            observed.replies.append(reply)
+        case QuestionDeclined(reason=reason):
+            observed.replies.append({"decline": reason})
+        case QuestionExpired():
+            observed.replies.append({"decline": ""})
 
 
 def _exchange(observed: ObservedRun, run: RunRow) -> dict[str, Any]:
-    arguments = observed.started["arguments"]
+    arguments = observed.started.arguments
     if arguments.get("attachments"):
         raise UsageError(f"Run {run.id} has attachments, which a case cannot hold.")
     said = {"message": arguments.get("message", ""), "replies": observed.replies}
@@ -103,7 +115,7 @@ def case_from(tx: Transaction, run_id: str) -> Case:
     )
     return Case(
         **_exchange(observed, run),
-        principal=observed.started.get("principal"),
+        principal=CasePrincipal(**person) if (person := observed.started.principal) else None,
         earlier=[Exchange(**_exchange(observe(tx, each.id), each)) for each in before],
         expect=expected,
     )

@@ -82,7 +82,7 @@ class ScratchClerk(Clerk):
     def _new_worker(self) -> Worker:
         self.database.clock = lambda: time.time() + self._offset
         worker = super()._new_worker()
-        worker.stand_in = lambda function: self._stand_in(worker, function)
+        worker.settings.stand_in = lambda function: self._stand_in(worker, function)
         return worker
 
     def _stand_in(self, worker: Worker, function: Function) -> Function:

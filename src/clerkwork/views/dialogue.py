@@ -4,11 +4,22 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from clerkwork.forms.question import PERSON, Question
-from clerkwork.journal import events
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import Event, StoredEvent, decode, dumps
-from clerkwork.journal.queries.tables import LAST_SEQ, get_run, position, read_events
-from clerkwork.views.stream import reply_in
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import (
+    Event,
+    ModelReplied,
+    QuestionAnswered,
+    QuestionAsked,
+    QuestionClosed,
+    QuestionDeclined,
+    RunStarted,
+)
+from clerkwork.journal.queries.tables import (
+    get_run,
+    read_events,
+    read_question_events,
+)
 
 LONGEST = 200
 
@@ -31,42 +42,35 @@ async def dialogue(
 def _said(tx: Transaction, run_id: str) -> list[Event]:
     """Only an agent speaks in its steps, so those of a long workflow are not read."""
     run = get_run(tx, run_id)
-    if run.kind == "agent":
-        return read_events(tx, run.number)
-    rows = tx.rows(
-        "SELECT position, type, at, data FROM events "
-        "WHERE position BETWEEN ? AND ? AND type LIKE ? ORDER BY position",
-        [position(run.number, 0), position(run.number, LAST_SEQ), "question.%"],
-    )
-    return [decode(place & LAST_SEQ, StoredEvent(*stored)) for place, *stored in rows]
+    return (read_events if run.kind == "agent" else read_question_events)(tx, run.number)
 
 
-def _lines(journal: list[Event], staff: bool, open_ids: set[str]) -> Iterator[DialogueLine]:
+def _lines(recorded: list[Event], staff: bool, open_ids: set[str]) -> Iterator[DialogueLine]:
     shown: set[str] = set()
-    for seq, type, _, data in journal:
-        if type == events.RUN_STARTED and data.get("kind") == "agent":
-            if message := (data.get("arguments") or {}).get("message"):
-                yield DialogueLine(seq, "message", _text(message))
-        elif type == events.STEP_COMPLETED and (reply := reply_in(data)):
-            yield DialogueLine(seq, "reply", reply)
-        elif type == events.QUESTION_ASKED and "question" in data:
-            asked = data["question"]
-            if data["id"] not in open_ids and (staff or asked["audience"] == PERSON):
-                shown.add(data["id"])
-                yield DialogueLine(seq, "question", asked["text"])
-        elif type.startswith("question.") and data.get("id") in shown:
-            yield _closing(seq, type, data, data.get("by") if staff else None)
+    for event in recorded:
+        match event:
+            case RunStarted(kind="agent") if message := event.arguments.get("message"):
+                yield DialogueLine(event.seq, "message", _text(message))
+            case ModelReplied(said=said) if said:
+                yield DialogueLine(event.seq, "reply", said)
+            case QuestionAsked(question=question) if question.id and question.id not in open_ids:
+                if staff or question.audience == PERSON:
+                    shown.add(question.id)
+                    yield DialogueLine(event.seq, "question", question.text)
+            case QuestionClosed() if event.id in shown:
+                yield _closing(event, event.by if staff else None)
 
 
-def _closing(seq: int, type: str, data: dict[str, Any], by: str | None) -> DialogueLine:
-    if type == events.QUESTION_ANSWERED:
-        replies = [data["reply"], *(reply for _, reply in data.get("also", ()))]
-        return DialogueLine(seq, "answer", ", ".join(map(_text, replies)), by)
-    if type == events.QUESTION_DECLINED:
-        return DialogueLine(
-            seq, "answer", data.get("reason") or "Declined", by and f"{by}, declining"
-        )
-    return DialogueLine(seq, "aside", f"This question was {type.removeprefix('question.')}.")
+def _closing(event: QuestionClosed, by: str | None) -> DialogueLine:
+    match event:
+        case QuestionAnswered():
+            replies = [event.reply, *(reply for _, reply in event.also or ())]
+            return DialogueLine(event.seq, "answer", ", ".join(map(_text, replies)), by)
+        case QuestionDeclined(reason=reason):
+            return DialogueLine(
+                event.seq, "answer", reason or "Declined", by and f"{by}, declining"
+            )
+    return DialogueLine(event.seq, "aside", f"This question was {event.fate}.")
 
 
 def _text(value: Any) -> str:

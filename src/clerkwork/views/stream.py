@@ -15,9 +15,20 @@ from typing import Any, Literal, TypeAlias
 from clerkwork.agents.loop.broadcast import JOINED, text_checksum
 from clerkwork.errors import RunExpired, UsageError
 from clerkwork.forms.question import PERSON, Question
-from clerkwork.journal import events
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import Event
+from clerkwork.journal.events import (
+    CallStarted,
+    Event,
+    ModelReplied,
+    QuestionAsked,
+    QuestionClosed,
+    RunCompleted,
+    RunEnded,
+    RunStarted,
+    StepEnded,
+    StepInterrupted,
+    StepStarted,
+)
 from clerkwork.journal.queries.questions import open_questions
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.secrets.wrap import masked
@@ -37,7 +48,7 @@ EventType: TypeAlias = Literal[
     "cancelled",
 ]
 
-Ending: TypeAlias = Callable[[], Awaitable[Event]] | None
+Ending: TypeAlias = Callable[[], Awaitable[RunEnded]] | None
 
 _PAGE = 500
 # A reader this far behind loses fragments, and gets their text in one go when the reply is whole.
@@ -45,7 +56,6 @@ _MOST_FRAGMENTS = 2000
 _MOST_QUESTIONS_IN_A_CURSOR = 16
 _CURSOR = re.compile(r"(\d{1,9})(?:\.(\d{1,9})\.(\d{1,10})((?:\.[\w-]{1,64})*))?", re.ASCII)
 _SHOWN_STEPS = ("call", "child")
-_OUTCOMES = (events.STEP_COMPLETED, events.STEP_FAILED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,29 +125,28 @@ class _Reader:
             yield self.more_text(fragment["text"])
 
     def event(self, event: Event) -> Iterator[StreamEvent]:
-        data = event.data
-        if event.type == events.STEP_COMPLETED and (reply := reply_in(data)) is not None:
-            yield from self._whole_reply(event.seq, reply)
+        if isinstance(event, ModelReplied):
+            yield from self._whole_reply(event.seq, event.said)
             return
-        if event.type == events.STEP_INTERRUPTED or event.type in events.ENDINGS:
+        if isinstance(event, StepInterrupted | RunEnded):
             yield from self.start_over()
         self.seq = event.seq
-        if event.type == events.RUN_STARTED:
-            yield self.tell("started", name=data["name"])
-        elif event.type == events.RUN_COMPLETED:
-            yield self.tell("completed", result=data.get("result"))
-        elif event.type in events.ENDINGS:
-            yield self.tell("failed" if event.type == events.RUN_FAILED else "cancelled")
-        elif event.type == events.QUESTION_ASKED:
-            if "question" in data:
-                yield self._asked(Question.from_json(data["question"]))
-        elif event.type.startswith("question."):
-            yield self.tell("closed", id=data["id"])
-        elif event.type == events.STEP_STARTED and data.get("kind") in _SHOWN_STEPS:
-            self.names[data["step"]] = data["name"]
-            yield self.tell("call", id=data["step"], name=data["name"])
-        elif event.type in _OUTCOMES and data["step"] in self.names:
-            yield self.tell("called", id=data["step"], name=self.names.pop(data["step"]))
+        match event:
+            case RunStarted(name=name):
+                yield self.tell("started", name=name)
+            case RunCompleted(result=result):
+                yield self.tell("completed", result=result)
+            case RunEnded():
+                yield self.tell(event.status)
+            case QuestionAsked(question=question) if question.id:
+                yield self._asked(question)
+            case QuestionClosed(id=id):
+                yield self.tell("closed", id=id)
+            case StepStarted() | CallStarted() if event.opens and event.opens.kind in _SHOWN_STEPS:
+                self.names[event.step] = event.opens.name
+                yield self.tell("call", id=event.step, name=event.opens.name)
+            case StepEnded(step=step) if step in self.names:
+                yield self.tell("called", id=step, name=self.names.pop(step))
 
     def erased_ending(self, event: Event, result: Any, speaks: bool) -> Iterator[StreamEvent]:
         if speaks and isinstance(result, str):
@@ -171,13 +180,6 @@ class _Reader:
             if question.id not in known:
                 self.told.append(question.id)
                 yield self._asked(question)
-
-
-def reply_in(data: dict[str, Any]) -> str | None:
-    """What a model's step said to the person. A summary, or a reply cut short, says nothing."""
-    if "reply" not in data:
-        return None
-    return "" if "sources" in data or data["reply"].get("cut") else data["reply"].get("text", "")
 
 
 def _look(tx: Transaction, run_id: str, after: int) -> tuple[RunRow, list[Event], list[Question]]:
@@ -227,7 +229,8 @@ class _Follower:
             self.changed()
         if run.erased and self._ending:
             with suppress(RunExpired):
-                self._result = masked((await self._ending()).data.get("result"))
+                ending = await self._ending()
+                self._result = masked(ending.result) if isinstance(ending, RunCompleted) else None
         return self._from_journal(run, page, asked)
 
     def _from_journal(
@@ -237,11 +240,11 @@ class _Follower:
         if run.ending:
             yield from reader.descendants_ask([])
         for event in page:
-            if run.erased and event.type == events.RUN_COMPLETED:
+            if run.erased and isinstance(event, RunCompleted):
                 yield from reader.erased_ending(event, self._result, run.kind == "agent")
             else:
                 yield from reader.event(event)
-            if event.type in (*_OUTCOMES, events.STEP_INTERRUPTED):
+            if isinstance(event, StepEnded | StepInterrupted):
                 self._settled = event.seq
         self.over = run.ending is not None and reader.seq >= run.ending
         if not self.over and len(page) < _PAGE:

@@ -5,12 +5,32 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import Usage
-from clerkwork.journal import events
+from clerkwork.functions.printing import call_text
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import Event, dumps
-from clerkwork.journal.queries.tables import RunRow, descendants, get_run, last_seq, read_events
-
-_PAGE = 200
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import (
+    AttemptFailed,
+    ModelReplied,
+    QuestionAnswered,
+    QuestionAsked,
+    QuestionClosed,
+    QuestionDeclined,
+    RunCancelled,
+    RunCompleted,
+    RunFailed,
+    StepCompleted,
+    StepEvent,
+    StepFailed,
+)
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    get_run,
+    read_ending,
+    read_events,
+    read_start,
+)
+from clerkwork.journal.step_record import StepRecord, step_records
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +67,7 @@ class TimelineEntry:
     def title(self) -> str:
         if self.kind in ("model", "summary") or not isinstance(self.arguments, dict):
             return f"{self.kind} {self.name}".strip()
-        return _spelled_out(self.name or self.kind, self.arguments)
+        return call_text(self.name or self.kind, self.arguments)
 
     @property
     def outcome(self) -> str:
@@ -91,23 +111,18 @@ def timeline(tx: Transaction, run_id: str) -> Timeline:
 
 def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Timeline:
     line = Timeline(run.id, run.name, run.kind, run.status, run.created, run.erased is not None)
-    entries: dict[str, TimelineEntry] = {}
-    for event in _events(tx, run):
-        data = event.data
-        if event.type == events.RUN_STARTED:
-            line.arguments = _without_files(data.get("arguments"))
-        elif event.type in events.ENDINGS:
-            line.seconds, line.result = event.at - run.created, data.get("result")
-            line.error = data.get("error", {}).get("message")
-        elif "step" in data and data.get("kind") != "timer":
-            if "kind" in data:
-                identity = data["step"], data["kind"], data["name"], event.at
-                entries[data["step"]] = TimelineEntry(*identity, arguments=data.get("arguments"))
-            if entry := entries.get(data["step"]):
-                _apply(entry, event)
-                if child := children.pop(data.get("child", ""), None):
-                    entry.child = _timeline(tx, child, children)
-    line.entries = list(entries.values())
+    line.arguments = None if run.erased else _without_files(read_start(tx, run).arguments)
+    if ending := read_ending(tx, run):
+        line.seconds = ending.at - run.created
+        if isinstance(ending, RunCompleted):
+            line.result = ending.result
+        elif isinstance(ending, RunFailed | RunCancelled) and not run.erased:
+            line.error = ending.error.message
+    for step in step_records(read_events(tx, run.number)).values():
+        if step.kind not in ("timer", ""):
+            line.entries.append(entry := _entry(step))
+            if child := children.pop(step.child or "", None):
+                entry.child = _timeline(tx, child, children)
     for entry in line.entries:
         if (usage := (entry.child or entry).usage).calls:
             line.usage += usage
@@ -116,39 +131,43 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     return line
 
 
-def _events(tx: Transaction, run: RunRow) -> Iterator[Event]:
-    """A page at a time: holding all of a long run's costs more in collections than in reading."""
-    for after in range(0, last_seq(tx, run.number), _PAGE):
-        yield from read_events(tx, run.number, after, after + _PAGE)
+def _entry(step: StepRecord) -> TimelineEntry:
+    outcome = step.outcome
+    entry = TimelineEntry(step.id, step.kind, step.name, step.events[0].at, arguments=step.values)
+    entry.notes = [note for event in step.events if (note := _note(event))]
+    match outcome:
+        case None:
+            entry.status = "waiting" if step.open_question else "running"
+            return entry
+        case StepFailed(error=error):
+            entry.status, entry.error = "failed", error.message or None
+        case ModelReplied():
+            _add_reply(entry, outcome)
+        case StepCompleted(result=result):
+            entry.status, entry.result = "completed", result
+    entry.seconds = outcome.at - entry.started
+    return entry
 
 
-def _apply(entry: TimelineEntry, event: Event) -> None:
-    data = event.data
-    entry.arguments = data.get("values", entry.arguments)
-    if event.type.startswith("question."):
-        kind = event.type.removeprefix("question.")
-        said = data.get("question", {}).get("text") or data.get("reply", data.get("reason", ""))
-        entry.notes.append(Note(event.at, kind, _as_text(said), data.get("by")))
-        if entry.seconds is None:
-            entry.status = "waiting" if kind == "asked" else "running"
-    elif event.type == events.STEP_INTERRUPTED and "error" in data:
-        entry.notes.append(Note(event.at, "interrupted", data["error"]["message"]))
-    elif event.type == events.STEP_FAILED:
-        entry.status, entry.error = "failed", data.get("error", {}).get("message")
-        entry.seconds = event.at - entry.started
-    elif event.type == events.STEP_COMPLETED:
-        entry.status, entry.result = "completed", data.get("result")
-        if "reply" in data:
-            _apply_reply(entry, event)
-        entry.seconds = event.at - entry.started
+def _note(event: StepEvent) -> Note | None:
+    match event:
+        case QuestionAsked():
+            return Note(event.at, "asked", event.question.text)
+        case QuestionAnswered(reply=said) | QuestionDeclined(reason=said) if said is not None:
+            return Note(event.at, event.fate, _as_text(said), event.by)
+        case QuestionClosed():
+            return Note(event.at, event.fate, "", event.by)
+        case AttemptFailed(error=error) if error.type:
+            return Note(event.at, "interrupted", error.message)
+    return None
 
 
-def _apply_reply(entry: TimelineEntry, event: Event) -> None:
-    data, reply = event.data, event.data["reply"]
-    entry.kind = "summary" if "sources" in data else entry.kind
-    entry.name, entry.usage = data["model"], Usage.of(reply)
-    entry.started = min(entry.started, event.at - data.get("seconds", 0))
-    calls = [_spelled_out(call["name"], call["arguments"]) for call in reply.get("calls", ())]
+def _add_reply(entry: TimelineEntry, replied: ModelReplied) -> None:
+    reply = replied.reply
+    entry.kind = "summary" if replied.is_summary else entry.kind
+    entry.status, entry.name, entry.usage = "completed", replied.model, Usage.of(replied)
+    entry.started = min(entry.started, replied.at - replied.seconds)
+    calls = [call_text(call["name"], call["arguments"]) for call in reply.get("calls", ())]
     entry.result = "\n".join(filter(None, [reply.get("text"), *calls]))
 
 
@@ -162,9 +181,3 @@ def _without_files(arguments: Any) -> Any:
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value)
-
-
-def _spelled_out(name: str, arguments: dict[str, Any] | str) -> str:
-    if isinstance(arguments, str):
-        return f"{name}({arguments})"
-    return f"{name}({', '.join(f'{key}={dumps(value)}' for key, value in arguments.items())})"

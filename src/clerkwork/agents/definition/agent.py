@@ -18,7 +18,7 @@ from clerkwork.secrets.redact import Redact, redact_text
 if TYPE_CHECKING:
     from clerkwork.agents.prompt.prompt_store import PromptPrefix
     from clerkwork.agents.prompt.retrieval import Retriever
-    from clerkwork.runs.context import Context
+    from clerkwork.runs.steps.runner import StepRunner
 
 RECIPE_ATTRIBUTE = "$recipe:"
 FINAL_ANSWER, LOAD_SKILL, REMEMBER, FORGET = "final_answer", "load_skill", "remember", "forget"
@@ -33,6 +33,7 @@ class Agent(Program[Any]):
     """
 
     kind = "agent"
+    reads_its_stored_run = True
 
     def __init__(
         self,
@@ -151,10 +152,10 @@ class Agent(Program[Any]):
     def reserved_attributes(self) -> dict[str, str]:
         return {RECIPE_ATTRIBUTE + id: recipe.version for id, recipe in self.parts.recipes.items()}
 
-    async def main(self, ctx: "Context", values: dict[str, Any]) -> Any:
+    async def main(self, steps: "StepRunner", values: dict[str, Any]) -> Any:
         from clerkwork.agents.loop.turns import converse
 
-        return await converse(self, ctx, values)
+        return await converse(self, steps, values)
 
 
 def _is_contract(output: Any) -> bool:

@@ -25,15 +25,16 @@ from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt import transcript as kinds
 from clerkwork.agents.prompt.pieces import Call
-from clerkwork.agents.prompt.transcript import Log, outcome_in
 from clerkwork.errors import CallFailed, StepError
 from clerkwork.functions.function import Function
+from clerkwork.journal.events import StepCompleted
+from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path
-from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.loop import Branch, current_branch
 from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import Step
+from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.redact import redact_text
 from clerkwork.secrets.wrap import revealed
 
@@ -45,51 +46,51 @@ def _refuse(message: str) -> NoReturn:
 
 
 class Actions:
-    def __init__(self, state: AgentState, ctx: Context) -> None:
+    def __init__(self, state: AgentState, steps: StepRunner) -> None:
         self._state = state
         self._agent = state.agent
-        self._ctx = ctx
-        self._run = ctx.execution
+        self._steps = steps
+        self._run = steps.run
 
-    def _recorded(self, id: str) -> Log:
-        return self._run.history.unclaimed.get(id, ())
+    def _recorded(self, id: str) -> StepRecord:
+        return self._run.history.unclaimed.get(id) or StepRecord()
 
-    async def _take(self, id: str, step: Step) -> Log:
+    async def _take(self, id: str, step: Step) -> StepRecord:
         with suppress(StepError):
-            await self._ctx.perform(step, id)
+            await self._steps.perform(step, id)
         return step.log
 
-    async def judge(self, id: str, reply: Reply) -> Log:
+    async def judge(self, id: str, reply: Reply) -> StepRecord:
         """The step that checks a reply without calls. It has none if the text is the answer."""
         if recorded := self._recorded(id):
-            return await self._take(id, RecordedStep(recorded[0]))
+            return await self._take(id, RecordedStep(recorded))
         if reply.cut:
             why = "The reply was cut off by the limit `max_tokens`. Give it again, shorter."
             return await self._take(id, InstantStep(kinds.MISTAKE_STEP, "", lambda: _refuse(why)))
         if self._agent.output:
             step = InstantStep(kinds.OUTPUT_STEP, "", lambda: self._output_in(reply.text))
             return await self._take(id, step)
-        return ()
+        return StepRecord()
 
-    async def perform(self, id: str, call: Call, confirm: tuple[Path, ...]) -> Log:
+    async def perform(self, id: str, call: Call, confirm: tuple[Path, ...]) -> StepRecord:
         recorded, target = self._recorded(id), self._agent.functions.get(call.name)
         inner = self._inner_steps(id)
-        if outcome_in(recorded):
+        if recorded.outcome:
             await self._follow(inner)
-            return await self._take(id, RecordedStep(recorded[0]))
+            return await self._take(id, RecordedStep(recorded))
         if not recorded and not inner and (step := self._settled_at_once(call, target)):
             return await self._take(id, step)
-        values = recorded[0].data["arguments"] if recorded else self._values(call, target)
+        values = recorded.arguments if recorded else self._values(call, target)
         with self._state.trace.function_call(call) as ended:
             if inner or (not recorded and _takes_several_steps(target, confirm)):
                 log = await self._compound(id, call, target, values, confirm)
-            elif target is None or (recorded and recorded[0].data["kind"] != _step_kind(target)):
-                log = await self._take(id, RecordedStep(recorded[0]))
+            elif target is None or (recorded and recorded.kind != _step_kind(target)):
+                log = await self._take(id, RecordedStep(recorded))
             elif isinstance(target, Function):
                 log = await self._take(id, FunctionCall(target, values, confirm=confirm))
             else:
                 log = await self._take(id, ChildCall("child", target, values))
-            ended(outcome_in(log))
+            ended(log.outcome)
         return log
 
     def _values(self, call: Call, target: Target | None) -> dict[str, Any]:
@@ -100,7 +101,7 @@ class Actions:
         values = target.contract.without_secrets(given)
         if isinstance(target, Agent):
             values.pop("attachments", None)
-        return self._run.wrap_quotes(target.contract.wrap_secrets(values))
+        return self._run.secrets.wrap(target.contract.wrap_secrets(values))
 
     # Calls that take several steps: a composite function, or a workflow with values to confirm
 
@@ -112,9 +113,7 @@ class Actions:
 
     async def _follow(self, steps: list[str]) -> None:
         if steps:
-            await asyncio.gather(
-                *(self._take(s, RecordedStep(self._recorded(s)[0])) for s in steps)
-            )
+            await asyncio.gather(*(self._take(s, RecordedStep(self._recorded(s))) for s in steps))
 
     async def _compound(
         self,
@@ -123,8 +122,8 @@ class Actions:
         target: Target | None,
         values: dict[str, Any],
         confirm: tuple[Path, ...],
-    ) -> Log:
-        outcome: dict[str, Any] | Exception
+    ) -> StepRecord:
+        outcome: StepCompleted | Exception
         outer = current_branch.set(Branch(f"{id}."))
         try:
             if target is None:
@@ -139,13 +138,13 @@ class Actions:
 
     async def _in_steps(
         self, target: Target, values: dict[str, Any], confirm: tuple[Path, ...]
-    ) -> dict[str, Any]:
-        ctx = self._ctx
+    ) -> StepCompleted:
+        steps = self._steps
         if isinstance(target, Function):
-            data = await ctx.call_json(target, values, confirm=confirm)
-            return {"result": data["result"], "values": data.get("values", values)}
-        values = (await ctx.perform(AskStep(target.contract, values, confirm=confirm)))["result"]
-        return {"result": (await ctx.call_json(target, values))["result"], "values": values}
+            done = await steps.call(target, values, confirm=confirm)
+            return StepCompleted(result=done.result, values=done.values or values)
+        values = (await steps.perform(AskStep(target.contract, values, confirm=confirm))).result
+        return StepCompleted(result=(await steps.call(target, values)).result, values=values)
 
     # Calls that need no real work
 
@@ -220,7 +219,7 @@ class Actions:
         def change() -> str:
             if not isinstance(note, str) or not 0 < len(note.strip()) <= memory.LONGEST_NOTE:
                 _refuse(f"`note` is a text of 1 to {memory.LONGEST_NOTE} characters.")
-            text = redact_text(note.strip(), run.host.redact)
+            text = redact_text(note.strip(), run.settings.redact)
             if verb == FORGET:
                 run.in_commit(lambda tx: memory.drop(tx, scope, text))
                 return "Any note with exactly those words is dropped."

@@ -13,7 +13,7 @@ from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.agents.prompt.transcript import MODEL_STEP, stored_reply
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
-from clerkwork.journal import events
+from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
 from clerkwork.runs.steps.base import Step
 from clerkwork.secrets.redact import redact_error
 
@@ -32,16 +32,18 @@ class ModelStep(Step):
         self._state = state
 
     def advance(self) -> None:
-        if not self.log or self.run.waits.until(self, self.log[-1].data["retry_at"]):
+        failed = self.log.latest(ModelAttemptFailed)
+        if not failed or self.run.wait_until(self, failed.retry_at or 0):
             # What the model is about to read is durable first, so no reader runs ahead of it.
             self.run.launch(self, self._attempt)
 
     async def _attempt(self) -> None:
         state = self._state
         await state.prepare()
-        place = min(self.log[-1].data["next"], len(state.models) - 1) if self.log else 0
+        failures = self.log.all(ModelAttemptFailed)
+        place = min(failures[-1].next, len(state.models) - 1) if failures else 0
         model = await self._model(state.models[place])
-        overflows = sum("overflow" in event.data for event in self.log)
+        overflows = sum(failure.overflow for failure in failures)
         began = time.perf_counter()
         try:
             prompt = state.prompt_for(model, overflows)
@@ -50,8 +52,8 @@ class ModelStep(Step):
         except ModelError as error:
             self._plan_next(error, model, place, overflows)
             return
-        data = {"model": model.name, "seconds": round(time.perf_counter() - began, 3)}
-        await self._keep(prompt, reply, data)
+        seconds = round(time.perf_counter() - began, 3)
+        await self._keep(prompt, reply, ModelReplied(model=model.name, seconds=seconds))
 
     async def _model(self, choice: str | Model) -> Model:
         agent = self._state.agent
@@ -62,7 +64,7 @@ class ModelStep(Step):
 
     async def _reply(self, model: Model, prompt: Prompt) -> Reply:
         run, summary = self.run, prompt.purpose == "summary"
-        readers = Broadcast(run.host.database, run.id, run.writer.seen)
+        readers = Broadcast(run.database, run.id, run.last_seq)
         with readers.repeating():
             try:
                 reply = await model.reply(prompt, None if summary else readers)
@@ -70,7 +72,7 @@ class ModelStep(Step):
                 raise
             except Exception as error:
                 # Whatever a provider's library raises, a fallback may still work.
-                cause = self.run.describe(error)["message"]
+                cause = self.run.describe(error).message
                 raise ModelError(f"The model {model.name!r} failed. {cause}") from None
         if summary or reply.cut:
             # The last call of a reply that was cut short may have lost half of its arguments.
@@ -79,18 +81,19 @@ class ModelStep(Step):
             raise ModelUnavailable(f"The model {model.name!r} gave an empty reply.")
         return reply
 
-    async def _keep(self, prompt: Prompt, reply: Reply, data: dict[str, Any]) -> None:
+    async def _keep(self, prompt: Prompt, reply: Reply, event: ModelReplied) -> None:
         state = self._state
         if prompt.purpose == "summary":
-            data["sources"] = prompt.pieces[-1].origin.sources
+            event.sources = list(prompt.pieces[-1].origin.sources)
         if reply.calls:
             reply = replace(reply, calls=self._storable(reply.calls))
-            data["longest"] = state.agent.limits.result_length
+            event.longest = state.agent.limits.result_length
             unstated = [await state.unstated(call) for call in reply.calls]
             if any(unstated):
-                data["confirm"] = unstated
-        stored = self.run.wrap_quotes(stored_reply(reply))
-        self.complete(reply=stored, **data, **state.record_of_prompt(self.id))
+                event.confirm = unstated
+        event.reply = self.run.secrets.wrap(stored_reply(reply))
+        state.note_prompt(self.id, event)
+        self.end_with(event)
 
     def _storable(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
         """Each with JSON arguments and an id of its own, which small models do not always give."""
@@ -102,16 +105,16 @@ class ModelStep(Step):
         return tuple(kept)
 
     def _plan_next(self, error: ModelError, model: Model, place: int, overflows: int) -> None:
-        state, message = self._state, redact_error(str(error), self.run.host.redact)
-        data = {"error": self.run.describe(ModelError(message)), "model": model.name}
+        state, message = self._state, redact_error(str(error), self.run.settings.redact)
+        failed = ModelAttemptFailed(error=self.run.describe(ModelError(message)), model=model.name)
         fallback = place + 1 < len(state.models)
         if isinstance(error, PromptTooLong) and self._can_compact(model, overflows + 1):
-            self.record(events.STEP_INTERRUPTED, **data, next=place, retry_at=0, overflow=True)
+            self.record(replace(failed, next=place, retry_at=0, overflow=True))
         elif (wait := self._wait_for(error, place, fallback)) is not None:
             at = self.run.now() + wait
-            self.record(events.STEP_INTERRUPTED, **data, next=place, retry_at=at, retried=place)
+            self.record(replace(failed, next=place, retry_at=at, retried=place))
         elif fallback:
-            self.record(events.STEP_INTERRUPTED, **data, next=place + 1, retry_at=0)
+            self.record(replace(failed, next=place + 1, retry_at=0))
         else:
             self.fail(ModelError(message))
 
@@ -122,7 +125,7 @@ class ModelStep(Step):
 
     def _wait_for(self, error: ModelError, place: int, fallback: bool) -> float | None:
         """How long until this model is tried again, or None if it is not to be."""
-        retries = sum(event.data.get("retried") == place for event in self.log)
+        retries = sum(failed.retried == place for failed in self.log.all(ModelAttemptFailed))
         if not isinstance(error, ModelUnavailable) or retries >= self._state.agent.limits.retries:
             return None
         if (asked := error.retry_after) is not None:

@@ -21,7 +21,7 @@ from clerkwork.agents.prompt.prompt_store import PromptPrefix
 from clerkwork.errors import CallFailed
 from clerkwork.functions.calling import CallContext
 from clerkwork.runs.programs import Target
-from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.runs.steps.host import StepHost
 from clerkwork.secrets.redact import redact_error
 from clerkwork.secrets.wrap import masked
 
@@ -40,7 +40,7 @@ _MEMORY_TOOLS = (
 class PrefixBuilder:
     """An agent's sources, as one run finds them when a worker takes it up."""
 
-    def __init__(self, agent: Agent, run: ActiveRun) -> None:
+    def __init__(self, agent: Agent, run: StepHost) -> None:
         self._agent = agent
         self._run = run
         self._shown: list[Piece] = []
@@ -53,7 +53,7 @@ class PrefixBuilder:
     async def compute(self, what: str, code: Callable[..., Any], *arguments: Any) -> Any:
         """Call the user's code with the `CallContext`. A `def` may block, so it gets a thread."""
         run = self._run
-        arguments = (*arguments, CallContext(run.host.deps, run.principal, run_id=run.id))
+        arguments = (*arguments, CallContext(run.settings.deps, run.principal, run_id=run.id))
         try:
             if inspect.iscoroutinefunction(code):
                 return await code(*arguments)
@@ -61,8 +61,8 @@ class PrefixBuilder:
             return await result if inspect.isawaitable(result) else result
         except Exception as error:
             failure = run.describe(error)
-            message = redact_error(failure["message"], run.host.redact)
-            raise CallFailed(f"{what} failed. {message}", failure["type"]) from None
+            message = redact_error(failure.message, run.settings.redact)
+            raise CallFailed(f"{what} failed. {message}", failure.type) from None
 
     async def gather(self, message: str) -> None:
         agent = self._agent
@@ -104,8 +104,8 @@ class PrefixBuilder:
 
     def _clean(self, text: Any) -> str:
         shown, redact = (
-            masked(self._run.wrap_quotes("" if text is None else str(text))),
-            self._run.host.redact,
+            masked(self._run.secrets.wrap("" if text is None else str(text))),
+            self._run.settings.redact,
         )
         return str(redact(shown) if redact else shown)
 

@@ -23,9 +23,10 @@ from clerkwork.agents.prompt.transcript import Transcript, replayed
 from clerkwork.agents.reading.evidence import Evidence
 from clerkwork.errors import ModelError
 from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import ModelReplied
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.paths import Path, value_at
-from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.runs.steps.host import StepHost
 
 # The share of a model's context window that a prompt may fill. The rest is for the reply.
 _USABLE_WINDOW = 0.7
@@ -34,7 +35,7 @@ _LONGEST_PROMPT = 150_000
 
 
 class AgentState:
-    def __init__(self, agent: Agent, run: ActiveRun, values: dict[str, Any]) -> None:
+    def __init__(self, agent: Agent, run: StepHost, values: dict[str, Any]) -> None:
         self.agent = agent
         self.run = run
         self.transcript = Transcript(run.id, values)
@@ -52,19 +53,19 @@ class AgentState:
         self._history = ConversationHistory()
         self._taken = 0
         self._evidence: Evidence | None = None
-        self._recorded: dict[str, Any] = {}
+        self._recorded_history: dict[str, Any] = {}
+        self._recorded_prefix: list[str] = []
         self._prefix = PromptPrefix()
         self._manifest_checked = False
 
-    def take(self, step: str, data: dict[str, Any]) -> Reply:
+    def take(self, replied: ModelReplied) -> Reply:
         """Take in a model's step, recorded or new."""
-        reply = self.transcript.add_reply(step, data)
-        self.usage += Usage.of(data["reply"])
-        self.turns += "sources" not in data
+        reply = self.transcript.add_reply(replied)
+        self.usage += Usage.of(replied)
+        self.turns += not replied.is_summary
         self.call_ids.update([call.id for call in reply.calls])
-        for key in ("history", "briefing"):
-            if key in data:
-                self._recorded[key] = data[key]
+        self._recorded_history = replied.history or self._recorded_history
+        self._recorded_prefix = replied.prefix or self._recorded_prefix
         return reply
 
     # Before a model call
@@ -73,9 +74,9 @@ class AgentState:
         agent, run = self.agent, self.run
         if not self.models:
             # A fork is in no conversation, but goes on from that of its original.
-            forked = self._recorded.get("history", {}).get("before")
-            if (forked := forked or run.history.started.get("fork_of")) or run.row.conversation:
-                self._history = await run.read(current_history, run.host.database, forked or run.id)
+            forked = self._recorded_history.get("before")
+            if (forked := forked or run.history.started.fork_of) or run.row.conversation:
+                self._history = await run.read(current_history, run.database, forked or run.id)
                 self.window = self._history.window
             await self.sources.gather(self.transcript.pieces[0].text)
             first: Any = agent.choice
@@ -140,19 +141,18 @@ class AgentState:
 
     # After it
 
-    def record_of_prompt(self, step: str) -> dict[str, Any]:
-        """What the journal still lacks for this prompt to be rebuilt. The rest commits with it."""
+    def note_prompt(self, step: str, replied: ModelReplied) -> None:
+        """Add what the journal still lacks for this prompt to be rebuilt."""
         run, prefix, agent = self.run, self._prefix, self.agent
-        now: dict[str, Any] = {"briefing": [store_scope(run.row), prefix.key]}
-        if self._history.runs or "history" in self._recorded:
-            now["history"] = self._history.mark()
-        news = {key: value for key, value in now.items() if value != self._recorded.get(key)}
-        if "briefing" in news:
+        if (place := [store_scope(run.row), prefix.key]) != self._recorded_prefix:
+            replied.prefix = place
             run.in_commit(lambda tx: prefix.store(tx, run.row))
+        has_history = self._history.runs or self._recorded_history
+        if has_history and (mark := self._history.mark()) != self._recorded_history:
+            replied.history = mark
         if not self._manifest_checked:
             self._manifest_checked = True
             run.in_commit(lambda tx: manifest.bring_up_to_date(tx, run.id, agent.manifest(), step))
-        return news
 
     async def unstated(self, call: Call) -> list[Path]:
         """The `Stated` values of a call that neither the person nor a function gave."""
@@ -182,7 +182,7 @@ class AgentState:
             transcript, turns = replayed(agent.id, read_events(tx, agent.number))
             deque(turns, 0)
             if found is None:
-                earlier = current_history(tx, self.run.host.database, agent.id).window
+                earlier = current_history(tx, self.run.database, agent.id).window
                 found = list(chain(earlier.left_out, earlier.pieces, transcript.pieces[:1]))
             found += transcript.pieces[1:]
         return found

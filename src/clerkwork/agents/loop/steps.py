@@ -4,9 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from clerkwork.errors import CallFailed
-from clerkwork.journal import events
-from clerkwork.journal.events import Event
+from clerkwork.journal.events import (
+    AttemptFailed,
+    CallExpanded,
+    QuestionWithdrawn,
+    StepCompleted,
+    StepEvent,
+    StepFailed,
+)
 from clerkwork.journal.queries import questions
+from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
@@ -16,13 +23,13 @@ from clerkwork.secrets.redact import redact_error, redact_value
 class _RedactedStep(Step):
     """A step whose result and errors a model will read. They are cleaned before they are stored."""
 
-    def record(self, type: str, **data: Any) -> None:
-        redact = self.run.host.redact
-        if "result" in data and not data.get("expands"):
-            data["result"] = redact_value(data["result"], redact)
-        if error := data.get("error"):
-            data["error"] = error | {"message": redact_error(error["message"], redact)}
-        super().record(type, **data)
+    def record(self, event: StepEvent) -> None:
+        redact = self.run.settings.redact
+        if isinstance(event, StepFailed | AttemptFailed):
+            event.error = event.error._replace(message=redact_error(event.error.message, redact))
+        elif isinstance(event, StepCompleted) and not isinstance(event, CallExpanded):
+            event.result = redact_value(event.result, redact)
+        super().record(event)
 
 
 class FunctionCall(_RedactedStep, CallStep):
@@ -30,10 +37,9 @@ class FunctionCall(_RedactedStep, CallStep):
 
 
 class ChildCall(_RedactedStep, SpawnStep):
-    def complete(self, result: Any = None, **data: Any) -> None:
+    def complete(self, result: Any = None) -> None:
         # What a sub-agent says is a model's words, and so no evidence for a stated value.
-        by_model = {"by_model": True} if self._target.kind == "agent" else {}
-        super().complete(result, **data, **by_model)
+        self.end_with(StepCompleted(result=result, by_model=self._target.kind == "agent"))
 
 
 class InstantStep(Step):
@@ -52,7 +58,7 @@ class InstantStep(Step):
 class CompoundStep(_RedactedStep):
     """The outcome of several steps that stand for one call."""
 
-    def __init__(self, kind: str, name: str, arguments: Any, outcome: dict[str, Any] | Exception):
+    def __init__(self, kind: str, name: str, arguments: Any, outcome: StepCompleted | Exception):
         super().__init__(kind, name, arguments)
         self._outcome = outcome
 
@@ -60,26 +66,25 @@ class CompoundStep(_RedactedStep):
         if isinstance(self._outcome, Exception):
             self.fail(self._outcome)
         else:
-            self.complete(**self._outcome)
+            self.end_with(self._outcome)
 
 
 class RecordedStep(_RedactedStep, JoinStep):
     """A step taken from the journal as it is. If it has not ended, its function has gone."""
 
-    def __init__(self, first: Event) -> None:
-        super().__init__(first.data["kind"], first.data["name"], first.data.get("arguments"))
+    def __init__(self, recorded: StepRecord) -> None:
+        super().__init__(*recorded.identity)
 
-    def complete(self, result: Any = None, **data: Any) -> None:
+    def complete(self, result: Any = None) -> None:
         # Only a child ends this way, and it may have been a sub-agent.
-        super().complete(result, **data, by_model=True)
+        self.end_with(StepCompleted(result=result, by_model=True))
 
     def advance(self) -> None:
-        if "child" in self.log[0].data:
+        if self.log.child:
             super().advance()
             return
-        if (last := self.log[-1]).type == events.QUESTION_ASKED:
-            closing = self.run.id, last.data["id"], events.QUESTION_WITHDRAWN
-            self.run.in_commit(lambda tx: questions.close(tx, *closing, {}))
-        begun = any("attempt" in event.data for event in self.log)
-        fate = "Whether it took effect is not known." if begun else "It was not run."
+        if asked := self.log.open_question:
+            closing = QuestionWithdrawn(id=asked.id)
+            self.run.in_commit(lambda tx: questions.close(tx, self.run.id, closing))
+        fate = "Whether it took effect is not known." if self.log.has_begun else "It was not run."
         raise CallFailed(f"`{self.name}` is no longer available. {fate}", "NotFound")

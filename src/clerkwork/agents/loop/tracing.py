@@ -11,7 +11,8 @@ from typing import Any
 
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Call, Piece, Prompt
-from clerkwork.journal.events import Event, dumps
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import StepCompleted, StepEnded, StepFailed
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.secrets.wrap import masked
 
@@ -92,18 +93,18 @@ class Trace:
         return self._function_call(call) if self._tracer else _UNTRACED
 
     @contextmanager
-    def _function_call(self, call: Call) -> Iterator[Callable[[Event | None], None]]:
+    def _function_call(self, call: Call) -> Iterator[Callable[[StepEnded | None], None]]:
         attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
         attributes["gen_ai.tool.type"] = "function"
         span = self._start("execute_tool", call.name, self._agent_span(), attributes)
 
-        def ended(outcome: Event | None) -> None:
-            data = outcome.data if outcome else {}
-            if "error" in data:
-                _mark_failed(span, data["error"]["type"])
+        def ended(outcome: StepEnded | None) -> None:
+            result = outcome.result if isinstance(outcome, StepCompleted) else None
+            if isinstance(outcome, StepFailed):
+                _mark_failed(span, outcome.error.type)
             if _content_wanted():
                 span.set_attribute("gen_ai.tool.call.arguments", dumps(call.arguments))
-                span.set_attribute("gen_ai.tool.call.result", dumps(masked(data.get("result"))))
+                span.set_attribute("gen_ai.tool.call.result", dumps(masked(result)))
 
         self._spans.append((call.name, span))
         try:

@@ -1,9 +1,9 @@
 """The tokens and cost of model calls."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import ModelReplied
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
 
 
@@ -17,8 +17,8 @@ class Usage:
     unpriced: int = 0
 
     @classmethod
-    def of(cls, reply: dict[str, Any]) -> "Usage":
-        """The usage of a reply as the journal holds it."""
+    def of(cls, replied: ModelReplied) -> "Usage":
+        reply = replied.reply
         tokens = reply.get("input_tokens", 0), reply.get("output_tokens", 0)
         return cls(1, *tokens, reply.get("cost", 0.0), int("cost" not in reply))
 
@@ -48,5 +48,5 @@ def usage_under(tx: Transaction, run_id: str) -> Usage:
     """Of a run and its descendants."""
     run = get_run(tx, run_id)
     recorded = (e for each in [run, *descendants(tx, run)] for e in read_events(tx, each.number))
-    replies = (e.data["reply"] for e in recorded if "model" in e.data and "reply" in e.data)
+    replies = (event for event in recorded if isinstance(event, ModelReplied))
     return sum(map(Usage.of, replies), Usage())

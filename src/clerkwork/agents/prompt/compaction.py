@@ -5,7 +5,7 @@ from typing import Any
 
 from clerkwork.agents.prompt.history import Window, size_of
 from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 
 BYTES_PER_TOKEN = 4
 # Recorded prompts are rebuilt with these words, so they are part of the stored format.

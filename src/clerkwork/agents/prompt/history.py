@@ -12,7 +12,7 @@ from clerkwork.agents.prompt.prompt_store import erased_in
 from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.tables import (
     LAST_SEQ,
     RunRow,

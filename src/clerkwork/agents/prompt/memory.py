@@ -3,7 +3,7 @@
 from clerkwork.agents.prompt.pieces import Origin, Piece
 from clerkwork.agents.prompt.prompt_store import digest
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries import records
 
 LONGEST_NOTE = 1000

@@ -37,20 +37,20 @@ def model_calls(tx: Transaction, run_id: str) -> list[ModelCall]:
     transcript, turns = replayed(run_id, read_events(tx, run.number))
     prefixes, prefix, window, taken = PrefixReader(tx), PromptPrefix(), Window(), 0
     calls = []
-    for data in turns:
-        if "history" in data:
-            window, taken = recorded_history(tx, data["history"]), 0
-        if "briefing" in data:
-            prefix = prefixes.prefix(*data["briefing"])
+    for replied in turns:
+        if replied.history:
+            window, taken = recorded_history(tx, replied.history), 0
+        if replied.prefix:
+            prefix = prefixes.prefix(*replied.prefix)
         window.extend(transcript.pieces[taken:])
         taken = len(transcript.pieces)
         omitted: Sequence[Piece] = ()
-        if sources := set(data.get("sources", ())):
+        if sources := set(replied.sources or ()):
             pieces = [piece for piece in window.pieces if piece.id in sources]
             prompt = summary_prompt(pieces, run_id, prefix.settings)
         else:
             prompt = Prompt(Pieces(prefix.pieces, window.pieces), prefix.tools, prefix.settings)
             omitted = Pieces(prefix.omitted, window.left_out)
-        reply = loaded_reply(data["reply"])
-        calls.append(ModelCall(run_id, data["step"], data["model"], prompt, reply, omitted))
+        reply = loaded_reply(replied.reply)
+        calls.append(ModelCall(run_id, replied.step, replied.model, prompt, reply, omitted))
     return calls

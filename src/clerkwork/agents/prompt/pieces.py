@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any, Literal, TypeAlias, overload
 
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 
 PieceKind: TypeAlias = Literal[
     "instructions",

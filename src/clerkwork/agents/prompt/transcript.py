@@ -4,16 +4,27 @@ The running agent and every reader of the journal derive them here. That makes t
 part of the stored format: to change it would change what old runs say that their models saw.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
-from clerkwork.journal import events
-from clerkwork.journal.events import Event, dumps
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import (
+    Event,
+    ModelReplied,
+    QuestionAsked,
+    QuestionDeclined,
+    RunEnded,
+    RunStarted,
+    StepCompleted,
+    StepFailed,
+)
+from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.paths import leaves, value_at
 from clerkwork.secrets.wrap import MASK, masked
 
@@ -26,8 +37,6 @@ MISTAKE_STEP, CORRECTION_STEP = "mistake", "correction"
 _REAL_WORK = ("call", "child", COMPOUND_STEP)
 _CUT_OFF = "The call was cancelled part way. Whether it took effect is not known."
 _REPLY_DEFAULTS = {name: getattr(Reply(), name) for name in Reply.__slots__}
-
-Log: TypeAlias = Sequence[Event]
 
 
 def stored_reply(reply: Reply) -> dict[str, Any]:
@@ -43,13 +52,6 @@ def stored_reply(reply: Reply) -> dict[str, Any]:
 def loaded_reply(stored: dict[str, Any]) -> Reply:
     calls: Any = tuple([Call(**call) for call in stored.get("calls", ())])
     return Reply(**(stored | {"calls": calls}))
-
-
-def outcome_in(log: Log) -> Event | None:
-    for event in log[::-1]:
-        if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):
-            return event
-    return None
 
 
 class Transcript:
@@ -68,12 +70,12 @@ class Transcript:
             origin = Origin(run=run_id, file=file.get("name"))
             self.pieces.append(Piece(id, "attachment", f"Attached: {name}", origin, **content))
 
-    def add_reply(self, step: str, data: dict[str, Any]) -> Reply:
-        reply, prefix = loaded_reply(masked(data["reply"])), self._prefix
+    def add_reply(self, replied: ModelReplied) -> Reply:
+        reply, step, prefix = loaded_reply(masked(replied.reply)), replied.step, self._prefix
         origin = Origin(run=self._run, step=step)
-        if "sources" in data:
+        if replied.sources is not None:
             origin = replace(
-                origin, sources=[s if "/" in s else prefix + s for s in data["sources"]]
+                origin, sources=[s if "/" in s else prefix + s for s in replied.sources]
             )
             self.pieces.append(Piece(f"{prefix}summary:{step}", "summary", reply.text, origin))
         elif reply.text or reply.calls:
@@ -81,26 +83,26 @@ class Transcript:
             self.pieces.append(Piece(id, "reply", reply.text, origin, reply.calls, reply.state))
         return reply
 
-    def add_note(self, step: str, log: Log) -> None:
-        if (outcome := outcome_in(log)) and "error" in outcome.data:
-            origin, text = Origin(run=self._run, step=f"{step}.0"), outcome.data["error"]["message"]
+    def add_note(self, step: str, log: StepRecord) -> None:
+        if failed := log.latest(StepFailed):
+            origin, text = Origin(run=self._run, step=f"{step}.0"), failed.error.message
             self.pieces.append(Piece(f"{self._prefix}note:{step}", "note", text, origin))
 
     def add_result(
-        self, step: str, call: Call, log: Log, longest: int, *, over: bool = False
+        self, step: str, call: Call, log: StepRecord, longest: int, *, over: bool = False
     ) -> None:
         """`over` says that the run has ended, so that a call without an outcome never gets one."""
-        first, outcome = log[0].data if log else {}, outcome_in(log)
+        outcome = log.outcome
         told = _told(log, outcome) if outcome else _Told(_no_outcome(log, over))
         text = told.text
-        loaded = first.get("kind") == SKILL_STEP and "result" in first
+        loaded = log.kind == SKILL_STEP and isinstance(outcome, StepCompleted)
         origin = Origin(
             run=self._run,
             step=step,
             function=call.name,
             call=call.id,
-            child=first.get("child"),
-            skill=first["name"] if loaded else None,
+            child=log.child,
+            skill=log.name if loaded else None,
         )
         id = f"{self._prefix}result:{step}"
         piece = Piece(id, "result", text, origin, evidence=told.evidence, unvouched=told.unvouched)
@@ -119,27 +121,27 @@ class _Told(NamedTuple):
     unvouched: Any = None
 
 
-def _told(log: Log, outcome: Event) -> _Told:
-    first, data = log[0].data, outcome.data
-    if error := data.get("error"):
-        if first["kind"] not in _REAL_WORK:
-            return _Told(error["message"])
-        reasons = (e.data.get("reason") for e in log if e.type == events.QUESTION_DECLINED)
-        if error["type"] == "Declined" and (said := next(filter(None, reasons), "")):
+def _told(log: StepRecord, outcome: StepCompleted | StepFailed) -> _Told:
+    if isinstance(outcome, StepFailed):
+        error = outcome.error
+        if log.kind not in _REAL_WORK:
+            return _Told(error.message)
+        reasons = (declined.reason for declined in log.all(QuestionDeclined))
+        if error.type == "Declined" and (said := next(filter(None, reasons), "")):
             return _Told(f"The call was not made: the person declined, and said: {said}", said)
-        if error["type"] == "RunCancelled":
-            return _Told(f"{_CUT_OFF} {error['message']}".strip())
-        return _Told(f"The call did not succeed. {error['message']}")
-    if first["kind"] == OUTPUT_STEP:
+        if error.type == "RunCancelled":
+            return _Told(f"{_CUT_OFF} {error.message}".strip())
+        return _Told(f"The call did not succeed. {error.message}")
+    if log.kind == OUTPUT_STEP:
         return _Told("The answer was delivered.")
-    result = _without_media(masked(data["result"]))
+    result = _without_media(masked(outcome.result))
     text = result if type(result) is str and result.strip() else dumps(result)
-    evidence, given = "", first.get("arguments")
-    if first["kind"] in _REAL_WORK and not data.get("by_model"):
+    evidence, given = "", log.arguments
+    if log.kind in _REAL_WORK and not outcome.by_model:
         # One value to a line, or the list [100,200] would read as the figure 100,200.
         evidence = text if type(result) is str else to_json(result, indent=0).decode()
-    if len(log) > 2 or "values" in data:
-        if (values := data.get("values", given)) != given:
+    if len(log.events) > 2 or outcome.values is not None:
+        if (values := outcome.values or given) != given:
             used = {key: value for key, value in masked(values).items() if value != MASK}
             text += f"\nThe person was asked, and these values were used: {dumps(used)}"
         theirs = [leaf for _, leaf in leaves(_from_the_person(log, masked(given), masked(values)))]
@@ -148,20 +150,20 @@ def _told(log: Log, outcome: Event) -> _Told:
     return _Told(text, evidence, masked(given))
 
 
-def _from_the_person(log: Log, given: Any, used: Any) -> list[Any]:
+def _from_the_person(log: StepRecord, given: Any, used: Any) -> list[Any]:
     """The values that the person gave or confirmed. The rest are still the model's own."""
-    if log[0].data["kind"] == COMPOUND_STEP:
+    if log.kind == COMPOUND_STEP:
         return [value for key, value in used.items() if given.get(key) != value]
-    asked = (e.data["question"] for e in log if e.type == events.QUESTION_ASKED)
-    return [value_at(used, tuple(question["path"])) for question in asked if question["path"]]
+    paths = (asked.question.path for asked in log.all(QuestionAsked))
+    return [value_at(used, path) for path in paths if path]
 
 
-def _no_outcome(log: Log, over: bool) -> str:
+def _no_outcome(log: StepRecord, over: bool) -> str:
     if not over:
-        question = log[-1].data.get("question", {}) if log else {}
-        wanted = "an approval" if question.get("kind") == "approve" else "someone's answer"
+        asked = log.open_question
+        wanted = "an approval" if asked and asked.question.kind == "approve" else "someone's answer"
         return f"This call is still pending: it waits for {wanted}. Do not make it again."
-    if log and log[0].data["kind"] == "call" and not any("attempt" in e.data for e in log):
+    if log.kind == "call" and not log.has_begun:
         return "The call was not made: it was cancelled before it began."
     return _CUT_OFF
 
@@ -181,34 +183,29 @@ def _without_media(result: Any) -> Any:
 
 
 def replayed(
-    run_id: str, recorded: Iterable[Event], prefix: str = ""
-) -> tuple[Transcript, Iterator[dict[str, Any]]]:
+    run_id: str, recorded: Sequence[Event], prefix: str = ""
+) -> tuple[Transcript, Iterator[ModelReplied]]:
     """A transcript, and its model steps. As each is yielded, the transcript holds what it saw."""
-    logs: dict[str, list[Event]] = {}
-    values, over = {}, False
-    for event in recorded:
-        if "step" in event.data:
-            logs.setdefault(event.data["step"], []).append(event)
-        elif event.type == events.RUN_STARTED:
-            values = event.data["arguments"]
-        over = over or event.type in events.ENDINGS
-    # The engine's step 0 completes the arguments, and a message step cleans them.
+    logs = defaultdict(StepRecord, step_records(recorded))
+    values = recorded[0].arguments if isinstance(recorded[0], RunStarted) else {}
+    completed_arguments = "0" not in logs or "1" in logs
+    # The engine's step 0 completes the arguments, and a message step redacts them.
     for step in ("0", MESSAGE_STEP):
-        if outcome := outcome_in(logs.get(step, ())):
-            values = values | outcome.data.get("result", {})
-    valid = isinstance(values.get("message"), str) and ("0" not in logs or "1" in logs)
+        if done := logs[step].latest(StepCompleted):
+            values = values | done.result
+    valid = isinstance(values.get("message"), str) and completed_arguments
     transcript = Transcript(run_id, values if valid else {}, prefix)
-    return transcript, _turns(transcript, lambda step: logs.get(step, ()), over)
+    return transcript, _turns(transcript, logs, any(isinstance(e, RunEnded) for e in recorded))
 
 
 def _turns(
-    transcript: Transcript, log_of: Callable[[str], Log], over: bool
-) -> Iterator[dict[str, Any]]:
+    transcript: Transcript, logs: dict[str, StepRecord], over: bool
+) -> Iterator[ModelReplied]:
     number = 1
-    while (outcome := outcome_in(log_of(step := str(number)))) and "reply" in outcome.data:
-        yield (data := outcome.data)
-        for index, call in enumerate(transcript.add_reply(step, data).calls, 1):
+    while replied := logs[step := str(number)].latest(ModelReplied):
+        yield replied
+        for index, call in enumerate(transcript.add_reply(replied).calls, 1):
             id = f"{step}.{index}"
-            transcript.add_result(id, call, log_of(id), data["longest"], over=over)
-        transcript.add_note(step, log_of(f"{step}.0"))
+            transcript.add_result(id, call, logs[id], replied.longest, over=over)
+        transcript.add_note(step, logs[f"{step}.0"])
         number += 1

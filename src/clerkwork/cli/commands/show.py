@@ -40,7 +40,7 @@ async def show(
         "manifest": state.manifest,
         "timeline": line.to_json(),
         "model_calls": [summary.to_json() for summary in summaries.values()],
-        "events": [event._asdict() for event in events],
+        "events": [event.to_json() for event in events],
     }
     print_json(state.to_json() | more)
 

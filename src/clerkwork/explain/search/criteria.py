@@ -13,7 +13,7 @@ from clerkwork.errors import UsageError
 from clerkwork.explain.search.editable_prompt import delivered, wording
 from clerkwork.explain.search.minimal_sets import Stopped
 from clerkwork.explain.sources.probes import Probes
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 
 
 class ModelAnswer(str):

@@ -12,7 +12,7 @@ from clerkwork.agents.definition.agent import FINAL_ANSWER
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.model_calls import ModelCall
 from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Call, Piece, PieceKind, Prompt
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 
 PLACEHOLDER = "(omitted)"
 # A function's description is context too, though a prompt holds it apart from its pieces.

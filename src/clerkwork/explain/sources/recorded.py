@@ -9,8 +9,8 @@ from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Origin, Piece
 from clerkwork.errors import RunExpired, UsageError
 from clerkwork.explain.search.editable_prompt import EditablePrompt
-from clerkwork.journal import events
 from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.events import ModelReplied
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
 from clerkwork.runs.programs import Target
 
@@ -33,9 +33,9 @@ def calls_under(tx: Transaction, run_id: str) -> list[ModelCall]:
     for member in [run, *descendants(tx, run)]:
         if member.kind == "agent" and not member.erased:
             times = {
-                event.data["step"]: event.at
+                event.step: event.at
                 for event in read_events(tx, member.number)
-                if event.type == events.STEP_COMPLETED and "step" in event.data
+                if isinstance(event, ModelReplied)
             }
             found += [
                 (-len(member.ancestors), times[c.step], c) for c in model_calls(tx, member.id)

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 from clerkwork.errors import JournalError, UsageError
 from clerkwork.journal.attributes import RETENTION
 from clerkwork.journal.database import Transaction, slots
-from clerkwork.journal.events import decode, dumps
+from clerkwork.journal.encoding import decode, dumps
+from clerkwork.journal.events import RunStarted
 from clerkwork.journal.privacy import keys
 from clerkwork.journal.queries import settings
 from clerkwork.journal.queries.tables import (
@@ -15,7 +16,7 @@ from clerkwork.journal.queries.tables import (
     descendants,
     position,
     read_entries,
-    read_event,
+    read_start,
     select_runs,
 )
 
@@ -31,11 +32,10 @@ _KEPT = frozenset(
 )
 
 
-def origin(started: dict[str, Any]) -> list[Any]:
+def origin(started: RunStarted) -> list[Any]:
     """What must agree for two starts with one id to be the same run."""
-    principal = started.get("principal") or {}
-    kinship = [started.get("conversation"), started.get("fork_of")]
-    return [started["name"], started["arguments"], principal.get("id"), *kinship]
+    principal = (started.principal or {}).get("id")
+    return [started.name, started.arguments, principal, started.conversation, started.fork_of]
 
 
 def apply_retention(tx: Transaction, ended: list[RunRow]) -> None:
@@ -81,8 +81,8 @@ def erase(tx: Transaction, runs: list[RunRow]) -> None:
 
 def _origin_digest(tx: Transaction, run: RunRow) -> str:
     try:
-        return keys.digest(tx, origin(read_event(tx, run.number, 1, unseal=True).data))
-    except (JournalError, KeyError):
+        return keys.digest(tx, origin(read_start(tx, run, unseal=True)))
+    except JournalError:
         # A missing key must not stand in the way of erasing. The id can then never be reused.
         return NO_DIGEST
 

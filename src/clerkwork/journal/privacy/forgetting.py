@@ -7,7 +7,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.privacy.erasure import UNFINISHED_DESCENDANT, erase
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import family_of, forks_in
-from clerkwork.journal.queries.tables import RunRow, descendants, get_run, read_event, select_runs
+from clerkwork.journal.queries.tables import RunRow, descendants, get_run, read_start, select_runs
 
 _PAGE = 200
 
@@ -69,7 +69,7 @@ def _forks(tx: Transaction, roots: list[RunRow]) -> list[RunRow]:
     reached, forks = {root.id for root in roots}, []
     for family in {family_of(tx, root) for root in roots}:
         for fork in reversed(forks_in(tx, family)):
-            source = read_event(tx, fork.number, 1).data["fork_of"]
+            source = read_start(tx, fork).fork_of or fork.id
             if fork.id not in reached and get_run(tx, source).root in reached:
                 reached.add(fork.id)
                 forks.append(fork)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clerkwork.journal.database import Transaction, slots
-from clerkwork.journal.events import ENDINGS, StoredEvent
+from clerkwork.journal.encoding import StoredEvent
+from clerkwork.journal.events import ENDINGS
 from clerkwork.journal.queries import lifecycle, permits
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import (

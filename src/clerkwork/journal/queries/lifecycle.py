@@ -4,9 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clerkwork.errors import ClerkworkError, Conflict, NotAllowed
-from clerkwork.journal import attributes, events
+from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import StoredEvent
+from clerkwork.journal.encoding import StoredEvent, encode
+from clerkwork.journal.events import (
+    ENDINGS,
+    AttributesSet,
+    ChildEnded,
+    Failure,
+    MessageReceived,
+    RunCancelled,
+    RunStarted,
+)
 from clerkwork.journal.privacy import keys
 from clerkwork.journal.privacy.erasure import apply_retention, origin
 from clerkwork.journal.queries import permits, questions, records
@@ -19,7 +28,7 @@ from clerkwork.journal.queries.tables import (
     placed,
     post,
     read_attributes,
-    read_event,
+    read_start,
     select_runs,
 )
 
@@ -29,7 +38,7 @@ class NewRun:
     """`row.number` is ignored. `row.worker` is set by a worker that takes the run at once."""
 
     row: RunRow
-    started: dict[str, Any]
+    started: RunStarted
     entries: list[StoredEvent]
     attributes: dict[str, str] = field(default_factory=dict)
     manifest: dict[str, Any] | None = None
@@ -94,7 +103,7 @@ def _existing(tx: Transaction, new: NewRun) -> RunRow:
     if run.erased:
         same = run.erased == keys.digest(tx, origin(new.started))
     else:
-        same = origin(read_event(tx, run.number, 1, unseal=True).data) == origin(new.started)
+        same = origin(read_start(tx, run, unseal=True)) == origin(new.started)
     if not same or new.row.transient > run.transient:
         raise Conflict(
             f"Run {run.id} already exists, with another target, principal, retention or other arguments. "
@@ -110,26 +119,25 @@ def _store_attributes(tx: Transaction, number: int, values: dict[str, str]) -> N
 
 def set_attributes(tx: Transaction, run_id: str, changes: attributes.Changes, writer: str) -> None:
     run = get_run(tx, run_id, lock=True)
-    data = attributes.event_data(changes, writer)
+    event = AttributesSet(changes=changes, writer=writer)
+    attributes.check_event_size(event.data)
     values = attributes.merged(read_attributes(tx, [run.number])[run.number], changes)
     tx.execute("DELETE FROM attributes WHERE run = ?", [run.number])
     _store_attributes(tx, run.number, values)
-    post(tx, run, events.encode(events.ATTRIBUTES_SET, tx.now, data, tx.sealer), wake=False)
+    post(tx, run, event, wake=False)
 
 
 def send(tx: Transaction, run_id: str, topic: str, value: Any) -> None:
     run = get_run(tx, run_id, lock=True)
     if run.ending:
         raise Conflict(f"Run {run.id} has already ended as {run.status}, so it takes no message.")
-    data = {"topic": topic, "value": value}
-    post(tx, run, events.encode(events.MESSAGE_RECEIVED, tx.now, data, tx.sealer))
+    post(tx, run, MessageReceived(topic=topic, value=value))
 
 
 def cancel(tx: Transaction, run_id: str, reason: str) -> None:
     """End a run and its descendants now. Their workers' next writes are refused."""
     run = get_run(tx, run_id, lock=True)
-    data = {"error": {"type": "RunCancelled", "message": reason}}
-    entry = events.encode(events.RUN_CANCELLED, tx.now, data, tx.sealer)
+    entry = encode(RunCancelled(error=Failure("RunCancelled", reason)), tx.now, tx.sealer)
     for member in [run, *descendants(tx, run)]:
         member = get_run(tx, member.id, lock=True)
         if not member.ending:
@@ -154,13 +162,12 @@ def end_all(tx: Transaction, endings: list[tuple[RunRow, int, StoredEvent]]) -> 
     tx.execute_many(
         "UPDATE runs SET phase = ?, ending = ?, updated = ?, worker = NULL, due = NULL, "
         "problem = NULL WHERE number = ?",
-        [(events.ENDINGS[e.type], seq, e.at, run.number) for run, seq, e in endings],
+        [(ENDINGS[e.type], seq, e.at, run.number) for run, seq, e in endings],
     )
     for run, _, entry in endings:
         tx.made_work |= run.conversation is not None
         if run.lineage and not (parent := get_run(tx, run.ancestors[-1], lock=True)).ending:
-            data = {"child": run.id, "status": events.ENDINGS[entry.type]}
-            post(tx, parent, events.encode(events.CHILD_ENDED, tx.now, data, tx.sealer))
+            post(tx, parent, ChildEnded(child=run.id, status=ENDINGS[entry.type]))
     runs = [run for run, _, _ in endings]
     questions.drop_all(tx, runs)
     permits.release_all(tx, [run.id for run in runs])

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from clerkwork.journal import events
 from clerkwork.journal.database import Transaction, slots
+from clerkwork.journal.events import StepAdmitted
 from clerkwork.journal.queries.tables import RunRow, get_run, post
 
 
@@ -56,5 +56,5 @@ def _admit(tx: Transaction, scope: str) -> None:
         number, run_id, step, _ = waiting[0]
         run = get_run(tx, run_id, lock=True)
         if tx.execute("UPDATE permits SET granted = 1 WHERE number = ?", [number]):
-            post(tx, run, events.encode(events.STEP_ADMITTED, tx.now, {"step": step}, tx.sealer))
+            post(tx, run, StepAdmitted(step=step))
             busy += 1

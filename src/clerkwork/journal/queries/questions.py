@@ -8,9 +8,21 @@ from pydantic_core import from_json
 from clerkwork.errors import Conflict, NotAllowed, NotFound, UsageError
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
 from clerkwork.functions.calling import Operator, Principal
-from clerkwork.journal import events
 from clerkwork.journal.database import Transaction, slots
-from clerkwork.journal.queries.tables import RunRow, descendants, get_run, post, read_events
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import (
+    QuestionAnswered,
+    QuestionClosed,
+    QuestionDeclined,
+    QuestionEvent,
+)
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    get_run,
+    post,
+    read_question_events,
+)
 from clerkwork.secrets.wrap import Secret
 
 
@@ -26,7 +38,7 @@ def may_answer(question: Question, by: Principal | None, run_principal: str | No
 
 
 def open_question(tx: Transaction, run: RunRow, step: str, question: Question) -> None:
-    data = events.dumps(question.to_json())
+    data = dumps(question.to_json())
     tx.execute(
         "INSERT INTO questions (id, run, root, step, data, notify) VALUES (?, ?, ?, ?, ?, 0)",
         [question.id, run.id, run.root, step, tx.erasable(data) if run.transient else data],
@@ -74,22 +86,22 @@ def answer(
     asker, question = _answerable(tx, run_id, question_id, by)
     if not set(also) <= set(range(len(question.upcoming))):
         raise UsageError("Each key of `also` is the index of a question in `question.upcoming`.")
-    data = {"reply": Secret(reply) if question.secret else reply, "by": by and by.id}
-    if also:
-        data["also"] = [
-            [index, Secret(value) if question.upcoming[index].secret else value]
-            for index, value in sorted(also.items())
-        ]
-    close(tx, asker.id, question_id, events.QUESTION_ANSWERED, data)
+    more = [
+        [index, Secret(value) if question.upcoming[index].secret else value]
+        for index, value in sorted(also.items())
+    ]
+    reply = Secret(reply) if question.secret else reply
+    answered = QuestionAnswered(
+        id=question_id, reply=reply, also=more or None, by=by.id if by else None
+    )
+    close(tx, asker.id, answered)
 
 
 def decline(
     tx: Transaction, run_id: str, question_id: str, reason: str, by: Principal | None
 ) -> None:
     asker, _ = _answerable(tx, run_id, question_id, by)
-    close(
-        tx, asker.id, question_id, events.QUESTION_DECLINED, {"reason": reason, "by": by and by.id}
-    )
+    close(tx, asker.id, QuestionDeclined(id=question_id, reason=reason, by=by.id if by else None))
 
 
 def _answerable(
@@ -116,9 +128,9 @@ def _answerable(
 
 def _not_open(tx: Transaction, run: RunRow, question_id: str) -> UsageError:
     for member in [run, *descendants(tx, run)]:
-        for event in reversed(read_events(tx, member.number)):
-            if event.type.startswith("question.") and event.data.get("id") == question_id:
-                fate = event.type.removeprefix("question.").replace("asked", "closed")
+        for event in reversed(read_question_events(tx, member.number)):
+            if isinstance(event, QuestionEvent) and event.id == question_id:
+                fate = event.fate if isinstance(event, QuestionClosed) else "closed"
                 return Conflict(
                     f"Question {question_id} is already {fate}, so this reply was not used."
                 )
@@ -127,13 +139,13 @@ def _not_open(tx: Transaction, run: RunRow, question_id: str) -> UsageError:
     )
 
 
-def close(tx: Transaction, run_id: str, question_id: str, type: str, data: dict[str, Any]) -> None:
+def close(tx: Transaction, run_id: str, closing: QuestionClosed) -> None:
     """Close a question with an event, unless something else has closed it first."""
     run = get_run(tx, run_id, lock=True)
-    for (step,) in tx.rows("DELETE FROM questions WHERE id = ? RETURNING step", [question_id]):
+    for (step,) in tx.rows("DELETE FROM questions WHERE id = ? RETURNING step", [closing.id]):
         _count(tx, run, -1)
-        closing = {"step": step, "id": question_id, **data}
-        post(tx, run, events.encode(type, tx.now, closing, tx.sealer))
+        closing.step = step
+        post(tx, run, closing)
 
 
 def drop_all(tx: Transaction, runs: list[RunRow]) -> None:

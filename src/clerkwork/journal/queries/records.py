@@ -6,7 +6,7 @@ from pydantic_core import from_json
 
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.tables import get_run
 
 MANIFEST = "manifest"

@@ -8,6 +8,7 @@ from clerkwork.errors import UsageError
 from clerkwork.forms.question import Question
 from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import RunCancelled, RunCompleted, RunEnded, RunFailed
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.questions import open_questions
 from clerkwork.journal.queries.tables import (
@@ -15,9 +16,10 @@ from clerkwork.journal.queries.tables import (
     escaped,
     get_run,
     read_attributes,
-    read_event,
+    read_ending,
     select_runs,
 )
+from clerkwork.secrets.wrap import masked
 
 ENDED = ("completed", "failed", "cancelled")
 STATUSES = ("running", "sleeping", "waiting", *ENDED)
@@ -59,11 +61,12 @@ class RunState:
         shown = {name: getattr(self, name) for name in self.__slots__ if name != "manifest"}
         return shown | {"questions": [question.to_json() for question in self.questions]}
 
-    def take_ending(self, ending: Mapping[str, Any]) -> None:
-        """Fill in the outcome from the masked data of the event that ended the run."""
-        self.result = ending.get("result")
-        if error := ending.get("error"):
-            self.error, self.error_type = error["message"], error["type"]
+    def take_ending(self, ending: RunEnded | None) -> None:
+        match ending:
+            case RunCompleted(result=result):
+                self.result = masked(result)
+            case RunFailed(error=error) | RunCancelled(error=error) if error.type:
+                self.error_type, self.error = error
 
 
 def state_of(run: RunRow, labels: dict[str, str], questions: list[Question]) -> RunState:
@@ -94,8 +97,7 @@ def read_state(tx: Transaction, run_id: str) -> RunState:
     run = get_run(tx, run_id)
     state = _summary(tx, run, read_attributes(tx, [run.number])[run.number])
     state.manifest = records.get(tx, records.MANIFEST, run.id)
-    if run.ending:
-        state.take_ending(read_event(tx, run.number, run.ending).data)
+    state.take_ending(read_ending(tx, run))
     return state
 
 

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from clerkwork.errors import NotFound
 from clerkwork.journal.database import Transaction, slots
-from clerkwork.journal.events import Event, StoredEvent, decode
+from clerkwork.journal.encoding import StoredEvent, damaged, decode, encode
+from clerkwork.journal.events import Event, RunEnded, RunStarted
 from clerkwork.journal.privacy import keys
 from clerkwork.journal.privacy.sealing import sealed_with
 
 LAST_SEQ = 2**32 - 1
+
+E = TypeVar("E", bound=Event)
 
 
 class RunRow(NamedTuple):
@@ -107,8 +110,28 @@ def read_events(
     return [decode(seq, entry, sealer) for seq, entry in read_entries(tx, number, after, until)]
 
 
-def read_event(tx: Transaction, number: int, seq: int, *, unseal: bool = False) -> Event:
-    return read_events(tx, number, seq - 1, seq, unseal=unseal)[0]
+def read_start(tx: Transaction, run: RunRow, *, unseal: bool = False) -> RunStarted:
+    return _read_one(tx, run, 1, RunStarted, unseal)
+
+
+def read_ending(tx: Transaction, run: RunRow, *, unseal: bool = False) -> RunEnded | None:
+    return _read_one(tx, run, run.ending, RunEnded, unseal) if run.ending else None
+
+
+def _read_one(tx: Transaction, run: RunRow, seq: int, cls: type[E], unseal: bool) -> E:
+    for event in read_events(tx, run.number, seq - 1, seq, unseal=unseal):
+        if isinstance(event, cls):
+            return event
+    raise damaged(seq)
+
+
+def read_question_events(tx: Transaction, number: int) -> list[Event]:
+    rows = tx.rows(
+        "SELECT position, type, at, data FROM events "
+        "WHERE position BETWEEN ? AND ? AND type LIKE ? ORDER BY position",
+        [position(number, 0), position(number, LAST_SEQ), "question.%"],
+    )
+    return [decode(place & LAST_SEQ, StoredEvent(*stored)) for place, *stored in rows]
 
 
 def last_seq(tx: Transaction, number: int) -> int:
@@ -117,8 +140,9 @@ def last_seq(tx: Transaction, number: int) -> int:
     return last & LAST_SEQ
 
 
-def post(tx: Transaction, run: RunRow, entry: StoredEvent, *, wake: bool = True) -> int:
+def post(tx: Transaction, run: RunRow, event: Event | StoredEvent, *, wake: bool = True) -> int:
     """Append an event from outside the run. The caller holds the lock on `run`."""
+    entry = encode(event, tx.now, tx.sealer) if isinstance(event, Event) else event
     seq = last_seq(tx, run.number) + 1
     insert_events(tx, placed(tx, run, seq, [entry]))
     waking = ", phase = 'running', due = 0" if wake else ""

@@ -3,8 +3,17 @@
 from collections import defaultdict, deque
 from typing import Any
 
-from clerkwork.journal import events
-from clerkwork.journal.events import Event
+from clerkwork.journal.encoding import damaged
+from clerkwork.journal.events import (
+    ChildEnded,
+    Event,
+    MessageReceived,
+    RunStarted,
+    StepCompleted,
+    StepEnded,
+    ValueNoted,
+)
+from clerkwork.journal.step_record import StepRecord, step_records
 
 # In a fork of a run that has not ended, which may yet call anything.
 ANY_FUNCTION = "*"
@@ -12,45 +21,45 @@ ANY_FUNCTION = "*"
 
 class RunHistory:
     def __init__(self, recorded: list[Event]) -> None:
-        self.started: dict[str, Any] = recorded[0].data
+        if not recorded or not isinstance(recorded[0], RunStarted):
+            raise damaged(1)
+        self.started = recorded[0]
         self.seen = recorded[-1].seq
-        # The events of each step that the code has not asked for yet.
-        self.unclaimed: dict[str, list[Event]] = {}
+        # The steps that the code has not asked for yet.
+        self.unclaimed: dict[str, StepRecord] = {}
         # Step outcomes that the code has not been given yet, in journal order.
-        self.outcomes: deque[Event] = deque()
+        self.outcomes: deque[StepEnded] = deque()
         self.noted: dict[str, Any] = {}
-        self.messages: dict[str, deque[Event]] = defaultdict(deque)
+        self.messages: dict[str, deque[MessageReceived]] = defaultdict(deque)
         self.has_children = False
         self.ended_children: set[str] = set()
         if len(recorded) > 1:
             self._read(recorded[1:])
 
     def _read(self, recorded: list[Event]) -> None:
-        self.has_children = any("child" in event.data for event in recorded)
-        taken = {e.data.get("message") for e in recorded if e.type == events.STEP_COMPLETED}
+        self.unclaimed = step_records(recorded)
+        self.outcomes.extend(event for event in recorded if isinstance(event, StepEnded))
+        self.has_children = any(step.child for step in self.unclaimed.values())
+        taken = {event.message for event in self.outcomes if isinstance(event, StepCompleted)}
         for event in recorded:
             if event.seq not in taken:
                 self.add(event)
 
     def add(self, event: Event) -> None:
-        data = event.data
-        if event.type == events.VALUE_NOTED:
-            self.noted[data["key"]] = data["value"]
-        elif event.type == events.MESSAGE_RECEIVED:
-            self.messages[data["topic"]].append(event)
-        elif event.type == events.CHILD_ENDED:
-            self.ended_children.add(data["child"])
-        elif "step" in data:
-            self.unclaimed.setdefault(data["step"], []).append(event)
-            if event.type in (events.STEP_COMPLETED, events.STEP_FAILED):
-                self.outcomes.append(event)
+        """Take in an event that belongs to no step."""
+        match event:
+            case ValueNoted():
+                self.noted[event.key] = event.value
+            case MessageReceived():
+                self.messages[event.topic].append(event)
+            case ChildEnded():
+                self.ended_children.add(event.child)
 
     def may_repeat(self, function: str) -> bool:
         """Whether this run is a fork, and another run of its family may have called `function`."""
-        repeats = self.started.get("repeats", ())
-        return function in repeats or ANY_FUNCTION in repeats
+        repeats = self.started.repeats
+        return repeats is not None and (function in repeats or ANY_FUNCTION in repeats)
 
-    def first_unclaimed(self) -> Event | None:
+    def first_unclaimed(self) -> StepRecord | None:
         """The first recorded step that the code has not asked for. Timers may come and go."""
-        firsts = (log[0] for log in self.unclaimed.values())
-        return next((event for event in firsts if event.data.get("kind") != "timer"), None)
+        return next((step for step in self.unclaimed.values() if step.kind != "timer"), None)

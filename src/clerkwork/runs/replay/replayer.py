@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from clerkwork.errors import RunStalled
-from clerkwork.journal import events
-from clerkwork.journal.events import Event
+from clerkwork.journal.events import StepCompleted, StepEnded, StepFailed
+from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.replay.history import RunHistory
 from clerkwork.runs.replay.loop import WorkflowLoop
@@ -47,15 +47,15 @@ class Replay:
         """Whether the run has been further than this before."""
         return not self._checked and bool(self._recorded_outcomes or self.history.first_unclaimed())
 
-    def request(self, step: Step) -> asyncio.Future[dict[str, Any]]:
+    def request(self, step: Step) -> asyncio.Future[StepCompleted]:
         step.outcome = self.loop.create_future()
         if self._closed:
             # Parking unwinds the code. What `finally` and `except` ask for then never happens.
             return step.outcome
         if not self._checked and (log := self.history.unclaimed.pop(step.id, None)):
             step.log = log
-            step.ended = any(e.type in (events.STEP_COMPLETED, events.STEP_FAILED) for e in log)
-            self._difference = self._difference or _difference(log[0], step)
+            step.ended = log.outcome is not None
+            self._difference = self._difference or _difference(log, step)
             step.claimed()
         self.open[step.id] = step
         self.fresh.append(step)
@@ -67,28 +67,28 @@ class Replay:
         drain()
         while outcomes and not self._difference:
             event = outcomes[0]
-            step = self.open.pop(event.data["step"], None)
+            step = self.open.pop(event.step, None)
             if step is None and not self._is_timer(event):
                 break
             outcomes.popleft()
             self._recorded_outcomes -= self._recorded_outcomes > 0
             if step is None or step.outcome.done():
                 continue
-            if event.type == events.STEP_COMPLETED:
-                step.outcome.set_result(event.data)
-            else:
-                step.outcome.set_exception(rebuild(event.data["error"]))
+            if isinstance(event, StepCompleted):
+                step.outcome.set_result(event)
+            elif isinstance(event, StepFailed):
+                step.outcome.set_exception(rebuild(event.error))
             drain()
         if not self._checked:
             self._check()
 
-    def _is_timer(self, event: Event) -> bool:
-        log = self.history.unclaimed.get(event.data["step"])
-        return not log or log[0].data.get("kind") == "timer"
+    def _is_timer(self, event: StepEnded) -> bool:
+        log = self.history.unclaimed.get(event.step)
+        return not log or log.kind == "timer"
 
     def _check(self) -> None:
-        if not self._difference and (event := self.history.first_unclaimed()):
-            self._difference = f"{_recorded(event)}, but the code {self._instead()}"
+        if not self._difference and (log := self.history.first_unclaimed()):
+            self._difference = f"{_recorded(log)}, but the code {self._instead()}"
         if self._difference:
             raise RunStalled(
                 f"The code no longer matches this run: {self._difference}. Put the code back, or "
@@ -115,17 +115,16 @@ def _named(kind: object, name: object) -> str:
     return f"{kind} `{name}`" if name else f"a {kind}"
 
 
-def _recorded(event: Event) -> str:
-    return f"step {event.data['step']} was {_named(event.data.get('kind'), event.data.get('name'))}"
+def _recorded(log: StepRecord) -> str:
+    return f"step {log.id} was {_named(log.kind, log.name)}"
 
 
-def _difference(first: Event, step: Step) -> str | None:
-    data = first.data
-    if (data.get("kind"), data.get("name")) != (step.kind, step.name):
-        return f"{_recorded(first)}, but the code now has {_named(step.kind, step.name)} there"
-    before = data.get("arguments")
-    if before == step.arguments or (before is None and first.type == events.STEP_FAILED):
+def _difference(log: StepRecord, step: Step) -> str | None:
+    kind, name, before = log.identity
+    if (kind, name) != (step.kind, step.name):
+        return f"{_recorded(log)}, but the code now has {_named(step.kind, step.name)} there"
+    if before == step.arguments or (before is None and isinstance(log.events[0], StepFailed)):
         return None
     before, now = before if isinstance(before, dict) else {}, step.arguments or {}
     changed = [key for key in {**before, **now} if before.get(key, ...) != now.get(key, ...)]
-    return f"{_recorded(first)}, and the code now gives it another `{'`, `'.join(changed)}`"
+    return f"{_recorded(log)}, and the code now gives it another `{'`, `'.join(changed)}`"

@@ -7,14 +7,12 @@ import asyncio
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clerkwork.errors import DeadlineExceeded, UsageError
-from clerkwork.journal import events
-from clerkwork.journal.events import Event
-
-if TYPE_CHECKING:
-    from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.journal.events import StepCompleted, StepEvent, StepFailed, StepIdentity, StepStarted
+from clerkwork.journal.step_record import StepRecord
+from clerkwork.runs.steps.host import StepHost
 
 
 class Step(ABC):
@@ -22,8 +20,9 @@ class Step(ABC):
 
     # Set when the workflow asks for the step.
     id: str
-    run: "ActiveRun"
-    outcome: asyncio.Future[dict[str, Any]]
+    run: StepHost
+    outcome: asyncio.Future[StepCompleted]
+
     # Whether work that it has begun may be cut off once nobody waits for it.
     disposable = True
     # Whether it has a place in the queue of a concurrency limit.
@@ -33,7 +32,7 @@ class Step(ABC):
         self.kind = kind
         self.name = name
         self.arguments = arguments
-        self.log: list[Event] = []
+        self.log = StepRecord()
         self.ended = False
 
     @abstractmethod
@@ -51,37 +50,28 @@ class Step(ABC):
         """The workflow no longer waits for this step."""
         self.ended = True
 
-    def record(self, type: str, **data: Any) -> None:
+    def record(self, event: StepEvent) -> None:
         """Journal an event of this step. The first one carries the step's identity."""
-        head: dict[str, Any] = (
-            {"step": self.id}
-            if self.log
-            else {
-                "step": self.id,
-                "kind": self.kind,
-                "name": self.name,
-                "arguments": self.arguments,
-            }
-        )
-        head.update(data)
-        self.log.append(self.run.record(type, head))
-        if self.queued:
-            self.recorded_in_queue(type)
+        event.step = self.id
+        if not (recorded := self.log.events):
+            event.opens = StepIdentity(self.kind, self.name, self.arguments)
+        recorded.append(self.run.record(event))
 
-    def recorded_in_queue(self, type: str) -> None:  # noqa: B027 - only calls queue
-        """An event was recorded while the step had a place in a queue."""
+    def complete(self, result: Any = None) -> None:
+        self.end_with(StepCompleted(result=result))
 
-    def complete(self, result: Any = None, **data: Any) -> None:
-        self.record(events.STEP_COMPLETED, result=self.run.wrap_quotes(result), **data)
+    def end_with(self, outcome: StepCompleted) -> None:
+        outcome.result = self.run.secrets.wrap(outcome.result)
+        self.record(outcome)
         self.run.step_ended(self)
 
     def fail(self, error: BaseException) -> None:
         try:
-            self.record(events.STEP_FAILED, error=self.run.describe(error))
+            self.record(StepFailed(error=self.run.describe(error)))
         except UsageError:
             # The arguments are what cannot be stored.
             self.arguments = None
-            self.record(events.STEP_FAILED, error=self.run.describe(error))
+            self.record(StepFailed(error=self.run.describe(error)))
         self.run.step_ended(self)
 
 
@@ -95,8 +85,8 @@ class SleepStep(Step):
 
     def advance(self) -> None:
         if not self.log:
-            self.record(events.STEP_STARTED, until=self._until)
-        if self.run.waits.until(self, self.log[0].data["until"]):
+            self.record(StepStarted(until=self._until))
+        if self.run.wait_until(self, self.log.until or 0):
             self.complete()
 
 
@@ -111,27 +101,22 @@ class ReceiveStep(Step):
 
     def advance(self) -> None:
         if not self.log:
-            self.record(events.STEP_STARTED, until=self._until)
-        until, waiting = self.log[0].data["until"], self.run.history.messages[self.name]
+            self.record(StepStarted(until=self._until))
+        until, waiting = self.log.until, self.run.history.messages[self.name]
         # A message that came in time wins, however late a worker reads it.
         if waiting and (until is None or waiting[0].at <= until):
             message = waiting.popleft()
-            self.complete(message.data["value"], message=message.seq)
-        elif until is not None and self.run.waits.until(self, until):
+            self.end_with(StepCompleted(result=message.value, message=message.seq))
+        elif until is not None and self.run.wait_until(self, until):
             self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
         else:
-            self.run.waits.for_mail(self, ("topic", self.name))
+            self.run.wait_for_mail(self, ("topic", self.name))
 
 
 class EffectStep(Step):
-    """Work that is safe to repeat, such as a model call. Only its JSON outcome is journalled.
+    """Work that is safe to repeat. It runs on the real event loop, and gives JSON."""
 
-    `work` runs on the real event loop and gets this step, so that it can `record` its progress.
-    """
-
-    def __init__(
-        self, kind: str, name: str, work: Callable[["EffectStep"], Awaitable[Any]]
-    ) -> None:
+    def __init__(self, kind: str, name: str, work: Callable[[], Awaitable[Any]]) -> None:
         super().__init__(kind, name)
         self._work = work
 
@@ -139,4 +124,4 @@ class EffectStep(Step):
         self.run.launch(self, self._perform)
 
     async def _perform(self) -> None:
-        self.complete(await self._work(self))
+        self.complete(await self._work())

@@ -4,10 +4,11 @@ import hashlib
 from typing import Any
 
 from clerkwork.errors import CallFailed, UsageError
-from clerkwork.journal import attributes, events
+from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import RunCancelled, RunCompleted, RunFailed, StepStarted
 from clerkwork.journal.queries import lifecycle
-from clerkwork.journal.queries.tables import get_run, read_event
+from clerkwork.journal.queries.tables import get_run, read_ending
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import StartOptions, new_run
@@ -25,29 +26,28 @@ class JoinStep(Step):
 
     def advance(self) -> None:
         if not self.log:
-            self.record(events.STEP_STARTED, child=self._child)
-        child = self.log[0].data["child"]
-        if child in self.run.history.ended_children:
+            self.record(StepStarted(child=self._child))
+        if self.log.child in self.run.history.ended_children:
             self.run.launch(self, self._take_outcome)
         else:
-            self.run.waits.for_mail(self, ("child", child))
+            self.run.wait_for_mail(self, ("child", self.log.child))
 
     async def _take_outcome(self) -> None:
-        ending = await self.run.read(_ending, self.log[0].data["child"])
-        if "error" in ending:
-            raise rebuild(ending["error"])
-        if "result" not in ending:
-            raise CallFailed("The child run's data has been erased.", "RunExpired")
-        self.complete(ending["result"])
+        self.complete(await self.run.read(_result_of, self.log.child or ""))
 
 
 def _derived(seed: str, step: str) -> str:
     return hashlib.sha256(f"{seed}:{step}".encode()).hexdigest()
 
 
-def _ending(tx: Transaction, run_id: str) -> dict[str, Any]:
+def _result_of(tx: Transaction, run_id: str) -> Any:
     run = get_run(tx, run_id)
-    return read_event(tx, run.number, run.ending or 1, unseal=True).data
+    match None if run.erased else read_ending(tx, run, unseal=True):
+        case RunCompleted(result=result):
+            return result
+        case RunFailed(error=error) | RunCancelled(error=error):
+            raise rebuild(error)
+    raise CallFailed("The child run's data has been erased.", "RunExpired")
 
 
 class SpawnStep(JoinStep):
@@ -68,7 +68,7 @@ class SpawnStep(JoinStep):
         if not self.log:
             self._create()
         if self.kind == "start":
-            self.complete(self.log[0].data["child"])
+            self.complete(self.log.child)
         else:
             super().advance()
 
@@ -78,40 +78,38 @@ class SpawnStep(JoinStep):
             raise UsageError(
                 f"Runs nest {MAX_DEPTH} deep at most. Use a loop in place of recursion."
             )
-        self._child = "r-" + _derived(f"{run.id}/{started['seed']}", self.id)[:19]
+        self._child = "r-" + _derived(f"{run.id}/{started.seed}", self.id)[:19]
         options = StartOptions(
             id=self._child,
             attributes=self._labels,
             retention=0 if run.row.transient else "default",
             principal=run.principal,
-            on_question=started.get("on_question", "ask"),
+            on_question=started.on_question or "ask",
             priority=run.row.priority,
         )
-        needs = self.name if run.host.targets.get(self.name) is self._target else run.row.needs
-        more = {"seed": _derived(started["seed"], self.id)[:24]}
-        more |= {"repeats": started["repeats"]} if "repeats" in started else {}
         new = new_run(
-            run.host.database,
+            run.database,
             self._target,
             self.arguments,
             options,
             parent=run.row,
-            needs=needs,
-            more=more,
+            needs=self.name if run.is_listed(self._target) else run.row.needs,
+            seed=_derived(started.seed, self.id)[:24],
+            repeats=started.repeats,
         )
-        self.record(events.STEP_STARTED, child=self._child)
+        self.record(StepStarted(child=self._child))
         run.history.has_children = True
         run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
         self.claimed()
 
     def abandon(self) -> None:
         super().abandon()
-        if self.kind == "child" and self.log:
-            child, reason = self.log[0].data["child"], "Its parent no longer waits for it."
+        if self.kind == "child" and (child := self.log.child):
+            reason = "Its parent no longer waits for it."
             self.run.in_commit(lambda tx: lifecycle.cancel(tx, child, reason))
 
     def claimed(self) -> None:
-        child = self.log[0].data.get("child")
+        child = self.log.child
         # A dry replay may be looking for the code of an ended child's own children.
         if child and (self.run.closed or child not in self.run.history.ended_children):
-            self.run.host.remember_child(child, self._target)
+            self.run.remember_child(child, self._target)

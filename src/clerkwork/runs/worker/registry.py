@@ -5,16 +5,15 @@ import contextvars
 import logging
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
 
 from clerkwork.errors import JournalError, RunStalled
-from clerkwork.functions.function import Function
-from clerkwork.journal import events
 from clerkwork.journal.database import Database
-from clerkwork.journal.events import Event
+from clerkwork.journal.encoding import check_whole, decode
+from clerkwork.journal.events import RunEnded
 from clerkwork.journal.queries.tables import RunRow, get_run, read_entries, select_runs
 from clerkwork.runs.programs import Target
-from clerkwork.runs.worker.execution import ActiveRun
+from clerkwork.runs.steps.host import RunSettings
+from clerkwork.runs.worker.active_run import ActiveRun
 
 # Threads are made on demand. A small pool would let blocked functions stall other runs.
 _MOST_THREADS = 10_000
@@ -27,10 +26,7 @@ class Registry:
     def __init__(self, database: Database, targets: dict[str, Target]) -> None:
         self.database = database
         self.targets = targets
-        self.deps: Any = None
-        self.redact: Callable[[str], str] | None = None
-        # Lets tests put another body in a function's place.
-        self.stand_in: Callable[[Function], Function] | None = None
+        self.settings = RunSettings()
         self.threads: Executor = ThreadPoolExecutor(_MOST_THREADS, "clerkwork-function")
         self.context = contextvars.copy_context()
         self.draining = False
@@ -38,10 +34,10 @@ class Registry:
         self._turns: list[Callable[[], None]] = []
         self._searches: dict[str, asyncio.Task[None]] = {}
 
-    def released(self, execution: ActiveRun, ending: Event | None) -> None:
+    def released(self, active: ActiveRun, ending: RunEnded | None) -> None:
         """A dry replay holds nothing."""
 
-    def stalled(self, execution: ActiveRun, problem: str) -> None:
+    def stalled(self, active: ActiveRun, problem: str) -> None:
         """A dry replay raises instead."""
 
     def soon(self, turn: Callable[[], None]) -> None:
@@ -70,9 +66,9 @@ class Registry:
         target = await self._target_of(row)
         entries = await self.database.read(read_entries, row.number)
         try:
-            recorded = [events.decode(seq, entry, self.database.sealer) for seq, entry in entries]
-            if not all(events.REQUIRED.get(e.type, set()) <= e.data.keys() for e in recorded):
-                raise LookupError
+            recorded = [decode(seq, entry, self.database.sealer) for seq, entry in entries]
+            for event in recorded:
+                check_whole(event)
             sealed = any(entry.sealed for _, entry in entries)
             return ActiveRun(self, row, recorded, target, sealed=sealed)
         except (LookupError, TypeError, ValueError):
@@ -80,12 +76,12 @@ class Registry:
 
     async def dry_replay(self, row: RunRow) -> None:
         """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
-        execution = await self.load(row)
+        active = await self.load(row)
         done: asyncio.Future[None] = self.database.loop.create_future()
 
         def outside_any_task() -> None:
             try:
-                execution.dry_replay()
+                active.dry_replay()
                 done.set_result(None)
             except Exception as error:
                 done.set_exception(error)

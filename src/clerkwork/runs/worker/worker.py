@@ -13,15 +13,14 @@ from clerkwork.errors import (
     RunStalled,
     UsageError,
 )
-from clerkwork.journal import events
 from clerkwork.journal.database import Database, Transaction, settle
-from clerkwork.journal.events import Event
+from clerkwork.journal.events import RunEnded, StepCompleted, StepFailed
 from clerkwork.journal.queries import leases, lifecycle
 from clerkwork.journal.queries.leases import Scope
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow, get_run
-from clerkwork.runs.programs import Target
-from clerkwork.runs.worker.execution import GRACE, ActiveRun
+from clerkwork.runs.programs import Program, Target
+from clerkwork.runs.worker.active_run import GRACE, ActiveRun
 from clerkwork.runs.worker.heartbeat import Heartbeat
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.writer import PendingCreate
@@ -42,7 +41,7 @@ class Worker(Registry):
         database: Database,
         targets: dict[str, Target],
         *,
-        on_ended: Callable[[ActiveRun, Event], None],
+        on_ended: Callable[[ActiveRun, RunEnded], None],
         concurrency: int = DEFAULT_CONCURRENCY,
         lease: float = DEFAULT_LEASE,
         trees: list[str] | None = None,
@@ -85,8 +84,8 @@ class Worker(Registry):
     async def _start_over(self) -> None:
         """The others took this worker for dead. Its runs are theirs, and it needs a new name."""
         log.warning("This worker lost its lease, and others have taken over its runs.")
-        for execution in list(self._held.values()):
-            execution.lost()
+        for active in list(self._held.values()):
+            active.lost()
         await self._heartbeat.leave()
         while not self.draining:
             with suppress(JournalUnavailable):
@@ -108,8 +107,8 @@ class Worker(Registry):
             return await self.database.write_bulk(lifecycle.create_all, new)
         new.row = new.row._replace(worker=self._heartbeat.id)
         created: asyncio.Future[RunRow] = self.database.loop.create_future()
-        # An agent looks at its stored row from the start. Other code can begin before there is one.
-        early = None if target.kind == "agent" else self._begin(new, new.row, target)
+        must_exist = isinstance(target, Program) and target.reads_its_stored_run
+        early = None if must_exist else self._begin(new, new.row, target)
 
         # A callback, so that the run is held even if the caller is cancelled meanwhile.
         def done(row: RunRow | Exception) -> None:
@@ -132,50 +131,49 @@ class Worker(Registry):
         return await created
 
     def _begin(self, new: NewRun, row: RunRow, target: Target) -> ActiveRun:
-        recorded = [Event(1, events.RUN_STARTED, row.created, new.started)]
-        return ActiveRun(self, row, recorded, target, sealed=new.entries[0].sealed is not None)
+        return ActiveRun(self, row, [new.started], target, sealed=new.entries[0].sealed is not None)
 
     def holds(self, number: int) -> bool:
         return number in self._held
 
     def is_working_on(self, number: int) -> bool:
-        execution = self._held.get(number)
-        return execution is not None and execution.is_busy and not execution.may_be_asking
+        active = self._held.get(number)
+        return active is not None and active.is_busy and not active.may_be_asking
 
-    def _hold(self, execution: ActiveRun) -> None:
-        self._held[execution.row.number] = execution
-        execution.wake()
+    def _hold(self, active: ActiveRun) -> None:
+        self._held[active.row.number] = active
+        active.wake()
 
-    def released(self, execution: ActiveRun, ending: Event | None) -> None:
-        if (pending_create := execution.writer.pending_create) and not execution.writer.busy:
+    def released(self, active: ActiveRun, ending: RunEnded | None) -> None:
+        if (pending_create := active.writer.pending_create) and not active.writer.busy:
             # It stalled before its first commit. Whoever claims it will find that, and record it.
             pending_create.new.row = pending_create.new.row._replace(worker=None)
             self.database.submit(lifecycle.create_all, pending_create.new, pending_create.created)
         if ending:
-            self._on_ended(execution, ending)
-            self._child_targets.pop(execution.id, None)
-        elif not pending_create and (execution.running_calls or execution.writer.entries):
-            self.spawn(self._await_running_calls(execution))
-        if self._held.get(execution.row.number) is execution:
-            del self._held[execution.row.number]
-        self.database.changed(execution.row.root)
+            self._on_ended(active, ending)
+            self._child_targets.pop(active.id, None)
+        elif not pending_create and (active.running_calls or active.writer.entries):
+            self.spawn(self._await_running_calls(active))
+        if self._held.get(active.row.number) is active:
+            del self._held[active.row.number]
+        self.database.changed(active.row.root)
         if self._backlog or self.draining:
             self._changed.set()
 
-    async def _await_running_calls(self, execution: ActiveRun) -> None:
+    async def _await_running_calls(self, active: ActiveRun) -> None:
         try:
-            if execution.running_calls:
-                await asyncio.wait(execution.running_calls, timeout=GRACE)
+            if active.running_calls:
+                await asyncio.wait(active.running_calls, timeout=GRACE)
         finally:
-            for task in execution.running_calls:
+            for task in active.running_calls:
                 task.cancel()
-        outcomes = (events.STEP_COMPLETED, events.STEP_FAILED)
-        if late := [entry for entry in execution.writer.entries if entry.type in outcomes]:
+        outcomes = (StepCompleted.type, StepFailed.type)
+        if late := [entry for entry in active.writer.entries if entry.type in outcomes]:
             with suppress(JournalError):
-                await self.database.write(lifecycle.add_late_outcomes, execution.id, late)
+                await self.database.write(lifecycle.add_late_outcomes, active.id, late)
 
-    def stalled(self, execution: ActiveRun, problem: str) -> None:
-        self.spawn(self._stall(execution.row, problem))
+    def stalled(self, active: ActiveRun, problem: str) -> None:
+        self.spawn(self._stall(active.row, problem))
 
     async def _stall(self, row: RunRow, problem: str) -> None:
         problem = f"Run {row.id} has stalled. {problem}"
@@ -191,8 +189,8 @@ class Worker(Registry):
         task.add_done_callback(self._spawned.discard)
 
     def time_moved(self) -> None:
-        for execution in self._held.values():
-            execution.wake()
+        for active in self._held.values():
+            active.wake()
         self._changed.set()
 
     async def _poll(self) -> None:
@@ -233,13 +231,13 @@ class Worker(Registry):
         """Pass on mail and claim what is due. Returns how long there is nothing to do."""
         before = list(self._held.items())
         held, wait = await self.database.read(self._held_and_next_due)
-        for number, execution in before:
-            if number not in held or held[number] > execution.writer.seen:
-                execution.has_mail()
+        for number, active in before:
+            if number not in held or held[number] > active.writer.seen:
+                active.has_mail()
         return await self._find_work(wait)
 
     async def _find_work(self, wait: float) -> float:
-        busy = sum(execution.is_busy for execution in self._held.values())
+        busy = sum(active.is_busy for active in self._held.values())
         room = self._concurrency - busy - self._arriving
         self._backlog = wait <= 0 and room <= 0
         if wait > 0 or room <= 0 or self.draining:
@@ -285,11 +283,11 @@ class Worker(Registry):
     def abort(self) -> None:
         """Drop every run at once, recording nothing more, as a crash would."""
         self.draining = True
-        for execution in list(self._held.values()):
-            execution.lost()
+        for active in list(self._held.values()):
+            active.lost()
 
     def _drop_unrecordable(self) -> None:
         """With the journal out of reach for good, leaving is no worse than a crash."""
-        for execution in list(self._held.values()):
-            if execution.writer.failures > 5:
-                execution.lost()
+        for active in list(self._held.values()):
+            if active.writer.failures > 5:
+                active.lost()

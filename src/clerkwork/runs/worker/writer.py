@@ -2,16 +2,21 @@
 
 import logging
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import NamedTuple, Protocol, TypeVar
 
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import StoredEvent
+from clerkwork.journal.encoding import StoredEvent, encode
+from clerkwork.journal.events import Event
 from clerkwork.journal.queries import leases
 from clerkwork.journal.queries.leases import Append, Appended, WaitState
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow
+from clerkwork.secrets.known import KnownSecrets
 
 LONGEST_RETRY_PAUSE = 5.0
+
+E = TypeVar("E", bound=Event)
 
 
 class Listener(Protocol):
@@ -49,6 +54,17 @@ class EventWriter:
 
     def close(self) -> None:
         self._listener = None
+
+    def add(self, event: E, secrets: KnownSecrets) -> E:
+        """Queue an event. A secret that is new in it is wrapped wherever else it quotes that."""
+        sealer = self._database.sealer
+        event.at = at = self._database.clock()
+        entry = encode(event, at, sealer)
+        if entry.sealed and secrets.learn(event.data):
+            event = _with_quotes_wrapped(event, secrets)
+            entry = encode(event, at, sealer)
+        self.entries.append(entry)
+        return event
 
     def flush(self, row: RunRow, wait_state: WaitState | None) -> None:
         self._append = Append(row, self.seen, self.entries, self.effects, wait_state)
@@ -103,3 +119,14 @@ class EventWriter:
         self.failures += 1
         pause = min(0.05 * 2 ** min(self.failures, 10), LONGEST_RETRY_PAUSE)
         self._database.loop.call_later(pause, self._submit)
+
+
+def _with_quotes_wrapped(event: E, secrets: KnownSecrets) -> E:
+    changes = {
+        name: secrets.wrap(getattr(event, name))
+        for name in ("values", "result")
+        if hasattr(event, name)
+    }
+    if opens := getattr(event, "opens", None):
+        changes["opens"] = opens._replace(arguments=secrets.wrap(opens.arguments))
+    return replace(event, **changes)

@@ -13,7 +13,7 @@ from clerkwork.contracts.schema.shapes import COMPOSITES, NUMBERS, Shape
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.question import Question
 from clerkwork.forms.wording.phrasing import choice_titles
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.paths import ABSENT
 
 MOST_RADIO_BUTTONS = 6

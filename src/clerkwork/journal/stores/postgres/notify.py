@@ -14,7 +14,7 @@ import psycopg
 from pydantic_core import from_json
 
 from clerkwork.journal.database import Database
-from clerkwork.journal.events import dumps
+from clerkwork.journal.encoding import dumps
 from clerkwork.journal.stores.postgres.address import Address
 
 POLL_ALONE, POLL_AS_NET = 0.1, 2.0

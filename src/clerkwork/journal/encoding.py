@@ -1,0 +1,125 @@
+"""Events to their stored form and back. This is the only place that reads one by its keys."""
+
+from typing import Any, NamedTuple
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from clerkwork.errors import JournalError, UsageError
+from clerkwork.forms.question import Question
+from clerkwork.journal import events
+from clerkwork.journal.events import Event, Failure, StepIdentity
+from clerkwork.journal.privacy.sealing import Sealer
+from clerkwork.paths import leaves, with_value
+from clerkwork.secrets.wrap import Secret, revealed
+
+MAX_EVENT_BYTES = 64 * 2**20
+
+_CLASSES: dict[str, type[Event]] = {
+    cls.type: cls
+    for cls in (
+        events.RunStarted,
+        events.RunCompleted,
+        events.RunFailed,
+        events.RunCancelled,
+        events.ValueNoted,
+        events.MessageReceived,
+        events.ChildEnded,
+        events.AttributesSet,
+        events.StepStarted,
+        events.StepQueued,
+        events.StepAdmitted,
+        events.StepAttempted,
+        events.AttemptFailed,
+        events.StepFailed,
+        events.StepCompleted,
+        events.QuestionAsked,
+        events.QuestionAnswered,
+        events.QuestionDeclined,
+        events.QuestionExpired,
+        events.QuestionWithdrawn,
+    )
+}
+# Classes that share a stored type with one above, by the key that only they have.
+_VARIANTS: dict[str, dict[str, type[Event]]] = {
+    "step.started": {"attempt": events.CallStarted},
+    "step.interrupted": {"needs": events.InputRequested, "next": events.ModelAttemptFailed},
+    "step.completed": {"reply": events.ModelReplied, "expands": events.CallExpanded},
+}
+
+
+class StoredEvent(NamedTuple):
+    """An event as it is stored, before it has a place."""
+
+    type: str
+    at: float
+    data: str
+    sealed: bytes | None = None
+
+
+def dumps(value: Any) -> str:
+    return to_json(value).decode()
+
+
+def encode(event: Event, at: float, sealer: Sealer) -> StoredEvent:
+    """Serialise an event. Each `Secret` is masked in the JSON and encrypted beside it."""
+    data = event.data
+    found: list[Secret] = []
+
+    def mask(secret: Secret) -> str:
+        found.append(secret)
+        return repr(secret)
+
+    try:
+        text = to_json(data, fallback=mask)
+    except PydanticSerializationError:
+        raise UsageError("The text holds a lone surrogate, which is not valid Unicode.") from None
+    if len(text) > MAX_EVENT_BYTES:
+        raise UsageError(
+            f"The value takes {len(text):,} bytes, and the journal stores {MAX_EVENT_BYTES:,} at "
+            "most. Keep it elsewhere and pass a reference."
+        )
+    if not found:
+        return StoredEvent(event.type, at, text.decode())
+    places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
+    return StoredEvent(event.type, at, text.decode(), sealer.seal(to_json(places)))
+
+
+def decode(seq: int, entry: StoredEvent, sealer: Sealer | None = None) -> Event:
+    """Read a stored event. Without a sealer its secrets stay masked."""
+    try:
+        data = from_json(entry.data)
+        if not isinstance(data, dict):
+            raise damaged(seq)
+        if sealer and entry.sealed:
+            for path, value, shown in from_json(sealer.open(entry.sealed)):
+                data = with_value(data, tuple(path), Secret(value, shown))
+        return from_data(entry.type, data, seq, entry.at)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise damaged(seq) from None
+
+
+def from_data(type: str, data: dict[str, Any], seq: int = 0, at: float = 0.0) -> Event:
+    cls = _CLASSES[type]
+    for key, variant in _VARIANTS.get(type, {}).items():
+        if key in data:
+            cls = variant
+    found = {name: data[key] for name, key, _ in cls.stored_fields if key in data}
+    if "kind" in data and "step" in data:
+        found["opens"] = StepIdentity(data["kind"], data["name"], data.get("arguments"))
+    if "error" in found:
+        found["error"] = Failure(**found["error"])
+    if "question" in found:
+        found["question"] = Question.from_json(found["question"])
+    event = cls(seq=seq, at=at, **found)
+    event.stored = data
+    return event
+
+
+def check_whole(event: Event) -> None:
+    """An event of a run that is to go on has all its required keys. An erased one does not."""
+    if not all(key in event.data for key in event.required):
+        raise damaged(event.seq)
+
+
+def damaged(seq: int) -> JournalError:
+    return JournalError(f"Event {seq} of the run is damaged. Restore the journal from a backup.")

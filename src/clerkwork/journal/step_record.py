@@ -1,0 +1,131 @@
+"""What a step's events say of it. The engine and every view read steps through this."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from clerkwork.journal.events import (
+    CallExpanded,
+    Event,
+    QuestionAsked,
+    QuestionClosed,
+    StepAttempted,
+    StepCleared,
+    StepCompleted,
+    StepEnded,
+    StepEvent,
+    StepFailed,
+    StepIdentity,
+    StepStarted,
+)
+
+E = TypeVar("E", bound=StepEvent)
+
+_NO_IDENTITY = StepIdentity("")
+
+
+class QuestionAndReply(NamedTuple):
+    asked: QuestionAsked
+    # None while the question is open.
+    closed: QuestionClosed | None
+
+
+class StepRecord:
+    """It is false while it has no events."""
+
+    __slots__ = ("events",)
+
+    def __init__(self) -> None:
+        self.events: list[StepEvent] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.events)
+
+    @property
+    def id(self) -> str:
+        return self.events[0].step
+
+    @property
+    def identity(self) -> StepIdentity:
+        return (self.events and self.events[0].opens) or _NO_IDENTITY
+
+    @property
+    def kind(self) -> str:
+        return self.identity.kind
+
+    @property
+    def name(self) -> str:
+        return self.identity.name
+
+    @property
+    def arguments(self) -> Any:
+        return self.identity.arguments
+
+    @property
+    def last(self) -> StepEvent | None:
+        return self.events[-1] if self.events else None
+
+    def all(self, cls: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, cls)]
+
+    def latest(self, cls: type[E]) -> E | None:
+        for event in reversed(self.events):
+            if isinstance(event, cls):
+                return event
+        return None
+
+    @property
+    def outcome(self) -> StepCompleted | StepFailed | None:
+        """Not always the last event, since a reply can arrive just after it."""
+        return self.latest(StepEnded)  # type: ignore[return-value]
+
+    @property
+    def child(self) -> str | None:
+        """The run that it started, or waits for."""
+        first = self.events[0] if self.events else None
+        return first.child if isinstance(first, StepStarted) else None
+
+    @property
+    def until(self) -> float | None:
+        first = self.events[0] if self.events else None
+        return first.until if isinstance(first, StepStarted) else None
+
+    @property
+    def values(self) -> Any:
+        """The values last settled on, which are the arguments until a person changes any."""
+        for event in reversed(self.events):
+            if isinstance(event, CallExpanded):
+                return event.result
+            if isinstance(event, _WITH_VALUES) and event.values is not None:
+                return event.values
+        return self.arguments
+
+    @property
+    def attempts(self) -> int:
+        return len(self.all(StepAttempted))
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether its function or child run may have had an effect."""
+        return self.child is not None or self.latest(StepAttempted) is not None
+
+    @property
+    def open_question(self) -> QuestionAsked | None:
+        return last if isinstance(last := self.last, QuestionAsked) else None
+
+    def questions(self) -> Iterator[QuestionAndReply]:
+        closings = {event.id: event for event in self.all(QuestionClosed)}
+        return (QuestionAndReply(each, closings.get(each.id)) for each in self.all(QuestionAsked))
+
+
+_WITH_VALUES = (StepCleared, StepCompleted, QuestionAsked)
+
+
+def step_records(recorded: Iterable[Event]) -> dict[str, StepRecord]:
+    """A run's steps by id, in the order in which they started."""
+    steps: dict[str, StepRecord] = {}
+    for event in recorded:
+        if isinstance(event, StepEvent):
+            if (record := steps.get(event.step)) is None:
+                record = steps[event.step] = StepRecord()
+            record.events.append(event)
+    return steps

@@ -1,0 +1,115 @@
+"""What a step may ask of the run that it belongs to."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from clerkwork.functions.calling import Principal
+from clerkwork.functions.function import Function
+from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.events import Event, Failure
+from clerkwork.journal.queries.tables import RunRow
+from clerkwork.runs.replay.history import RunHistory
+from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.redact import Redact
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from clerkwork.journal.events import StepCompleted
+    from clerkwork.runs.programs import Target
+    from clerkwork.runs.steps.base import Step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+E = TypeVar("E", bound=Event)
+
+
+@dataclass
+class RunSettings:
+    """What a `Clerk` gives every run that it executes."""
+
+    deps: Any = None
+    redact: Redact = None
+    # Lets tests put another body in a function's place.
+    stand_in: Callable[[Function], Function] | None = None
+
+
+class StepHost(Protocol):
+    id: str
+    row: RunRow
+    principal: Principal | None
+    history: RunHistory
+    secrets: KnownSecrets
+    settings: RunSettings
+    # For passing on what is never stored. Reads and writes go through `read` and `write`.
+    database: Database
+    now: Callable[[], float]
+    # True once the run has been let go, and in a dry replay.
+    closed: bool
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the run has been further than this before."""
+
+    @property
+    def last_seq(self) -> int:
+        """The last event that is known to be durable."""
+
+    # For workflow code
+
+    def request(self, step: "Step") -> "asyncio.Future[StepCompleted]": ...
+
+    def schedule(self, step: "Step") -> None:
+        """Advance a step in the run's next turn."""
+
+    def is_current(self) -> bool:
+        """Whether the caller is this run's own workflow code."""
+
+    def noted(self, key: str, make: Callable[[], T]) -> T:
+        """A JSON value that is made once and then read back on every replay."""
+
+    # Writing
+
+    def record(self, event: E) -> E:
+        """Journal an event with the next commit."""
+
+    def step_ended(self, step: "Step") -> None: ...
+
+    def in_commit(self, effect: Callable[[Transaction], object]) -> None:
+        """Change the journal's tables in the same commit as the events recorded so far."""
+
+    def describe(self, error: BaseException) -> Failure:
+        """An exception as it may be stored."""
+
+    def check_can_seal(self) -> None:
+        """Raise `SealError` if a secret could not be stored now."""
+
+    # Waiting
+
+    def wait_until(self, step: "Step", when: float) -> bool:
+        """True if `when` has come. If not, the step is advanced again when it does."""
+
+    def wait_for_mail(self, step: "Step", key: Hashable) -> None: ...
+
+    # Working
+
+    def launch(self, step: "Step", work: Callable[[], Awaitable[None]]) -> None:
+        """Do a step's real work in a task, once all that has been recorded is durable."""
+
+    def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]: ...
+
+    async def read(
+        self, query: Callable[Concatenate[Transaction, P], T], *a: P.args, **k: P.kwargs
+    ) -> T: ...
+
+    async def write(
+        self, change: Callable[Concatenate[Transaction, P], T], *a: P.args, **k: P.kwargs
+    ) -> T: ...
+
+    # Children
+
+    def is_listed(self, target: "Target") -> bool:
+        """Whether any worker with this code can find the target by its name."""
+
+    def remember_child(self, run_id: str, target: "Target") -> None: ...

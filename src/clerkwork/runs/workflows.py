@@ -1,0 +1,71 @@
+"""`Workflow` and the decorator that makes one."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, overload
+
+from clerkwork.contracts.python.signatures import Signature
+from clerkwork.contracts.rules import Rule
+from clerkwork.errors import ContractError
+from clerkwork.functions.calling import Duration
+from clerkwork.runs.context import Context
+from clerkwork.runs.programs import Program, R
+from clerkwork.runs.steps.runner import StepRunner
+from clerkwork.secrets.wrap import revealed
+
+
+class Workflow(Program[R]):
+    """An `async def` whose first parameter is a `Context`."""
+
+    kind = "workflow"
+
+    def __init__(
+        self,
+        body: Callable[..., Awaitable[R]],
+        name: str,
+        rules: Iterable[Rule],
+        version: str | None,
+    ) -> None:
+        if not inspect.iscoroutinefunction(body):
+            raise ContractError(f"The workflow `{name}` must be an `async def`.")
+        if not (parameters := list(inspect.signature(body).parameters)):
+            raise ContractError(f"The workflow `{name}` needs `ctx: cw.Context` as a parameter.")
+        body.__annotations__[parameters[0]] = Context
+        self.__doc__ = body.__doc__
+        self._body = body
+        self._signature = Signature(body, name, context_type=Context, rules=rules, version=version)
+        self.name = name
+        self.contract = self._signature.contract
+        self.result = self._signature.result
+
+    async def main(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
+        return self.result.dump(
+            await self._body(Context(steps), **self._signature.load(revealed(values)))
+        )
+
+
+@overload
+def workflow(body: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
+@overload
+def workflow(
+    *,
+    name: str | None = None,
+    rules: Iterable[Rule] = (),
+    version: str | None = None,
+    timeout: Duration | None = None,
+) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
+def workflow(
+    body: Callable[..., Awaitable[R]] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    rules: Iterable[Rule] = (),
+    version: str | None = None,
+    timeout: Duration | None = None,
+) -> Workflow[R] | Callable[[Callable[..., Awaitable[R]]], Workflow[R]]:
+    """Make an `async def` durable: after any crash it is replayed up to where it stopped."""
+
+    def decorate(body: Callable[..., Awaitable[R]]) -> Workflow[R]:
+        return Workflow(body, name or body.__name__, rules, version).options(timeout=timeout)
+
+    return decorate if body is None else decorate(body)
