@@ -1,7 +1,7 @@
 """A form: values on their way to satisfying a contract."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +12,7 @@ from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
 from clerkwork.contracts.schema.marked_fields import concealed_at
 from clerkwork.contracts.schema.shapes import same
 from clerkwork.errors import Declined, UsageError
+from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.parsing.replies import Ambiguous, Unusable, agreement, interpret, shown
 from clerkwork.forms.planning.order import agenda
 from clerkwork.forms.planning.planned import PlannedQuestion
@@ -41,10 +42,13 @@ class Form:
         values: Mapping[str, Any] | None = None,
         *,
         confirm: Iterable[Path] = (),
+        language: str | None = None,
+        timezone: str | None = None,
     ) -> None:
         if not isinstance(contract, Contract):
             raise UsageError("A form takes a contract, as in `cw.Form(function.contract)`.")
         self.contract = contract
+        self.locale = Locale(language, timezone=timezone) if language or timezone else UNKNOWN
         self.declined = False
         self._given = _first_state(values or {}, tuple(map(tuple, confirm)))
         self._trail: tuple[dict[str, Any], ...] = ()
@@ -107,12 +111,26 @@ class Form:
         except (Unusable, InputTooLarge) as trouble:
             return self._aside(prompt, trouble=str(trouble))
 
+    def give(self, path: Path, value: Any) -> "Form":
+        """Take a JSON value from the person for any place, whether or not it was asked for."""
+        return self._moved(path, self._agenda[0].setting(path, admitted(value)))
+
+    def doubt(self, path: Path, readings: Sequence[tuple[Any, str]]) -> "Form":
+        """Ask which value the person meant for a place. Each reading is a value and its words."""
+        form = self._moved(path, self._agenda[0].reopening(path))
+        aside = {"readings": [list(reading) for reading in readings], "advice": ""}
+        return form._but(_asides=form._asides | {path: aside}, _agenda=form._agenda)
+
+    def under(self, locale: Locale) -> "Form":
+        """The same form, which words its questions and reads replies by this locale."""
+        return self if locale == self.locale else self._but(locale=locale)
+
     def skip(self, to: Question | None = None) -> "Form":
         """Leave out an optional value. A question that cannot be skipped is asked again."""
         prompt = self._prompt(to)
         if prompt.place.exit is None:
             return self._aside(prompt, trouble="I can't go on without this. Say /decline to stop.")
-        return self._moved(prompt, prompt.place.exit.change(self._agenda[0]))
+        return self._moved(prompt.path, prompt.place.exit.change(self._agenda[0]))
 
     def back(self) -> "Form":
         """Take back the last answer, even on a form that is complete or declined."""
@@ -150,7 +168,7 @@ class Form:
         except Unusable:
             outer = prompt.path[:-1]
             if isinstance(reply, list) and self.contract.shape.at(outer).present.is_tuple:
-                return self._moved(prompt, self._agenda[0].setting(outer, reply))
+                return self._moved(prompt.path, self._agenda[0].setting(outer, reply))
             if (text == "" or reply is None) and prompt.place.exit:
                 return self.skip(prompt.question)
             if agreement(reply) is False and len(prompt.question.choices) == 1:
@@ -184,10 +202,10 @@ class Form:
     def _taken(self, prompt: PlannedQuestion, value: Any) -> "Form":
         state = prompt.apply(self._agenda[0], value)
         admitted(state.values)
-        return self._moved(prompt, state)
+        return self._moved(prompt.path, state)
 
-    def _moved(self, prompt: PlannedQuestion, state: FormState) -> "Form":
-        asides = {path: aside for path, aside in self._asides.items() if path != prompt.path}
+    def _moved(self, path: Path, state: FormState) -> "Form":
+        asides = {other: aside for other, aside in self._asides.items() if other != path}
         form = self._but(_given=state, _asides=asides)
         step = step_back(form._agenda[0], self._agenda[0])
         form._trail = (*self._trail, step)[-LONGEST_TRAIL:]

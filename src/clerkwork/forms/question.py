@@ -34,6 +34,20 @@ class Question:
     deadline: float | None = None
     # The form's other open questions, which `Run.answer(..., also=)` can answer in the same go.
     upcoming: tuple["Question", ...] = ()
+    # Set where `text` also asks the upcoming questions, as it does in a chat: this one's part.
+    own_text: str = ""
+    # When it was first asked, in Unix time.
+    asked: float | None = None
+    # The call that it belongs to, in words.
+    about: str = ""
+    # For someone else's approval: whom the run is for, and where each argument came from.
+    principal: str | None = None
+    sources: dict[str, str] | None = None
+
+    @property
+    def field_text(self) -> str:
+        """The text for a form that shows each upcoming question beside its own input."""
+        return self.own_text or self.text
 
     def again(self, reason: str) -> "Question":
         """The same question, after a reply that could not be used."""

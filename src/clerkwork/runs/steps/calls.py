@@ -79,7 +79,7 @@ class CallStep(AskingStep):
         )
         match decide(call):
             case Attempt() as attempt:
-                self._attempt(attempt)
+                self.attempt(attempt)
             case Ask() as ask:
                 self.ask(ask)
             case WaitForReply(question):
@@ -92,7 +92,7 @@ class CallStep(AskingStep):
                 self._values = call.values
                 self._succeed(result)
 
-    def _attempt(self, attempt: Attempt) -> None:
+    def attempt(self, attempt: Attempt) -> None:
         self._values, limit = attempt.values, self._policy.concurrency
         if self._function.result.holds_secrets:
             # Find out now: after the call, a missing key would lose its result.

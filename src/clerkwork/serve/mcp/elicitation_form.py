@@ -38,7 +38,7 @@ class ElicitationForm:
 
     @property
     def message(self) -> str:
-        lines = [question.text for question in self.fields.values()]
+        lines = [question.field_text for question in self.fields.values()]
         if len(whole := json.dumps(self.question.arguments, ensure_ascii=False)) > _SPELLED_OUT:
             lines.append(f"The arguments in full: {whole}")
         return "\n".join(lines)
@@ -97,7 +97,10 @@ def _reply(question: Question, value: Any) -> Any:
 
 def _property(name: str, question: Question) -> dict[str, Any]:
     title = name.replace("_", " ").replace(".", " ")
-    return _input(question) | {"title": title[0].upper() + title[1:], "description": question.text}
+    return _input(question) | {
+        "title": title[0].upper() + title[1:],
+        "description": question.field_text,
+    }
 
 
 def _input(question: Question) -> dict[str, Any]:
