@@ -9,13 +9,23 @@ from typing import Any
 
 from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
 from clerkwork.contracts.schema.shapes import NUMBERS, same, type_of
+from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.parsing import dates
 from clerkwork.forms.parsing.numbers import read_number
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
 from clerkwork.forms.question import Question
 from clerkwork.paths import ABSENT
 
-__all__ = ["EXACT_KEYWORD", "Ambiguous", "Unusable", "agreement", "as_json", "interpret", "shown"]
+__all__ = [
+    "EXACT_KEYWORD",
+    "Ambiguous",
+    "Unusable",
+    "agreement",
+    "as_json",
+    "interpret",
+    "read_value",
+    "shown",
+]
 
 # In the schema of a reply: keep this number's digits as text, as a decimal needs.
 EXACT_KEYWORD = "x-exact"
@@ -34,7 +44,7 @@ _NEEDS = {
 _NO_SUCH_CHOICE = "That is not one of the choices."
 
 
-def interpret(question: Question, reply: Any) -> Any:
+def interpret(question: Question, reply: Any, locale: Locale = UNKNOWN) -> Any:
     """The JSON value that a reply means. Text is read by the question's schema."""
     schema = question.schema
     if question.choices:
@@ -44,6 +54,11 @@ def interpret(question: Question, reply: Any) -> Any:
     except Ambiguous as doubt:
         # The readings would quote the secret.
         raise Unusable(str(doubt)) if question.secret else doubt from None
+
+
+def read_value(schema: Mapping[str, Any], text: str, locale: Locale = UNKNOWN) -> Any:
+    """The JSON value that `text` means under a reply schema. Raises `Unusable`."""
+    return _read(schema, text, False)
 
 
 def agreement(reply: Any) -> bool | None:
@@ -75,7 +90,7 @@ def as_json(text: str) -> Any:
 def _read(schema: Mapping[str, Any], reply: Any, secret: bool) -> Any:
     kind = schema.get("type")
     if not isinstance(reply, str):
-        return _read_value(schema, reply)
+        return _read_json(schema, reply)
     if reply in schema.get("enum", ()) and kind != "boolean":
         return reply
     if secret and reply and kind in ("string", None) and "anyOf" not in schema:
@@ -102,7 +117,7 @@ def _read(schema: Mapping[str, Any], reply: Any, secret: bool) -> Any:
     return text if (value := as_json(text)) is ABSENT else value
 
 
-def _read_value(schema: Mapping[str, Any], value: Any) -> Any:
+def _read_json(schema: Mapping[str, Any], value: Any) -> Any:
     kind, given = schema.get("type"), type_of(value)
     if "enum" in schema and kind != "boolean":
         if any(same(value, choice) for choice in schema["enum"]):
@@ -113,7 +128,7 @@ def _read_value(schema: Mapping[str, Any], value: Any) -> Any:
     if kind == "string" and type(value) is int:
         return str(value)
     if kind == "array" and given not in ("array", "null"):
-        return [_read_value(schema.get("items") or {}, value)]
+        return [_read_json(schema.get("items") or {}, value)]
     if (
         isinstance(kind, str)
         and kind in _NEEDS
@@ -206,7 +221,7 @@ def _read_either(reply: str, options: Sequence[Mapping[str, Any]], secret: bool)
                 trouble = error
         elif literal is not ABSENT and json.dumps(literal) == reply.strip() and not secret:
             with suppress(Unusable):
-                return _read_value(option, literal) if type(literal) is not str else literal
+                return _read_json(option, literal) if type(literal) is not str else literal
     if any(is_free):
         return _read({"type": "string"}, reply, secret)
     raise trouble
