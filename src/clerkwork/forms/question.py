@@ -43,6 +43,10 @@ class Question:
     # For someone else's approval: whom the run is for, and where each argument came from.
     principal: str | None = None
     sources: dict[str, str] | None = None
+    # Whether the text offers `/skip`.
+    can_skip: bool = False
+    # The tag of the language that the text is in.
+    language: str = "en"
 
     @property
     def field_text(self) -> str:
@@ -67,4 +71,6 @@ class Question:
             "choices": tuple(data["choices"]),
             "upcoming": tuple(map(cls.from_json, data["upcoming"])),
         }
-        return cls(**(data | tuples))
+        # Journal format 1 holds the offer in the text alone.
+        older: dict[str, Any] = {"can_skip": "Say /skip" in (data.get("own_text") or data["text"])}
+        return cls(**(older | data | tuples))

@@ -62,7 +62,7 @@ class PlannedQuestion(ABC):
 
     @cached_property
     def question(self) -> Question:
-        return self._question()
+        return replace(self._question(), can_skip=bool(self._offer()))
 
     @abstractmethod
     def _question(self) -> Question: ...
