@@ -30,6 +30,9 @@ _RESPONSE_STATE = ("model_name", "provider_name", "canonical_system")
 
 
 class ProviderModel:
+    # A scripted or custom model lacks this.
+    from_provider = True
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._loop: asyncio.AbstractEventLoop | None = None
