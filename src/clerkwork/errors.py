@@ -15,7 +15,8 @@ ClerkworkError
 ├── StepError                   raised inside a workflow, the same on every replay
 │   ├── CallFailed
 │   ├── Declined
-│   │   └── ApprovalRefused
+│   │   ├── ApprovalRefused
+│   │   └── Superseded
 │   ├── Unanswered
 │   ├── DeadlineExceeded
 │   └── ModelError
@@ -107,6 +108,10 @@ class Declined(StepError):
 
 class ApprovalRefused(Declined):
     """A person refused to approve a call."""
+
+
+class Superseded(Declined):
+    """A call was not made, because a later message of the person's now has the turn."""
 
 
 class Unanswered(StepError):

@@ -283,6 +283,10 @@ class Contract:
         kept: dict[str, Any] = marked_fields.without_secrets(self.shape.loose, dict(values))
         return kept
 
+    def stated_by(self, path: Path) -> str | None:
+        """`person` or `result:NAME`, if only that source may give the value at a place."""
+        return marked_fields.stated_by(self.shape.loose, path)
+
     def stated_paths(self, values: Mapping[str, Any]) -> list[Path]:
         """The places in `values` that are marked `Stated`, in declared order."""
         return sorted(marked_fields.stated_paths(self.shape.loose, dict(values)), key=self.position)

@@ -121,6 +121,10 @@ class Form:
         aside = {"readings": [list(reading) for reading in readings], "advice": ""}
         return form._but(_asides=form._asides | {path: aside}, _agenda=form._agenda)
 
+    def says_back(self, path: Path) -> bool:
+        """Whether the question about a place asks which reading of a reply was meant."""
+        return "readings" in self._asides.get(path, {})
+
     def under(self, locale: Locale) -> "Form":
         """The same form, which words its questions and reads replies by this locale."""
         return self if locale == self.locale else self._but(locale=locale)

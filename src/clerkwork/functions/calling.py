@@ -1,5 +1,6 @@
 """What surrounds a call: who it is for, who must approve it, and how often it is tried."""
 
+import string
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -99,6 +100,23 @@ class Approval:
     role: str | None = None
     when: Callable[[Mapping[str, Any]], bool] | None = None
     deadline: Duration | None = None
+    # The question, with arguments named in braces. Those that it leaves out are shown after it.
+    text: str | None = None
+
+    def named_arguments(self) -> list[str]:
+        try:
+            parts = list(string.Formatter().parse(self.text or ""))
+        except (ValueError, TypeError) as error:
+            raise ContractError(f"The `text` of an approval cannot be read: {error}.") from None
+        return [name for _, name, _, _ in parts if name is not None]
+
+    def check_against(self, contract: "Contract") -> None:
+        for name in self.named_arguments():
+            if name not in contract.fields:
+                raise ContractError(
+                    f"The approval text of `{contract.name}` names `{{{name}}}`, which is not one "
+                    f"of its arguments. Choose from {', '.join(contract.fields)}."
+                )
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,14 @@ class Function(Generic[P, R]):
         self.contract = contract
         self.body = body
         self.expansion = expansion
-        self.policy = Options().changed(options)
+        self.policy = self._checked(Options().changed(options))
         self.is_async = inspect.iscoroutinefunction(body)
         self.result = Codec(schema=contract.outputs)
+
+    def _checked(self, policy: Options) -> Options:
+        if not isinstance(policy.approval, bool):
+            policy.approval.check_against(self.contract)
+        return policy
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
@@ -61,7 +66,7 @@ class Function(Generic[P, R]):
     def options(self, **changes: Unpack[OptionChanges]) -> Self:
         """The same function with other retries, timeout or approval."""
         changed = copy.copy(self)
-        changed.policy = self.policy.changed(changes)
+        changed.policy = self._checked(self.policy.changed(changes))
         return changed
 
     def with_contract(self, contract: Contract) -> Self:

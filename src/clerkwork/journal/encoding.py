@@ -37,6 +37,8 @@ _CLASSES: dict[str, type[Event]] = {
         events.QuestionDeclined,
         events.QuestionExpired,
         events.QuestionWithdrawn,
+        events.ReadingMade,
+        events.ReplyRead,
     )
 }
 # Classes that share a stored type with one above, by the key that only they have.

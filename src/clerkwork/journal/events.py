@@ -100,6 +100,21 @@ class RunStarted(Event):
     fork_of: str | None = None
     # In a fork: the functions that another run of its family may have called.
     repeats: list[str] | None = None
+    language: str | None = None
+    timezone: str | None = None
+    # What a child takes from its parent: a reader's guess at the language, and being in a chat.
+    guessed_language: str | None = None
+    under_conversation: bool = False
+    # Set where a model chose the arguments: by dotted path, the source of each that it did not make up.
+    sources: dict[str, list[str]] | None = None
+    # For a message that came as part of an answer: the run and the step that asked.
+    aside_of: list[str] | None = None
+    # Whether a call waited for someone else's approval when this message came.
+    may_withdraw: bool = False
+
+    @property
+    def is_in_chat(self) -> bool:
+        return self.conversation is not None or self.under_conversation
 
     @property
     def is_unattended(self) -> bool:
@@ -372,6 +387,12 @@ class QuestionAnswered(QuestionClosed):
     reply: Any = None
     # Replies to the upcoming questions, each with its index.
     also: list[list[Any]] | None = None
+    # Whether it is a line of a chat, which may be about anything, and how that was written.
+    in_chat: bool = False
+    language: str | None = None
+    timezone: str | None = None
+    # The `id`, `priority` and `started` event of the run to start if the line is also a message.
+    follow_up: dict[str, Any] | None = None
 
 
 @_event
@@ -379,6 +400,8 @@ class QuestionDeclined(QuestionClosed):
     type = "question.declined"
 
     reason: str = ""
+    # Set if the person took the request back: in so many words, or by a message with its own turn.
+    cause: Literal["withdrawn", "superseded"] | None = None
 
 
 @_event
@@ -391,3 +414,34 @@ class QuestionWithdrawn(QuestionClosed):
     """Its step no longer waits for a reply."""
 
     type = "question.withdrawn"
+
+
+# Readings
+
+
+@_event
+class ReadingMade(StepEvent):
+    """A reader was asked about the person's lines."""
+
+    type = "reading.made"
+
+    # Its `words`, `values`, `verdict` and `aside`, or the reason why it gave none.
+    reading: dict[str, Any] | None = None
+    failure: str | None = None
+    language: str | None = None
+    # Its `input_tokens`, `output_tokens` and, if that is known, `cost`.
+    usage: dict[str, Any] | None = None
+
+
+@_event
+class ReplyRead(ReadingMade):
+    """What the reply before it comes to, once code has checked any reading."""
+
+    type = "reading.checked"
+
+    # Pairs of a path and its value, and of a path and the readings that are to be said back.
+    given: list[list[Any]] | None = None
+    doubts: list[list[Any]] | None = None
+    verdict: Literal["yes", "no", "withdraw"] | None = None
+    # Whether the line went to the agent as a message too.
+    aside: bool = False

@@ -1,6 +1,7 @@
 """What a step's events say of it. The engine and every view read steps through this."""
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from clerkwork.journal.events import (
@@ -113,8 +114,11 @@ class StepRecord:
         return last if isinstance(last := self.last, QuestionAsked) else None
 
     def questions(self) -> Iterator[QuestionAndReply]:
-        closings = {event.id: event for event in self.all(QuestionClosed)}
-        return (QuestionAndReply(each, closings.get(each.id)) for each in self.all(QuestionAsked))
+        """A question that was put again after a side question comes once for each time."""
+        for event, following in zip_longest(self.events, self.events[1:]):
+            if isinstance(event, QuestionAsked):
+                closed = following if isinstance(following, QuestionClosed) else None
+                yield QuestionAndReply(event, closed)
 
 
 _WITH_VALUES = (StepCleared, StepCompleted, QuestionAsked)

@@ -10,6 +10,7 @@ _REBUILT: dict[str, type[errors.ClerkworkError]] = {
     for error in (
         errors.Declined,
         errors.ApprovalRefused,
+        errors.Superseded,
         errors.Unanswered,
         errors.DeadlineExceeded,
         errors.ModelError,

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 
 from typing_extensions import TypeVar
 
@@ -15,6 +15,8 @@ from clerkwork.functions.calling import Duration
 from clerkwork.functions.function import Function
 
 if TYPE_CHECKING:
+    from clerkwork.forms.reading.protocol import Reader
+    from clerkwork.runs.steps.host import StepHost
     from clerkwork.runs.steps.runner import StepRunner
 
 R = TypeVar("R", default=Any)
@@ -51,6 +53,14 @@ class Program(ABC, Generic[R]):
     ) -> dict[str, Any]:
         """The arguments as they may be stored."""
         return values
+
+    async def reader(self, run: "StepHost") -> "Reader | Literal[False] | None":
+        """Who reads replies in its runs and those below. False is nobody, and None leaves it open."""
+        return None
+
+    def made_up(self, result: Any) -> list[Any]:
+        """The values in its result that are only a model's word."""
+        return []
 
     def manifest(self) -> dict[str, Any] | None:
         return None

@@ -35,6 +35,10 @@ class StartOptions(TypedDict, total=False):
     deadline: Duration | datetime | None
     on_question: Literal["ask", "fail"]
     priority: int
+    language: str | None
+    timezone: str | None
+    # Whether a model chose the arguments, so that each `Stated` one is put to the person.
+    from_model: bool
 
 
 _DEFAULTS: StartOptions = {
@@ -46,6 +50,9 @@ _DEFAULTS: StartOptions = {
     "deadline": None,
     "on_question": "ask",
     "priority": 0,
+    "language": None,
+    "timezone": None,
+    "from_model": False,
 }
 
 
@@ -86,7 +93,7 @@ def new_run(
     parent: RunRow | None = None,
     needs: str | None = None,
     seed: str | None = None,
-    repeats: list[str] | None = None,
+    details: dict[str, Any] | None = None,
     reserved: dict[str, str] | None = None,
 ) -> NewRun:
     if len(options := _DEFAULTS | options) > len(_DEFAULTS):
@@ -108,7 +115,7 @@ def new_run(
         arguments=arguments,
         seed=seed or os.urandom(12).hex(),
         attributes=labels or None,
-        repeats=repeats,
+        **(details or {}),
     )
     _take_options(started, options)
     if started.deadline is None and isinstance(target, Program) and target.timeout is not None:
@@ -155,6 +162,9 @@ def _take_options(started: RunStarted, options: StartOptions) -> None:
         started.conversation = checked_id(options["conversation"], "conversation id")
     if options["deadline"] is not None:
         started.deadline = moment(options["deadline"], started.at)
+    started.language, started.timezone = options["language"], options["timezone"]
+    if options["from_model"]:
+        started.sources = {}
     if (wanted := options["on_question"]) == "fail":
         started.on_question = "fail"
     elif wanted != "ask":

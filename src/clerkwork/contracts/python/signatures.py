@@ -13,7 +13,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.marked_fields import wrap_secrets
-from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
+from clerkwork.contracts.schema.shapes import BY_PERSON, BY_RESULT, STATED_KEYWORD, Shape
 from clerkwork.contracts.values import fields_of, jsonable
 from clerkwork.contracts.violations import Violation, explained
 from clerkwork.errors import CallFailed, ContractError, ContractViolation
@@ -26,9 +26,23 @@ if TYPE_CHECKING:
 _DOCSTRING_SECTIONS = re.compile(r"^\s*(Arg(ument)?s:|Param(eter)?s\b|[:@]param )", re.M)
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
 class _Stated:
+    mark: bool | str = True
+
+    def __call__(self, *, by: Any) -> "_Stated":
+        """Take the value from `"person"` alone, or from the result of one function alone."""
+        if by == BY_PERSON:
+            return _Stated(BY_PERSON)
+        if not isinstance(getattr(by, "contract", None), Contract):
+            raise ContractError(
+                f'`Stated(by=...)` takes "person", or the function whose result gives the value, '
+                f"not {by!r}."
+            )
+        return _Stated(BY_RESULT + by.name)
+
     def __get_pydantic_json_schema__(self, schema: Any, handler: Callable[[Any], Any]) -> Any:
-        return {**handler(schema), STATED_KEYWORD: True}
+        return {**handler(schema), STATED_KEYWORD: self.mark}
 
     def __repr__(self) -> str:
         return "Stated"

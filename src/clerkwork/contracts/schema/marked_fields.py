@@ -87,7 +87,7 @@ def _meant(shape: Shape, key: str, value: dict[str, Any]) -> str:
 
 
 def stated_paths(shape: Shape, value: Any, path: Path = ()) -> Iterator[Path]:
-    if value is None or not shape.holds_stated:
+    if not shape.holds_stated:
         return
     if any(shape.all_of(STATED_KEYWORD)):
         yield path
@@ -97,3 +97,13 @@ def stated_paths(shape: Shape, value: Any, path: Path = ()) -> Iterator[Path]:
     elif type(value) is list:
         for index, item in enumerate(value):
             yield from stated_paths(shape.child(index), item, (*path, index))
+
+
+def stated_by(shape: Shape, path: Path) -> str | None:
+    """Who alone may state the value at a place, if its mark or that of a place around it says."""
+    for key in path:
+        shape = shape.child(key)
+        for mark in shape.all_of(STATED_KEYWORD):
+            if isinstance(mark, str):
+                return mark
+    return None

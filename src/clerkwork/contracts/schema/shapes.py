@@ -13,6 +13,8 @@ from clerkwork.paths import ABSENT, Path
 T = TypeVar("T")
 
 STATED_KEYWORD = "x-stated"
+# Its value is true, or says who alone may state the field: the person, or a function by its name.
+BY_PERSON, BY_RESULT = "person", "result:"
 TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 NUMBERS = frozenset({"integer", "number"})
 COMPOSITES = frozenset({"array", "object"})

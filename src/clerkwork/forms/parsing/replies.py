@@ -14,6 +14,7 @@ from clerkwork.forms.parsing import dates
 from clerkwork.forms.parsing.numbers import read_number
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
 from clerkwork.forms.question import Question
+from clerkwork.forms.verdicts import agreement
 from clerkwork.paths import ABSENT
 
 __all__ = [
@@ -30,8 +31,6 @@ __all__ = [
 # In the schema of a reply: keep this number's digits as text, as a decimal needs.
 EXACT_KEYWORD = "x-exact"
 
-_AGREEMENT = dict.fromkeys(["y", "yes", "yeah", "yep", "yes please", "ok", "okay", "sure"], True)
-_AGREEMENT |= dict.fromkeys(["n", "no", "nope", "no thanks"], False)
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 _ORDINALS = {"first": "1", "second": "2", "third": "3"}
 _NEEDS = {
@@ -59,13 +58,6 @@ def interpret(question: Question, reply: Any, locale: Locale = UNKNOWN) -> Any:
 def read_value(schema: Mapping[str, Any], text: str, locale: Locale = UNKNOWN) -> Any:
     """The JSON value that `text` means under a reply schema. Raises `Unusable`."""
     return _read(schema, text, False)
-
-
-def agreement(reply: Any) -> bool | None:
-    """True for a yes, False for a no, and None for anything else."""
-    if isinstance(reply, str):
-        return _AGREEMENT.get(_folded(reply)) if len(reply) < 20 else None
-    return reply if isinstance(reply, bool) else None
 
 
 def shown(value: Any) -> str:

@@ -18,12 +18,18 @@ from clerkwork.journal.queries.tables import (
     select_runs,
 )
 
-# A run in a conversation waits for those before it, unless they are waiting for a person.
+# A run in a conversation waits for those before it, unless they wait for a person, or for a
+# workflow that sleeps while nothing else in their tree has work.
 # One that holds a permit goes regardless, since an earlier one may be queued for it.
 ITS_TURN = """(problem IS NULL OR stalled != id) AND (conversation IS NULL
     OR EXISTS (SELECT 1 FROM permits WHERE permits.run = runs.id AND granted = 1) OR NOT EXISTS (
     SELECT 1 FROM runs AS earlier WHERE earlier.conversation = runs.conversation
-    AND earlier.number < runs.number AND earlier.ending IS NULL AND earlier.status != 'waiting'))"""
+    AND earlier.number < runs.number AND earlier.ending IS NULL AND earlier.status != 'waiting'
+    AND NOT (earlier.kind = 'workflow' AND earlier.status = 'sleeping') AND (earlier.due IS NOT NULL
+    AND earlier.due = 0
+    OR EXISTS (SELECT 1 FROM runs AS member WHERE member.root = earlier.id AND member.due = 0)
+    OR NOT EXISTS (SELECT 1 FROM runs AS member WHERE member.root = earlier.id
+        AND member.status = 'sleeping' AND member.kind = 'workflow'))))"""
 
 
 class WaitState(NamedTuple):
@@ -152,7 +158,7 @@ def _set_waiting(tx: Transaction, run: RunRow, wait_state: WaitState) -> None:
             run.number,
         ],
     )
-    tx.made_work |= wait_state.due is not None or run.conversation is not None
+    tx.made_work |= wait_state.due is not None or run.conversation is not None or bool(run.lineage)
 
 
 class Scope(NamedTuple):

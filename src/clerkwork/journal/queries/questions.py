@@ -1,12 +1,15 @@
 """Open questions: who may answer one, and which reply wins."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
 
 from clerkwork.errors import Conflict, NotAllowed, NotFound, UsageError
+from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
+from clerkwork.forms.wording.messages import say
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.encoding import dumps
@@ -37,11 +40,15 @@ def may_answer(question: Question, by: Principal | None, run_principal: str | No
     return question.audience.removeprefix(ROLE_PREFIX) in by.roles and by.id != run_principal
 
 
-def open_question(tx: Transaction, run: RunRow, step: str, question: Question) -> None:
+def open_question(
+    tx: Transaction, run: RunRow, step: str, question: Question, *, again: bool = False
+) -> None:
+    """Nobody is notified of a question that is merely put `again`."""
     data = dumps(question.to_json())
+    stored = tx.erasable(data) if run.transient else data
     tx.execute(
-        "INSERT INTO questions (id, run, root, step, data, notify) VALUES (?, ?, ?, ?, ?, 0)",
-        [question.id, run.id, run.root, step, tx.erasable(data) if run.transient else data],
+        "INSERT INTO questions (id, run, root, step, data, notify) VALUES (?, ?, ?, ?, ?, ?)",
+        [question.id, run.id, run.root, step, stored, None if again else 0],
     )
     _count(tx, run, +1)
     tx.made_work = True
@@ -62,11 +69,34 @@ def open_questions(tx: Transaction, run: RunRow) -> list[Question]:
         "WHERE questions.root = ? ORDER BY questions.number",
         [run.root],
     )
-    return [
+    found = [
         Question.from_json(from_json(data))
         for data, asker, lineage in rows
         if run.id == asker or run.id in lineage.split()
     ]
+    found.sort(key=lambda question: question.asked or 0)
+    if run.conversation and found and _count_in(tx, run.conversation) > 1:
+        return [_saying_what_about(question) for question in found]
+    return found
+
+
+def _count_in(tx: Transaction, conversation: str) -> int:
+    query = "SELECT sum(asking) FROM runs WHERE conversation = ? AND ending IS NULL"
+    return int(tx.value(query, [conversation]) or 0)
+
+
+def _saying_what_about(question: Question) -> Question:
+    if not question.about or question.kind == "approve":
+        return question
+    locale = Locale(question.language)
+    return replace(
+        question, text=say("chat.about", locale, about=question.about, text=question.text)
+    )
+
+
+def step_of(tx: Transaction, question_id: str) -> str | None:
+    step: str | None = tx.value("SELECT step FROM questions WHERE id = ?", [question_id])
+    return step
 
 
 def inbox(tx: Transaction, limit: int, after: int = 0) -> list[tuple[int, Question]]:
@@ -77,12 +107,15 @@ def inbox(tx: Transaction, limit: int, after: int = 0) -> list[tuple[int, Questi
 
 def answer(
     tx: Transaction,
+    /,
     run_id: str,
     question_id: str,
     reply: Any,
     also: Mapping[int, Any],
     by: Principal | None,
+    **details: Any,
 ) -> None:
+    """`details` are further fields of the `QuestionAnswered` event."""
     asker, question = _answerable(tx, run_id, question_id, by)
     if not set(also) <= set(range(len(question.upcoming))):
         raise UsageError("Each key of `also` is the index of a question in `question.upcoming`.")
@@ -94,7 +127,7 @@ def answer(
     answered = QuestionAnswered(
         id=question_id, reply=reply, also=more or None, by=by.id if by else None
     )
-    close(tx, asker.id, answered)
+    close(tx, asker.id, replace(answered, **details))
 
 
 def decline(

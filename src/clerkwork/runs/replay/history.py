@@ -8,6 +8,7 @@ from clerkwork.journal.events import (
     ChildEnded,
     Event,
     MessageReceived,
+    ReadingMade,
     RunStarted,
     StepCompleted,
     StepEnded,
@@ -31,6 +32,7 @@ class RunHistory:
         self.outcomes: deque[StepEnded] = deque()
         self.noted: dict[str, Any] = {}
         self.messages: dict[str, deque[MessageReceived]] = defaultdict(deque)
+        self.guessed_language = self.started.guessed_language
         self.has_children = False
         self.ended_children: set[str] = set()
         if len(recorded) > 1:
@@ -46,12 +48,14 @@ class RunHistory:
                 self.add(event)
 
     def add(self, event: Event) -> None:
-        """Take in an event that belongs to no step."""
+        """Take in an event that matters beyond its own step."""
         match event:
             case ValueNoted():
                 self.noted[event.key] = event.value
             case MessageReceived():
                 self.messages[event.topic].append(event)
+            case ReadingMade(language=str() as language):
+                self.guessed_language = language
             case ChildEnded():
                 self.ended_children.add(event.child)
 

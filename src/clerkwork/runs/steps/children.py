@@ -59,10 +59,12 @@ class SpawnStep(JoinStep):
         target: Target,
         arguments: dict[str, Any],
         labels: attributes.Batch | None = None,
+        sources: dict[str, list[str]] | None = None,
     ) -> None:
         super().__init__(kind, target.name, arguments)
         self._target = target
         self._labels = labels
+        self._sources = sources
 
     def advance(self) -> None:
         if not self.log:
@@ -86,7 +88,15 @@ class SpawnStep(JoinStep):
             principal=run.principal,
             on_question=started.on_question or "ask",
             priority=run.row.priority,
+            language=started.language,
+            timezone=started.timezone,
         )
+        details = {
+            "repeats": started.repeats,
+            "guessed_language": run.history.guessed_language,
+            "under_conversation": started.is_in_chat,
+            "sources": self._sources,
+        }
         new = new_run(
             run.database,
             self._target,
@@ -95,7 +105,7 @@ class SpawnStep(JoinStep):
             parent=run.row,
             needs=self.name if run.is_listed(self._target) else run.row.needs,
             seed=_derived(started.seed, self.id)[:24],
-            repeats=started.repeats,
+            details=details,
         )
         self.record(StepStarted(child=self._child))
         run.history.has_children = True

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from clerkwork.forms.locale import UNKNOWN, Locale
+from clerkwork.forms.reading.protocol import Reader
 from clerkwork.functions.calling import Principal
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database, Transaction
@@ -31,6 +33,9 @@ class RunSettings:
 
     deps: Any = None
     redact: Redact = None
+    # For runs that name no language or time zone, and those that no agent reads for.
+    locale: Locale = UNKNOWN
+    reader: Reader | None = None
     # Lets tests put another body in a function's place.
     stand_in: Callable[[Function], Function] | None = None
 
@@ -106,6 +111,9 @@ class StepHost(Protocol):
     async def write(
         self, change: Callable[Concatenate[Transaction, P], T], *a: P.args, **k: P.kwargs
     ) -> T: ...
+
+    async def programs(self) -> "list[Target]":
+        """The code of this run, and then that of each run above it."""
 
     # Children
 

@@ -33,7 +33,7 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.leases import Append, Appended, WaitState
-from clerkwork.journal.queries.tables import RunRow, descendants
+from clerkwork.journal.queries.tables import RunRow, descendants, get_run
 from clerkwork.runs import failures
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.history import RunHistory
@@ -70,6 +70,7 @@ class Host(Protocol):
 
     def soon(self, turn: Callable[[], None]) -> None: ...
     def remember_child(self, run_id: str, target: Target) -> None: ...
+    async def target_of(self, row: RunRow) -> Target: ...
     def released(self, active: "ActiveRun", ending: RunEnded | None) -> None: ...
     def stalled(self, active: "ActiveRun", problem: str) -> None: ...
 
@@ -81,6 +82,7 @@ class ActiveRun:
         self, host: Host, row: RunRow, recorded: list[Event], target: Target, *, sealed: bool
     ) -> None:
         self._host = host
+        self._target = target
         self.database = host.database
         self.settings = host.settings
         self.row = row
@@ -140,6 +142,10 @@ class ActiveRun:
 
     def remember_child(self, run_id: str, target: Target) -> None:
         self._host.remember_child(run_id, target)
+
+    async def programs(self) -> list[Target]:
+        above = [await self.read(get_run, id) for id in reversed(self.row.ancestors)]
+        return [self._target, *[await self._host.target_of(row) for row in above]]
 
     def describe(self, error: BaseException) -> Failure:
         return failures.describe(error, self.secrets)

@@ -63,7 +63,7 @@ class Registry:
             self._child_targets[run_id] = target
 
     async def load(self, row: RunRow) -> ActiveRun:
-        target = await self._target_of(row)
+        target = await self.target_of(row)
         entries = await self.database.read(read_entries, row.number)
         try:
             recorded = [decode(seq, entry, self.database.sealer) for seq, entry in entries]
@@ -102,7 +102,7 @@ class Registry:
                     problems[row.id] = str(error)
         return problems
 
-    async def _target_of(self, row: RunRow) -> Target:
+    async def target_of(self, row: RunRow) -> Target:
         known = self._child_targets
         if row.id not in known and row.needs == row.name and row.name in self.targets:
             return self.targets[row.name]

@@ -1,0 +1,163 @@
+"""The runs of a conversation, and the lines that were taken as answers in it."""
+
+from typing import NamedTuple
+
+from pydantic_core import from_json
+
+from clerkwork.errors import Conflict
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import ModelReplied, StepEvent
+from clerkwork.journal.queries import records
+from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
+    get_run,
+    read_events,
+    read_start,
+    select_runs,
+)
+from clerkwork.journal.step_record import step_records
+
+# No id holds a space, so no line has this key.
+_LATEST = " latest"
+
+
+class TakenLine(NamedTuple):
+    """Where a line went: to a step of the run `asker`, as its event number `seq`."""
+
+    root: str
+    asker: str
+    step: str
+    seq: int
+
+
+def find_run(tx: Transaction, run_id: str) -> RunRow | None:
+    return next(iter(select_runs(tx, "WHERE id = ?", [run_id])), None)
+
+
+def unfinished(tx: Transaction, conversation: str, principal: str | None) -> list[RunRow]:
+    """Newest first."""
+    query = "WHERE conversation = ? AND ending IS NULL ORDER BY number DESC"
+    return [row for row in select_runs(tx, query, [conversation]) if row.principal == principal]
+
+
+def has_an_agent(tx: Transaction, run_id: str) -> bool:
+    run = get_run(tx, run_id)
+    return any(get_run(tx, id).kind == "agent" for id in [run.id, *run.ancestors])
+
+
+def earlier_turns(tx: Transaction, run: RunRow, since: int) -> list[RunRow]:
+    """The agents' runs that came before this one in its conversation, from a run's number on.
+
+    For an agent that a workflow calls, those are the same agent's runs in the conversation's workflows.
+    """
+    if not run.lineage:
+        query = "WHERE conversation = ? AND number >= ? AND number < ? AND kind = 'agent'"
+        return select_runs(tx, f"{query} ORDER BY number", [run.conversation, since, run.number])
+    inner = select_runs(
+        tx,
+        "WHERE root IN (SELECT id FROM runs WHERE conversation = ? AND kind != 'agent') "
+        "AND number >= ? AND number < ? AND kind = 'agent' AND name = ? ORDER BY number",
+        [get_run(tx, run.root).conversation, since, run.number, run.name],
+    )
+    return [row for row in inner if not has_an_agent(tx, row.ancestors[-1])]
+
+
+def conversation_of(tx: Transaction, run: RunRow) -> str | None:
+    """The conversation that an agent's run takes part in. A sub-agent talks to its caller instead."""
+    if run.parent is None:
+        return run.conversation
+    return None if has_an_agent(tx, run.parent) else get_run(tx, run.root).conversation
+
+
+# Lines
+
+
+def note_line(tx: Transaction, conversation: str, id: str | None, line: TakenLine) -> None:
+    """These records hold only ids, and belong to no run, so a line counts once after erasure too."""
+    for key in filter(None, (id, _LATEST)):
+        tx.execute(
+            "INSERT INTO records (run, scope, key, data) VALUES ('', ?, ?, ?) "
+            "ON CONFLICT (scope, key) DO UPDATE SET data = excluded.data",
+            [f"lines:{conversation}", key, dumps(line)],
+        )
+
+
+def taken_line(tx: Transaction, conversation: str, id: str = _LATEST) -> TakenLine | None:
+    query = "SELECT data FROM records WHERE scope = ? AND key = ?"
+    data = tx.value(query, [f"lines:{conversation}", id])
+    return None if data is None else TakenLine(*from_json(data))
+
+
+def is_being_read(tx: Transaction, line: TakenLine) -> bool:
+    """Whether the line's step has yet to act on it, and some worker is there to do so."""
+    asker = get_run(tx, line.asker)
+    if asker.ending or asker.problem:
+        return False
+    later = read_events(tx, asker.number, line.seq)
+    if any(isinstance(event, StepEvent) and event.step == line.step for event in later):
+        return False
+    return bool(tx.rows("SELECT 1 FROM workers WHERE expires >= ? LIMIT 1", [tx.now]))
+
+
+# Messages that arrive in the middle of a turn
+
+
+class LaterMessages(NamedTuple):
+    # Whether there is one that no model has read.
+    unseen: bool = False
+    # Whether a worker is dealing with one right now.
+    under_way: bool = False
+    # Whether the turn of one has called this step off.
+    withdrawn: bool = False
+
+
+def later_messages(tx: Transaction, run: RunRow, step: str) -> LaterMessages:
+    """What the person has said since the message that a step of this run is acting on."""
+    root = get_run(tx, run.root)
+    if root.conversation is None or root.kind != "agent":
+        return LaterMessages()
+    query = "WHERE conversation = ? AND number > ? AND ending IS NULL AND kind = 'agent'"
+    unseen = under_way = False
+    for later in select_runs(tx, query, [root.conversation, root.number]):
+        asker, asking_step = read_start(tx, later).aside_of or ("", "")
+        if asker == run.id and f"{asking_step}.".startswith(f"{step}."):
+            # It came with the answer that this very call was waiting for.
+            continue
+        under_way |= later.worker is not None and later.due == 0
+        unseen |= not any(isinstance(e, ModelReplied) for e in read_events(tx, later.number))
+    withdrawn = records.get(tx, f"withdrawn:{run.id}", step) is not None
+    return LaterMessages(unseen, under_way, withdrawn)
+
+
+def mark_withdrawn(tx: Transaction, run_id: str, step: str) -> None:
+    records.put(tx, run_id, f"withdrawn:{run_id}", step, True)
+
+
+def recipient(tx: Transaction, run_id: str, topic: str) -> str:
+    """The run that a message is for. An agent takes none itself, so it goes to a waiting child."""
+    run = get_run(tx, run_id)
+    if run.kind == "workflow" or run.ending:
+        return run.id
+    waiting = [
+        child.id
+        for child in descendants(tx, run)
+        if not child.ending and child.kind == "workflow" and _waits_for(tx, child, topic)
+    ]
+    if len(waiting) == 1:
+        return waiting[0]
+    if waiting:
+        raise Conflict(
+            f"{len(waiting)} workflows under run {run.id} wait for {topic!r}, so the message was "
+            f"not sent. Send it to one of them: {', '.join(waiting)}."
+        )
+    raise Conflict(
+        f"Run {run.id} is not a workflow, and none under it waits for {topic!r}, so the message "
+        "was not sent. Send it to the workflow's own run, which keeps it until it is wanted."
+    )
+
+
+def _waits_for(tx: Transaction, run: RunRow, topic: str) -> bool:
+    steps = step_records(read_events(tx, run.number)).values()
+    return any(s.kind == "receive" and s.name == topic and not s.outcome for s in steps)
