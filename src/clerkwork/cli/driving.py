@@ -4,12 +4,11 @@ import asyncio
 import json
 import shlex
 import sys
-from contextlib import suppress
 
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.service import RunService
 from clerkwork.cli.app import COMPLETED, FAILED, WAITING, print_json
 from clerkwork.cli.terminal import is_interactive, read_line, say, warn
-from clerkwork.errors import Conflict
 from clerkwork.forms.question import ROLE_PREFIX, Question
 from clerkwork.journal.queries.state import RunState
 
@@ -28,15 +27,22 @@ async def drive(run: Run, *, as_json: bool) -> int:
 
 
 async def converse(run: Run, *, prompt: bool) -> RunState:
-    state = await run.wait(through_sleep=LONGEST_SLEEP)
-    if prompt and state.questions and state.questions[0].path:
-        warn("/back takes an answer back, /decline stops, and Ctrl-C leaves it for later.", "dim")
-    while prompt and state.questions:
-        reply = await ask(state.questions[0])
-        with suppress(Conflict):
-            await run.answer(state.questions[0], reply)
-        state = await run.wait(through_sleep=LONGEST_SLEEP)
-    return state
+    is_first = True
+
+    async def respond(state: RunState) -> bool:
+        nonlocal is_first
+        if not prompt:
+            return False
+        question = state.questions[0]
+        if is_first and question.path:
+            warn(
+                "/back takes an answer back, /decline stops, and Ctrl-C leaves it for later.", "dim"
+            )
+        is_first = False
+        await run.answer(question, await ask(question))
+        return True
+
+    return await RunService(run.clerk).converse(run, respond, through_sleep=LONGEST_SLEEP)
 
 
 async def ask(question: Question) -> str:

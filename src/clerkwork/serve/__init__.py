@@ -6,14 +6,14 @@ from clerkwork._exports import lazy
 
 # Loaded on first use, so that `clerkwork mcp` does not import FastAPI.
 _EXPORTS = {
-    "access": ["Action", "default_policy"],
+    ".clerk.access": ["Action", "default_policy"],
     "app": ["create_app"],
     "http.links": ["answer_link"],
 }
 
 if TYPE_CHECKING:
-    from clerkwork.serve.access import Action as Action
-    from clerkwork.serve.access import default_policy as default_policy
+    from clerkwork.clerk.access import Action as Action
+    from clerkwork.clerk.access import default_policy as default_policy
     from clerkwork.serve.app import create_app as create_app
     from clerkwork.serve.http.links import answer_link as answer_link
 else:

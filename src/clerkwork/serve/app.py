@@ -12,10 +12,11 @@ from typing import Any, TypeAlias
 from fastapi import FastAPI, Request
 from starlette.routing import Route
 
+from clerkwork.clerk.access import Allow, default_policy
 from clerkwork.clerk.clerk import Clerk
+from clerkwork.clerk.service import RunService
 from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
-from clerkwork.serve.access import Allow, default_policy
 from clerkwork.serve.api import bodies, inbox, runs
 from clerkwork.serve.console import site
 from clerkwork.serve.http import links
@@ -23,7 +24,6 @@ from clerkwork.serve.http.request_checks import MAX_BODY
 from clerkwork.serve.http.signin import SignIn
 from clerkwork.serve.http.web import guarded_app
 from clerkwork.serve.mcp.endpoint import McpEndpoint
-from clerkwork.serve.service import RunService
 
 TOKEN_VARIABLE = "CLERKWORK_TOKEN"  # noqa: S105
 

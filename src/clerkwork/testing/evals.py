@@ -10,7 +10,7 @@ from typing import Any
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.models.usage import Usage
-from clerkwork.clerk.run import Run
+from clerkwork.clerk.service import RunService
 from clerkwork.errors import CallFailed
 from clerkwork.functions.calling import CallContext, Principal
 from clerkwork.functions.function import Function
@@ -69,19 +69,18 @@ class _EvalRun(ScratchClerk):
             self._results[result.function].append(result)
         person = Principal(**dict(self._case.principal)) if self._case.principal else None
         run = await self.start(self._agent, exchange.message, conversation="eval", principal=person)
-        state = await run.wait(through_sleep=_LONGEST_SLEEP)
-        for reply in exchange.replies:
-            if state.questions:
-                await _reply(run, state.questions[0].id, reply)
-                state = await run.wait(through_sleep=_LONGEST_SLEEP)
-        return state
+        replies = deque(exchange.replies)
 
+        async def respond(state: RunState) -> bool:
+            if not replies:
+                return False
+            if isinstance(reply := replies.popleft(), dict) and list(reply) == ["decline"]:
+                await run.decline(state.questions[0], str(reply["decline"] or ""))
+            else:
+                await run.answer(state.questions[0], reply)
+            return True
 
-async def _reply(run: Run, question: str, reply: Any) -> None:
-    if isinstance(reply, dict) and list(reply) == ["decline"]:
-        await run.decline(question, str(reply["decline"] or ""))
-    else:
-        await run.answer(question, reply)
+        return await RunService(self).converse(run, respond, through_sleep=_LONGEST_SLEEP)
 
 
 async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> Outcome:

@@ -8,6 +8,8 @@ from pydantic import SecretStr
 from support.shipping import quote_shipping
 
 import clerkwork as cw
+from clerkwork.clerk.service import RunService
+from clerkwork.serve import default_policy
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.server import mcp_server
 
@@ -60,8 +62,8 @@ def connect(clerk, mode):
     """The official client, joined to the server inside this process."""
 
     @asynccontextmanager
-    async def connect(person=None, caller=None, **options):
-        server = mcp_server(clerk, lambda _: caller or Caller())
+    async def connect(person=None, caller=None, allow=default_policy, **options):
+        server = mcp_server(RunService(clerk, allow), lambda _: caller or Caller())
         async with Client(server, mode=mode, elicitation_callback=person, **options) as client:
             yield client
 

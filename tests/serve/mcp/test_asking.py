@@ -175,7 +175,7 @@ async def test_the_tenth_round_ends_with_a_way_to_continue(connect):
 
 
 @only_2026
-async def test_state_is_bound_to_its_call_and_caller(connect, paid):
+async def test_state_is_bound_to_its_call_and_caller(connect, paid, clerk):
     async def retry(client, state, responses, tool="pay", amount=5):
         return await client.session.call_tool(
             tool,
@@ -192,12 +192,13 @@ async def test_state_is_bound_to_its_call_and_caller(connect, paid):
         first, other = await retry(ana, None, None), await retry(ana, None, None)
         state, (question,) = first.request_state, first.input_requests
         yes = {question: types.ElicitResult(action="accept", content={"approve": True})}
-        run, other_run = state.split("~")[0], other.request_state.split("~")[0]
+        body, other_body = state.split(".")[0], other.request_state.split(".")[0]
+        run = (await clerk.runs())[0].id
         for attempt in (
             retry(bo, state, yes),
             retry(ana, state, yes, amount=500),
             retry(ana, state, yes, tool="refund"),
-            retry(ana, state.replace(run, other_run), yes),
+            retry(ana, state.replace(body, other_body), yes),
             retry(ana, state[:-1], yes),
             retry(ana, "é", yes),
             retry(ana, "", yes),
@@ -214,12 +215,11 @@ async def test_state_is_bound_to_its_call_and_caller(connect, paid):
 
 
 async def test_the_hook_decides_what_is_listed_and_started(connect):
-    async def allows(verb, target, run, question):
-        return target != "pay"
-
-    async with connect(caller=Caller(allows=allows)) as client:
+    async with connect(allow=lambda who, action: action.target != "pay") as client:
         assert "pay" not in [tool.name for tool in (await client.list_tools()).tools]
-        assert "may not start" in text_of(await client.call_tool("pay", {"amount": 1}))
+        assert "not allowed the action `start`" in text_of(
+            await client.call_tool("pay", {"amount": 1})
+        )
 
 
 async def test_an_agent_keeps_its_conversation(connect, clerk):

@@ -13,6 +13,7 @@ from support.serving import Server, listening
 from support.shipping import INPUT
 
 import clerkwork as cw
+from clerkwork.clerk.service import RunService
 from clerkwork.remote import mcp_functions
 from clerkwork.serve.app import create_app
 from clerkwork.serve.mcp.caller import Caller
@@ -47,7 +48,7 @@ async def client_at(url, headers, **options):
 async def test_a_run_acts_for_its_caller(clerk, mode):
     person = Person({"weight": 10})
     async with (
-        open_mcp(clerk, identify) as app,
+        open_mcp(RunService(clerk), identify) as app,
         listening(app) as url,
         client_at(url, {"x-user": "ana"}, mode=mode, elicitation_callback=person) as client,
     ):
@@ -81,7 +82,7 @@ async def test_a_session_belongs_to_whoever_opened_it(clerk):
     hello["clientInfo"] = {"name": "test", "version": "1"}
     accept = {"accept": "application/json, text/event-stream"}
     async with (
-        open_mcp(clerk, identify) as app,
+        open_mcp(RunService(clerk), identify) as app,
         listening(app) as url,
         httpx2.AsyncClient(headers=accept) as http,
     ):
@@ -96,7 +97,7 @@ async def test_a_session_belongs_to_whoever_opened_it(clerk):
 
 async def test_another_clerk_does_not_take_a_waiting_call_for_a_result(clerk):
     async with (
-        open_mcp(clerk, identify) as app,
+        open_mcp(RunService(clerk), identify) as app,
         listening(app) as url,
         mcp_functions("desk", url=url, headers={"x-user": "ana"}) as functions,
     ):

@@ -9,6 +9,7 @@ from support.mcp_person import check_is_flat
 from support.person import reply_to
 
 import clerkwork as cw
+from clerkwork.clerk.service import RunService
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.elicitation_form import ElicitationForm
 from clerkwork.serve.mcp.server import mcp_server
@@ -45,7 +46,9 @@ async def test_every_schema_is_completed(tmp_path):
 
     async with (
         cw.Clerk(tmp_path / "runs.db", functions) as clerk,
-        Client(mcp_server(clerk, lambda _: Caller()), elicitation_callback=person) as client,
+        Client(
+            mcp_server(RunService(clerk), lambda _: Caller()), elicitation_callback=person
+        ) as client,
     ):
         assert len((await client.list_tools()).tools) == len(lines) + 1
         texts = {f.name: (await client.call_tool(f.name)).content[0].text for f in functions}

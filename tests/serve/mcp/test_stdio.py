@@ -13,6 +13,7 @@ from support.serving import listening
 from support.shipping import INPUT
 from support.warehouse import PIXEL, Warehouse, over_stdio
 
+from clerkwork.clerk.service import RunService
 from clerkwork.remote import mcp_functions
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.server import mcp_server
@@ -107,7 +108,7 @@ async def test_a_model_cannot_give_a_server_the_consent_that_it_wants(clerk):
         mcp_functions("w", url=url, only=["confirm"]) as (confirm,),
     ):
         clerk.targets["confirm"] = confirm
-        async with Client(mcp_server(clerk, lambda _: Caller())) as client:
+        async with Client(mcp_server(RunService(clerk), lambda _: Caller())) as client:
             run = (await client.call_tool("confirm")).structured_content["run"]
             call = {"run": run, "answers": {"go_ahead": True}}
             refused = await client.call_tool("clerkwork_continue", call)

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from clerkwork.clerk.access import Action
 from clerkwork.runs.programs import Target
-from clerkwork.serve.access import Action
+from clerkwork.serve.http.parameters import Cursor, service_of
 from clerkwork.serve.http.replies import json_reply
-from clerkwork.serve.service import Cursor, service_of
 
 router = APIRouter(prefix="/api", tags=["desk"])
 

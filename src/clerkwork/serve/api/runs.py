@@ -5,17 +5,16 @@ from contextlib import aclosing
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from clerkwork.clerk.run import Run
 from clerkwork.errors import JournalUnavailable, NotAllowed
 from clerkwork.functions.calling import Operator, Principal
-from clerkwork.serve.access import Action
 from clerkwork.serve.api import bodies
 from clerkwork.serve.http.links import answer_link
 from clerkwork.serve.http.pages import base_url
-from clerkwork.serve.http.replies import json_reply
-from clerkwork.serve.http.waits import EventStream, event
-from clerkwork.serve.service import RunQuery, acting_for, service_of
+from clerkwork.serve.http.parameters import RunQuery, service_of
+from clerkwork.serve.http.replies import event, json_reply
 from clerkwork.views.timeline import timeline
 
 # Short enough for the default timeout of common clients.
@@ -31,26 +30,21 @@ router = APIRouter(prefix="/api/runs", tags=["runs"])
 
 async def _state(request: Request, run: Run, wait: float = 0, *, patient: bool = False) -> Response:
     service = service_of(request)
-    state = await service.settled(run, wait, patient=patient)
+    state = await service.settled(run, within=wait, through_sleep=None if patient else wait)
     return json_reply((await service.shown(request.user, state)).to_json())
 
 
 @router.post("", responses=_STATE)
 async def start_run(request: Request, body: bodies.Start, wait: Wait = BRIEFLY) -> Response:
     """Start a run. Incomplete arguments give a waiting run with questions."""
-    service, who = service_of(request), request.user
-    target = await service.target(who, body.target)
-    if body.attributes or body.retention != "default" or body.priority:
-        await service.require(who, Action("set_attributes", target.name, target.kind, owner=who.id))
-    if body.principal and not isinstance(who, Operator):
-        raise NotAllowed("Only an operator can start a run for someone else.")
-    run = await service.clerk.start(
-        target,
+    run = await service_of(request).start(
+        request.user,
+        body.target,
         body.arguments,
         id=body.id,
         attributes=body.attributes,
         retention=body.retention,
-        principal=Principal(**dict(body.principal)) if body.principal else acting_for(who),
+        principal=Principal(**dict(body.principal)) if body.principal else None,
         conversation=body.conversation,
         deadline=body.deadline,
         on_question=body.on_question,
@@ -60,9 +54,9 @@ async def start_run(request: Request, body: bodies.Start, wait: Wait = BRIEFLY) 
 
 
 @router.get("", responses={200: {"model": bodies.Page}})
-async def list_runs(request: Request, wanted: RunQuery) -> Response:
+async def list_runs(request: Request, wanted: Annotated[RunQuery, Query()]) -> Response:
     """Find runs, newest first. Their results are left out."""
-    page, following = await service_of(request).runs(request.user, wanted)
+    page, following = await service_of(request).runs(request.user, wanted.to_filter())
     return json_reply({"runs": [state.to_json() for state in page], "next": following})
 
 
@@ -82,8 +76,7 @@ async def wait_for_run(request: Request, id: str, wait: Wait = 30) -> Response:
 @router.post("/{id}/answers", responses=_STATE)
 async def answer(request: Request, id: str, body: bodies.Answer, wait: Wait = BRIEFLY) -> Response:
     """Answer a question. A reply that cannot be used gives a new question that says why."""
-    run = await service_of(request).to_answer(request.user, id, body.question)
-    await run.answer(body.question, body.reply, by=request.user, also=body.also)
+    run = await service_of(request).answer(request.user, id, body.question, body.reply, body.also)
     return await _state(request, run, wait)
 
 
@@ -92,8 +85,7 @@ async def decline(
     request: Request, id: str, body: bodies.Decline, wait: Wait = BRIEFLY
 ) -> Response:
     """Decline a question, or refuse an approval with a reason."""
-    run = await service_of(request).to_answer(request.user, id, body.question)
-    await run.decline(body.question, body.reason, by=request.user)
+    run = await service_of(request).decline(request.user, id, body.question, body.reason)
     return await _state(request, run, wait)
 
 
@@ -148,7 +140,7 @@ async def why(request: Request, id: str, body: bodies.Why | None = None) -> Resp
     raise JournalUnavailable("The server is stopping. Ask again to go on from where this ended.")
 
 
-@router.get("/{id}/events", response_class=EventStream, status_code=200)
+@router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
 async def follow_run(
     request: Request,
     id: str,
@@ -156,12 +148,17 @@ async def follow_run(
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> Response:
     """Server-sent events that are safe to show a customer, up to the run's end."""
-    service = service_of(request)
-    run = await service.run(request.user, "read", id)
+    run = await service_of(request).run(request.user, "read", id)
+    after, ended = last_event_id or after, (await run.state()).ended
+    # Looking ahead also refuses a bad cursor, while the reply can still have a status.
+    async with aclosing(run.stream(after, follow=False)) as so_far:
+        if await anext(so_far, None) is None and ended:
+            # This tells an EventSource not to come back.
+            return Response(status_code=204)
 
-    async def events() -> AsyncGenerator[bytes, None]:
-        async with aclosing(run.stream(after=last_event_id or after)) as stream:
+    async def events() -> AsyncGenerator[ServerSentEvent, None]:
+        async with aclosing(run.stream(after)) as stream:
             async for told in stream:
                 yield event(told.type, told.to_json(), told.cursor)
 
-    return EventStream(events(), service.waits)
+    return EventSourceResponse(events(), sep="\n")

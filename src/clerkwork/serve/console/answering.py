@@ -2,19 +2,18 @@
 
 from fastapi import APIRouter, Request, Response
 
+from clerkwork.clerk.access import on_run
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.service import NO_LONGER_OPEN
 from clerkwork.errors import Conflict, UsageError
 from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
-from clerkwork.journal.database import Transaction
-from clerkwork.journal.queries.tables import RunRow, select_runs
-from clerkwork.serve.access import Action
 from clerkwork.serve.console.controls import Posted, control_for
 from clerkwork.serve.console.views import NEXT_QUESTION_WAIT, page
 from clerkwork.serve.http import links
 from clerkwork.serve.http.pages import here, redirect
+from clerkwork.serve.http.parameters import Cursor, service_of
 from clerkwork.serve.http.signin import form_fields, local_path
-from clerkwork.serve.service import NO_LONGER_OPEN, Cursor, on_run, service_of
 from clerkwork.views.dialogue import dialogue
 
 PAGE = 50
@@ -27,9 +26,7 @@ router = APIRouter()
 async def inbox(request: Request, kind: str = "", cursor: Cursor = 0) -> Response:
     service, who = service_of(request), request.user
     waiting, following = await service.inbox(who, PAGE, cursor, kind)
-    stalled, total = list[RunRow](), None
-    if await service.allows(who, Action("list_all")):
-        stalled, total = await service.clerk.database.read(_backlog)
+    stalled, total = await service.stalled(who, PAGE), await service.inbox_size(who, kind)
     return page(
         request,
         "inbox.html",
@@ -40,11 +37,6 @@ async def inbox(request: Request, kind: str = "", cursor: Cursor = 0) -> Respons
         kind=kind,
         following=following,
     )
-
-
-def _backlog(tx: Transaction) -> tuple[list[RunRow], int]:
-    stalled = select_runs(tx, "WHERE problem IS NOT NULL AND stalled = id LIMIT ?", [PAGE])
-    return stalled, tx.value("SELECT count(*) FROM questions")
 
 
 @router.get("/inbox/{id}")
@@ -68,14 +60,14 @@ async def one_run(request: Request, id: str) -> Response:
         else [],
         staff=staff,
         reads=reads,
-        next_run=next((each.root for each in waiting if each.root != run.root), None),
+        next_run=next((each.run.root for each in waiting if each.run.root != run.root), None),
     )
 
 
 @router.post("/runs/{id}/answers")
 async def answer(request: Request, id: str) -> Response:
     service, posted = service_of(request), Posted(await form_fields(request))
-    run = await service.to_answer(request.user, id, posted.text("question"))
+    run = await service._to_answer(request.user, id, posted.text("question"))
     await _take(request, run, (await run.state()).questions, posted, request.user)
     return redirect(request, local_path(posted.text("after")))
 
@@ -111,4 +103,6 @@ async def _take(
         given = (control_for(q, f"also-{n}").reply(posted) for n, q in enumerate(question.upcoming))
         also = {index: value for index, value in enumerate(given) if value is not None}
         await run.answer(question, reply, by=by, also=also)
-    await service_of(request).settled(run, NEXT_QUESTION_WAIT)
+    await service_of(request).settled(
+        run, within=NEXT_QUESTION_WAIT, through_sleep=NEXT_QUESTION_WAIT
+    )

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from clerkwork.clerk.chat import say
-from clerkwork.errors import NotAllowed, UsageError
-from clerkwork.forms.question import PERSON, Question
+from clerkwork.clerk.access import acting_for, on_run
+from clerkwork.clerk.service import RunService
+from clerkwork.errors import UsageError
+from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
-from clerkwork.journal.queries.state import RunState
+from clerkwork.journal.queries.state import Filter, RunState
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.views import page
 from clerkwork.serve.http.pages import redirect
+from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.signin import form_fields
-from clerkwork.serve.service import RunFilter, RunService, acting_for, on_run, service_of
 from clerkwork.views.dialogue import DialogueLine, dialogue
 
 TURNS_ON_A_PAGE = 20
@@ -38,9 +39,9 @@ async def new_chat(request: Request, agent: str = "") -> Response:
 @router.get("/chat/{conversation}")
 async def chat(request: Request, conversation: str, agent: str = "", cursor: str = "") -> Response:
     service, who = service_of(request), request.user
-    agents = [target.name for target in await service.targets(who) if target.kind == "agent"]
-    wanted = RunFilter(
-        conversation=conversation, children=False, cursor=cursor, limit=TURNS_ON_A_PAGE
+    agents = [target.name for target in await service.agents(who)]
+    wanted = Filter(
+        conversation=conversation, children=False, before=cursor or None, limit=TURNS_ON_A_PAGE
     )
     found, earlier = await service.runs(who, wanted)
     turns = [await _turn(service, who, summary.id) for summary in reversed(found)]
@@ -70,17 +71,7 @@ async def _turn(service: RunService, who: Principal, run_id: str) -> Turn:
 @router.post("/chat/{conversation}")
 async def send(request: Request, conversation: str) -> Response:
     service, who, posted = service_of(request), request.user, Posted(await form_fields(request))
-    agent = await service.target(who, posted.text("agent"))
-    if agent.kind != "agent":
-        raise UsageError(f"`{agent.name}` is not an agent. Start it from its form.")
     if not (text := posted.text("text").strip()):
         raise UsageError("Type a message first.")
-    # The line may turn out to be an answer, which needs its own permission.
-    for run in await service.clerk.runs(conversation=conversation, status="waiting"):
-        theirs = await service.theirs(who, run.summary)
-        if any(each.audience == PERSON and each not in theirs for each in run.questions):
-            raise NotAllowed("A question is open in this conversation that you may not answer.")
-    await say(
-        service.clerk, agent, text, conversation=conversation, principal=acting_for(who), by=who
-    )
+    await service.say(who, posted.text("agent"), text, conversation=conversation)
     return redirect(request, f"/chat/{conversation}")

@@ -8,8 +8,8 @@ from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.html_form import HtmlForm
 from clerkwork.serve.console.views import NEXT_QUESTION_WAIT, page
 from clerkwork.serve.http.pages import redirect
+from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.signin import form_fields
-from clerkwork.serve.service import acting_for, service_of
 
 router = APIRouter()
 
@@ -36,6 +36,6 @@ async def filled_form(request: Request, name: str, check: bool = False) -> Respo
     if check or form.unreadable:
         form.add_follow_ups()
         return page(request, "form.html", target=target, form=form, id=id)
-    run = await service.clerk.start(target, form.values, id=id, principal=acting_for(request.user))
-    await service.settled(run, NEXT_QUESTION_WAIT)
+    run = await service.start(request.user, name, form.values, id=id)
+    await service.settled(run, within=NEXT_QUESTION_WAIT, through_sleep=NEXT_QUESTION_WAIT)
     return redirect(request, f"/inbox/{run.id}")

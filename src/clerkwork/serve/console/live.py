@@ -6,10 +6,11 @@ from contextlib import ExitStack, aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from sse_starlette import EventSourceResponse
 
 from clerkwork.clerk.run import Run
-from clerkwork.serve.http.waits import EventStream, event
-from clerkwork.serve.service import service_of
+from clerkwork.serve.http.parameters import service_of
+from clerkwork.serve.http.replies import event
 
 # Seconds between two updates of a page, however busy its runs are.
 PACE = 0.08
@@ -23,7 +24,7 @@ async def live(
 ) -> Response:
     service = service_of(request)
     runs = [await service.run(request.user, "read", id) for id in run]
-    return EventStream(_PageUpdates().events(runs, drafts), service.waits)
+    return EventSourceResponse(_PageUpdates().events(runs, drafts))
 
 
 class _PageUpdates:
@@ -34,7 +35,7 @@ class _PageUpdates:
         self._any = asyncio.Event()
 
     def _post(self, topic: str, name: str, data: object = None) -> None:
-        self._unsent[topic] = event(name, data)
+        self._unsent[topic] = event(name, data).encode()
         self._any.set()
 
     def _changed(self) -> None:

@@ -1,16 +1,18 @@
 """The list of runs, one run's timeline, and what a model saw."""
 
 import time
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from clerkwork.agents.prompt.model_calls import model_calls
+from clerkwork.clerk.access import on_run
 from clerkwork.errors import NotFound
 from clerkwork.journal.queries.state import STATUSES
 from clerkwork.serve.console.views import page
 from clerkwork.serve.http.links import DEFAULT_LIFE, answer_link
 from clerkwork.serve.http.pages import base_url, redirect
-from clerkwork.serve.service import RunQuery, on_run, service_of
+from clerkwork.serve.http.parameters import RunQuery, service_of
 from clerkwork.views.timeline import timeline
 
 STEPS_ON_A_PAGE = 100
@@ -19,8 +21,8 @@ router = APIRouter()
 
 
 @router.get("/runs")
-async def runs(request: Request, wanted: RunQuery) -> Response:
-    found, following = await service_of(request).runs(request.user, wanted)
+async def runs(request: Request, wanted: Annotated[RunQuery, Query()]) -> Response:
+    found, following = await service_of(request).runs(request.user, wanted.to_filter())
     older = following and request.url.include_query_params(cursor=following).query
     return page(request, "runs.html", runs=found, wanted=wanted, statuses=STATUSES, older=older)
 

@@ -7,14 +7,15 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.service import RunService
 from clerkwork.errors import ClerkworkError, RunExpired, UsageError
 from clerkwork.explain.report.findings import Progress, Report
 from clerkwork.explain.why import DEFAULT_BUDGET
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.views import page
 from clerkwork.serve.http.pages import redirect
+from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.signin import form_fields
-from clerkwork.serve.service import RunService, service_of
 
 MOST_AT_ONCE = 8
 # How long a report stays in memory, in seconds. Its probes stay in the journal.

@@ -1,8 +1,9 @@
-"""JSON replies, and the HTTP status of each error."""
+"""JSON replies, server-sent events, and the HTTP status of each error."""
 
 from typing import Any
 
 from pydantic_core import to_json
+from sse_starlette import ServerSentEvent
 from starlette.responses import Response
 
 from clerkwork import errors
@@ -36,3 +37,7 @@ def status_of(error: Exception) -> int:
 
 def json_reply(value: Any, status: int = 200) -> Response:
     return Response(to_json(value), status, media_type="application/json")
+
+
+def event(name: str, data: Any = None, id: str | None = None) -> ServerSentEvent:
+    return ServerSentEvent(to_json(data).decode(), event=name, id=id, sep="\n")

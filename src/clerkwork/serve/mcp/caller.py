@@ -1,23 +1,20 @@
 """Who is calling, and where that person can answer outside the MCP client."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
-from clerkwork.errors import NotAllowed
-from clerkwork.forms.question import OPERATOR, PERSON, Question
-from clerkwork.functions.calling import Principal
+from clerkwork.clerk.service import RunService
+from clerkwork.forms.question import OPERATOR, PERSON
+from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.queries.state import RunState
 
 DEFAULT_PRINCIPAL = "mcp"
 
-Verb: TypeAlias = Literal["start", "read", "inspect", "answer", "cancel"]
-# Takes the verb, the target's name, the run's id unless it is "start", and the question to answer.
-Permission: TypeAlias = Callable[[Verb, str, str | None, Question | None], Awaitable[bool]]
-
 
 class Caller:
-    """`link` gives a run's page in the console. That page must need a sign-in of its own: the
+    """Runs act for `principal`. The service is asked what `user` may do, by default the operator.
+
+    `link` gives a run's page in the console. That page must need a sign-in of its own: the
     client's model sees the link, and could otherwise open it and approve.
     """
 
@@ -25,39 +22,31 @@ class Caller:
         self,
         principal: Principal | None = None,
         *,
+        user: Principal | None = None,
         link: Callable[[str], str] | None = None,
-        allows: Permission | None = None,
         command_options: str = "",
     ) -> None:
         # A plain copy, because a model is never the operator, whoever holds the token.
         given = principal or Principal(DEFAULT_PRINCIPAL)
         self.principal = Principal(given.id, given.roles, given.claims)
+        self.user = user or Operator()
         self.link = link
-        self._allows = allows
         self._command_options = command_options
 
-    async def may(
-        self, verb: Verb, target: str, run_id: str | None = None, question: Question | None = None
-    ) -> bool:
-        return self._allows is None or await self._allows(verb, target, run_id, question)
-
-    async def check(self, verb: Verb, target: str, run_id: str | None = None) -> None:
-        if not await self.may(verb, target, run_id):
-            raise NotAllowed(f"You may not {verb} runs of `{target}`.")
-
-    async def view_of(self, state: RunState) -> RunState:
-        """The run as this caller may see it. An error can quote anything that the code handled."""
-        if state.error and not await self.may("inspect", state.name, state.id):
-            state = replace(state, error="The operator can see why.")
-        if not state.questions:
+    async def view_of(self, service: RunService, state: RunState) -> RunState:
+        """The run as the service shows it, and whom it waits for where that is not the caller."""
+        if not (state.error or state.questions):
             return state
-        return replace(state, questions=[await self._addressed(state, q) for q in state.questions])
-
-    async def _addressed(self, state: RunState, question: Question) -> Question:
-        """A question that the caller may not answer is left to the operator."""
-        if question.audience != PERSON or await self.may("answer", state.name, state.id, question):
-            return question
-        return replace(question, audience=OPERATOR)
+        shown, theirs = (
+            await service.shown(self.user, state),
+            await service.theirs(self.user, state),
+        )
+        questions = [
+            q if q.audience != PERSON or q in theirs else replace(q, audience=OPERATOR)
+            for q in state.questions
+        ]
+        error = state.error and (shown.error or "The operator can see why.")
+        return replace(shown, error=error, questions=questions)
 
     def where_to_answer(self, run_id: str, question_id: str) -> str:
         command = f"clerkwork answer {run_id} --question {question_id} {self._command_options}"

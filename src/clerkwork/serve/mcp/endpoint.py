@@ -7,12 +7,10 @@ from importlib import import_module
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from clerkwork.forms.question import Question
-from clerkwork.journal.queries.tables import get_run
-from clerkwork.serve.access import Action
+from clerkwork.clerk.access import acting_for
+from clerkwork.clerk.service import RunService
 from clerkwork.serve.http.pages import base_url
-from clerkwork.serve.mcp import caller
-from clerkwork.serve.service import RunService, acting_for, on_run
+from clerkwork.serve.mcp.caller import Caller
 
 
 class McpEndpoint:
@@ -30,22 +28,12 @@ class McpEndpoint:
 
     async def _keep_open(self, ready: asyncio.Future[ASGIApp]) -> None:
         http = await asyncio.to_thread(import_module, "clerkwork.serve.mcp.http")
-        async with http.open_mcp(self._service.clerk, self._identify) as app:
+        async with http.open_mcp(self._service, _identify) as app:
             ready.set_result(app)
             async with self._service.waits.at_most(None):
                 await asyncio.Future()
 
-    async def _identify(self, request: Request) -> caller.Caller:
-        service, who, base = self._service, request.user, base_url(request)
 
-        async def allows(
-            verb: caller.Verb, target: str, run_id: str | None, question: Question | None
-        ) -> bool:
-            if run_id is None:
-                return await service.allows(
-                    who, Action(verb, target, service.clerk.target(target).kind)
-                )
-            run = await service.clerk.database.read(get_run, run_id)
-            return await service.allows(who, on_run(verb, run, question))
-
-        return caller.Caller(acting_for(who), link=lambda id: f"{base}/runs/{id}", allows=allows)
+async def _identify(request: Request) -> Caller:
+    who, base = request.user, base_url(request)
+    return Caller(acting_for(who), user=who, link=lambda id: f"{base}/runs/{id}")

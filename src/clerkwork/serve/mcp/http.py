@@ -9,7 +9,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from clerkwork.clerk.clerk import Clerk
+from clerkwork.clerk.service import RunService
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.server import Context, mcp_server
 
@@ -23,10 +23,10 @@ def _caller_of(context: Context) -> Caller:
 
 @asynccontextmanager
 async def open_mcp(
-    clerk: Clerk, identify: Callable[[Request], Awaitable[Caller]]
+    service: RunService, identify: Callable[[Request], Awaitable[Caller]]
 ) -> AsyncIterator[ASGIApp]:
     """An ASGI app for one endpoint. Enter and leave the block in the same task."""
-    sessions = StreamableHTTPSessionManager(mcp_server(clerk, _caller_of))
+    sessions = StreamableHTTPSessionManager(mcp_server(service, _caller_of))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         caller = await identify(Request(scope))

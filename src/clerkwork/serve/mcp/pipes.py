@@ -1,7 +1,7 @@
 """Messages over two pipes, on the event loop.
 
-The SDK's own stdio passes each call through three threads and two tasks, which costs about as much
-as journalling it.
+The SDK's own stdio passes each call through three threads and two tasks. That adds more than half
+to the processor time of a journalled call, which would then cost twice that of the SDK's server.
 """
 
 import asyncio

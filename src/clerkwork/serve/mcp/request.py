@@ -11,6 +11,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.service import RunService
 from clerkwork.errors import Conflict, NotAllowed, UsageError
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal.queries.state import RunState
@@ -30,40 +31,45 @@ Request = types.ElicitRequestFormParams | types.ElicitRequestURLParams
 
 
 class McpRequest:
-    def __init__(self, context: ServerRequestContext[Any], caller: Caller, run: Run) -> None:
+    def __init__(
+        self, service: RunService, context: ServerRequestContext[Any], caller: Caller, run: Run
+    ) -> None:
+        self._service = service
         self._context = context
         self._caller = caller
         self._run = run
         # Cleared once the person has turned away, so that this request asks no more.
         self._asking = True
+        self._elicitations = 0
 
     async def outcome(
         self, rounds: int
     ) -> types.CallToolResult | tuple[RequestState, dict[str, Request]]:
         """The result so far or, on revision 2026-07-28, what to ask in the next round."""
-        state = await self._settled()
-        if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            if rounds < MOST_ROUNDS and (requests := self._requests(state)):
-                return RequestState(state.id, rounds + 1, list(requests)), requests
-            return result_of(state, self._caller)
-        for _ in range(MOST_ELICITATIONS):
-            if not (requests := self._requests(state)):
-                break
-            question = next(q for q in state.questions if q.id in requests)
-            await self._elicit(question, requests[question.id])
-            state = await self._settled()
+        is_modern = self._context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        if is_modern:
+            state = await self._service.settled(self._run, within=TIMEOUT, through_sleep=TIMEOUT)
+        else:
+            state = await self._service.converse(
+                self._run, self._ask_now, within=TIMEOUT, through_sleep=TIMEOUT
+            )
+        state = await self._caller.view_of(self._service, state)
+        if is_modern and rounds < MOST_ROUNDS and (requests := self._requests(state)):
+            return RequestState(state.id, rounds + 1, list(requests)), requests
         return result_of(state, self._caller)
 
-    async def _settled(self) -> RunState:
-        try:
-            async with asyncio.timeout(TIMEOUT):
-                state = await self._run.wait(through_sleep=TIMEOUT)
-        except TimeoutError:
-            state = await self._run.state()
-        return await self._caller.view_of(state)
+    async def _ask_now(self, state: RunState) -> bool:
+        """Before revision 2026-07-28, the client is asked while its call is open."""
+        state = await self._caller.view_of(self._service, state)
+        self._elicitations += 1
+        if self._elicitations > MOST_ELICITATIONS or not (requests := self._requests(state)):
+            return False
+        question = next(q for q in state.questions if q.id in requests)
+        await self._elicit(question, requests[question.id])
+        return True
 
     async def _questions(self) -> list[Question]:
-        return (await self._caller.view_of(await self._run.state())).questions
+        return (await self._caller.view_of(self._service, await self._run.state())).questions
 
     def _requests(self, state: RunState) -> dict[str, Request]:
         if not (state.questions and self._asking):
@@ -150,5 +156,5 @@ class McpRequest:
             await self._run.answer(form.question, reply, by=self._caller.principal, also=also)
 
     async def cancel(self, reason: str) -> None:
-        await self._caller.check("cancel", self._run.name, self._run.id)
-        await self._run.cancel(reason)
+        run = await self._service.run(self._caller.user, "cancel", self._run.id)
+        await run.cancel(reason)

@@ -11,8 +11,8 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel.server import Server
 from opentelemetry import trace
 
-from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.service import RunService
 from clerkwork.errors import ClerkworkError, ContractViolation, NotFound
 from clerkwork.remote.errors import suggestion
 from clerkwork.remote.overlays import function_name
@@ -26,15 +26,15 @@ Context: TypeAlias = ServerRequestContext[Any]
 Outcome: TypeAlias = types.CallToolResult | types.InputRequiredResult
 
 
-def mcp_server(clerk: Clerk, caller_of: Callable[[Context], Caller]) -> Server[Any]:
-    counter = _Counter(clerk, caller_of)
+def mcp_server(service: RunService, caller_of: Callable[[Context], Caller]) -> Server[Any]:
+    tools = _Tools(service, caller_of)
     server: Server[Any] = Server(
         "clerkwork",
         version=version("clerkwork"),
         instructions=catalog.INSTRUCTIONS,
-        on_list_tools=counter.list_tools,
-        on_call_tool=counter.call_tool,
-        get_tool_input_schema=counter.input_schema,
+        on_list_tools=tools.list_tools,
+        on_call_tool=tools.call_tool,
+        get_tool_input_schema=tools.input_schema,
     )
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         # Nobody collects spans, and the SDK's only middleware would make one for each message.
@@ -42,9 +42,10 @@ def mcp_server(clerk: Clerk, caller_of: Callable[[Context], Caller]) -> Server[A
     return server
 
 
-class _Counter:
-    def __init__(self, clerk: Clerk, caller_of: Callable[[Context], Caller]) -> None:
-        self._clerk = clerk
+class _Tools:
+    def __init__(self, service: RunService, caller_of: Callable[[Context], Caller]) -> None:
+        self._service = service
+        self._clerk = clerk = service.clerk
         self._caller_of = caller_of
         self._targets = {function_name(name): target for name, target in clerk.targets.items()}
 
@@ -52,11 +53,11 @@ class _Counter:
         return self._targets[name].contract.model_schema if name in self._targets else None
 
     async def list_tools(self, context: Context, params: Any) -> types.ListToolsResult:
-        caller = self._caller_of(context)
+        allowed = {t.name for t in await self._service.targets(self._caller_of(context).user)}
         tools = [
             catalog.tool_for(name, target)
             for name, target in self._targets.items()
-            if await caller.may("start", target.name)
+            if target.name in allowed
         ]
         return types.ListToolsResult(tools=[*tools, catalog.CONTINUE_TOOL])
 
@@ -81,7 +82,9 @@ class _Counter:
 
         if params.request_state is not None:
             run_id, rounds, shown = seal().opened(params.request_state)
-            mcp_request = McpRequest(context, caller, await self._own_run(caller, run_id))
+            mcp_request = McpRequest(
+                self._service, context, caller, await self._own_run(caller, run_id)
+            )
             await mcp_request.take(
                 {id: r for id, r in (params.input_responses or {}).items() if id in shown}
             )
@@ -89,7 +92,7 @@ class _Counter:
             mcp_request = await self._continued(context, caller, arguments)
         else:
             mcp_request = McpRequest(
-                context, caller, await self._started(caller, params.name, arguments)
+                self._service, context, caller, await self._started(caller, params.name, arguments)
             )
         if isinstance(outcome := await mcp_request.outcome(rounds), types.CallToolResult):
             return outcome
@@ -101,7 +104,6 @@ class _Counter:
 
     async def _started(self, caller: Caller, name: str, arguments: dict[str, Any]) -> Run:
         target, conversation = self._targets[name], None
-        await caller.check("start", target.name)
         if catalog.takes_conversation(target):
             arguments = dict(arguments)
             conversation = arguments.pop(catalog.CONVERSATION, None)
@@ -110,8 +112,12 @@ class _Counter:
                 conversation and await self._clerk.runs(conversation=str(conversation), limit=1)
             ):
                 conversation = f"c-{secrets.token_hex(8)}"
-        return await self._clerk.start(
-            target, arguments, principal=caller.principal, conversation=conversation
+        return await self._service.start(
+            caller.user,
+            target.name,
+            arguments,
+            principal=caller.principal,
+            conversation=conversation,
         )
 
     async def _continued(
@@ -120,7 +126,9 @@ class _Counter:
         given = {key: value for key, value in given.items() if value is not None}
         if violations := catalog.CONTINUE.violations(given):
             raise ContractViolation(catalog.CONTINUE.name, violations)
-        mcp_request = McpRequest(context, caller, await self._own_run(caller, given["run"]))
+        mcp_request = McpRequest(
+            self._service, context, caller, await self._own_run(caller, given["run"])
+        )
         if given.get("cancel"):
             await mcp_request.cancel("The MCP client cancelled it.")
         elif given.get("answers"):
@@ -132,6 +140,5 @@ class _Counter:
         with suppress(NotFound):
             run = await self._clerk.get(run_id)
             if run.id == run.root and (await run.state()).principal == caller.principal.id:
-                await caller.check("read", run.name, run.id)
-                return run
+                return await self._service.run(caller.user, "read", run.id)
         raise NotFound(f"You have no run {run_id!r:.80}.")

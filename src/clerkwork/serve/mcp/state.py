@@ -3,11 +3,16 @@
 import hashlib
 import hmac
 import json
+import time
 from typing import Any, NamedTuple
 
 from mcp import MCPError, types
 
+from clerkwork.serve.http.signing import sign, verified
+
 KEY_PURPOSE = "mcp-request-state"
+# In seconds. After that the run is still there, for the tool that goes on with one.
+LIFE = 30 * 86400
 
 
 class RequestState(NamedTuple):
@@ -24,20 +29,14 @@ class StateSeal:
         call = json.dumps([principal, tool, arguments], sort_keys=True)
         self._key = hmac.digest(key, call.encode(), hashlib.sha256)
 
-    def _signature(self, body: str) -> str:
-        return hmac.digest(self._key, body.encode(errors="replace"), hashlib.sha256).hex()
-
     def sealed(self, state: RequestState) -> str:
-        body = "~".join([state.run, str(state.round), *state.questions])
-        return f"{body}~{self._signature(body)}"
+        return sign(self._key, state, time.time() + LIFE)
 
     def opened(self, text: str) -> RequestState:
-        body, _, signature = text.rpartition("~")
-        if not (signature.isascii() and hmac.compare_digest(signature, self._signature(body))):
+        if (state := verified(self._key, text, time.time())) is None:
             raise MCPError(
                 types.INVALID_PARAMS,
-                "This requestState was not issued for this caller, tool and arguments. "
+                "This requestState has expired, or was not issued for this caller, tool and arguments. "
                 "Send it back unchanged with the original call, or call again without it.",
             )
-        run, round, *questions = body.split("~")
-        return RequestState(run, int(round), questions)
+        return RequestState(*state)

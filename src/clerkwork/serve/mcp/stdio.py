@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
 from clerkwork.clerk.clerk import Clerk
+from clerkwork.clerk.service import RunService
 from clerkwork.serve.mcp.caller import Caller
 
 
@@ -39,7 +40,7 @@ async def serve_stdio(clerk: Clerk, caller: Caller, wire: Wire) -> None:
     """Serve until the client closes the input."""
     from clerkwork.serve.mcp.server import mcp_server
 
-    server = mcp_server(clerk, lambda _: caller)
+    server = mcp_server(RunService(clerk), lambda _: caller)
     async with _streams(wire) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Operator, Principal
+from clerkwork.journal.queries.state import RunState
+from clerkwork.journal.queries.tables import RunRow
 
 Verb: TypeAlias = Literal[
     "start",
@@ -35,6 +37,8 @@ class Action:
     owner: str | None = None
     parent: str | None = None
     question: Question | None = None
+    # For `start`: whether another agent calls this one.
+    subagent: bool = False
 
 
 Allow: TypeAlias = Callable[[Principal, Action], bool | Awaitable[bool]]
@@ -46,8 +50,8 @@ def default_policy(who: Principal, action: Action) -> bool:
         return True
     match action.name:
         case "start":
-            # A function or workflow may be an inner step that trusts its caller.
-            return action.kind == "agent"
+            # A function, workflow or sub-agent may be an inner step that trusts its caller.
+            return action.kind == "agent" and not action.subagent
         case "read" | "cancel":
             # A child's result is as private as any other step's.
             return action.owner == who.id and action.parent is None
@@ -56,3 +60,12 @@ def default_policy(who: Principal, action: Action) -> bool:
             for_staff = action.question is not None and action.question.audience != PERSON
             return for_staff or action.owner == who.id
     return False
+
+
+def on_run(verb: Verb, run: RunRow | RunState, question: Question | None = None) -> Action:
+    return Action(verb, run.name, run.kind, run.id, run.principal, run.parent, question)
+
+
+def acting_for(who: Principal) -> Principal | None:
+    """The principal of a run that they start. An operator's runs have none."""
+    return None if isinstance(who, Operator) else who

@@ -1,0 +1,246 @@
+"""What a caller may see and do, and how a run is taken to its next question.
+
+The API, the console, the MCP server, the command line and evals all go through it.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeAlias, Unpack
+
+from clerkwork.agents.definition.agent import Agent
+from clerkwork.clerk import chat
+from clerkwork.clerk.access import Action, Allow, Verb, acting_for, default_policy, on_run
+from clerkwork.clerk.clerk import Clerk
+from clerkwork.clerk.run import Run
+from clerkwork.clerk.waits import OpenWaits
+from clerkwork.errors import ClerkworkError, Conflict, NotAllowed, UsageError
+from clerkwork.forms.question import PERSON, Question
+from clerkwork.functions.calling import Operator, Principal
+from clerkwork.journal.queries import inbox
+from clerkwork.journal.queries.inbox import Conversation, Waiting
+from clerkwork.journal.queries.questions import may_answer
+from clerkwork.journal.queries.state import Filter, RunState, find
+from clerkwork.journal.queries.tables import RunRow, get_run
+from clerkwork.runs.programs import Target
+from clerkwork.runs.starting import StartOptions
+
+NO_LONGER_OPEN = "That question is no longer open, so your reply was not used."
+
+# Deals with one of a run's open questions, and says whether to go on to the next.
+Respond: TypeAlias = Callable[[RunState], Awaitable[bool]]
+
+
+class RunService:
+    """Each method that takes `who` asks `allow` first, and raises `NotAllowed`."""
+
+    def __init__(self, clerk: Clerk, allow: Allow = default_policy) -> None:
+        self.clerk = clerk
+        self.waits = OpenWaits()
+        self._allow = allow
+        self._subagents: frozenset[str] = frozenset()
+        # How many targets the clerk had when the sub-agents were found. It only gains more.
+        self._targets_seen = 0
+
+    # Permissions
+
+    async def allows(self, who: Principal, action: Action) -> bool:
+        if not isinstance(who, Principal):
+            raise ClerkworkError("`authenticate` must return a `cw.Principal`, or None.")
+        verdict = self._allow(who, action)
+        return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+
+    async def require(self, who: Principal, action: Action) -> None:
+        if not await self.allows(who, action):
+            on = f" on {action.run or action.target}" if action.run or action.target else ""
+            raise NotAllowed(f"{who.id} is not allowed the action `{action.name}`{on}.")
+
+    async def may(self, who: Principal, verb: Verb, run: RunRow | RunState) -> bool:
+        return await self.allows(who, on_run(verb, run))
+
+    async def may_answer(self, who: Principal, question: Question, run: RunRow | RunState) -> bool:
+        action = on_run("answer", run, question)
+        return may_answer(question, who, run.principal) and await self.allows(who, action)
+
+    def _starting(self, target: Target) -> Action:
+        if self._targets_seen != len(targets := self.clerk.targets):
+            self._subagents = frozenset(_subagents_of(targets.values()))
+            self._targets_seen = len(targets)
+        return Action("start", target.name, target.kind, subagent=target.name in self._subagents)
+
+    # What they may see
+
+    async def target(self, who: Principal, name: str) -> Target:
+        """A target that they may start."""
+        if name not in self.clerk.targets and not isinstance(who, Operator):
+            # The library's own refusal would name the other targets.
+            raise NotAllowed(f"{who.id} is not allowed the action `start` on {name:.80}.")
+        target = self.clerk.target(name)
+        await self.require(who, self._starting(target))
+        return target
+
+    async def targets(self, who: Principal) -> list[Target]:
+        return [t for t in self.clerk.targets.values() if await self.allows(who, self._starting(t))]
+
+    async def agents(self, who: Principal) -> list[Target]:
+        """The agents that they may talk to, the main one first and sub-agents last."""
+        agents = [target for target in await self.targets(who) if target.kind == "agent"]
+        return sorted(agents, key=lambda agent: agent.name in self._subagents)
+
+    async def run(self, who: Principal, verb: Verb, run_id: str) -> Run:
+        await self.require(who, on_run(verb, await self.clerk.database.read(get_run, run_id)))
+        return await self.clerk.get(run_id)
+
+    async def theirs(self, who: Principal, state: RunState) -> list[Question]:
+        """The run's open questions that they may answer."""
+        return [q for q in state.questions if await self.may_answer(who, q, state)]
+
+    async def shown(self, who: Principal, state: RunState) -> RunState:
+        """As much of a run as they may see. An error can quote anything that the code handled."""
+        if await self.may(who, "inspect", state):
+            return state
+        questions = await self.theirs(who, state)
+        if await self.may(who, "read", state):
+            hidden: dict[str, Any] = {"attributes": {}, "manifest": None, "error": None}
+            return replace(state, questions=questions, **hidden)
+        bare = state.id, state.name, state.kind, state.status, state.created, state.updated
+        return RunState(*bare, questions)
+
+    async def runs(self, who: Principal, wanted: Filter) -> tuple[list[RunState], str | None]:
+        """A page of runs, and the cursor of the next. Without `list_all`, only their own."""
+        if not await self.allows(who, Action("list_all")):
+            if wanted.attributes or wanted.recipe:
+                await self.require(who, Action("list_all"))
+            wanted = replace(wanted, principal=who.id, children=False)
+        limit = wanted.limit or 50
+        found = await self.clerk.database.read(find, replace(wanted, limit=limit + 1))
+        page = [state for _, state in found[:limit]]
+        shown = [await self.shown(who, s) for s in page if await self.may(who, "read", s)]
+        return shown, page[-1].id if len(found) > limit else None
+
+    async def inbox(
+        self, who: Principal, limit: int, after: int = 0, kind: str = ""
+    ) -> tuple[list[Waiting], int | None]:
+        """A page of the questions that they may answer, oldest first, and the next cursor."""
+        found = await self.clerk.database.read(inbox.candidates, who, kind, limit + 1, after)
+        page = [
+            each
+            for each in found[:limit]
+            if kind in ("", each.question.kind)
+            and await self.may_answer(who, each.question, each.run)
+        ]
+        return page, found[limit - 1].cursor if len(found) > limit else None
+
+    async def inbox_size(self, who: Principal, kind: str = "") -> int | None:
+        """How many questions of a kind are open, for someone who may know of them all."""
+        if not (isinstance(who, Operator) and await self.allows(who, Action("list_all"))):
+            return None
+        return await self.clerk.database.read(inbox.count_candidates, who, kind)
+
+    async def stalled(self, who: Principal, limit: int) -> list[RunRow]:
+        if not await self.allows(who, Action("list_all")):
+            return []
+        return await self.clerk.database.read(inbox.stalled_runs, limit)
+
+    async def conversations(
+        self, who: Principal, limit: int, before: str | None = None
+    ) -> tuple[list[Conversation], str | None]:
+        """A page of their own conversations, the last one used first, and the next cursor."""
+        owner = None if isinstance(who, Operator) else who.id
+        found = await self.clerk.database.read(inbox.conversations, owner, limit + 1, before)
+        page = [each for each in found[:limit] if await self.may(who, "read", each.latest)]
+        return page, found[limit - 1].latest.id if len(found) > limit else None
+
+    # What they may do
+
+    async def start(
+        self, who: Principal, name: str, arguments: Any, **options: Unpack[StartOptions]
+    ) -> Run:
+        """Start a run for them or, if they are an operator, for any `principal`."""
+        target = await self.target(who, name)
+        keeps_default = options.get("retention", "default") == "default"
+        if options.get("attributes") or options.get("priority") or not keeps_default:
+            await self.require(who, Action("set_attributes", name, target.kind, owner=who.id))
+        principal = options.get("principal") or acting_for(who)
+        if principal != acting_for(who) and not isinstance(who, Operator):
+            raise NotAllowed("Only an operator can start a run for someone else.")
+        options["principal"] = principal
+        return await self.clerk.start(target, arguments, **options)
+
+    async def say(self, who: Principal, name: str, text: str, *, conversation: str) -> Run:
+        """Take a line of their chat with an agent."""
+        agent = await self.target(who, name)
+        if agent.kind != "agent":
+            raise UsageError(f"`{agent.name}` is not an agent. Start it as a run.")
+        # The line may turn out to be an answer, which needs its own permission.
+        for run in await self.clerk.runs(conversation=conversation, status="waiting"):
+            theirs = await self.theirs(who, run.summary)
+            if any(each.audience == PERSON and each not in theirs for each in run.questions):
+                raise NotAllowed("A question is open in this conversation that you may not answer.")
+        return await chat.say(
+            self.clerk, agent, text, conversation=conversation, principal=acting_for(who), by=who
+        )
+
+    async def answer(
+        self,
+        who: Principal,
+        run_id: str,
+        question_id: str,
+        reply: Any,
+        also: Mapping[int, Any] | None = None,
+    ) -> Run:
+        run = await self._to_answer(who, run_id, question_id)
+        await run.answer(question_id, reply, by=who, also=also)
+        return run
+
+    async def decline(self, who: Principal, run_id: str, question_id: str, reason: str) -> Run:
+        run = await self._to_answer(who, run_id, question_id)
+        await run.decline(question_id, reason, by=who)
+        return run
+
+    async def _to_answer(self, who: Principal, run_id: str, question_id: str) -> Run:
+        run = await self.clerk.get(run_id)
+        state = await run.state()
+        question = next((q for q in state.questions if q.id == question_id), None)
+        if question is None and who.roles and not await self.may(who, "read", state):
+            # Of two approvers one is too late, and may be told that much.
+            raise Conflict(NO_LONGER_OPEN)
+        # A question that is not open never will be, so the journal is left to say why.
+        await self.require(who, on_run("answer" if question else "read", state, question))
+        return run
+
+    # Taking a run to its next question
+
+    async def settled(
+        self, run: Run, *, within: float | None = None, through_sleep: float | None = None
+    ) -> RunState:
+        """The run once it has ended or needs a person, or as it is after `within` seconds.
+
+        With `through_sleep`, also once nothing is due within that many seconds.
+        """
+        if within != 0:
+            async with self.waits.at_most(within):
+                return await run.wait(through_sleep=through_sleep)
+        state = await run.state()
+        # A run that was erased just now has yet to hand its result to those who waited.
+        return await run.wait() if state.expired else state
+
+    async def converse(
+        self, run: Run, respond: Respond, *, through_sleep: float, within: float | None = None
+    ) -> RunState:
+        """Put a run's questions to `respond`, until the run asks no more or `respond` stops."""
+        while True:
+            state = await self.settled(run, within=within, through_sleep=through_sleep)
+            # Someone else may have answered meanwhile, and the run then asks what comes next.
+            with suppress(Conflict):
+                if not (state.questions and await respond(state)):
+                    return state
+
+
+def _subagents_of(targets: Iterable[Target]) -> Iterator[str]:
+    for target in targets:
+        if isinstance(target, Agent):
+            called = [each for each in target.functions.values() if isinstance(each, Agent)]
+            yield from (each.name for each in called)
+            yield from _subagents_of(called)
