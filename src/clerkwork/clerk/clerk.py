@@ -20,6 +20,7 @@ from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
 from clerkwork.journal.stores.opening import open_journal
+from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Program, Target, arguments_for, check_target
 from clerkwork.runs.schedules import Schedule, ScheduleTimer
 from clerkwork.runs.starting import StartOptions, check_size, new_run
@@ -27,6 +28,8 @@ from clerkwork.runs.worker.active_run import ActiveRun
 from clerkwork.runs.worker.notices import Notices, Notify
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
+from clerkwork.secrets.detect import read_environment
+from clerkwork.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from clerkwork.explain.report.findings import Report
@@ -97,6 +100,7 @@ class Clerk:
         return self._database
 
     async def __aenter__(self) -> Self:
+        read_environment()
         self._database = await open_journal(self._journal, migrate=self._migrate)
         try:
             if self._mode:
@@ -212,6 +216,8 @@ class Clerk:
         check_size(values)
         if isinstance(target, Program):
             values = target.redact_arguments(values, self.redact)
+        secrets = KnownSecrets(redact=None if target.kind == "agent" else self.redact)
+        values = wrapped_arguments(target, values, secrets)
         new = new_run(self.database, target, values, options)
         if new.row.conversation and target.kind == "agent":
             await chat.make_way(self, new.row, values.get("message"))

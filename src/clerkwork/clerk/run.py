@@ -21,6 +21,7 @@ from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_sta
 from clerkwork.journal.queries.tables import RunRow, get_run, read_ending, read_events
 from clerkwork.runs import forks
 from clerkwork.runs.starting import check_size
+from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import redact_text, wrap_sensitive
 
 if TYPE_CHECKING:
@@ -222,7 +223,8 @@ class Run(Generic[R]):
         """Queue a message for `ctx.receive(topic)`."""
         if not isinstance(topic, str):
             raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
-        await self.clerk.database.write(lifecycle.send, self.id, topic, jsonable(value))
+        value = KnownSecrets(redact=self.clerk.redact).wrap(jsonable(value))
+        await self.clerk.database.write(lifecycle.send, self.id, topic, value)
 
     async def set_attributes(self, batch: attributes.Batch) -> None:
         """Set attributes, or remove those given as None. A batch applies wholly or not at all."""

@@ -10,7 +10,7 @@ from clerkwork.errors import DeadlineExceeded, JournalError, UsageError
 from clerkwork.fleet.rules import Agent, clean, urgency
 from clerkwork.fleet.settings import MACHINE_VARIABLE, Settings
 from clerkwork.fleet.snapshot import MAX_AGENTS, Snapshot
-from clerkwork.fleet.withholding import Secrets, credentials, with_variables
+from clerkwork.fleet.withholding import Secrets, credentials, is_shaped_like_a_path, with_variables
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.encoding import StoredEvent, decode
 from clerkwork.journal.events import RunFailed
@@ -23,6 +23,7 @@ from clerkwork.journal.queries.tables import (
     read_ending,
     select_runs,
 )
+from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
 from clerkwork.secrets.wrap import secrets_in
 
 RUNTIME = "clerkwork"
@@ -78,7 +79,7 @@ def record_of(run: RunRow, labels: dict[str, str], model: Any, timed_out: bool) 
         "model": model,
         "state": "timeout" if timed_out else run_state,
         "activity": activity,
-        "task": labels.get("task"),
+        "task": None if is_shaped_like_a_path(task := labels.get("task", "")) else task,
         "repository": labels.get("repository"),
     }
     if run.conversation:
@@ -107,7 +108,8 @@ class Sealed(NamedTuple):
             [position(number, self.seq), position(number, seq)],
         )
         events = [decode(seq, StoredEvent._make(row), tx.sealer).data for row in rows]
-        return Sealed(seq, self.secrets.adding(secrets_in(events)))
+        texts = (text for text in secrets_in(events) if len(text) >= SHORTEST_TRACED_SECRET)
+        return Sealed(seq, self.secrets.adding(texts))
 
 
 class SnapshotCollector:

@@ -1,21 +1,24 @@
-"""Values that pass the rules and still must not leave, because this process holds them secret."""
+"""Values that pass the rules and still must not leave, since they are secrets or paths."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
-from urllib.parse import unquote
 
 from clerkwork.fleet.rules import Agent
+from clerkwork.secrets.detect import environment_secrets, is_secret_name
+from clerkwork.secrets.redact import redact_text
 
-_CREDENTIAL = re.compile(
-    r"(?i)(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|_PWD|CREDENTIALS?|AUTH|COOKIE)(?![A-Z])"
-)
 # These variables exist to name the very things that are published.
 _PUBLISHED = re.compile(r"(?i)(\A|_)(MODEL|TASK|REPO|REPOSITORY|RUN)(_NAME|_ID)?\Z")
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 # Shorter values turn up inside ordinary names by chance.
 SHORTEST_TRACED_CREDENTIAL, SHORTEST_TRACED_VARIABLE = 8, 20
 SHORTEST_VARIABLE = 8
+
+_PATH = re.compile(
+    r"(?i)\.(?!v\d+\Z)(?:[a-z][a-z0-9]{0,4}|7z|parquet|sqlite3?|numbers|markdown)\Z"  # a file's name
+    r"|/.*/|/\.|/\Z"  # folders in folders, a hidden file, a folder
+    r"|\A(?:home|users|root|etc|var|tmp|usr|opt|srv|mnt|media|volumes|documents|desktop|downloads)/"
+)
 
 # The other fields hold only Clerkwork's own words.
 _USERS_FIELDS = ("session_id", "run_id", "model", "task", "repository")
@@ -33,6 +36,8 @@ class Secrets(NamedTuple):
         return type(self)(self.whole | lowered, self.traced | traced)
 
     def show_in(self, value: str) -> bool:
+        if redact_text(value) != value:
+            return True
         value = value.lower()
         return value in self.whole or any(text in value for text in self.traced)
 
@@ -41,14 +46,15 @@ class Secrets(NamedTuple):
         return agent | {f: "" for f in _USERS_FIELDS if agent[f] and self.show_in(agent[f])}
 
 
+def is_shaped_like_a_path(task: str) -> bool:
+    """A task may hold slashes and dots, as `billing/refund` and `release-1.2` do."""
+    return _PATH.search(task) is not None
+
+
 def credentials(environment: Mapping[str, str], more: Iterable[str]) -> Secrets:
     """Keys, tokens and passwords: by their variable's name, or their place in a URL."""
-    found = list(more)
-    for name, value in environment.items():
-        if _CREDENTIAL.search(name):
-            found += [value, *value.replace(",", " ").split()]
-        for password in _URL_PASSWORD.findall(value):
-            found += [password, unquote(password)]
+    found = [*more, *environment_secrets(environment)]
+    found += [value for name, value in environment.items() if is_secret_name(name)]
     # Base64 padding fails every rule, but the rest of a key need not.
     return Secrets().adding((text.rstrip("=") for text in found), SHORTEST_TRACED_CREDENTIAL)
 

@@ -88,7 +88,7 @@ class CodeNotAllowed(DescriptionError, NotAllowed):
 
 
 class ImplementationFailed(CallFailed):
-    """The implementation raised. Its exception is the `__cause__`."""
+    """The implementation raised. Its exception is the `__cause__`, unless that quotes a secret."""
 
 
 class TooDeep(CallFailed):

@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +12,7 @@ from urllib.parse import quote
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import CallFailed, ClerkworkError, UsageError
 from clerkwork.fno.catalog import Catalog
-from clerkwork.fno.datatypes import DATATYPES, constant_of, lexical, tagged, untagged
+from clerkwork.fno.datatypes import DATATYPES, constant_of, lexical, untagged
 from clerkwork.fno.describing import description_of
 from clerkwork.fno.model import Constant, Description, Parameter
 from clerkwork.fno.rdf.documents import Term
@@ -20,6 +20,7 @@ from clerkwork.fno.rdf.vocabulary import RDF, SEQUENCE, STRING, XSD
 from clerkwork.fno.rdf.writing import Said, Writer, text
 from clerkwork.fno.running import plans
 from clerkwork.fno.running.arguments import constant_for, field_names
+from clerkwork.fno.running.failures import secrets_among
 from clerkwork.fno.running.native import Native
 from clerkwork.journal.events import (
     CallExpanded,
@@ -35,7 +36,8 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.step_record import step_records
 from clerkwork.paths import ABSENT
-from clerkwork.secrets.wrap import MASK, Secret, mask_secrets, masked, secrets_in, wrap_quotes
+from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.wrap import MASK, Secret, masked
 
 
 @dataclass(repr=False)
@@ -59,20 +61,17 @@ class Execution:
         return self.outcome
 
     def to_rdf(self, format: str = "turtle") -> str:
-        secrets = {secret for call in (self, *self.steps) for secret in call.secrets()}
+        secrets = KnownSecrets()
+        secrets.learn([secret for call in (self, *self.steps) for secret in call.secrets()])
         writer = _ExecutionWriter(secrets)
         writer.add(self)
         for step in self.steps:
             writer.say(writer.add(step), {"dcterms:isPartOf": self.iri})
         return writer.serialised(format)
 
-    def secrets(self) -> Iterator[str]:
-        ports = [*zip(self.function.parameters, self.values, strict=True), *self.results()]
-        for port, value in ports:
-            if value is not ABSENT and (port.secret or hasattr(value, "get_secret_value")):
-                yield from secrets_in(Secret(jsonable(tagged(value))))
-                if constant := constant_of(value):
-                    yield from secrets_in(Secret(constant.text))
+    def secrets(self) -> Iterator[Secret]:
+        given = zip(self.function.parameters, self.values, strict=True)
+        return secrets_among([*given, *self.results()])
 
     def results(self) -> list[tuple[Parameter, Any]]:
         outputs = self.function.results
@@ -105,7 +104,7 @@ def recorded(
 
 
 class _ExecutionWriter(Writer):
-    def __init__(self, secrets: Collection[str]) -> None:
+    def __init__(self, secrets: KnownSecrets) -> None:
         super().__init__()
         self._secrets = secrets
 
@@ -131,7 +130,7 @@ class _ExecutionWriter(Writer):
             kind = getattr(call.error, "type", None)
             thrown = [o.predicate for o in call.function.outputs if o.thrown and o.name == kind]
             for predicate in ("cw:error", *thrown):
-                said[predicate] = text(mask_secrets(str(call.error), self._secrets))
+                said[predicate] = text(self._secrets.redact_error(str(call.error)))
         return self.say(call.iri, said | values)
 
     def _term(self, value: Any, port: Parameter | None = None) -> Term | None:
@@ -140,7 +139,7 @@ class _ExecutionWriter(Writer):
         if isinstance(value, list | tuple):
             return self.listed([self._term(item) or self.blank({}) for item in value])
         constant = constant_of(value) or self._as_json(value)
-        if (shown := mask_secrets(constant.text, self._secrets)) != constant.text or shown == MASK:
+        if (shown := self._secrets.redact_text(constant.text)) != constant.text or shown == MASK:
             return None if shown == MASK else Constant(shown)
         return _as_declared(constant, port) if port else constant
 
@@ -152,7 +151,7 @@ class _ExecutionWriter(Writer):
         if constant := constant_of(data):
             return constant
         return Constant(
-            json.dumps(masked(wrap_quotes(data, self._secrets)), ensure_ascii=False), RDF + "JSON"
+            json.dumps(masked(self._secrets.wrap(data)), ensure_ascii=False), RDF + "JSON"
         )
 
 

@@ -7,17 +7,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from clerkwork.remote.errors import Key, RemoteSetupError
-from clerkwork.secrets.wrap import MASK, SHORTEST_TRACED_SECRET
+from clerkwork.secrets.detect import secrets_named
+from clerkwork.secrets.matching import SecretTexts
+from clerkwork.secrets.wrap import MASK
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_SECRET_NAME = re.compile(
-    r"(key|token|secret|pass(word|wd|phrase)?|auth(orization)?|credentials?|cookie|(?<![a-z])pat)"
-    r"(?![a-z])(?![_-](file|path|dir|url|mode|type|limit)\b)",
-    re.IGNORECASE,
-)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # These log addresses, headers and messages.
 _LOGGERS = (
@@ -27,14 +24,6 @@ _LOGGERS = (
     "mcp.client.sse",
     "mcp.client.streamable_http",
 )
-_ESCAPES = {
-    " ": ["+"],
-    "\n": [r"\n"],
-    "&": ["&amp;"],
-    "<": ["&lt;"],
-    ">": ["&gt;"],
-    '"': ["&quot;"],
-}
 # A shorter number is far more likely a count or an amount than a credential.
 _SMALLEST_SECRET_NUMBER = 10**7
 
@@ -43,18 +32,14 @@ class Credentials:
     """The secrets of one server or API. They are cut out of replies, not sealed: no run needs them."""
 
     def __init__(self) -> None:
-        self._secrets: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
+        self._secrets = SecretTexts()
 
     def add(self, secret: str) -> None:
-        if len(secret) >= SHORTEST_TRACED_SECRET:
-            self._secrets.add(secret)
-            self._pattern = None
+        self._secrets.add(secret)
 
     def add_if_named_so(self, name: str, value: str) -> None:
-        """The length leaves out switches, such as `USE_AUTH=false`."""
-        if len(value) > len("false") and _SECRET_NAME.search(name):
-            self.add(value)
+        for secret in secrets_named(name, value):
+            self.add(secret)
 
     def filled(self, text: str, key: Key, *, secret: bool = False) -> str:
         """Fill in variables. One counts as a secret if `secret` is set or its name suggests so."""
@@ -74,14 +59,7 @@ class Credentials:
         if "${input:" in text:
             raise RemoteSetupError(key, "Only an editor fills `${input:...}` in. Use `${NAME}`.")
         whole = _VARIABLE.sub(value_of, text)
-        for name, value in [(key[-1], whole), *re.findall(r"\b([\w-]+)=([^&;\s]+)", whole)]:
-            self.add_if_named_so(name, value)
-        for user, password in re.findall(r"://([^/:@\s]*):([^/@\s]+)@", whole):
-            # A default such as postgres:postgres is no secret, and masking it would spoil results.
-            if password != user:
-                self.add(password)
-                self.add(unquote(password))
-                self.add(base64.b64encode(unquote(f"{user}:{password}").encode()).decode())
+        self.add_if_named_so(key[-1], whole)
         return whole
 
     def url(self, text: str, key: Key) -> str:
@@ -113,26 +91,22 @@ class Credentials:
             return value
         if isinstance(value, dict):
             return {
-                self._masked(key): self._scrub_blob(item) if key == "blob" else self.scrub(item)
+                self._secrets.mask(key): self._scrub_blob(item)
+                if key == "blob"
+                else self.scrub(item)
                 for key, item in value.items()
             }
         if isinstance(value, list):
             return [self.scrub(item) for item in value]
         if isinstance(value, int) and value >= _SMALLEST_SECRET_NUMBER:
             return MASK if str(value) in self._secrets else value
-        return self._masked(value) if isinstance(value, str) else value
-
-    def _masked(self, text: str) -> str:
-        if self._pattern is None:
-            longest_first = sorted(self._secrets, key=len, reverse=True)
-            self._pattern = re.compile("|".join("".join(map(_spellings, s)) for s in longest_first))
-        return self._pattern.sub(MASK, text)
+        return self._secrets.mask(value) if isinstance(value, str) else value
 
     def _scrub_blob(self, blob: Any) -> Any:
-        """A file comes as base64, which hides nothing from a model."""
+        """A file comes as base64, and stays usable if only the secret in it is masked."""
         with suppress(ValueError, TypeError):
             text = base64.b64decode(blob, validate=True).decode(errors="surrogateescape")
-            if (masked := self._masked(text)) != text:
+            if (masked := self._secrets.mask(text)) != text:
                 return base64.b64encode(masked.encode(errors="surrogateescape")).decode()
         return self.scrub(blob)
 
@@ -149,17 +123,6 @@ class Credentials:
         # The SDK logs a traceback for each stray line of a server, and it quotes the line.
         record.msg, record.args, record.exc_info = self.scrub(record.getMessage()), (), None
         return True
-
-
-def _spellings(character: str) -> str:
-    """A pattern for the ways in which URLs, JSON and HTML write one character."""
-    if character.isascii() and character.isalnum():
-        return character
-    code = ord(character)
-    percent = "".join(f"%{byte:02x}" for byte in character.encode(errors="surrogateescape"))
-    escapes = [percent, rf"\u{code:04x}", f"&#x{code:x};", f"&#{code};", f"\\{character}"]
-    escapes += _ESCAPES.get(character, [])
-    return f"(?:(?i:{'|'.join(map(re.escape, escapes))})|{re.escape(character)})"
 
 
 def check_header(name: str, value: str, key: Key) -> None:

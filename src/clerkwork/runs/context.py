@@ -17,6 +17,7 @@ from clerkwork.journal import attributes
 from clerkwork.journal.events import StepCompleted
 from clerkwork.journal.queries import lifecycle
 from clerkwork.paths import leaves
+from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_as_json, arguments_for, check_target
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.starting import moment
@@ -68,7 +69,7 @@ class Context:
         attributes: attributes.Batch | None = None,
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
-        values = self._run.secrets.wrap(_merged(target, arguments, {}))
+        values = wrapped_arguments(target, _merged(target, arguments, {}), self._run.secrets)
         outcome = self._steps.perform(
             SpawnStep("start", target, values, self._labels(attributes or {}))
         )
@@ -92,7 +93,7 @@ class Context:
             return _then(self._steps.perform(step), lambda done: _UNTYPED.load(done.result))
         codec = Codec(type)
         contract = Contract.of_value("ask", "answer", codec.schema)
-        text = str(self._run.secrets.wrap(what))
+        text = self._run.secrets.redact_text(what)
         step = AskStep(contract, {}, text=text, audience=audience, timeout=timeout)
         return _then(self._steps.perform(step), lambda done: codec.load(done.result["answer"]))
 
@@ -127,11 +128,8 @@ class Context:
 
     def _labels(self, batch: attributes.Batch) -> attributes.Changes:
         """Attributes cannot be sealed, so a secret in one is masked for good."""
-        wrap_quotes = self._run.secrets.wrap
-        return {
-            str(wrap_quotes(k)): v and str(wrap_quotes(v))
-            for k, v in attributes.checked(batch).items()
-        }
+        mask = self._run.secrets.mask
+        return {mask(key): text and mask(text) for key, text in attributes.checked(batch).items()}
 
     def now(self) -> datetime:
         run = self._run

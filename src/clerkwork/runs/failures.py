@@ -27,7 +27,7 @@ def describe(error: BaseException, secrets: KnownSecrets) -> Failure:
         kind = error.type
     elif not isinstance(error, errors.ClerkworkError):
         message = f"{kind}: {message}" if message else kind
-    message = secrets.mask(message)[:_LONGEST_MESSAGE]
+    message = secrets.redact_error(message)[:_LONGEST_MESSAGE]
     return Failure(kind, message.encode(errors="replace").decode())
 
 

@@ -17,8 +17,9 @@ from clerkwork.journal.events import RunStarted
 from clerkwork.journal.privacy.erasure import stored_retention
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow
+from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Program, Target
-from clerkwork.secrets.wrap import secrets_in, wrap_quotes
+from clerkwork.secrets.known import KnownSecrets
 
 _ID = re.compile(r"[A-Za-z0-9._:-]{1,64}")
 MAX_PRIORITY = 1000
@@ -135,8 +136,8 @@ def new_run(
         transient=int(attributes.RETENTION in labels),
     )
     entry = encode(started, now, database.sealer)
-    if entry.sealed:
-        started.arguments = wrap_quotes(arguments, secrets_in(arguments))
+    if entry.sealed and (secrets := KnownSecrets()).learn(arguments):
+        started.arguments = wrapped_arguments(target, arguments, secrets)
         entry = encode(started, now, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)

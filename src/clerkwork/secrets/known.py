@@ -1,30 +1,152 @@
-"""The secrets that a run has seen, so that it can recognise them in other text."""
+"""The secrets that a run knows of, and what it does to values and errors before they are stored."""
 
+import logging
+import re
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from clerkwork.paths import leaves
-from clerkwork.secrets.wrap import Secret, mask_secrets, secrets_in, wrap_quotes
+from clerkwork.secrets.detect import detector
+from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET, SecretTexts, TextIndex, mask_spans
+from clerkwork.secrets.redact import Redact, redact_error, redact_text
+from clerkwork.secrets.wrap import FIELD_NAME, MASK, Secret, revealed, secrets_in
 
 T = TypeVar("T")
 
+_PLAIN_WORD = re.compile(r"[a-z_]{1,20}")
+_NEVER_PRIVATE = frozenset({bool, float, type(None)})
+
 
 class KnownSecrets:
-    def __init__(self) -> None:
-        self._texts = set[str]()
+    """`texts` may be shared with the other runs of a conversation. `redact` is the `Clerk`'s."""
+
+    __slots__ = ("_redact", "_short", "_texts")
+
+    def __init__(self, texts: SecretTexts | None = None, redact: Redact = None) -> None:
+        self._texts = texts
+        self._redact = redact
+        self._short: TextIndex | None = None
 
     def learn(self, value: Any) -> bool:
-        """Note the secrets in a JSON value. True if any is new."""
-        known = len(self._texts)
-        self._texts |= secrets_in(value)
-        for _, leaf in leaves(value):
-            # Text from another run may quote a secret that only that run knows. All of it is one.
-            if type(leaf) is Secret and leaf.shown and self.mask(leaf.value) == leaf.value:
-                self._texts.add(leaf.value)
-        return len(self._texts) > known
+        """Note the secrets in a JSON value. True if it holds any."""
+        secrets = list(secrets_in(value))
+        secrets += [
+            v.value
+            for _, v in leaves(value)
+            if type(v) is Secret and type(v.value) is str and self.redact_text(v.value) == v.value
+        ]
+        for secret in secrets:
+            if len(secret) < SHORTEST_TRACED_SECRET:
+                self._short = self._short or TextIndex(1)
+                self._short.add(secret)
+            else:
+                self._texts = SecretTexts() if self._texts is None else self._texts
+                self._texts.add(secret)
+        return bool(secrets)
 
-    def wrap(self, value: T) -> T:
-        """Wrap any text in a JSON value that quotes one of them."""
-        return wrap_quotes(value, self._texts) if self._texts else value
+    def share(self, texts: SecretTexts) -> None:
+        """Add what is known to `texts`, and keep it there from now on."""
+        if texts is not self._texts:
+            for secret in self._texts or ():
+                texts.add(secret)
+            self._texts = texts
+
+    # Text
 
     def mask(self, text: str) -> str:
-        return mask_secrets(text, self._texts)
+        """Text with the known secrets masked."""
+        return self._texts.mask(text) if self._texts else text
+
+    def redact_text(self, text: str) -> str:
+        """Text that no function needs, with the known secrets and keys masked and `redact` applied."""
+        return self._redacted(redact_text(self.mask(text)))
+
+    def redact_error(self, message: str) -> str:
+        """The same for an error, where a secret as short as a CVV is masked if it stands alone."""
+        message = self.mask(message)
+        if self._short:
+            found = self._short.spans(message)
+            message = mask_spans(message, (at for at in found if _stands_alone(message, *at)))
+        return self._redacted(redact_error(message))
+
+    def _redacted(self, text: str) -> str:
+        try:
+            return str.__str__(self._redact(text)) if self._redact else text
+        except Exception as error:
+            # This may be the result of a call that has happened, so it is sealed and not lost.
+            message = "`redact` failed with %s, so all of a text is masked. It must return a str."
+            logging.getLogger("clerkwork").error(message, type(error).__name__)
+            return MASK
+
+    # JSON values
+
+    def wrap(self, value: T, *, redact: bool = True) -> T:
+        """Wrap each text that quotes a known secret, holds a key, or is changed by `redact`."""
+        if type(value) in _NEVER_PRIVATE:
+            return value
+        if redact and self._redact:
+            return self._wrapped(value, self.redact_text)
+        if _may_hold_a_key(value):
+            return self._wrapped(value, lambda text: redact_text(self.mask(text)))
+        return self.wrap_quotes(value)
+
+    def wrap_fields(self, values: dict[str, Any]) -> dict[str, Any]:
+        """`wrap` for arguments, which must stay a mapping whatever their names."""
+        if type(wrapped := self.wrap(values)) is dict:
+            return wrapped
+        return {name: self.wrap(value) for name, value in values.items()}
+
+    def wrap_quotes(self, value: T) -> T:
+        """Wrap only the texts that quote a known secret."""
+        return self._wrapped(value, self.mask) if self._texts else value
+
+    def _wrapped(self, value: T, clean: Callable[[str], str]) -> T:
+        def wrap(item: Any) -> Any:
+            if type(item) is str or type(item) is int:
+                shown = clean(text := str(item))
+                return item if shown == text else Secret(item, shown or MASK)
+            if type(item) is list:
+                return list(map(wrap, item))
+            if type(item) is not dict:
+                return item
+            fields = {key: wrap(field) for key, field in item.items()}
+            names = [clean(key) if self._may_be_data(key) else key for key in item]
+            if names == list(item):
+                return fields
+            # A key cannot be sealed alone, so its mapping is.
+            if any(secrets_in(item)):
+                return Secret(revealed(item))
+            pairs = (f"{_json(n)}:{_json(f)}" for n, f in zip(names, fields.values(), strict=True))
+            return Secret(revealed(item), f"{{{','.join(pairs)}}}")
+
+        return wrap(value)  # type: ignore[no-any-return]
+
+    def _may_be_data(self, key: str) -> bool:
+        """A secret that is a plain word does not count in a key, since fields have such names."""
+        if not FIELD_NAME.fullmatch(key):
+            return True
+        found = self._texts.spans(key) if self._texts else []
+        return not all(_PLAIN_WORD.fullmatch(key, *span) for span in found)
+
+
+def _json(value: Any) -> str:
+    return to_json(value, fallback=repr).decode()
+
+
+def _may_hold_a_key(value: Any) -> bool:
+    if type(value) is int:
+        return False
+    try:
+        return detector().may_find(to_json(value, fallback=repr))
+    except PydanticSerializationError:
+        # The journal refuses it, and says why.
+        return False
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """Digits may touch letters, as in `cvv737`, and anything may follow an escape, such as `%22`."""
+    joins = str.isdigit if text[start:end].isdigit() else str.isalnum
+    before = "" if text[start - 3 : start - 2] == "%" else text[start - 1 : start]
+    return not (joins(before) or joins(text[end : end + 1]))

@@ -1,35 +1,30 @@
 """Clean text before it is stored or sent to a model."""
 
-import os
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from clerkwork.paths import map_leaves
-from clerkwork.secrets.wrap import MASK, Secret, mask_secrets
+from clerkwork.secrets.detect import detector, environment_secrets, is_secret_name
+from clerkwork.secrets.matching import SecretTexts, mask_spans
+from clerkwork.secrets.wrap import MASK, Secret
 
 Redact: TypeAlias = Callable[[str], str] | None
 
-_KEY_SHAPES = (
-    r"sk-(?=[\w-]{0,200}(?:[0-9A-Z]|[a-z]{20}))[\w-]{20,}",  # OpenAI, Anthropic and their imitators
-    r"[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}",  # Stripe
-    r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",  # AWS
-    r"gh[pousr]_\w{30,}|github_pat_\w{30,}",  # GitHub
-    r"glpat-[\w-]{20,}",  # GitLab
-    r"AIza[\w-]{35}",  # Google
-    r"xox[abeprs]-[\w-]{10,}|xapp-[\w-]{10,}",  # Slack
-    r"(?:hf|gsk|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}",  # Hugging Face, Groq, npm, PyPI
-    r"SG\.[\w-]{16,}\.[\w-]{16,}",  # SendGrid
-    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",  # JSON Web Tokens
+_TRACEBACK = r"Traceback \(most recent call last\):\n(?:[ \t].*\n?)*"
+_AUTHORIZATION = r"(?i)\b(?:bearer |authorization\W{1,6}(?:basic|token) )([\w.~+/=-]{12,})"
+# A name and its value: in a query or a connection string, and as a header or a field is printed.
+_SETTINGS = (
+    r"(?<![\w-])([\w-]{1,60})=([^\s&;,'\"]+)",
+    r"""(?<![\w-])([\w-]{1,60})(?:['"]: ?|=)b?['"]((?<=')[^']{1,2000}|[^"]{1,2000})""",
 )
-_TELLTALE_NAMES = "key|token|secret|password"
-_PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
-_KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(_KEY_SHAPES)})|{_PRIVATE_KEY}"
+_texts_of = lru_cache(1)(SecretTexts)
 
 
 def redact_text(text: str, redact: Redact = None) -> str:
-    """What a person typed, with well-known shapes of key masked and then `redact` applied."""
-    text = re.sub(_KEYS, MASK, text)
+    """Text with well-known shapes of key masked, and then `redact` applied."""
+    text = detector().mask(text)
     return redact(text) if redact else text
 
 
@@ -71,14 +66,20 @@ def redact_value(value: Any, redact: Redact) -> Any:
 
 
 def redact_error(message: str, redact: Redact = None) -> str:
-    """An exception's message, less tracebacks, passwords in URLs and secrets of the environment."""
-    message = re.sub(r"Traceback \(most recent call last\):\n(?:[ \t].*\n?)*", "", message)
-    message = re.sub(r"(?<=://)([^\s/:@]{0,100}):[^\s/]{1,200}@", rf"\1:{MASK}@", message)
-    message = re.sub(
-        rf"(?i)([?&][\w-]{{0,40}}(?:{_TELLTALE_NAMES})=)[^\s&'\"]+", rf"\1{MASK}", message
-    )
-    message = re.sub(r"(?i)(\bbearer )[\w.~+/=-]{12,}", rf"\1{MASK}", message)
-    named = [
-        value for name, value in os.environ.items() if re.search(f"(?i){_TELLTALE_NAMES}", name)
-    ]
-    return redact_text(mask_secrets(message, [value for value in named if len(value) >= 8]), redact)
+    """An exception's message, less tracebacks and whatever looks like a credential.
+
+    Libraries quote requests and settings in their errors, so more is masked here than elsewhere.
+    """
+    message = _texts_of(environment_secrets()).mask(re.sub(_TRACEBACK, "", message))
+    spans = [match.span(1) for match in re.finditer(_AUTHORIZATION, message)]
+    for pattern in _SETTINGS:
+        spans += [m.span(2) for m in re.finditer(pattern, message) if _is_credential(m, message)]
+    return redact_text(mask_spans(message, spans), redact)
+
+
+def _is_credential(setting: re.Match[str], message: str) -> bool:
+    name, value = setting.groups()
+    if name.lower() in ("key", "keys"):
+        # Outside a URL, this is a key of a table or a cache far more often than of an API.
+        return message.endswith(("?", "&"), 0, setting.start())
+    return MASK not in value and is_secret_name(f"_{name}")

@@ -1,21 +1,20 @@
-"""The wrapper that keeps a secret out of sight, and masks in the text that quotes one."""
+"""The wrapper that keeps a secret out of sight."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterator
 from typing import Any
 
 from clerkwork.paths import is_flat, leaves, map_leaves
 
 MASK = "********"
-# Anything shorter turns up in ordinary text by chance.
-SHORTEST_TRACED_SECRET = 4
-_FIELD_NAME = re.compile(r"[a-z_]{1,20}")
+# A key such as `clientId` or `line2` names a field. Any other, such as an address, may be data.
+FIELD_NAME = re.compile(r"[A-Za-z_]{0,24}\d?")
 
 
 class Secret:
     """A JSON value that only a function may see. The journal seals it wherever it stands.
 
-    `shown` is set for text that merely quotes a secret, and is that text with the secret masked.
+    `shown` is set for a value that merely holds something private, and is what others see of it.
     """
 
     __slots__ = ("shown", "value")
@@ -46,40 +45,19 @@ def masked(value: Any) -> Any:
     return map_leaves(value, lambda leaf: repr(leaf) if type(leaf) is Secret else leaf)
 
 
-def secrets_in(value: Any) -> set[str]:
-    """The secret texts in a value that are long enough to be recognised elsewhere."""
-    return {
-        str(text)
-        for _, leaf in leaves(value)
-        if type(leaf) is Secret and leaf.shown is None
-        for _, text in leaves(revealed(leaf))
-        if type(text) in (str, int) and len(str(text)) >= SHORTEST_TRACED_SECRET
-    }
+def secrets_in(value: Any) -> Iterator[str]:
+    """The texts and whole numbers that the secrets in a value are made of."""
+    for _, leaf in leaves(value):
+        if type(leaf) is Secret and leaf.shown is None:
+            yield from _parts(revealed(leaf))
 
 
-def mask_secrets(text: str, secrets: Collection[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
-    return text
-
-
-def wrap_quotes(value: Any, secrets: Collection[str]) -> Any:
-    """Wrap each text that quotes one of `secrets`, so that an echo leaks nothing.
-
-    A mapping with such a key is wrapped whole. A secret that is a plain word does not count
-    there, since fields have such names by chance.
-    """
-    unlike_names = [secret for secret in secrets if not _FIELD_NAME.fullmatch(secret)]
-
-    def wrap(item: Any) -> Any:
-        if type(item) is str:
-            return item if (shown := mask_secrets(item, secrets)) == item else Secret(item, shown)
-        if type(item) is list:
-            return list(map(wrap, item))
-        if type(item) is not dict:
-            return item
-        if unlike_names and mask_secrets(keys := "\n".join(item), unlike_names) != keys:
-            return Secret(revealed(item))
-        return {key: wrap(field) for key, field in item.items()}
-
-    return wrap(value) if secrets else value
+def _parts(value: Any) -> Iterator[str]:
+    if type(value) is dict:
+        yield from (key for key in value if not FIELD_NAME.fullmatch(key))
+        value = list(value.values())
+    if type(value) is list:
+        for item in value:
+            yield from _parts(item)
+    elif type(value) in (str, int) and (text := str(value).strip()):
+        yield text

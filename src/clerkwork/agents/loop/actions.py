@@ -35,7 +35,6 @@ from clerkwork.runs.replay.loop import Branch, current_branch
 from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.runner import StepRunner
-from clerkwork.secrets.redact import redact_text
 from clerkwork.secrets.wrap import revealed
 
 _MOST_PROBLEMS = 10
@@ -101,7 +100,7 @@ class Actions:
         values = target.contract.without_secrets(given)
         if isinstance(target, Agent):
             values.pop("attachments", None)
-        return self._run.secrets.wrap(target.contract.wrap_secrets(values))
+        return self._run.secrets.wrap_quotes(target.contract.wrap_secrets(values))
 
     # Calls that take several steps: a composite function, or a workflow with values to confirm
 
@@ -219,7 +218,7 @@ class Actions:
         def change() -> str:
             if not isinstance(note, str) or not 0 < len(note.strip()) <= memory.LONGEST_NOTE:
                 _refuse(f"`note` is a text of 1 to {memory.LONGEST_NOTE} characters.")
-            text = redact_text(note.strip(), run.settings.redact)
+            text = run.secrets.redact_text(note.strip())
             if verb == FORGET:
                 run.in_commit(lambda tx: memory.drop(tx, scope, text))
                 return "Any note with exactly those words is dropped."

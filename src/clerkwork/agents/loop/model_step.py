@@ -15,7 +15,6 @@ from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
 from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
 from clerkwork.runs.steps.base import Step
-from clerkwork.secrets.redact import redact_error
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 30.0
 # A provider that asks for a longer wait than this is passed over, if there is a fallback.
@@ -91,7 +90,8 @@ class ModelStep(Step):
             unstated = [await state.unstated(call) for call in reply.calls]
             if any(unstated):
                 event.confirm = unstated
-        event.reply = self.run.secrets.wrap(stored_reply(reply))
+        wrap, stored = self.run.secrets.wrap_quotes, stored_reply(reply)
+        event.reply = {name: v if type(v) is int else wrap(v) for name, v in stored.items()}
         state.note_prompt(self.id, event)
         self.end_with(event)
 
@@ -105,7 +105,7 @@ class ModelStep(Step):
         return tuple(kept)
 
     def _plan_next(self, error: ModelError, model: Model, place: int, overflows: int) -> None:
-        state, message = self._state, redact_error(str(error), self.run.settings.redact)
+        state, message = self._state, str(error)
         failed = ModelAttemptFailed(error=self.run.describe(ModelError(message)), model=model.name)
         fallback = place + 1 < len(state.models)
         if isinstance(error, PromptTooLong) and self._can_compact(model, overflows + 1):

@@ -22,8 +22,6 @@ from clerkwork.errors import CallFailed
 from clerkwork.functions.calling import CallContext
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import StepHost
-from clerkwork.secrets.redact import redact_error
-from clerkwork.secrets.wrap import masked
 
 
 def _takes(name: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -61,8 +59,7 @@ class PrefixBuilder:
             return await result if inspect.isawaitable(result) else result
         except Exception as error:
             failure = run.describe(error)
-            message = redact_error(failure.message, run.settings.redact)
-            raise CallFailed(f"{what} failed. {message}", failure.type) from None
+            raise CallFailed(f"{what} failed. {failure.message}", failure.type) from None
 
     async def gather(self, message: str) -> None:
         agent = self._agent
@@ -103,11 +100,7 @@ class PrefixBuilder:
             (self._shown if rank < limit else self._omitted).append(piece)
 
     def _clean(self, text: Any) -> str:
-        shown, redact = (
-            masked(self._run.secrets.wrap("" if text is None else str(text))),
-            self._run.settings.redact,
-        )
-        return str(redact(shown) if redact else shown)
+        return self._run.secrets.redact_text("" if text is None else str(text))
 
     def prefix(self, skills: frozenset[str]) -> PromptPrefix:
         if skills not in self._prefixes:

@@ -5,31 +5,22 @@ from typing import Any
 
 from clerkwork.errors import CallFailed
 from clerkwork.journal.events import (
-    AttemptFailed,
-    CallExpanded,
     QuestionWithdrawn,
     StepCompleted,
-    StepEvent,
-    StepFailed,
 )
 from clerkwork.journal.queries import questions
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
-from clerkwork.secrets.redact import redact_error, redact_value
+from clerkwork.secrets.redact import redact_value
 
 
 class _RedactedStep(Step):
-    """A step whose result and errors a model will read. They are cleaned before they are stored."""
+    """A step whose result only a model will read, so that what `redact` removes is not kept."""
 
-    def record(self, event: StepEvent) -> None:
-        redact = self.run.settings.redact
-        if isinstance(event, StepFailed | AttemptFailed):
-            event.error = event.error._replace(message=redact_error(event.error.message, redact))
-        elif isinstance(event, StepCompleted) and not isinstance(event, CallExpanded):
-            event.result = redact_value(event.result, redact)
-        super().record(event)
+    def storable(self, result: Any) -> Any:
+        return redact_value(self.run.secrets.wrap(result, redact=False), self.run.settings.redact)
 
 
 class FunctionCall(_RedactedStep, CallStep):
@@ -53,6 +44,9 @@ class InstantStep(Step):
 
     def advance(self) -> None:
         self.complete(self._decide())
+
+    def storable(self, result: Any) -> Any:
+        return self.run.secrets.wrap_quotes(result)
 
 
 class CompoundStep(_RedactedStep):

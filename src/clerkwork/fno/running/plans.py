@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
+from clerkwork.errors import ClerkworkError
 from clerkwork.fno.datatypes import DATATYPES
 from clerkwork.fno.errors import (
     BadReference,
@@ -16,6 +17,7 @@ from clerkwork.fno.errors import (
 )
 from clerkwork.fno.model import Composition, Constant, Description, End, Parameter, position_of
 from clerkwork.fno.running.arguments import Binder, constant_for
+from clerkwork.fno.running.failures import redact_failure
 from clerkwork.fno.running.native import Native
 from clerkwork.paths import ABSENT
 
@@ -289,13 +291,16 @@ def execute(
     call: Callable[[Any, list[Any]], Any] = Native.call,
 ) -> Any:
     """Run here and now, on values that have passed `routine.binder.fit`."""
-    if isinstance(routine, Native):
-        return call(routine, values)
-    send = walk(routine, values, debug, max_depth).send
-    result = None
+    part, given, result = routine, values, None
     try:
+        if isinstance(routine, Native):
+            return call(routine, values)
+        send = walk(routine, values, debug, max_depth).send
         while True:
-            routine, values = send(result)
-            result = call(routine, routine.binder.fit(values))
+            part, given = send(result)
+            result = call(part, part.binder.fit(given))
     except StopIteration as done:
         return done.value
+    except ClerkworkError as error:
+        redact_failure(error, [(routine.description, values), (part.description, given)])
+        raise

@@ -61,9 +61,13 @@ class Step(ABC):
         self.end_with(StepCompleted(result=result))
 
     def end_with(self, outcome: StepCompleted) -> None:
-        outcome.result = self.run.secrets.wrap(outcome.result)
+        outcome.result = self.storable(outcome.result)
         self.record(outcome)
         self.run.step_ended(self)
+
+    def storable(self, result: Any) -> Any:
+        """The result with whatever is private in it wrapped."""
+        return self.run.secrets.wrap(result)
 
     def fail(self, error: BaseException) -> None:
         try:

@@ -8,6 +8,7 @@ from clerkwork.errors import UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
 from clerkwork.paths import Path
+from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.steps.asking import AskStep
@@ -48,7 +49,7 @@ class StepRunner:
 
     def call(self, target: Target, values: Values, *, confirm: tuple[Path, ...] = ()) -> Pending:
         """Call a function or a child with JSON values, which may hold `Secret`s."""
-        values = self.run.secrets.wrap(target.contract.wrap_secrets(values))
+        values = wrapped_arguments(target, target.contract.wrap_secrets(values), self.run.secrets)
         if not isinstance(target, Function):
             return self.perform(SpawnStep("child", target, values))
         outcome = self.perform(CallStep(target, values, confirm=confirm))

@@ -91,7 +91,7 @@ class ActiveRun:
         self.history = history = RunHistory(recorded)
         person = history.started.principal
         self.principal = Principal(**person) if person else None
-        self.secrets = KnownSecrets()
+        self.secrets = KnownSecrets(redact=host.settings.redact)
         if sealed:
             self.secrets.learn([event.data for event in recorded])
         self.writer = EventWriter(host.database, history.seen, self)
@@ -384,7 +384,9 @@ class ActiveRun:
             error = asyncio.CancelledError() if main.cancelled() else main.exception()
         if error is None:
             try:
-                self._ending = self.record(RunCompleted(result=self.secrets.wrap(main.result())))
+                # An agent's answer is made of what its model saw, which was redacted then.
+                wrap = self.secrets.wrap_quotes if self.row.kind == "agent" else self.secrets.wrap
+                self._ending = self.record(RunCompleted(result=wrap(main.result())))
                 return
             except JournalError:
                 raise

@@ -123,10 +123,10 @@ class EventWriter:
 
 def _with_quotes_wrapped(event: E, secrets: KnownSecrets) -> E:
     changes = {
-        name: secrets.wrap(getattr(event, name))
+        name: secrets.wrap_quotes(getattr(event, name))
         for name in ("values", "result")
         if hasattr(event, name)
     }
     if opens := getattr(event, "opens", None):
-        changes["opens"] = opens._replace(arguments=secrets.wrap(opens.arguments))
+        changes["opens"] = opens._replace(arguments=secrets.wrap_quotes(opens.arguments))
     return replace(event, **changes)
