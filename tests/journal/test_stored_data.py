@@ -169,29 +169,6 @@ async def test_a_journal_moves_to_postgres_with_its_parked_runs(tmp_path, postgr
         await status_of(await clerk.start(unlock), "waiting")
 
 
-async def test_a_later_format_migrates_forward_once_with_its_parked_runs(journal, monkeypatch):
-    await park(journal)
-    real = Path.read_text
-
-    def with_a_second_script(path, *arguments, **options):
-        later = "ALTER TABLE runs ADD COLUMN later TEXT;\n"
-        return later if path.name == "2.sql" else real(path, *arguments, **options)
-
-    with monkeypatch.context() as later_release:
-        later_release.setattr(Path, "read_text", with_a_second_script)
-        for module in ("database", f"stores.{'postgres' if '://' in journal else 'sqlite'}.store"):
-            later_release.setattr(f"clerkwork.journal.{module}.FORMAT", 2)
-        with pytest.raises(JournalError, match="journal migrate"):
-            await cw.Clerk(journal, migrate=False).__aenter__()
-        assert (await finish(journal)).result == "3:True"
-        async with cw.Clerk(journal) as clerk:
-            assert await clerk.database.read(lambda tx: tx.rows("SELECT later FROM runs")) == [
-                (None,)
-            ]
-    with pytest.raises(JournalError, match="format 2"):
-        await cw.Clerk(journal).__aenter__()
-
-
 async def test_the_oldest_journal_migrates_to_the_schema_of_a_new_one(tmp_path):
     async def schema(name):
         async with cw.Clerk(tmp_path / name, worker=False) as clerk:

@@ -57,6 +57,7 @@ class Clerk:
         schedules: Iterable[Schedule] = (),
         notify: Notify | None = None,
         migrate: bool = True,
+        create: bool = True,
         temporal: str | None = None,
     ) -> None:
         self.targets: dict[str, Target] = {}
@@ -70,6 +71,7 @@ class Clerk:
         self._notify = notify
         self._notices: Notices | None = None
         self._migrate = migrate
+        self._create = create
         self._temporal = temporal
         self._database: Database | None = None
         self._worker: Worker | None = None
@@ -101,7 +103,9 @@ class Clerk:
 
     async def __aenter__(self) -> Self:
         read_environment()
-        self._database = await open_journal(self._journal, migrate=self._migrate)
+        self._database = await open_journal(
+            self._journal, migrate=self._migrate, create=self._create
+        )
         try:
             if self._mode:
                 await self._start_worker()

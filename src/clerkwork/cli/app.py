@@ -4,8 +4,9 @@ import functools
 import inspect
 import json
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -107,14 +108,28 @@ def journal_of(folder: Path, journal: str | None) -> str:
     return journal or os.environ.get("CLERKWORK_JOURNAL") or str(default_journal(folder))
 
 
-def looking(folder: Path, journal: str | None, *, must_exist: bool = False) -> "Clerk":
-    """A clerk that loads none of the folder's code and executes nothing."""
+@contextmanager
+def _existing_journal(folder: Path, journal: str | None) -> Iterator[dict[str, Any]]:
+    """Options of a Clerk that creates no journal. A folder that has none yet reads as empty."""
+    location = journal_of(folder, journal)
+    if journal or os.environ.get("CLERKWORK_JOURNAL") or Path(location).exists():
+        yield {"journal": location, "create": False}
+    else:
+        with tempfile.TemporaryDirectory() as nowhere:
+            yield {"journal": Path(nowhere) / "empty.db"}
+
+
+@asynccontextmanager
+async def looking(
+    folder: Path, journal: str | None, *, must_exist: bool = False
+) -> AsyncIterator["Clerk"]:
+    """A clerk that loads none of the folder's code, executes nothing and creates no journal."""
     from clerkwork.clerk.clerk import Clerk
 
-    location = journal_of(folder, journal)
-    if must_exist and "://" not in location and not Path(location).expanduser().is_file():
-        raise UsageError(f"There is no journal {location}. Name it with --dir or --journal.")
-    return Clerk(location, worker=False)
+    named = journal_of(folder, journal) if must_exist else journal
+    with _existing_journal(folder, named) as where:
+        async with Clerk(**where, worker=False) as clerk:
+            yield clerk
 
 
 @asynccontextmanager
@@ -124,6 +139,7 @@ async def working(
     *,
     model: str | None = None,
     worker: bool | Literal["own"] = "own",
+    create: bool = True,
     **options: Any,
 ) -> AsyncIterator[tuple["Clerk", "Folder"]]:
     """A clerk with the folder's code. What that code prints goes to stderr."""
@@ -131,13 +147,13 @@ async def working(
     from clerkwork.fleet import publishing
     from clerkwork.folder.loading import open_folder
 
-    location = journal_of(folder, journal)
-    with diverted_output():
+    anywhere = nullcontext({"journal": journal_of(folder, journal)})
+    with diverted_output(), anywhere if create else _existing_journal(folder, journal) as where:
         async with (
             open_folder(folder, model=model) as loaded,
             Clerk(
-                location,
-                loaded.targets,
+                **where,
+                targets=loaded.targets,
                 worker=worker,
                 schedules=loaded.schedules if worker is True else (),
                 **options,

@@ -12,15 +12,14 @@ from clerkwork.fleet.settings import MACHINE_VARIABLE, Settings
 from clerkwork.fleet.snapshot import MAX_AGENTS, Snapshot
 from clerkwork.fleet.withholding import Secrets, credentials, is_shaped_like_a_path, with_variables
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.encoding import StoredEvent, decode
 from clerkwork.journal.events import RunFailed
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import (
     RunRow,
     last_seq,
-    position,
     read_attributes,
     read_ending,
+    read_sealed_events,
     select_runs,
 )
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
@@ -102,12 +101,7 @@ class Sealed(NamedTuple):
 
     def brought_up_to_date(self, tx: Transaction, number: int) -> "Sealed":
         seq = last_seq(tx, number)
-        rows = tx.rows(
-            "SELECT type, at, data, sealed FROM events "
-            "WHERE position > ? AND position <= ? AND sealed IS NOT NULL",
-            [position(number, self.seq), position(number, seq)],
-        )
-        events = [decode(seq, StoredEvent._make(row), tx.sealer).data for row in rows]
+        events = [event.data for event in read_sealed_events(tx, number, self.seq, seq)]
         texts = (text for text in secrets_in(events) if len(text) >= SHORTEST_TRACED_SECRET)
         return Sealed(seq, self.secrets.adding(texts))
 

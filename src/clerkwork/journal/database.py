@@ -7,12 +7,13 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from clerkwork.errors import ClerkworkError, JournalError, JournalUnavailable
+from clerkwork.errors import ClerkworkError, JournalUnavailable
 from clerkwork.journal.privacy.sealing import Sealer
 
-FORMAT = 1
+FORMAT = 2
 NOT_TEXT = "A value holds a NUL, or a byte that is not valid text. Remove it."
 
 P = ParamSpec("P")
@@ -131,8 +132,8 @@ class Database(ABC):
         """Perform a group in one transaction, then call `_committed` or `_failed` on the loop."""
 
     @abstractmethod
-    def lock_file_prefix(self) -> str:
-        """Where workers on this machine keep the lock files that show them to be alive."""
+    def lock_file(self, worker: str) -> Path:
+        """Where a worker on this machine keeps the lock that shows it to be alive."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -142,6 +143,10 @@ class Database(ABC):
 
     async def purge(self) -> None:  # noqa: B027 - not every store can
         """Drop the last traces of erased data that was not stored as `erasable`."""
+
+    async def check_storage(self) -> list[str]:
+        """What the store itself finds wrong with its files, if it can look."""
+        return []
 
     def submit(self, operation: BulkOperation, item: Any, done: Callable[[Any], None]) -> None:
         """Queue a write. `done` gets its result once it is durable, or else an exception."""
@@ -247,16 +252,3 @@ def _member(groups: dict[str, set[T]], key: str, member: T) -> Iterator[None]:
         groups[key].discard(member)
         if not groups[key]:
             del groups[key]
-
-
-def pending_migrations(dialect: str, found: int, where: str) -> list[str]:
-    """The SQL scripts that bring a journal in format `found` up to date."""
-    from importlib.resources import files
-
-    if found > FORMAT:
-        raise JournalError(
-            f"The journal {where} is in format {found}, and this Clerkwork reads up to {FORMAT}. "
-            "Upgrade Clerkwork; the journal has not been changed."
-        )
-    folder = files("clerkwork.journal.stores") / dialect
-    return [(folder / f"{n}.sql").read_text("utf-8") for n in range(found + 1, FORMAT + 1)]

@@ -58,6 +58,10 @@ class StoredEvent(NamedTuple):
     sealed: bytes | None = None
 
 
+# What is read in place of an event that fails its checksum, or is not there. Neither decodes.
+DAMAGED, MISSING = StoredEvent("damaged", 0, ""), StoredEvent("missing", 0, "")
+
+
 def dumps(value: Any) -> str:
     return to_json(value).decode()
 
@@ -97,7 +101,7 @@ def decode(seq: int, entry: StoredEvent, sealer: Sealer | None = None) -> Event:
                 data = with_value(data, tuple(path), Secret(value, shown))
         return from_data(entry.type, data, seq, entry.at)
     except (ValueError, TypeError, LookupError, AttributeError):
-        raise damaged(seq) from None
+        raise damaged(seq, entry) from None
 
 
 def from_data(type: str, data: dict[str, Any], seq: int = 0, at: float = 0.0) -> Event:
@@ -123,5 +127,6 @@ def check_whole(event: Event) -> None:
         raise damaged(event.seq)
 
 
-def damaged(seq: int) -> JournalError:
-    return JournalError(f"Event {seq} of the run is damaged. Restore the journal from a backup.")
+def damaged(seq: int, entry: StoredEvent = DAMAGED) -> JournalError:
+    how = "missing" if entry is MISSING else "damaged"
+    return JournalError(f"Event {seq} of the run is {how}. Restore the journal from a backup.")

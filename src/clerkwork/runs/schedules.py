@@ -1,23 +1,30 @@
 """Runs that start by the clock."""
 
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from clerkwork.errors import UsageError
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.queries import lifecycle, settings
+from clerkwork.journal.queries.tables import run_exists
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.starting import StartOptions, new_run
+
+# A worker looks at least this often, since another may have brought an edit.
+_LONGEST_PAUSE = 60.0
 
 
 @dataclass(frozen=True)
 class Schedule:
     """Starts `target` at each time of a cron expression, once however many workers there are.
 
-    After downtime it fires once, for the latest time that was missed.
+    After downtime it fires once, for the latest time that was missed. An edit counts from when a
+    worker starts with it.
     """
 
     name: str
@@ -37,7 +44,7 @@ class Schedule:
                 f"A schedule's name is 1 to 40 letters, digits or `. _ -`, not {self.name!r}."
             )
         try:
-            self.next_time(0.0)
+            next(_times(self.cron, self.timezone, 0.0))
         except (CronSimError, StopIteration, AttributeError) as error:
             raise UsageError(
                 f"The schedule `{self.name}` has the cron expression {self.cron!r}: "
@@ -49,22 +56,53 @@ class Schedule:
                 "Use a name such as 'Europe/Brussels'."
             ) from None
 
-    def next_time(self, after: float, *, reverse: bool = False) -> float:
-        from cronsim import CronSim
 
-        start = datetime.fromtimestamp(after, ZoneInfo(self.timezone))
-        return next(CronSim(self.cron, start, reverse=reverse)).timestamp()
+def _times(cron: str, timezone: str, start: float, *, reverse: bool = False) -> Iterator[float]:
+    from cronsim import CronSim
+
+    moments = CronSim(cron, datetime.fromtimestamp(start, ZoneInfo(timezone)), reverse=reverse)
+    return (moment.timestamp() for moment in moments)
+
+
+class Timetable(NamedTuple):
+    """What the journal keeps of a schedule. Which times have fired shows in the ids of its runs."""
+
+    cron: str
+    timezone: str
+    # Times up to this one came before the timetable did.
+    since: float
+    # Takes its place while the clock is behind it. One of the two clocks was wrong.
+    fallback: float | None = None
+
+    def next_time(self, now: float) -> float:
+        return next(_times(self.cron, self.timezone, now))
+
+    def latest_time(self, now: float) -> float:
+        return next(_times(self.cron, self.timezone, int(now) + 1, reverse=True))
+
+    def seen_at(self, now: float) -> "Timetable":
+        """Recover from a clock that was ahead, without trusting one that is behind."""
+        behind = now < self.since and (self.fallback is None or now < self.fallback)
+        return self._replace(fallback=now) if behind else self
+
+    def due(self, now: float) -> float | None:
+        """The time that should have fired by now, if there is one."""
+        since = self.fallback if now < self.since and self.fallback is not None else self.since
+        return latest if (latest := self.latest_time(now)) > since else None
 
 
 class ScheduleTimer:
-    """One worker's view of a schedule. The journal remembers when it last fired."""
+    """Fires a schedule by the timetable of the worker that started last."""
 
     def __init__(self, database: Database, schedule: Schedule, target: Target) -> None:
         self._database = database
         self._schedule = schedule
         self._target = target
         self._arguments = arguments_for(target, schedule.arguments)
-        self._next = 0.0
+        self._key = f"schedule:{schedule.name}"
+        self._has_started = False
+        # Between these two times there is nothing to do.
+        self._looked = self._next = 0.0
         # Whatever is wrong with the options shows now, and not at night.
         self._new_run(None)
 
@@ -77,17 +115,29 @@ class ScheduleTimer:
         return new_run(self._database, self._target, self._arguments, options, reserved=reserved)
 
     async def run_due(self) -> None:
-        if self._database.clock() >= self._next:
-            self._next = await self._database.write(self._fire_if_due)
+        if not self._looked <= self._database.clock() < self._next:
+            self._looked, self._next = await self._database.write(self._fire_if_due)
+            self._has_started = True
 
-    def _fire_if_due(self, tx: Transaction) -> float:
-        schedule, key = self._schedule, f"schedule:{self._schedule.name}"
-        tx.lock(key)
-        due = schedule.next_time(float(settings.put_once(tx, key, str(tx.now))))
-        if due > tx.now:
-            return due
-        latest = max(due, schedule.next_time(int(tx.now) + 1, reverse=True))
-        run_id = f"{schedule.name}:{datetime.fromtimestamp(latest, UTC):%Y%m%dT%H%M%SZ}"
-        lifecycle.create_all(tx, [self._new_run(run_id)])
-        settings.put(tx, key, str(latest))
-        return schedule.next_time(latest)
+    def _fire_if_due(self, tx: Transaction) -> tuple[float, float]:
+        tx.lock(self._key)
+        own = Timetable(self._schedule.cron, self._schedule.timezone, tx.now)
+        stored = settings.get(tx, self._key)
+        table = _read_timetable(stored, own).seen_at(tx.now) if stored else own
+        if (due := table.due(tx.now)) is not None:
+            run_id = f"{self._schedule.name}:{datetime.fromtimestamp(due, UTC):%Y%m%dT%H%M%SZ}"
+            if not run_exists(tx, run_id):
+                lifecycle.create_all(tx, [self._new_run(run_id)])
+        if not self._has_started and (table.cron, table.timezone) != (own.cron, own.timezone):
+            table = own
+        if (text := json.dumps(table._asdict())) != stored:
+            settings.put(tx, self._key, text)
+        return tx.now, min(table.next_time(tx.now), tx.now + _LONGEST_PAUSE)
+
+
+def _read_timetable(stored: str, own: Timetable) -> Timetable:
+    if isinstance(found := json.loads(stored), dict):
+        return Timetable(**found)
+    # Format 1 kept only the time that last fired or, with a fraction, when the schedule was new.
+    edited = found == int(found) and own.latest_time(found) != found
+    return own if edited else own._replace(since=found)

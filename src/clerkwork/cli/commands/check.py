@@ -49,7 +49,7 @@ async def check(
     problems += _problems_in_cases(loaded)
     errors, stuck = [problem for problem in problems if not problem.warning], {}
     if replay and not errors:
-        async with working(folder, journal, model=model, worker=False) as (clerk, _):
+        async with working(folder, journal, model=model, worker=False, create=False) as (clerk, _):
             stuck = await clerk.check_replay()
     if as_json:
         listed = [

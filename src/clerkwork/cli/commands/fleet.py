@@ -13,6 +13,7 @@ from clerkwork.cli.app import (
     Journal,
     command,
     command_group,
+    journal_of,
     looking,
     print_json,
 )
@@ -59,6 +60,7 @@ async def publish(
     import asyncio
 
     from clerkwork import fleet as library
+    from clerkwork.clerk.clerk import Clerk
     from clerkwork.fleet.settings import TOKEN_VARIABLE, Settings, checked_token
 
     written = fleet_table(folder, hub=hub, agents=agents)
@@ -66,7 +68,9 @@ async def publish(
     if not dry_run:
         settings.required_hub()
         checked_token(None, TOKEN_VARIABLE)
-    async with looking(folder, journal) as clerk:
+    # Watching outlasts the folder's first run, so it needs the real journal from the start.
+    watcher = Clerk(journal_of(folder, journal), worker=False, create=not journal)
+    async with watcher if watch and not dry_run else looking(folder, journal) as clerk:
         if dry_run:
             say((await library.preview(clerk.database, written)).encode().decode())
             if settings.hub is None:

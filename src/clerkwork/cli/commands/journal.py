@@ -2,12 +2,23 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, RunId, command, command_group, looking
+from clerkwork.cli.app import (
+    COMPLETED,
+    FAILED,
+    HERE,
+    Dir,
+    Journal,
+    RunId,
+    command,
+    command_group,
+    looking,
+)
 from clerkwork.cli.terminal import say, warn
 from clerkwork.errors import UsageError
 
@@ -63,11 +74,45 @@ async def export(run_id: RunId, folder: Dir = HERE, journal: Journal = None) -> 
 
 
 @command()
-def verify(
-    file: Annotated[Path, typer.Argument(help="What `export` printed.")],
+async def verify(
+    file: Annotated[
+        str | None, typer.Argument(help="What `export` printed. Without it, the whole journal.")
+    ] = None,
     head: Annotated[str | None, typer.Option(metavar="HASH", help="The hash that it gave.")] = None,
-) -> None:
-    """Check an exported record, and name the first changed event."""
+    folder: Dir = HERE,
+    journal: Journal = None,
+) -> int:
+    """Check the journal for damage, or an exported record for changes."""
+    from clerkwork.journal.verifying import verify_journal
+
+    if file and journal:
+        raise UsageError("Name an exported record or a journal, not both.")
+    if file and not _is_journal(file):
+        _verify_record(Path(file), head)
+        return COMPLETED
+    if head:
+        raise UsageError("`--head` goes with an exported record, as in `verify q1.jsonl --head`.")
+    async with looking(folder, file or journal, must_exist=True) as clerk:
+        found = await verify_journal(clerk.database)
+    for problem in found.problems:
+        say(problem, "red")
+    if found.problems:
+        return FAILED
+    say(f"The journal's {found.runs} runs and {found.events} events are whole.")
+    return COMPLETED
+
+
+def _is_journal(location: str) -> bool:
+    path = Path(location)
+    with suppress(OSError):
+        # Reading from a pipe would use up the record.
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(6) == b"SQLite"
+    return "://" in location
+
+
+def _verify_record(file: Path, head: str | None) -> None:
     from clerkwork.journal.export import verify
 
     try:

@@ -1,6 +1,5 @@
 """Commands for those who run workers and look after their database."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -30,7 +29,10 @@ async def worker(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     options = {"concurrency": concurrency, "lease": lease, "temporal": temporal, "migrate": migrate}
-    async with working(folder, journal, model=model, worker=True, **options) as (clerk, _):
+    async with working(folder, journal, model=model, worker=True, create=True, **options) as (
+        clerk,
+        _,
+    ):
         warn(f"Working on {', '.join(clerk.targets) or 'nothing: the folder has no functions'}.")
         await stop.wait()
         warn("Finishing the calls in flight. Signal again to stop at once.")
@@ -59,14 +61,12 @@ async def copy(
     from clerkwork.journal.stores.copying import copy_journal
     from clerkwork.journal.stores.opening import open_journal
 
-    if "://" not in source and not Path(source).is_file():
-        raise UsageError(f"There is no journal {source}.")
     if source == target:
         raise UsageError("FROM and TO are the same journal.")
     async with AsyncExitStack() as stack:
         journals = []
         for location in (source, target):
-            journals.append(await open_journal(location))
+            journals.append(await open_journal(location, create=location == target))
             stack.push_async_callback(journals[-1].close)
         counts = await copy_journal(*journals)
     say(f"Copied and verified {counts['runs']} runs and {counts['events']} events.")

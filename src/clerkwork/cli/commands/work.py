@@ -101,7 +101,7 @@ async def answer(
 
     if reply and reply.startswith("--") and "--" not in sys.argv:
         raise UsageError("That option is unknown. Put `--` before a reply that starts with `--`.")
-    async with working(folder, journal, model=model) as (clerk, _):
+    async with working(folder, journal, model=model, create=False) as (clerk, _):
         run = await clerk.get(run_id)
         if not (state := await run.state()).ended:
             await clerk.drive(run)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from clerkwork.errors import JournalError, UsageError
 from clerkwork.journal.attributes import RETENTION
+from clerkwork.journal.checksums import checksum
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.encoding import decode, dumps
 from clerkwork.journal.events import RunStarted
@@ -62,13 +63,7 @@ def erase(tx: Transaction, runs: list[RunRow]) -> None:
         if run.erased:
             continue
         digest = _origin_digest(tx, run)
-        tx.execute_many(
-            "UPDATE events SET data = ?, sealed = NULL WHERE position = ?",
-            [
-                (dumps(_skeleton(seq, entry)), position(run.number, seq))
-                for seq, entry in read_entries(tx, run.number)
-            ],
-        )
+        _empty_events(tx, run)
         tx.execute("DELETE FROM records WHERE run = ?", [run.id])
         tx.execute("UPDATE runs SET erased = ? WHERE number = ?", [digest, run.number])
         tx.touched.add(run.root)
@@ -87,11 +82,20 @@ def _origin_digest(tx: Transaction, run: RunRow) -> str:
         return NO_DIGEST
 
 
-def _skeleton(seq: int, entry: Any) -> dict[str, Any]:
-    try:
-        return {key: value for key, value in decode(seq, entry).data.items() if key in _KEPT}
-    except JournalError:
-        return {}
+def _empty_events(tx: Transaction, run: RunRow) -> None:
+    """Nothing of a damaged event can be trusted to be harmless, so it goes altogether."""
+    emptied, unreadable = [], []
+    for seq, entry in read_entries(tx, run.number):
+        place = position(run.number, seq)
+        try:
+            kept = dumps({k: v for k, v in decode(seq, entry).data.items() if k in _KEPT})
+        except JournalError:
+            unreadable.append([place])
+        else:
+            emptied.append((kept, checksum(place, entry.type, entry.at, kept, None), place))
+    query = "UPDATE events SET data = ?, sealed = NULL, checksum = ? WHERE position = ?"
+    tx.execute_many(query, emptied)
+    tx.execute_many("DELETE FROM events WHERE position = ?", unreadable)
 
 
 class Retention(NamedTuple):

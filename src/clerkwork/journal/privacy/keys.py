@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from clerkwork.errors import SealError
+from clerkwork.journal.checksums import resealed
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.privacy.sealing import KEY_VARIABLE, key_id, sealed_with
 from clerkwork.journal.queries import settings
@@ -69,12 +70,16 @@ async def rotate(database: Database) -> int:
 def _reseal_page(tx: Transaction, after: int) -> tuple[int, int]:
     sealer, current = tx.sealer, key_id(tx.sealer.keys[0])
     rows = tx.rows(
-        "SELECT position, sealed FROM events WHERE position > ? AND sealed IS NOT NULL "
+        "SELECT position, sealed, checksum FROM events WHERE position > ? AND sealed IS NOT NULL "
         f"ORDER BY position LIMIT {_PAGE}{tx.for_update}",
         [after],
     )
-    stale = [(sealer.seal(sealer.open(s)), place) for place, s in rows if sealed_with(s) != current]
-    tx.execute_many("UPDATE events SET sealed = ? WHERE position = ?", stale)
+    stale = []
+    for place, old, stored in rows:
+        if sealed_with(old) != current:
+            new = sealer.seal(sealer.open(old))
+            stale.append((new, resealed(stored, old, new), place))
+    tx.execute_many("UPDATE events SET sealed = ?, checksum = ? WHERE position = ?", stale)
     mark_used(tx, current)
     if rows:
         return rows[-1][0], len(stale)

@@ -143,18 +143,19 @@ def _follow_up(tx: Transaction, accepted: list[tuple[Append, Appended]]) -> None
             if effects or endings:
                 _take_mail(tx, append.run, result)
             if not result.mail:
-                _set_waiting(tx, append.run, append.wait_state)
+                _set_waiting(tx, append.run, append.wait_state, result.seen)
 
 
-def _set_waiting(tx: Transaction, run: RunRow, wait_state: WaitState) -> None:
+def _set_waiting(tx: Transaction, run: RunRow, wait_state: WaitState, reached: int) -> None:
     tx.execute(
-        "UPDATE runs SET phase = ?, due = ?, worker = ?, updated = ? "
+        "UPDATE runs SET phase = ?, due = ?, worker = ?, updated = ?, reached = ? "
         "WHERE number = ? AND ending IS NULL",
         [
             wait_state.phase,
             wait_state.due,
             None if wait_state.release else run.worker,
             tx.now,
+            reached,
             run.number,
         ],
     )

@@ -71,11 +71,11 @@ def _insert(tx: Transaction, new: NewRun) -> RunRow | None:
         row = _join_conversation(tx, row)
     number = tx.value(
         "INSERT INTO runs (id, name, kind, needs, lineage, principal, conversation, priority, "
-        "created, updated, transient, root, worker, phase, due) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        "created, updated, transient, root, reached, worker, phase, due) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
         f"(SELECT id FROM workers WHERE id = ?{tx.for_share}), "
         "'running', 0) ON CONFLICT (id) DO NOTHING RETURNING number",
-        (*row[1:12], row.root if row.lineage else None, row.worker),
+        (*row[1:12], row.root if row.lineage else None, len(new.entries), row.worker),
     )
     if number is None:
         return None

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from clerkwork.errors import NotFound
+from clerkwork.journal.checksums import checksum, checksum_as_read
 from clerkwork.journal.database import Transaction, slots
-from clerkwork.journal.encoding import StoredEvent, damaged, decode, encode
+from clerkwork.journal.encoding import DAMAGED, MISSING, StoredEvent, damaged, decode, encode
 from clerkwork.journal.events import Event, RunEnded, RunStarted
 from clerkwork.journal.privacy import keys
 from clerkwork.journal.privacy.sealing import sealed_with
@@ -67,6 +68,10 @@ def get_run(tx: Transaction, run_id: str, *, lock: bool = False) -> RunRow:
     raise NotFound(f"There is no run {run_id!r:.80} in this journal. `clerkwork runs` lists them.")
 
 
+def run_exists(tx: Transaction, run_id: str) -> bool:
+    return bool(tx.rows("SELECT 1 FROM runs WHERE id = ?", [run_id]))
+
+
 def descendants(tx: Transaction, run: RunRow) -> list[RunRow]:
     family = select_runs(tx, "WHERE root = ? ORDER BY number", [run.root])
     return [other for other in family if run.id in other.ancestors]
@@ -82,11 +87,12 @@ def placed(
     """Rows for `insert_events`, numbered from `first`."""
     if run.transient:
         entries = [e._replace(data=tx.erasable(e.data, len(e.sealed or b""))) for e in entries]
-    return [(place, *entry) for place, entry in enumerate(entries, position(run.number, first))]
+    places = enumerate(entries, position(run.number, first))
+    return [(place, *entry, checksum(place, *entry)) for place, entry in places]
 
 
 def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
-    tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
+    tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
     for row in rows:
         if row[4]:
             keys.mark_used(tx, sealed_with(row[4]))
@@ -95,12 +101,37 @@ def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
 def read_entries(
     tx: Transaction, number: int, after: int = 0, until: int = LAST_SEQ
 ) -> list[tuple[int, StoredEvent]]:
+    """Events with their numbers. `DAMAGED` stands for a bad row, and `MISSING` begins a gap."""
+    # Before the events are read, since more may be written meanwhile.
+    last = last_seq(tx, number) if until == LAST_SEQ else 0
+    entries = []
+    for seq, entry in _checked(tx, "", number, after, until):
+        if seq != after + 1:
+            entries.append((after + 1, MISSING))
+        entries.append((seq, entry))
+        after = seq
+    if after < last:
+        entries.append((after + 1, MISSING))
+    return entries
+
+
+def _checked(
+    tx: Transaction, condition: str, number: int, after: int, until: int, *parameters: Any
+) -> list[tuple[int, StoredEvent]]:
     rows = tx.rows(
-        "SELECT position, type, at, data, sealed FROM events "
-        "WHERE position > ? AND position <= ? ORDER BY position",
-        [position(number, after), position(number, until)],
+        "SELECT position, type, at, data, sealed, checksum FROM events "
+        f"WHERE position > ? AND position <= ? {condition} ORDER BY position",
+        [position(number, after), position(number, until), *parameters],
     )
-    return [(row[0] & LAST_SEQ, StoredEvent._make(row[1:])) for row in rows]
+    return [
+        (
+            place & LAST_SEQ,
+            StoredEvent(type, at, data, sealed)
+            if checksum_as_read(place, type, at, data, sealed) == stored
+            else DAMAGED,
+        )
+        for place, type, at, data, sealed, stored in rows
+    ]
 
 
 def read_events(
@@ -122,22 +153,29 @@ def _read_one(tx: Transaction, run: RunRow, seq: int, cls: type[E], unseal: bool
     for event in read_events(tx, run.number, seq - 1, seq, unseal=unseal):
         if isinstance(event, cls):
             return event
-    raise damaged(seq)
+    raise damaged(seq, MISSING)
 
 
 def read_question_events(tx: Transaction, number: int) -> list[Event]:
-    rows = tx.rows(
-        "SELECT position, type, at, data FROM events "
-        "WHERE position BETWEEN ? AND ? AND type LIKE ? ORDER BY position",
-        [position(number, 0), position(number, LAST_SEQ), "question.%"],
-    )
-    return [decode(place & LAST_SEQ, StoredEvent(*stored)) for place, *stored in rows]
+    entries = _checked(tx, "AND type LIKE ?", number, 0, LAST_SEQ, "question.%")
+    return [decode(seq, entry) for seq, entry in entries]
+
+
+def read_sealed_events(tx: Transaction, number: int, after: int, until: int) -> list[Event]:
+    """Those that hold secrets, unsealed."""
+    entries = _checked(tx, "AND sealed IS NOT NULL", number, after, until)
+    return [decode(seq, entry, tx.sealer) for seq, entry in entries]
 
 
 def last_seq(tx: Transaction, number: int) -> int:
-    bounds = [position(number, 0), position(number, LAST_SEQ)]
-    last: int = tx.value("SELECT max(position) FROM events WHERE position BETWEEN ? AND ?", bounds)
-    return last & LAST_SEQ
+    """The number of the run's last event, even if that has gone missing."""
+    stored, *known = tx.rows(
+        "SELECT (SELECT max(position) FROM events WHERE position BETWEEN ? AND ?), "
+        "reached, mail, coalesce(ending, 0) FROM runs WHERE number = ?",
+        [position(number, 0), position(number, LAST_SEQ), number],
+    )[0]
+    last: int = max((stored or 0) & LAST_SEQ, *known)
+    return last
 
 
 def post(tx: Transaction, run: RunRow, event: Event | StoredEvent, *, wake: bool = True) -> int:

@@ -14,10 +14,10 @@ from clerkwork.journal.queries import leases
 _TABLES = {
     "runs": (
         "number, id, name, kind, needs, root, lineage, principal, conversation, priority, created, "
-        "updated, transient, phase, asking, problem, stalled, due, mail, ending, erased",
+        "updated, transient, phase, asking, problem, stalled, due, mail, ending, erased, reached",
         1,
     ),
-    "events": ("position, type, at, data, sealed", 1),
+    "events": ("position, type, at, data, sealed, checksum", 1),
     "attributes": ("run, key, value", 2),
     "questions": ("number, id, run, root, step, data, tries, notify", 1),
     "records": ("number, run, scope, key, data", 1),

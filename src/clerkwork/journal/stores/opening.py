@@ -10,8 +10,10 @@ from clerkwork.journal.privacy.sealing import KEY_VARIABLE
 from clerkwork.journal.stores.sqlite.store import SQLite
 
 
-async def open_journal(location: str | os.PathLike[str], *, migrate: bool = True) -> Database:
-    database = await _connect(os.fspath(location), migrate)
+async def open_journal(
+    location: str | os.PathLike[str], *, migrate: bool = True, create: bool = True
+) -> Database:
+    database = await _connect(os.fspath(location), migrate, create)
     try:
         database.sealer.expect(await database.read(keys.used_ids))
         # Machines share no key file, so the first key that is brought becomes the journal's.
@@ -23,16 +25,16 @@ async def open_journal(location: str | os.PathLike[str], *, migrate: bool = True
     return database
 
 
-async def _connect(location: str, migrate: bool) -> Database:
+async def _connect(location: str, migrate: bool, create: bool) -> Database:
     if location.startswith(("postgresql://", "postgres://")):
         try:
             from clerkwork.journal.stores.postgres.store import Postgres
         except ImportError:
             raise MissingExtra("postgres", "A PostgreSQL journal") from None
-        await (database := Postgres(location)).open(migrate=migrate)
+        await (database := Postgres(location)).open(migrate=migrate, create=create)
         return database
     if "://" in location or location in ("", ":memory:"):
         raise UsageError(
             "A journal is the path of a file, such as runs.db, or a postgresql:// URL."
         )
-    return SQLite(Path(location).expanduser(), migrate=migrate)
+    return SQLite(Path(location).expanduser(), migrate=migrate, create=create)

@@ -2,23 +2,21 @@
 
 import logging
 import os
-import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 from clerkwork.errors import JournalError
 from clerkwork.journal.database import Database
 from clerkwork.journal.queries import leases
+from clerkwork.journal.stores import lock_files
 
 
 class Heartbeat:
     """A lease in the journal, for other machines, and a file lock, for this one.
 
     The lock vanishes with the process, so a neighbour need not wait for the lease to run out.
-    It is taken through SQLite, which gets locking right on every system.
     """
 
     def __init__(self, database: Database, lease: float, on_dismissed: Callable[[], None]) -> None:
@@ -29,7 +27,7 @@ class Heartbeat:
         self._leaving = threading.Event()
 
     async def enter(self) -> None:
-        self._lock_file = _lock(Path(self._database.lock_file_prefix() + self.id), "rwc")
+        self._lock_file = lock_files.lock(self._database.lock_file(self.id))
         try:
             await self._database.write(leases.register, self.id, self._lease)
         except BaseException:
@@ -68,7 +66,7 @@ class Heartbeat:
 
     def _release_lock(self) -> None:
         self._lock_file.close()
-        Path(self._database.lock_file_prefix() + self.id).unlink(missing_ok=True)
+        self._database.lock_file(self.id).unlink(missing_ok=True)
 
     @property
     def _is_steady(self) -> bool:
@@ -78,33 +76,11 @@ class Heartbeat:
 
     async def dismiss_dead_workers(self) -> None:
         for worker, expired in (await self._database.read(leases.workers)).items():
-            lock_file = Path(self._database.lock_file_prefix() + worker)
+            lock_file = self._database.lock_file(worker)
             if worker == self.id or not worker.isalnum():
                 continue
-            if _is_unlocked(lock_file):
+            if lock_files.is_abandoned(lock_file):
                 await self._database.write(leases.dismiss, worker)
                 lock_file.unlink(missing_ok=True)
             elif expired and self._is_steady:
                 await self._database.write(leases.dismiss, worker, if_expired=True)
-
-
-def _lock(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.as_uri()}?mode={mode}"
-    connection = sqlite3.connect(
-        uri, timeout=0, uri=True, isolation_level=None, check_same_thread=False
-    )
-    try:
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def _is_unlocked(path: Path) -> bool:
-    try:
-        with closing(_lock(path, "rw")):
-            return True
-    except sqlite3.Error:
-        return False

@@ -6,6 +6,7 @@ from typing import Any
 
 import psycopg
 
+from clerkwork.journal.checksums import checksum
 from clerkwork.journal.database import Group
 from clerkwork.journal.queries.leases import Append, append_all
 from clerkwork.journal.queries.tables import position
@@ -27,7 +28,8 @@ def lone_append(group: Group) -> Append | None:
 @functools.cache
 def _statement(schema: str, events: int) -> bytes:
     rows = (
-        f"(${n}::bigint, ${n + 1}, ${n + 2}::float8, ${n + 3})" for n in range(4, 4 + 4 * events, 4)
+        f"(${n}::bigint, ${n + 1}, ${n + 2}::float8, ${n + 3}, NULL::bytea, ${n + 4}::bigint)"
+        for n in range(4, 4 + 5 * events, 5)
     )
     return (
         f"INSERT INTO {schema}.events SELECT * FROM (VALUES {', '.join(rows)}) AS new WHERE EXISTS "
@@ -45,7 +47,7 @@ class FastAppend:
         run = append.run
         parameters: list[Any] = [run.number, run.worker, append.seen]
         for place, entry in enumerate(append.entries, position(run.number, append.seen + 1)):
-            parameters += (place, entry.type, entry.at, entry.data)
+            parameters += (place, entry.type, entry.at, entry.data, checksum(place, *entry))
         try:
             cursor = self._cursor or await self._connect()
             await cursor.execute(_statement(self._address.schema, len(append.entries)), parameters)

@@ -27,11 +27,12 @@ from clerkwork.journal.database import (
     Database,
     Group,
     Transaction,
-    pending_migrations,
     perform,
 )
 from clerkwork.journal.privacy.sealing import Sealer
 from clerkwork.journal.queries.leases import Append, Appended
+from clerkwork.journal.stores import lock_files
+from clerkwork.journal.stores.migrating import check_format, migrate_from
 from clerkwork.journal.stores.postgres.address import Address
 from clerkwork.journal.stores.postgres.fast_append import FastAppend, lone_append
 from clerkwork.journal.stores.postgres.notify import Notifier
@@ -114,18 +115,20 @@ class Postgres(Database):
         )
         self._local = (
             f"SET LOCAL search_path = {address.schema}; "
+            # A server that is set to round floats would fail every event's checksum.
+            "SET LOCAL extra_float_digits = 3; "
             f"SET LOCAL idle_in_transaction_session_timeout = '{_FROZEN_AFTER}'"
         )
         self._notifier = Notifier(self, address)
         self._fast_append = FastAppend(address)
 
-    async def open(self, *, migrate: bool) -> None:
-        await self.loop.run_in_executor(self._threads, self._prepare, migrate)
+    async def open(self, *, migrate: bool, create: bool) -> None:
+        await self.loop.run_in_executor(self._threads, self._prepare, migrate, create)
         self._pool.open()
         self._notifier.start()
 
-    def _prepare(self, migrate: bool) -> None:
-        schema, where = self._address.schema, self._address.shown
+    def _prepare(self, migrate: bool, create: bool) -> None:
+        schema = self._address.schema
         try:
             with psycopg.connect(self._address.conninfo, prepare_threshold=None) as connection:
                 # Workers that start together queue here, and only the first finds work to do.
@@ -133,17 +136,25 @@ class Postgres(Database):
                     "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [schema]
                 )
                 connection.execute(f"SET LOCAL search_path = {schema}")
-                scripts = pending_migrations("postgres", self._format(connection), where)
-                if scripts and not migrate:
-                    raise JournalError(f"The journal {where} needs `clerkwork journal migrate`.")
-                if scripts:
-                    if connection.execute("SELECT current_schema()").fetchall()[0][0] is None:
-                        connection.execute(f"CREATE SCHEMA {schema}")
-                    connection.execute("".join(scripts))
-                    connection.execute(f"COMMENT ON TABLE events IS 'Clerkwork format {FORMAT}'")
+                found, where = self._format(connection), f"{self._address.shown}?schema={schema}"
+                check_format(found, where, migrate=migrate, create=create)
+                if found < FORMAT:
+                    self._migrate(connection, found)
                 connection.execute("DELETE FROM receipts WHERE at < now() - interval '7 days'")
         except psycopg.Error as error:
             raise self._explained(error) from None
+
+    def _migrate(self, connection: psycopg.Connection[Any], found: int) -> None:
+        def has_died(worker: str) -> bool:
+            return lock_files.is_abandoned(self.lock_file(worker))
+
+        if connection.execute("SELECT current_schema()").fetchall()[0][0] is None:
+            connection.execute(f"CREATE SCHEMA {self._address.schema}")
+        cursor = psycopg.RawCursor(connection)
+        cursor.execute(f"{self._local}; SELECT date_part('epoch', clock_timestamp())")
+        tx = _Transaction(cursor, cursor.set_result(-1).fetchall()[0][0], self.sealer)
+        migrate_from(tx, found, "postgres", has_died)
+        tx.execute(f"COMMENT ON TABLE events IS 'Clerkwork format {FORMAT}'")
 
     def _format(self, connection: psycopg.Connection[Any]) -> int:
         notes = connection.execute(
@@ -271,9 +282,9 @@ class Postgres(Database):
         super().broadcast(topic, message)
         self._notifier.pass_on(topic, message)
 
-    def lock_file_prefix(self) -> str:
+    def lock_file(self, worker: str) -> Path:
         journal = hashlib.sha256(self._address.shown.encode()).hexdigest()[:8]
-        return str(Path(tempfile.gettempdir()) / f"clerkwork-{journal}-worker-")
+        return Path(tempfile.gettempdir()) / f"clerkwork-{journal}-worker-{worker}"
 
     async def close(self) -> None:
         self._closing = True

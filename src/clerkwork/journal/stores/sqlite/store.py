@@ -1,16 +1,17 @@
 """The journal in one SQLite file, in WAL mode with a full sync at each commit."""
 
 import asyncio
-import os
+import logging
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from clerkwork.errors import JournalError, JournalUnavailable, UsageError
+from clerkwork.errors import ClerkworkError, JournalError, JournalUnavailable, UsageError
 from clerkwork.journal.database import (
     FORMAT,
     NOT_TEXT,
@@ -18,11 +19,13 @@ from clerkwork.journal.database import (
     Database,
     Group,
     Transaction,
-    pending_migrations,
     perform,
 )
 from clerkwork.journal.privacy.sealing import Sealer
 from clerkwork.journal.queries.settings import PURGE_PENDING, SCRUB_PENDING, flag
+from clerkwork.journal.stores import lock_files
+from clerkwork.journal.stores.migrating import check_format, migrate_from
+from clerkwork.journal.stores.sqlite import files
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,6 +50,15 @@ class _Transaction(Transaction):
             return self._connection.execute(sql, parameters).fetchall()
         except UnicodeEncodeError:
             raise UsageError(NOT_TEXT) from None
+        except sqlite3.OperationalError as error:
+            if not (str(error).startswith("Could not decode") and sql.startswith("SELECT")):
+                raise
+        # A damaged byte must fail its own event's checksum, and not the whole query.
+        self._connection.text_factory = lambda stored: stored.decode(errors="replace")
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        finally:
+            self._connection.text_factory = str
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         return self._connection.execute(sql, parameters).rowcount
@@ -70,7 +82,7 @@ def _is_busy(error: sqlite3.Error) -> bool:
 
 
 class SQLite(Database):
-    def __init__(self, path: Path, *, migrate: bool = True) -> None:
+    def __init__(self, path: Path, *, migrate: bool = True, create: bool = True) -> None:
         self.path = path = path.absolute()
         super().__init__(Sealer(path.with_name(f"{path.name}.key")))
         self._write_lock = threading.Lock()
@@ -80,15 +92,13 @@ class SQLite(Database):
         self._unscrubbed = False
         self._scrubbing: asyncio.Task[None] | None = None
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.exists():
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            files.find_or_create(path, create=create)
             self._writer = self._connect(timeout=0)
         except (OSError, sqlite3.Error) as error:
             raise self._explained(error) from None
         try:
-            self._retrying(lambda: self._prepare(migrate))
-        except JournalError:
+            self._retrying(lambda: self._prepare(migrate, create))
+        except ClerkworkError:
             self._writer.close()
             raise
         self._reader = self._connect(timeout=LOCK_TIMEOUT)
@@ -99,11 +109,9 @@ class SQLite(Database):
             self.path, timeout=timeout, isolation_level=None, check_same_thread=False
         )
 
-    def _prepare(self, migrate: bool) -> None:
+    def _prepare(self, migrate: bool, create: bool) -> None:
         execute = self._writer.execute
-        outdated = self._format() != FORMAT
-        if outdated and not migrate:
-            raise JournalError(f"The journal {self.path} needs `clerkwork journal migrate`.")
+        check_format(found := self._format(), str(self.path), migrate=migrate, create=create)
         execute("PRAGMA page_size = 4096")
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
@@ -112,18 +120,27 @@ class SQLite(Database):
         execute("PRAGMA wal_autocheckpoint = 200")
         execute("PRAGMA secure_delete = ON")
         execute("PRAGMA temp_store = MEMORY")
-        if outdated:
-            with self._writer:
-                execute("BEGIN IMMEDIATE")
-                for script in pending_migrations("sqlite", self._format(), str(self.path)):
-                    for statement in script.split(";\n"):
-                        execute(statement)
-                execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                execute(f"PRAGMA user_version = {FORMAT}")
-        if self._pending(PURGE_PENDING):
+        if found < FORMAT:
+            self._transact(self._migrate)
+        files.mark_created(self.path)
+        try:
             self._purge()
+        except JournalUnavailable as error:
+            logging.getLogger("clerkwork").warning("%s", error)
         if self._pending(SCRUB_PENDING):
             self._start_scrubbing()
+
+    def _migrate(self, tx: Transaction) -> None:
+        def has_died(worker: str) -> bool:
+            # Every worker of a file is on this machine.
+            lock_file = self.lock_file(worker)
+            return not lock_file.exists() or lock_files.is_abandoned(lock_file)
+
+        # Another process may have come first.
+        if (found := self._format()) < FORMAT:
+            migrate_from(tx, found, "sqlite", has_died)
+            tx.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            tx.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _pending(self, key: str) -> list[tuple[str, str]]:
         return self._writer.execute(
@@ -140,8 +157,6 @@ class SQLite(Database):
                 f"{self.path} is another program's database, not a Clerkwork journal, and has not "
                 "been changed. Choose another path."
             )
-        if version > FORMAT:
-            pending_migrations("sqlite", version, str(self.path))
         return int(version)
 
     def _explained(self, error: Exception) -> JournalError:
@@ -153,7 +168,8 @@ class SQLite(Database):
             sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
         }.get(code, "Check that the file and its folder can be written, or choose another path.")
         cause = error.strerror if isinstance(error, OSError) else error
-        return JournalUnavailable(f"The journal {self.path} cannot be used: {cause}. {fix}")
+        kind = JournalError if code == sqlite3.SQLITE_CORRUPT else JournalUnavailable
+        return kind(f"The journal {self.path} cannot be used: {cause}. {fix}")
 
     def _retrying(self, work: Callable[[], R], timeout: float = LOCK_TIMEOUT) -> R:
         """Retry while another process holds the lock. SQLite's own waits are too coarse."""
@@ -188,17 +204,30 @@ class SQLite(Database):
         self._writer.executemany(_UNFLAG, pending)
 
     def _purge(self) -> None:
-        if pending := self._pending(PURGE_PENDING):
-            # The copy that VACUUM works in must not have to fit in memory.
-            self._writer.execute("PRAGMA temp_store = FILE")
+        def leave_only_the_scrub(tx: Transaction) -> None:
+            tx.execute_many(_UNFLAG, pending)
+            flag(tx, SCRUB_PENDING)
+
+        if not (pending := self._pending(PURGE_PENDING)):
+            return
+        # The copy that VACUUM works in must not have to fit in memory.
+        self._writer.execute("PRAGMA temp_store = FILE")
+        try:
             self._writer.execute("VACUUM")
-            self._writer.execute("PRAGMA temp_store = MEMORY")
-
-            def leave_only_the_scrub(tx: Transaction) -> None:
-                tx.execute_many(_UNFLAG, pending)
-                flag(tx, SCRUB_PENDING)
-
             self._transact(leave_only_the_scrub)
+        except sqlite3.Error as error:
+            if _is_busy(error):
+                raise
+            # Give back the room that the attempt took.
+            with suppress(sqlite3.Error):
+                self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            raise JournalUnavailable(
+                f"Erased data is gone from every query, but traces of it are still in {self.path}, "
+                f"which could not be rewritten: {error}. Free twice the file's size; the next "
+                "process to open the journal then removes them."
+            ) from None
+        finally:
+            self._writer.execute("PRAGMA temp_store = MEMORY")
 
     async def purge(self) -> None:
         await self.loop.run_in_executor(self._thread, self._retrying, self._purge)
@@ -285,8 +314,12 @@ class SQLite(Database):
                 self.changed_elsewhere()
         self._poller: asyncio.TimerHandle = self.loop.call_later(pause, self._poll, pause)
 
-    def lock_file_prefix(self) -> str:
-        return f"{self.path}-worker-"
+    def lock_file(self, worker: str) -> Path:
+        return Path(f"{self.path}-worker-{worker}")
+
+    async def check_storage(self) -> list[str]:
+        found = await self.read(lambda tx: tx.rows("PRAGMA integrity_check(10)"))
+        return [f"SQLite finds the file damaged: {text}" for (text,) in found if text != "ok"]
 
     async def close(self) -> None:
         while self._group or self._committing:
