@@ -124,7 +124,9 @@ async def test_a_child_that_was_given_up_on_asks_no_more(clerk):
     await questions_of(run)
     await run.send("give up")
     await status_of(run, "sleeping")
-    assert [found.status for found in await clerk.runs(parent=run.id)] == ["cancelled"]
+    (given_up,) = await clerk.runs(parent=run.id)
+    assert not given_up.questions
+    await status_of(given_up, "cancelled")
 
 
 async def test_a_payment_in_flight_at_a_cancel_finishes_and_is_recorded(clerk):

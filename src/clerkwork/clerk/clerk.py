@@ -171,6 +171,10 @@ class Clerk:
             KnownEnding() if row.erased else self._endings.setdefault(row.id, KnownEnding()),
         )
 
+    @property
+    def has_worker(self) -> bool:
+        return self._worker is not None
+
     def holds(self, number: int) -> bool:
         return self._worker is not None and self._worker.holds(number)
 
@@ -248,12 +252,12 @@ class Clerk:
             self, agent, text, conversation=conversation, principal=principal, **options
         )
 
-    async def drive(self, run: Run) -> None:
-        """With `worker="own"`, execute this run's family too."""
+    async def drive(self, run: Run, *, check: bool = True) -> None:
+        """With `worker="own"`, execute this run's family too. `check` that its code is all here."""
         if self._worker and self._mode == "own":
             root = await self.database.read(get_run, run.root)
             for member in [root, *await self.database.read(descendants, root)]:
-                if not member.ending and member.needs not in self.targets:
+                if check and not member.ending and member.needs not in self.targets:
                     raise NotFound(
                         f"Run {member.id} needs `{member.needs}`, which is gone. Put it back, or go "
                         f"on without it: `clerkwork cancel {member.id}`."

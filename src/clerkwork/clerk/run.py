@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 
 from typing_extensions import TypeVar
 
-from clerkwork.clerk import chat
+from clerkwork.clerk import cancelling, chat
 from clerkwork.contracts.python.signatures import Codec
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
@@ -213,11 +213,17 @@ class Run(Generic[R]):
             _checked(by),
         )
 
-    async def cancel(self, reason: str = "") -> None:
-        """End the run and its descendants now. Cancelling a run that has ended leaves it as it is."""
-        await self.clerk.database.write(
-            lifecycle.cancel, self.id, redact_text(str(reason or ""), self.clerk.redact)
-        )
+    async def cancel(self, reason: str = "", *, force: bool = False) -> None:
+        """End the run and its descendants. Cancelling a run that has ended leaves it as it is.
+
+        A workflow first runs its `finally` blocks, and this waits a few seconds for that. `force`
+        ends everything now, and runs no more code.
+        """
+        reason = redact_text(str(reason or ""), self.clerk.redact)
+        if force:
+            await self.clerk.database.write(lifecycle.cancel, self.id, reason)
+        else:
+            await cancelling.cancel(self, reason)
 
     async def send(self, topic: str, value: Any = None) -> None:
         """Queue a message for `ctx.receive(topic)`."""

@@ -156,6 +156,44 @@ ENDINGS = {cls.type: cls.status for cls in (RunCompleted, RunFailed, RunCancelle
 
 
 @_event
+class CancelRequested(Event):
+    """Mail for a workflow, which ends once it has cleaned up."""
+
+    type = "cancel.requested"
+
+    reason: str = ""
+
+
+@_event
+class RunStopping(Event):
+    """A cancel or the deadline reaches the workflow's code here, among the outcomes of its steps."""
+
+    type = "run.stopping"
+    required = ("error",)
+
+    error: Failure = Failure()
+
+
+@_event
+class RunRenewed(Event):
+    """The workflow starts over. Replay needs no earlier event, apart from mail that is unread."""
+
+    type = "run.renewed"
+    required = ("number", "arguments", "seen", "unread")
+
+    number: int = 1
+    arguments: Values = field(default_factory=dict)
+    # The last event that the worker knew of, and the unread messages up to it, as spans of `seq`.
+    seen: int = 0
+    unread: list[list[int]] = field(default_factory=list)
+
+    @property
+    def step_prefix(self) -> str:
+        """What the ids of the steps after it begin with."""
+        return f"r{self.number}."
+
+
+@_event
 class ValueNoted(Event):
     """A value that was made once, such as the time, and is read back on every replay."""
 
@@ -173,6 +211,16 @@ class MessageReceived(Event):
 
     topic: str = ""
     value: Any = None
+
+
+@_event
+class MessageSkipped(Event):
+    """A message did not fit the type that a `receive` asked for. It stays unread."""
+
+    type = "message.skipped"
+
+    message: int = 0
+    problem: str = ""
 
 
 @_event

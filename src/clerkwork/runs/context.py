@@ -1,10 +1,11 @@
 """`Context`: how a workflow reaches the world."""
 
+import asyncio
 import random
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.signatures import Codec
@@ -14,21 +15,18 @@ from clerkwork.forms.question import PERSON, ROLE_PREFIX
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import attributes
-from clerkwork.journal.events import StepCompleted
 from clerkwork.journal.queries import lifecycle
-from clerkwork.paths import leaves
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_as_json, arguments_for, check_target
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.starting import moment
 from clerkwork.runs.steps.asking import AskStep
-from clerkwork.runs.steps.base import EffectStep, ReceiveStep, SleepStep
+from clerkwork.runs.steps.base import EffectStep, SleepStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
-from clerkwork.runs.steps.runner import Pending, StepRunner
-from clerkwork.secrets.wrap import Secret
+from clerkwork.runs.steps.messages import ReceiveStep
+from clerkwork.runs.steps.runner import Renewal, StepRunner
 
 R = TypeVar("R")
-T = TypeVar("T")
 
 _UNTYPED = Codec()
 
@@ -36,7 +34,8 @@ _UNTYPED = Codec()
 class Context:
     """Everything here is journalled, so it gives the same answer on every replay."""
 
-    def __init__(self, steps: StepRunner) -> None:
+    def __init__(self, steps: StepRunner, workflow: Target) -> None:
+        self._workflow = workflow
         self._steps = steps
         self._run = steps.run
         self.run_id = steps.run.id
@@ -57,8 +56,8 @@ class Context:
         self, target: Target, arguments: Any = None, /, **more: Any
     ) -> Coroutine[Any, Any, Any]:
         """Call a function, or run a workflow or an agent as a child. What is missing is asked for."""
-        outcome = self._steps.call(target, _merged(target, arguments, more))
-        return _then(outcome, lambda done: target.result.load(done.result))
+        step = self._steps.call_step(target, _merged(target, arguments, more))
+        return self._steps.take(step, lambda done: target.result.load(done.result), target)
 
     def start(
         self,
@@ -70,10 +69,8 @@ class Context:
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
         values = wrapped_arguments(target, _merged(target, arguments, {}), self._run.secrets)
-        outcome = self._steps.perform(
-            SpawnStep("start", target, values, self._labels(attributes or {}))
-        )
-        return _then(outcome, lambda done: Child(done.result, target, self._steps))
+        step = SpawnStep("start", target, values, self._labels(attributes or {}))
+        return self._steps.take(step, lambda done: Child(done.result, target, self._steps))
 
     def ask(
         self,
@@ -90,17 +87,17 @@ class Context:
         if isinstance(what, Contract):
             known = self._run.secrets.wrap(what.wrap_secrets(arguments_as_json(what.name, values)))
             step = AskStep(what, known, audience=audience, timeout=timeout)
-            return _then(self._steps.perform(step), lambda done: _UNTYPED.load(done.result))
+            return self._steps.take(step, lambda done: _UNTYPED.load(done.result))
         codec = Codec(type)
         contract = Contract.of_value("ask", "answer", codec.schema)
         text = self._run.secrets.redact_text(what)
         step = AskStep(contract, {}, text=text, audience=audience, timeout=timeout)
-        return _then(self._steps.perform(step), lambda done: codec.load(done.result["answer"]))
+        return self._steps.take(step, lambda done: codec.load(done.result["answer"]))
 
     def sleep(self, until: Duration | datetime) -> Coroutine[Any, Any, None]:
         """Wait for a duration or until a time. A long sleep holds nothing in memory."""
         step = SleepStep("sleep", moment(until, self._run.now()))
-        return _then(self._steps.perform(step), lambda _: None)
+        return self._steps.take(step, lambda _: None)
 
     def receive(
         self, topic: str = "", type: Any = Any, *, timeout: Duration | None = None
@@ -108,15 +105,8 @@ class Context:
         """The next message that `run.send(topic, value)` sent, or `DeadlineExceeded`."""
         until = None if timeout is None else moment(timeout, self._run.now())
         codec = Codec(type)
-
-        def read(done: StepCompleted) -> Any:
-            if codec.holds_secrets and not _holds_secret(done.result):
-                raise UsageError(
-                    f"Send a secret to {topic!r} as a `SecretStr`, so that it is sealed."
-                )
-            return codec.load(done.result)
-
-        return _then(self._steps.perform(ReceiveStep(topic, until)), read)
+        step = ReceiveStep(topic, codec, until)
+        return self._steps.take(step, lambda done: codec.load(done.result))
 
     def set_attributes(self, batch: attributes.Batch) -> Coroutine[Any, Any, None]:
         changes, run = self._labels(batch), self._run
@@ -124,7 +114,7 @@ class Context:
         async def write() -> None:
             await run.write(lifecycle.set_attributes, run.id, changes, "workflow")
 
-        return _then(self._steps.perform(EffectStep("attributes", "", write)), lambda _: None)
+        return self._steps.take(EffectStep("attributes", "", write), lambda _: None)
 
     def _labels(self, batch: attributes.Batch) -> attributes.Changes:
         """Attributes cannot be sealed, so a secret in one is masked for good."""
@@ -143,6 +133,20 @@ class Context:
         """False in a run that passed this point before the patch was deployed, and else True."""
         return self._run.noted(f"patch:{name}", lambda: not self._run.replaying)
 
+    def renew(self, arguments: Any = None, /, **more: Any) -> Coroutine[Any, Any, NoReturn]:
+        """Start this workflow over with a new history. The run keeps its id and unread messages."""
+        self._steps.check_current()
+        if asyncio.current_task() is not self._run.replay.main:
+            raise UsageError("`ctx.renew` ends the workflow, so it cannot be called in a subtask.")
+        raise Renewal(_merged(self._workflow, arguments, more))
+
+    def should_renew(self) -> bool:
+        """Whether the history has grown long enough to make waking the run slow."""
+        key = current_branch.get().next_id("long")
+        if self._run.replay.is_long() or key in self._run.history.noted:
+            return self._run.noted(key, lambda: True)
+        return False
+
 
 @dataclass(frozen=True)
 class Child(Generic[R]):
@@ -153,12 +157,8 @@ class Child(Generic[R]):
     _steps: StepRunner
 
     def result(self) -> Coroutine[Any, Any, R]:
-        outcome = self._steps.perform(JoinStep("join", self._target.name, None, self.id))
-        return _then(outcome, lambda done: self._target.result.load(done.result))
-
-
-def _holds_secret(value: Any) -> bool:
-    return any(type(leaf) is Secret for _, leaf in leaves(value))
+        step = JoinStep("join", self._target.name, None, self.id)
+        return self._steps.take(step, lambda done: self._target.result.load(done.result))
 
 
 def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, Any]:
@@ -166,7 +166,3 @@ def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, A
     if arguments is None and more:
         return arguments_for(target, more)
     return arguments_for(target, arguments) | target.contract.wrap_secrets(jsonable(more))
-
-
-async def _then(outcome: Pending, read: Callable[[StepCompleted], T]) -> T:
-    return read(await outcome)

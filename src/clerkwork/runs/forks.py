@@ -1,5 +1,6 @@
 """A new run that keeps another's steps up to a point, and does the rest again."""
 
+from bisect import bisect_right
 from dataclasses import replace
 
 from clerkwork.errors import Conflict, NotFound, RunExpired
@@ -10,6 +11,8 @@ from clerkwork.journal.events import (
     ChildEnded,
     Event,
     MessageReceived,
+    RunRenewed,
+    RunStopping,
     StepCompleted,
     StepEvent,
     StepFailed,
@@ -26,7 +29,7 @@ from clerkwork.journal.queries.tables import (
     read_start,
 )
 from clerkwork.journal.step_record import step_records
-from clerkwork.runs.replay.history import ANY_FUNCTION
+from clerkwork.runs.replay.history import ANY_FUNCTION, spans
 from clerkwork.runs.starting import checked_id, fresh_id
 
 
@@ -50,7 +53,7 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
     )
     places = {event.seq: place for place, event in enumerate(kept, 2)}
     entries = [encode(started, tx.now, tx.sealer)]
-    entries += [encode(_renumbered(e, places), e.at, tx.sealer) for e in kept]
+    entries += [encode(_renumbered(e, kept, places), e.at, tx.sealer) for e in kept]
     row = RunRow(
         0,
         fresh_id(tx.now) if new_id is None else checked_id(new_id, "run id"),
@@ -84,13 +87,15 @@ def _cut(run: RunRow, recorded: list[Event], step: str | None) -> int:
 
 def _kept(recorded: list[Event], cut: int) -> list[Event]:
     """The steps that had ended before the cut, and what they could have seen."""
+    # A fork is not cancelled, so it takes none of the steps that cleaned up.
+    cut = min([cut, *(event.seq for event in recorded if isinstance(event, RunStopping))])
     before = [event for event in recorded if event.seq < cut]
     ended = {id for id, step in step_records(before).items() if step.outcome}
     kept: list[Event] = [
         event
         for event in before
         if (isinstance(event, StepEvent) and event.step in ended)
-        or isinstance(event, ValueNoted | MessageReceived)
+        or isinstance(event, ValueNoted | MessageReceived | RunRenewed)
     ]
     children = _children(kept)
     endings = [e for e in recorded if isinstance(e, ChildEnded) and e.child in children]
@@ -99,16 +104,20 @@ def _kept(recorded: list[Event], cut: int) -> list[Event]:
             f"The child run {min(unfinished)} had not ended within this run. "
             "Fork from the step that starts it, or from an earlier one."
         )
-    return [*kept, *endings]
+    return sorted([*kept, *endings], key=lambda event: event.seq)
 
 
 def _children(recorded: list[Event]) -> set[str]:
     return {step.child for step in step_records(recorded).values() if step.child}
 
 
-def _renumbered(event: Event, places: dict[int, int]) -> Event:
+def _renumbered(event: Event, kept: list[Event], places: dict[int, int]) -> Event:
     if isinstance(event, StepCompleted) and event.message is not None:
         return replace(event, message=places[event.message])
+    if isinstance(event, RunRenewed):
+        unread = [places[seq] for first, last in event.unread for seq in range(first, last + 1)]
+        seen = bisect_right(kept, event.seen, key=lambda each: each.seq) + 1
+        return replace(event, seen=seen, unread=spans(unread))
     return event
 
 

@@ -40,7 +40,7 @@ class Workflow(Program[R]):
 
     async def main(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
         return self.result.dump(
-            await self._body(Context(steps), **self._signature.load(revealed(values)))
+            await self._body(Context(steps, self), **self._signature.load(revealed(values)))
         )
 
 

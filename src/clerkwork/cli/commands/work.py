@@ -1,6 +1,7 @@
 """Commands that start, answer and stop runs."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -139,11 +140,21 @@ async def _from_stdin() -> str:
 
 @command()
 async def cancel(
-    run_id: RunId, folder: Dir = HERE, journal: Journal = None, as_json: AsJson = False
+    run_id: RunId,
+    force: Annotated[bool, typer.Option("--force", help="Run no `finally` block.")] = False,
+    folder: Dir = HERE,
+    journal: Journal = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Stop a run and its children."""
+    """Stop a run and its children. A workflow first runs its `finally` blocks."""
     async with looking(folder, journal) as clerk:
-        run = await clerk.get(run_id)
-        await run.cancel()
-        state = await run.state()
+        await (run := await clerk.get(run_id)).cancel(force=force)
+        state, has_workers = await run.state(), (await clerk.health())["workers"]
+    if not state.ended and not has_workers:
+        with suppress(UsageError):
+            async with working(folder, journal) as (clerk, _):
+                await (run := await clerk.get(run_id)).cancel()
+                state = await run.wait(through_sleep=0)
+    if not state.ended:
+        warn(f"Run {run.id} ends once it has cleaned up. To end it now, add --force.")
     print_json(state.to_json()) if as_json else say(f"Run {run.id} is {state.status}.")

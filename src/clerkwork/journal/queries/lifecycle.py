@@ -137,16 +137,17 @@ def send(tx: Transaction, run_id: str, topic: str, value: Any) -> None:
 def cancel(tx: Transaction, run_id: str, reason: str) -> None:
     """End a run and its descendants now. Their workers' next writes are refused."""
     run = get_run(tx, run_id, lock=True)
-    entry = encode(RunCancelled(error=Failure("RunCancelled", reason)), tx.now, tx.sealer)
     for member in [run, *descendants(tx, run)]:
-        member = get_run(tx, member.id, lock=True)
-        if not member.ending:
-            end_all(tx, [(member, post(tx, member, entry), entry)])
-            if member.problem:
-                tx.execute(
-                    "UPDATE runs SET problem = NULL WHERE problem IS NOT NULL AND stalled = ?",
-                    [member.id],
-                )
+        if not (member := get_run(tx, member.id, lock=True)).ending:
+            cancel_alone(tx, member, reason)
+
+
+def cancel_alone(tx: Transaction, run: RunRow, reason: str) -> None:
+    entry = encode(RunCancelled(error=Failure("RunCancelled", reason)), tx.now, tx.sealer)
+    end_all(tx, [(run, post(tx, run, entry), entry)])
+    if run.problem:
+        query = "UPDATE runs SET problem = NULL WHERE problem IS NOT NULL AND stalled = ?"
+        tx.execute(query, [run.id])
 
 
 def add_late_outcomes(tx: Transaction, run_id: str, entries: list[StoredEvent]) -> None:

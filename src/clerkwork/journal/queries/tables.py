@@ -167,6 +167,16 @@ def read_sealed_events(tx: Transaction, number: int, after: int, until: int) -> 
     return [decode(seq, entry, tx.sealer) for seq, entry in entries]
 
 
+def latest_of(tx: Transaction, number: int, *types: str, until: int = LAST_SEQ) -> int:
+    """The `seq` of a run's last event whose type is LIKE one of these, or 0."""
+    place: int | None = tx.value(
+        "SELECT position FROM events WHERE position BETWEEN ? AND ? "
+        f"AND ({' OR '.join(['type LIKE ?'] * len(types))}) ORDER BY position DESC LIMIT 1",
+        [position(number, 0), position(number, until), *types],
+    )
+    return (place or 0) & LAST_SEQ
+
+
 def last_seq(tx: Transaction, number: int) -> int:
     """The number of the run's last event, even if that has gone missing."""
     stored, *known = tx.rows(

@@ -3,15 +3,19 @@
 from collections import defaultdict, deque
 from typing import Any
 
+from clerkwork.journal import events
 from clerkwork.journal.encoding import damaged
 from clerkwork.journal.events import (
+    CancelRequested,
     ChildEnded,
     Event,
     MessageReceived,
     ReadingMade,
     RunStarted,
+    RunStopping,
     StepCompleted,
     StepEnded,
+    StepEvent,
     ValueNoted,
 )
 from clerkwork.journal.step_record import StepRecord, step_records
@@ -29,19 +33,33 @@ class RunHistory:
         # The steps that the code has not asked for yet.
         self.unclaimed: dict[str, StepRecord] = {}
         # Step outcomes that the code has not been given yet, in journal order.
-        self.outcomes: deque[StepEnded] = deque()
+        self.outcomes: deque[StepEnded | RunStopping] = deque()
         self.noted: dict[str, Any] = {}
         self.messages: dict[str, deque[MessageReceived]] = defaultdict(deque)
         self.guessed_language = self.started.guessed_language
         self.has_children = False
         self.ended_children: set[str] = set()
+        # The messages that some `receive` could not use, by `seq`, each with the type it wanted.
+        self.skipped: dict[int, tuple[Any, ...]] = {}
+        self.cancel: CancelRequested | None = None
+        self.stopping: RunStopping | None = None
+        self.renewal: events.RunRenewed | None = None
         if len(recorded) > 1:
             self._read(recorded[1:])
 
     def _read(self, recorded: list[Event]) -> None:
+        for event in recorded:
+            if isinstance(event, events.RunRenewed):
+                self.renewal = event
+            elif isinstance(event, RunStopping):
+                self.stopping = event
+            elif isinstance(event, events.MessageSkipped):
+                self.skipped[event.message] = ()
+        if renewal := self.renewal:
+            recorded = [event for event in recorded if _outlasts(event, renewal)]
         self.unclaimed = step_records(recorded)
-        self.outcomes.extend(event for event in recorded if isinstance(event, StepEnded))
-        self.has_children = any(step.child for step in self.unclaimed.values())
+        self.outcomes.extend(e for e in recorded if isinstance(e, StepEnded | RunStopping))
+        self.has_children = bool(renewal) or any(step.child for step in self.unclaimed.values())
         taken = {event.message for event in self.outcomes if isinstance(event, StepCompleted)}
         for event in recorded:
             if event.seq not in taken:
@@ -58,6 +76,28 @@ class RunHistory:
                 self.guessed_language = language
             case ChildEnded():
                 self.ended_children.add(event.child)
+            case CancelRequested():
+                self.cancel = self.cancel or event
+
+    @property
+    def begins(self) -> int:
+        """How many of the run's events belong to earlier histories."""
+        return self.renewal.seen if self.renewal else 0
+
+    @property
+    def step_prefix(self) -> str:
+        return self.renewal.step_prefix if self.renewal else ""
+
+    def next_renewal(self, arguments: dict[str, Any], seen: int) -> events.RunRenewed:
+        unread = spans(sorted(each.seq for queue in self.messages.values() for each in queue))
+        number = self.renewal.number + 1 if self.renewal else 1
+        return events.RunRenewed(number=number, arguments=arguments, seen=seen, unread=unread)
+
+    def start_over(self, renewal: events.RunRenewed) -> None:
+        self.renewal = renewal
+        self.outcomes.clear()
+        self.noted.clear()
+        self.ended_children.clear()
 
     def may_repeat(self, function: str) -> bool:
         """Whether this run is a fork, and another run of its family may have called `function`."""
@@ -67,3 +107,21 @@ class RunHistory:
     def first_unclaimed(self) -> StepRecord | None:
         """The first recorded step that the code has not asked for. Timers may come and go."""
         return next((step for step in self.unclaimed.values() if step.kind != "timer"), None)
+
+
+def spans(ascending: list[int]) -> list[list[int]]:
+    """The first and last of each stretch of consecutive numbers."""
+    found: list[list[int]] = []
+    for number in ascending:
+        if found and found[-1][1] == number - 1:
+            found[-1][1] = number
+        else:
+            found.append([number, number])
+    return found
+
+
+def _outlasts(event: Event, renewal: events.RunRenewed) -> bool:
+    """Mail does. The steps before a renewal do not, though a late event of one can come after it."""
+    if isinstance(event, StepEvent):
+        return event.step.startswith(renewal.step_prefix)
+    return event.seq > renewal.seq or not isinstance(event, ValueNoted)

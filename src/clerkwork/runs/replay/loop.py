@@ -74,9 +74,9 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self.draining = False
 
     def start(
-        self, main: Coroutine[Any, Any, Any], context: contextvars.Context
+        self, main: Coroutine[Any, Any, Any], context: contextvars.Context, prefix: str
     ) -> asyncio.Task[Any]:
-        context.run(current_branch.set, Branch())
+        context.run(current_branch.set, Branch(prefix))
         self._tasks.append(task := asyncio.Task(main, loop=self, context=context))
         return task
 
@@ -102,6 +102,21 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     @property
     def is_finished(self) -> bool:
         return all(task.done() for task in self._tasks)
+
+    @property
+    def is_cleaning_up(self) -> bool:
+        """Whether a task has been cancelled, and has more to do about that."""
+        return any(task.cancelling() and not task.done() for task in self._tasks)
+
+    def cancel_tasks(self, main: asyncio.Task[Any]) -> None:
+        """Cancel `main`, and then each task that it does not pass the cancellation on to."""
+        others = [task for task in self._tasks if task is not main]
+        main.cancel()
+        self.drain()
+        for task in others:
+            if not task.cancelling():
+                task.cancel()
+                self.drain()
 
     def discard(self) -> None:
         """Unwind every task."""

@@ -6,12 +6,16 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from clerkwork.errors import RunStalled
-from clerkwork.journal.events import StepCompleted, StepEnded, StepFailed
+from clerkwork.journal.events import RunStopping, StepCompleted, StepEnded, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.replay.history import RunHistory
 from clerkwork.runs.replay.loop import WorkflowLoop
-from clerkwork.runs.steps.base import Step
+from clerkwork.runs.steps.base import Step, title_of
+
+# Waking a run replays all the steps of its history.
+MOST_STEPS = 50_000
+RENEW_AFTER_STEPS = 1000
 
 
 class Replay:
@@ -28,7 +32,12 @@ class Replay:
         # Steps that have been asked for and not yet delivered, and those of them not yet seen to.
         self.open: dict[str, Step] = {}
         self.fresh: list[Step] = []
-        self.main: asyncio.Task[Any] | None = None
+        self.main: asyncio.Task[Any]
+        # Whether the code has been told of a cancel or a deadline.
+        self.is_stopping = False
+        self.steps = 0
+        self._recorded_steps = len(history.unclaimed)
+        self._most_steps = max(MOST_STEPS, self._recorded_steps)
         self._recorded_outcomes = len(history.outcomes)
         self._difference: str | None = None
         self._checked = not history.unclaimed
@@ -36,11 +45,28 @@ class Replay:
 
     def start(self, main: Coroutine[Any, Any, Any], context: contextvars.Context) -> None:
         self.loop.draining = True
-        self.main = self.loop.start(main, context)
+        self.main = self.loop.start(main, context, self.history.step_prefix)
 
     @property
     def has_ended(self) -> bool:
-        return self.main is not None and self.main.done()
+        return self.main.done() and not self.loop.is_cleaning_up
+
+    @property
+    def result(self) -> Any:
+        return self.main.result()
+
+    @property
+    def error(self) -> BaseException | None:
+        """What the code ended with, if it did not return."""
+        error = asyncio.CancelledError() if self.main.cancelled() else self.main.exception()
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        return error
+
+    def is_long(self) -> bool:
+        """Code that asks this means to renew, so a run at the limit gets room to come to that."""
+        self._most_steps = max(MOST_STEPS, self._recorded_steps + RENEW_AFTER_STEPS)
+        return self.steps >= RENEW_AFTER_STEPS and not self.replaying
 
     @property
     def replaying(self) -> bool:
@@ -57,6 +83,7 @@ class Replay:
             step.ended = log.outcome is not None
             self._difference = self._difference or _difference(log, step)
             step.claimed()
+        self.steps += 1
         self.open[step.id] = step
         self.fresh.append(step)
         return step.outcome
@@ -67,6 +94,12 @@ class Replay:
         drain()
         while outcomes and not self._difference:
             event = outcomes[0]
+            if isinstance(event, RunStopping):
+                outcomes.popleft()
+                self._recorded_outcomes -= self._recorded_outcomes > 0
+                self.is_stopping = True
+                self.loop.cancel_tasks(self.main)
+                continue
             step = self.open.pop(event.step, None)
             if step is None and not self._is_timer(event):
                 break
@@ -81,6 +114,11 @@ class Replay:
             drain()
         if not self._checked:
             self._check()
+        if self.steps > self._most_steps and not (self.history.cancel or self.is_stopping):
+            raise RunStalled(
+                f"One history holds {MOST_STEPS:,} steps at most. Have the workflow start over now "
+                "and then, with `if ctx.should_renew(): await ctx.renew(arguments)`."
+            )
 
     def _is_timer(self, event: StepEnded) -> bool:
         log = self.history.unclaimed.get(event.step)
@@ -98,11 +136,11 @@ class Replay:
         self.history.unclaimed.clear()
 
     def _instead(self) -> str:
-        if self.main and self.main.done():
-            error = None if self.main.cancelled() else self.main.exception()
+        if self.main.done():
+            error = None if self.main.cancelled() else self.error
             return f"raises `{type(error).__name__}` before it" if error else "ends before it"
         waiting = [step for step in self.open.values() if not step.log]
-        return f"waits for {_named(waiting[0].kind, waiting[0].name)}" if waiting else "skips it"
+        return f"waits for {waiting[0].title}" if waiting else "skips it"
 
     def close(self) -> None:
         self._closed = True
@@ -111,18 +149,14 @@ class Replay:
         self.fresh.clear()
 
 
-def _named(kind: object, name: object) -> str:
-    return f"{kind} `{name}`" if name else f"a {kind}"
-
-
 def _recorded(log: StepRecord) -> str:
-    return f"step {log.id} was {_named(log.kind, log.name)}"
+    return f"step {log.id} was {title_of(log.kind, log.name)}"
 
 
 def _difference(log: StepRecord, step: Step) -> str | None:
     kind, name, before = log.identity
     if (kind, name) != (step.kind, step.name):
-        return f"{_recorded(log)}, but the code now has {_named(step.kind, step.name)} there"
+        return f"{_recorded(log)}, but the code now has {step.title} there"
     if before == step.arguments or (before is None and isinstance(log.events[0], StepFailed)):
         return None
     before, now = before if isinstance(before, dict) else {}, step.arguments or {}

@@ -9,10 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from clerkwork.errors import DeadlineExceeded, UsageError
+from clerkwork.errors import UsageError
 from clerkwork.journal.events import StepCompleted, StepEvent, StepFailed, StepIdentity, StepStarted
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.host import StepHost
+
+
+def title_of(kind: str, name: str) -> str:
+    return f"{kind} `{name}`" if name else f"a {kind}"
 
 
 class Step(ABC):
@@ -34,6 +38,10 @@ class Step(ABC):
         self.arguments = arguments
         self.log = StepRecord()
         self.ended = False
+
+    @property
+    def title(self) -> str:
+        return title_of(self.kind, self.name)
 
     @abstractmethod
     def advance(self) -> None:
@@ -92,29 +100,6 @@ class SleepStep(Step):
             self.record(StepStarted(until=self._until))
         if self.run.wait_until(self, self.log.until or 0):
             self.complete()
-
-
-class ReceiveStep(Step):
-    def __init__(self, topic: str, until: float | None) -> None:
-        super().__init__("receive", topic)
-        self._until = until
-
-    def turn(self) -> float:
-        waiting = self.run.history.messages[self.name]
-        return waiting[0].seq if waiting else 0
-
-    def advance(self) -> None:
-        if not self.log:
-            self.record(StepStarted(until=self._until))
-        until, waiting = self.log.until, self.run.history.messages[self.name]
-        # A message that came in time wins, however late a worker reads it.
-        if waiting and (until is None or waiting[0].at <= until):
-            message = waiting.popleft()
-            self.end_with(StepCompleted(result=message.value, message=message.seq))
-        elif until is not None and self.run.wait_until(self, until):
-            self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
-        else:
-            self.run.wait_for_mail(self, ("topic", self.name))
 
 
 class EffectStep(Step):

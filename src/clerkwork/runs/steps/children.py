@@ -7,7 +7,7 @@ from clerkwork.errors import CallFailed, UsageError
 from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import RunCancelled, RunCompleted, RunFailed, StepStarted
-from clerkwork.journal.queries import lifecycle
+from clerkwork.journal.queries import cancelling, lifecycle
 from clerkwork.journal.queries.tables import get_run, read_ending
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.programs import Target
@@ -116,7 +116,7 @@ class SpawnStep(JoinStep):
         super().abandon()
         if self.kind == "child" and (child := self.log.child):
             reason = "Its parent no longer waits for it."
-            self.run.in_commit(lambda tx: lifecycle.cancel(tx, child, reason))
+            self.run.in_commit(lambda tx: cancelling.request(tx, child, reason))
 
     def claimed(self) -> None:
         child = self.log.child

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from clerkwork.journal.events import StepCompleted
     from clerkwork.runs.programs import Target
+    from clerkwork.runs.replay.replayer import Replay
     from clerkwork.runs.steps.base import Step
 
 P = ParamSpec("P")
@@ -56,6 +57,10 @@ class StepHost(Protocol):
     @property
     def replaying(self) -> bool:
         """Whether the run has been further than this before."""
+
+    @property
+    def replay(self) -> "Replay":
+        """The code as it runs."""
 
     @property
     def last_seq(self) -> int:

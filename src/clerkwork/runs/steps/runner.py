@@ -1,36 +1,80 @@
 """How replayed code takes steps. `Context` is its face for workflows, and agents use it directly."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
+import inspect
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from clerkwork.errors import UsageError
+from clerkwork.errors import StepError, UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
 from clerkwork.paths import Path
-from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
-from clerkwork.runs.steps.children import SpawnStep
+from clerkwork.runs.steps.children import JoinStep, SpawnStep
 from clerkwork.runs.steps.host import StepHost
 from clerkwork.secrets.wrap import revealed
 
+T = TypeVar("T")
+
 Pending = Coroutine[Any, Any, StepCompleted]
+
+
+class Renewal(BaseException):
+    """Ends a workflow's code so that it can start over. `except Exception` lets it pass."""
+
+    def __init__(self, arguments: Values) -> None:
+        self.arguments = arguments
 
 
 class StepRunner:
     def __init__(self, run: StepHost) -> None:
         self.run = run
+        self._unawaited: dict[Step, Coroutine[Any, Any, Any]] = {}
 
     def perform(self, step: Step, id: str | None = None) -> Pending:
         """Take any kind of step."""
+        self._give_id(step, id)
+        return self._outcome(step)
+
+    def take(
+        self, step: Step, read: Callable[[StepCompleted], T], target: Target | None = None
+    ) -> Coroutine[Any, Any, T]:
+        """Take a step for a workflow's own code, which might forget to await it."""
+        self._give_id(step, None)
+        self._unawaited[step] = pending = self._read_outcome(step, read, target)
+        return pending
+
+    async def _read_outcome(
+        self, step: Step, read: Callable[[StepCompleted], T], target: Target | None
+    ) -> T:
+        del self._unawaited[step]
+        done = await self._outcome(step)
+        if isinstance(done, CallExpanded) and isinstance(target, Function):
+            done = await self._expanded(target, done)
+        return read(done)
+
+    def take_unawaited(self) -> list[Step]:
+        """The steps that nothing has awaited, other than those of tasks that were cancelled."""
+        found = []
+        for step, pending in self._unawaited.items():
+            if inspect.getcoroutinestate(pending) == inspect.CORO_CREATED:
+                found.append(step)
+                pending.close()
+        return found
+
+    def check_current(self) -> None:
         if not self.run.is_current():
             raise UsageError(
                 "`ctx` works only in its own workflow, not in a function that it calls."
             )
+
+    def _give_id(self, step: Step, id: str | None) -> None:
+        self.check_current()
         branch = current_branch.get()
         if not branch.ordered:
             raise UsageError(
@@ -38,26 +82,36 @@ class StepRunner:
                 "Give it tasks: `[asyncio.create_task(helper(x)) for x in items]`."
             )
         step.id = id or branch.next_id()
-        return self._outcome(step)
 
     async def _outcome(self, step: Step) -> StepCompleted:
         try:
             return await self.run.request(step)
         except asyncio.CancelledError:
             self.run.schedule(step)
+            if self.run.replay.is_stopping and step.kind == "child" and step.log.child:
+                # As with a plain call, the child's `finally` blocks come before the caller's.
+                with suppress(StepError):
+                    ended = JoinStep("join", step.name, None, step.log.child)
+                    await self.perform(ended, f"{step.id}j")
             raise
 
-    def call(self, target: Target, values: Values, *, confirm: tuple[Path, ...] = ()) -> Pending:
-        """Call a function or a child with JSON values, which may hold `Secret`s."""
-        values = wrapped_arguments(target, target.contract.wrap_secrets(values), self.run.secrets)
-        if not isinstance(target, Function):
-            return self.perform(SpawnStep("child", target, values))
-        outcome = self.perform(CallStep(target, values, confirm=confirm))
-        return self._expanded(target, outcome) if target.expansion else outcome
+    def call_step(self, target: Target, values: Values, confirm: tuple[Path, ...] = ()) -> Step:
+        values = self.run.secrets.wrap(target.contract.wrap_secrets(values))
+        if isinstance(target, Function):
+            return CallStep(target, values, confirm=confirm)
+        return SpawnStep("child", target, values)
 
-    async def _expanded(self, function: Function, pending: Pending) -> StepCompleted:
-        outcome = await pending
-        if not isinstance(outcome, CallExpanded) or function.expansion is None:
+    async def call(
+        self, target: Target, values: Values, *, confirm: tuple[Path, ...] = ()
+    ) -> StepCompleted:
+        """Call a function or a child with JSON values, which may hold `Secret`s."""
+        done = await self.perform(self.call_step(target, values, confirm))
+        if isinstance(done, CallExpanded) and isinstance(target, Function):
+            return await self._expanded(target, done)
+        return done
+
+    async def _expanded(self, function: Function, outcome: CallExpanded) -> StepCompleted:
+        if function.expansion is None:
             return outcome
         result = await function.expansion(self._call_part, revealed(outcome.result))
         stored = self.run.secrets.wrap(function.result.dump(result))
@@ -69,10 +123,13 @@ class StepRunner:
     async def run_target(self, target: Target) -> Any:
         """The whole of a run, from its arguments to its JSON result."""
         history = self.run.history
-        values = history.started.arguments
+        values = (history.renewal or history.started).arguments
         if isinstance(target, Function):
             return (await self.call(target, values)).result
         # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
-        if "0" in history.unclaimed or not (history.unclaimed or target.contract.is_valid(values)):
-            values = (await self.perform(AskStep(target.contract, values), "0")).result
+        first = f"{history.step_prefix}0"
+        if first in history.unclaimed or not (
+            history.unclaimed or target.contract.is_valid(values)
+        ):
+            values = (await self.perform(AskStep(target.contract, values), first)).result
         return await target.main(self, values)

@@ -6,34 +6,24 @@ from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Executor
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from clerkwork.errors import (
-    ApprovalRefused,
-    ClerkworkError,
-    DeadlineExceeded,
-    Declined,
-    JournalError,
-    JournalUnavailable,
-    RunStalled,
-)
+from clerkwork.errors import JournalError, JournalUnavailable, RunStalled
 from clerkwork.functions.calling import Principal
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.encoding import decode
+from clerkwork.journal.encoding import StoredEvent, decode
 from clerkwork.journal.events import (
     ChildEnded,
     Event,
     Failure,
     MessageReceived,
     RunCancelled,
-    RunCompleted,
     RunEnded,
-    RunFailed,
+    RunRenewed,
     StepCompleted,
     StepEvent,
     ValueNoted,
 )
-from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.leases import Append, Appended, WaitState
-from clerkwork.journal.queries.tables import RunRow, descendants, get_run
+from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs import failures
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.history import RunHistory
@@ -42,6 +32,7 @@ from clerkwork.runs.replay.replayer import Replay
 from clerkwork.runs.steps.base import SleepStep, Step
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.steps.runner import StepRunner
+from clerkwork.runs.worker.ending import Ending
 from clerkwork.runs.worker.in_flight import WorkInFlight
 from clerkwork.runs.worker.waits import Waits
 from clerkwork.runs.worker.writer import EventWriter
@@ -50,9 +41,6 @@ from clerkwork.secrets.known import KnownSecrets
 P = ParamSpec("P")
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
-
-# How long a call that must not be cut off may go on past a cancel or a deadline.
-GRACE = 5.0
 
 _BUSY = WaitState("running", 0, release=False)
 _UNKNOWN = WaitState("", None, release=False)
@@ -83,6 +71,7 @@ class ActiveRun:
     ) -> None:
         self._host = host
         self._target = target
+        self._target = target
         self.database = host.database
         self.settings = host.settings
         self.row = row
@@ -99,24 +88,26 @@ class ActiveRun:
         # Until it has, nothing about the run has changed behind this worker's back.
         self.had_mail = len(recorded) > 1
         self._real_loop = host.database.loop
-        self._replay = Replay(history, self.wake, self._start_timer)
-        self._waits = Waits(self.now, self.wake)
-        self._deadline = history.started.deadline
         self._in_flight = WorkInFlight()
-        self._scheduled: list[Step] = []
         self._woken = False
         self._check_mail = False
         self._wait_state: WaitState | None = None
-        self._ending: RunEnded | None = None
-        self._overdue = False
         self._held_back = False
-        self._replay.start(StepRunner(self).run_target(target), host.context.copy())
+        self._start_code()
+
+    def _start_code(self) -> None:
+        steps = StepRunner(self)
+        self.replay = Replay(self.history, self.wake, self._start_timer)
+        self._ending = Ending(self, self.replay, steps, self._in_flight)
+        self._waits = Waits(self.now, self.wake)
+        self._scheduled: list[Step] = []
+        self.replay.start(steps.run_target(self._target), self._host.context.copy())
 
     # What steps may ask for
 
     @property
     def replaying(self) -> bool:
-        return self._replay.replaying
+        return self.replay.replaying
 
     @property
     def is_busy(self) -> bool:
@@ -125,9 +116,7 @@ class ActiveRun:
     @property
     def may_be_asking(self) -> bool:
         """Whether it, or a child, could have an open question."""
-        waiting = (
-            s for s in self._replay.open.values() if not s.ended and s not in self._in_flight
-        )
+        waiting = (s for s in self.replay.open.values() if not s.ended and s not in self._in_flight)
         return self.history.has_children or any(step.log for step in waiting)
 
     @property
@@ -135,7 +124,7 @@ class ActiveRun:
         return self.writer.seen
 
     def is_current(self) -> bool:
-        return asyncio._get_running_loop() is self._replay.loop
+        return asyncio._get_running_loop() is self.replay.loop
 
     def is_listed(self, target: Target) -> bool:
         return self._host.targets.get(target.name) is target
@@ -179,7 +168,7 @@ class ActiveRun:
 
     def request(self, step: Step) -> asyncio.Future[StepCompleted]:
         step.run = self
-        return self._replay.request(step)
+        return self.replay.request(step)
 
     def _start_timer(self, delay: float) -> asyncio.Future[Any]:
         step = SleepStep("timer", self.now() + delay)
@@ -198,9 +187,12 @@ class ActiveRun:
 
     def launch(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
         def start() -> None:
-            if not self.closed:
+            if self.history.cancel and not self.history.stopping:
+                del self._in_flight[step]
+                self._ending.forestalled.append(step)
+            elif not self.closed:
                 self._in_flight.start(step, work, self, self._real_loop, self._host.context.copy())
-                if step.outcome.cancelled() or self._is_closing:
+                if step.outcome.cancelled() or self._ending.is_near:
                     # It was given up on while its intent was being written.
                     self.schedule(step)
 
@@ -240,9 +232,9 @@ class ActiveRun:
         """Replay, and do nothing more. Raises `RunStalled` if the code does not fit the journal."""
         self.closed = True
         try:
-            self._replay.catch_up()
+            self.replay.catch_up()
         finally:
-            self._replay.close()
+            self.replay.close()
 
     def wake(self) -> None:
         if not self._woken:
@@ -255,16 +247,27 @@ class ActiveRun:
 
     def committed(self, append: Append, result: Appended) -> None:
         self.had_mail |= bool(result.mail)
-        if append.ends:
-            self._close(self._ending)
+        ending = self._ending.event
+        if append.ends and isinstance(ending, RunEnded):
+            self._close(ending)
+        elif self.closed:
+            return
+        elif isinstance(ending, RunRenewed) and not self.writer.has_work:
+            self._start_over(ending)
         elif result.mail:
             # Unless the journal is told again, it may still say that the run is resting.
             self._wait_state = _UNKNOWN if self._wait_state else None
-            self._read_mail(result)
         elif append.wait_state and append.wait_state.release:
             self._close()
         elif self.writer.has_work or self._check_mail or not self._in_flight:
             self.wake()
+
+    def _start_over(self, renewal: RunRenewed) -> None:
+        self._stop_code()
+        self.history.start_over(renewal)
+        self._start_code()
+        self._wait_state = _UNKNOWN
+        self.wake()
 
     @property
     def running_calls(self) -> list[asyncio.Task[None]]:
@@ -274,9 +277,9 @@ class ActiveRun:
         """The run was cancelled, or another worker holds it now."""
         self._close()
 
-    def _read_mail(self, result: Appended) -> None:
+    def mail_came(self, entries: list[tuple[int, StoredEvent]]) -> None:
         try:
-            mail = [decode(seq, entry, self.database.sealer) for seq, entry in result.mail]
+            mail = [decode(seq, entry, self.database.sealer) for seq, entry in entries]
         except JournalError as error:
             self._stall(str(error))
             return
@@ -291,7 +294,7 @@ class ActiveRun:
                     self._scheduled += self._waits.mail_came(("topic", topic))
                 case ChildEnded(child=child):
                     self._scheduled += self._waits.mail_came(("child", child))
-                case StepEvent() if step := self._replay.open.get(event.step):
+                case StepEvent() if step := self.replay.open.get(event.step):
                     step.log.events.append(event)
                     self._scheduled.append(step)
         self._waits.active()
@@ -318,10 +321,10 @@ class ActiveRun:
             self._commit()
 
     def _make_progress(self) -> None:
-        replay = self._replay
-        while not self._ending and not self.closed:
+        replay = self.replay
+        while not self._ending.event and not self.closed:
             replay.catch_up()
-            if self._is_over():
+            if self._ending.holds_steps_back():
                 return
             steps, self._scheduled = self._scheduled + replay.fresh + self._waits.take_due(), []
             replay.fresh = []
@@ -329,12 +332,13 @@ class ActiveRun:
                 return
             if len(steps) > 1:
                 steps.sort(key=lambda step: step.turn())
-            for step in steps:
+            for done, step in enumerate(steps, 1):
                 self._advance(step)
                 if self.history.outcomes:
                     # The code may now give up on the next one, which must not take a message first.
                     replay.catch_up()
-                    if self._is_over():
+                    if self.closed or self._ending.holds_steps_back():
+                        self._scheduled += steps[done:]
                         return
 
     def _advance(self, step: Step) -> None:
@@ -357,73 +361,22 @@ class ActiveRun:
             step.abandon()
             self._in_flight.cut_off(step, self)
 
-    def _is_over(self) -> bool:
-        """End the run if its code has, once the calls that must not be cut off have finished."""
-        main, deadline = self._replay.main, self._deadline
-        if main is None or not (main.done() or (deadline and self.now() >= deadline)):
-            return False
-        self._overdue = not main.done()
-        for step in self._in_flight:
-            if step.disposable or (deadline and self.now() >= deadline + GRACE):
-                self._in_flight.cut_off(step, self)
-        if not self._in_flight:
-            self._record_ending(main)
-        return True
-
-    def _record_ending(self, main: asyncio.Task[Any]) -> None:
-        error: BaseException | None
-        unfinished = [step for step in self._replay.open.values() if not step.ended]
-        for step in unfinished:
-            step.abandon()
-        if self._overdue:
-            cut_off = (s for s in unfinished if not s.disposable and s.log.has_begun)
-            doubts = "".join(f" Check whether `{step.name}` took effect." for step in cut_off)
-            error = DeadlineExceeded(f"The run passed its deadline.{doubts}")
-            self.in_commit(self._cancel_children)
-        else:
-            error = asyncio.CancelledError() if main.cancelled() else main.exception()
-        if error is None:
-            try:
-                # An agent's answer is made of what its model saw, which was redacted then.
-                wrap = self.secrets.wrap_quotes if self.row.kind == "agent" else self.secrets.wrap
-                self._ending = self.record(RunCompleted(result=wrap(main.result())))
-                return
-            except JournalError:
-                raise
-            except ClerkworkError as unstorable:
-                error = unstorable
-        declined = isinstance(error, Declined) and not isinstance(error, ApprovalRefused)
-        ending = RunCancelled if declined else RunFailed
-        self._ending = self.record(ending(error=self.describe(error)))
-
-    def _cancel_children(self, tx: Transaction) -> None:
-        for child in descendants(tx, self.row):
-            if child.parent == self.id:
-                lifecycle.cancel(tx, child.id, "Its parent passed its deadline.")
-
     def _commit(self) -> None:
         writer = self.writer
-        wait_state = None if self._ending else self._next_wait()
+        wait_state = None if self._ending.event else self._next_wait()
         if writer.has_work or self._check_mail or wait_state != self._wait_state:
             self._check_mail, self._wait_state = False, wait_state
             writer.flush(self.row, wait_state)
 
-    @property
-    def _is_closing(self) -> bool:
-        return self._overdue or self._replay.has_ended
-
     def _next_wait(self) -> WaitState | None:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
-        deadline = self._deadline
-        if deadline and self._in_flight and self.now() >= deadline and self._is_closing:
-            deadline = deadline + GRACE if self.now() < deadline + GRACE else None
-        due = self._waits.due(deadline)
-        waiting = () if self._in_flight else [s for s in self._replay.open.values() if not s.ended]
+        due = self._waits.due(self._ending.next_check)
+        waiting = () if self._in_flight else [s for s in self.replay.open.values() if not s.ended]
         if self._host.draining and not self._in_flight and (self._held_back or not waiting):
             return WaitState("running", 0, release=True)
         if waiting:
             for_child = any(step.kind in ("child", "join") or step.queued for step in waiting)
-            size, leaving = self.writer.seen, self._host.draining
+            size, leaving = self.writer.seen - self.history.begins, self._host.draining
             return self._waits.wait_state(due, size, for_child=for_child, leaving=leaving)
         # Work is in flight, or the code waits for something that is no step, such as an Event.
         self._waits.active()
@@ -441,15 +394,19 @@ class ActiveRun:
             return
         self.closed = True
         # Without cycles, a run is freed at once and not by the garbage collector.
-        self._waits.close()
         self.writer.close()
         self._in_flight.cancel_disposable()
-        if self._replay.loop.is_finished:
-            self._replay.close()
+        self._stop_code()
+        self._host.released(self, ending)
+
+    def _stop_code(self) -> None:
+        self._waits.close()
+        self._ending.close()
+        if self.replay.loop.is_finished:
+            self.replay.close()
         else:
             # Unwinding runs workflow code, which cannot happen inside another task.
-            self._real_loop.call_soon(self._replay.close)
-        self._host.released(self, ending)
+            self._real_loop.call_soon(self.replay.close)
 
 
 async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -10,7 +10,8 @@ from clerkwork.errors import JournalError, RunStalled
 from clerkwork.journal.database import Database
 from clerkwork.journal.encoding import check_whole, decode
 from clerkwork.journal.events import RunEnded
-from clerkwork.journal.queries.tables import RunRow, get_run, read_entries, select_runs
+from clerkwork.journal.queries.histories import end_of_history_with, read_history
+from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run, select_runs
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.worker.active_run import ActiveRun
@@ -32,7 +33,7 @@ class Registry:
         self.draining = False
         self._child_targets: dict[str, Target] = {}
         self._turns: list[Callable[[], None]] = []
-        self._searches: dict[str, asyncio.Task[None]] = {}
+        self._searches: dict[tuple[str, int], asyncio.Task[None]] = {}
 
     def released(self, active: ActiveRun, ending: RunEnded | None) -> None:
         """A dry replay holds nothing."""
@@ -62,9 +63,9 @@ class Registry:
                 self._child_targets.clear()
             self._child_targets[run_id] = target
 
-    async def load(self, row: RunRow) -> ActiveRun:
+    async def load(self, row: RunRow, until: int = LAST_SEQ) -> ActiveRun:
         target = await self.target_of(row)
-        entries = await self.database.read(read_entries, row.number)
+        entries = await self.database.read(read_history, row.number, until)
         try:
             recorded = [decode(seq, entry, self.database.sealer) for seq, entry in entries]
             for event in recorded:
@@ -74,9 +75,9 @@ class Registry:
         except (LookupError, TypeError, ValueError):
             raise JournalError("An event of this run is damaged. Restore a backup.") from None
 
-    async def dry_replay(self, row: RunRow) -> None:
+    async def dry_replay(self, row: RunRow, until: int = LAST_SEQ) -> None:
         """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
-        active = await self.load(row)
+        active = await self.load(row, until)
         done: asyncio.Future[None] = self.database.loop.create_future()
 
         def outside_any_task() -> None:
@@ -107,14 +108,22 @@ class Registry:
         if row.id not in known and row.needs == row.name and row.name in self.targets:
             return self.targets[row.name]
         if row.id not in known and (parent := row.parent):
-            # Only the parent's code knows this target. One replay of it serves all its children.
-            if parent not in self._searches:
-                self._searches[parent] = search = asyncio.create_task(self._search(parent))
-                search.add_done_callback(lambda _: self._searches.pop(parent))
-            await asyncio.shield(self._searches[parent])
+            await self._search(await self.database.read(get_run, parent), row.id)
         if target := known.get(row.id):
             return target
         raise RunStalled(f"There is no function, workflow or agent `{row.name}`. Put it back.")
 
-    async def _search(self, parent: str) -> None:
-        await self.dry_replay(await self.database.read(get_run, parent))
+    async def _search(self, parent: RunRow, child: str) -> None:
+        """Only the parent's code knows this target. One replay of it serves all its children."""
+        until = await self.database.read(end_of_history_with, parent.number, child)
+        if child in self._child_targets:
+            return
+        if (key := (parent.id, until)) not in self._searches:
+            self._searches[key] = search = asyncio.create_task(self.dry_replay(parent, until))
+            search.add_done_callback(lambda _: self._searches.pop(key))
+        try:
+            await asyncio.shield(self._searches[key])
+        except RunStalled:
+            # Code may have changed freely since a renewal, so long as it still starts the child.
+            if until == LAST_SEQ or child not in self._child_targets:
+                raise

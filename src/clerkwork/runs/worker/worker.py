@@ -20,7 +20,8 @@ from clerkwork.journal.queries.leases import Scope
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs.programs import Program, Target
-from clerkwork.runs.worker.active_run import GRACE, ActiveRun
+from clerkwork.runs.worker.active_run import ActiveRun
+from clerkwork.runs.worker.ending import GRACE
 from clerkwork.runs.worker.heartbeat import Heartbeat
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.writer import PendingCreate

@@ -22,6 +22,7 @@ E = TypeVar("E", bound=Event)
 class Listener(Protocol):
     row: RunRow
 
+    def mail_came(self, mail: list[tuple[int, StoredEvent]]) -> None: ...
     def committed(self, append: Append, result: Appended) -> None: ...
     def lost(self) -> None: ...
 
@@ -105,10 +106,13 @@ class EventWriter:
             self._listener.lost()
             return
         self.seen = result.seen
-        waiting, self._after_this = self._after_this, []
+        waiting, self._after_this, listener = self._after_this, [], self._listener
+        if result.mail and not self._append.ends:
+            # It may be a cancel, and then the work that waited for this commit must not begin.
+            listener.mail_came(result.mail)
         for then in waiting:
             then()
-        self._listener.committed(self._append, result)
+        listener.committed(self._append, result)
 
     def _try_again(self, error: Exception) -> None:
         """The result of a call that really happened may be in here, so it is never given up."""

@@ -1,0 +1,66 @@
+"""The step that takes a message which `run.send` queued."""
+
+import logging
+
+from clerkwork.contracts.python.signatures import Codec
+from clerkwork.errors import CallFailed, DeadlineExceeded
+from clerkwork.journal.events import MessageReceived, MessageSkipped, StepCompleted, StepStarted
+from clerkwork.paths import leaves
+from clerkwork.runs.steps.base import Step
+from clerkwork.secrets.wrap import Secret
+
+
+class ReceiveStep(Step):
+    """Takes the oldest message on its topic that fits its type. Any other stays unread."""
+
+    def __init__(self, topic: str, codec: Codec, until: float | None) -> None:
+        super().__init__("receive", topic)
+        self._codec = codec
+        self._until = until
+
+    def turn(self) -> float:
+        message = self._next_message()
+        return message.seq if message else 0
+
+    def advance(self) -> None:
+        if not self.log:
+            self.record(StepStarted(until=self._until))
+        until, message = self.log.until, self._next_message()
+        # A message that came in time wins, however late a worker reads it.
+        if message and (until is None or message.at <= until):
+            self.run.history.messages[self.name].remove(message)
+            self.end_with(StepCompleted(result=message.value, message=message.seq))
+        elif until is not None and self.run.wait_until(self, until):
+            self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
+        else:
+            self.run.wait_for_mail(self, ("topic", self.name))
+
+    def _next_message(self) -> MessageReceived | None:
+        history, wanted = self.run.history, self._codec.annotation
+        for message in history.messages[self.name]:
+            if history.skipped.get(message.seq, ()) == (wanted,):
+                continue
+            if not (problem := self._problem_with(message)):
+                return message
+            if message.seq not in history.skipped:
+                self._report(message, self.run.secrets.mask(problem))
+            history.skipped[message.seq] = (wanted,)
+        return None
+
+    def _problem_with(self, message: MessageReceived) -> str | None:
+        values = (leaf for _, leaf in leaves(message.value))
+        if self._codec.holds_secrets and not any(type(leaf) is Secret for leaf in values):
+            return "Send a secret as a `SecretStr`, so that it is sealed."
+        try:
+            self._codec.load(message.value)
+        except CallFailed as error:
+            return str(error).replace("result", "message")
+        except Exception as error:
+            return f"A validator raised `{type(error).__name__}`."
+        return None
+
+    def _report(self, message: MessageReceived, problem: str) -> None:
+        self.run.record(MessageSkipped(message=message.seq, problem=problem))
+        logging.getLogger("clerkwork").warning(
+            "Run %s left a message on %r unread. %s", self.run.id, self.name, problem
+        )

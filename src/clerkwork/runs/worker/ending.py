@@ -1,0 +1,179 @@
+"""How a run's code comes to an end: it returns, raises or renews, is cancelled, or runs out of time."""
+
+from typing import Protocol
+
+from clerkwork.errors import (
+    ApprovalRefused,
+    CallFailed,
+    ClerkworkError,
+    DeadlineExceeded,
+    Declined,
+    JournalError,
+    UsageError,
+)
+from clerkwork.journal.events import (
+    Failure,
+    RunCancelled,
+    RunCompleted,
+    RunEnded,
+    RunFailed,
+    RunRenewed,
+    RunStopping,
+)
+from clerkwork.journal.queries import cancelling
+from clerkwork.runs.replay.replayer import Replay
+from clerkwork.runs.steps.base import Step
+from clerkwork.runs.steps.host import StepHost
+from clerkwork.runs.steps.runner import Renewal, StepRunner
+from clerkwork.runs.worker.in_flight import WorkInFlight, WorkListener
+
+# How long a call that must not be cut off may go on past a cancel or a deadline.
+GRACE = 5.0
+
+_CANCELLED = "RunCancelled"
+_OVERDUE = Failure(DeadlineExceeded.__name__, "The run passed its deadline.")
+# Nothing is lost when a task that waits for one of these is left behind.
+_MERE_WAITS = ("sleep", "timer", "receive", "join")
+
+
+class EndingRun(StepHost, WorkListener, Protocol):
+    pass
+
+
+class Ending:
+    """Stops the code of one history, and records how it ended."""
+
+    def __init__(
+        self, run: EndingRun, replay: Replay, steps: StepRunner, in_flight: WorkInFlight
+    ) -> None:
+        self._run = run
+        self._history = run.history
+        self._replay = replay
+        self._steps = steps
+        self._in_flight = in_flight
+        self.event: RunEnded | RunRenewed | None = None
+        # Steps whose intent was being written when the cancel came. Their work never began.
+        self.forestalled: list[Step] = []
+
+    def close(self) -> None:
+        del self._run, self._steps
+
+    @property
+    def stops_at(self) -> float | None:
+        """When the code is to be stopped, or was to be. None once that has happened."""
+        history = self._history
+        if history.stopping:
+            return None
+        return history.cancel.at if history.cancel else history.started.deadline
+
+    @property
+    def next_check(self) -> float | None:
+        """When to look again, if nothing else happens."""
+        when = self.stops_at
+        if when is None or not self._in_flight or not self._must_stop():
+            return when
+        return when + GRACE if self._run.now() < when + GRACE else None
+
+    @property
+    def is_near(self) -> bool:
+        return self._must_stop() or self._replay.has_ended
+
+    def _must_stop(self) -> bool:
+        when = self.stops_at
+        return when is not None and (self._history.cancel is not None or self._run.now() >= when)
+
+    def holds_steps_back(self) -> bool:
+        """End or stop the code if it is time to, once the calls that must not be cut off are over."""
+        if not self.is_near:
+            return False
+        out_of_grace = (when := self.stops_at) is not None and self._run.now() >= when + GRACE
+        for step in self._in_flight:
+            if step.disposable or out_of_grace:
+                self._in_flight.cut_off(step, self._run)
+        if self._in_flight:
+            return True
+        if self._replay.has_ended or self._run.row.kind != "workflow":
+            self._end()
+            return True
+        self._stop()
+        return self.holds_steps_back()
+
+    def _reason_to_stop(self) -> Failure | None:
+        if stopping := self._history.stopping:
+            return stopping.error
+        if cancel := self._history.cancel:
+            return Failure(_CANCELLED, cancel.reason)
+        return None if self._replay.has_ended else _OVERDUE
+
+    def _stop(self) -> None:
+        """Cancel a workflow's tasks, at a place among its outcomes that every replay finds again."""
+        run, history = self._run, self._history
+        history.stopping = run.record(RunStopping(error=self._reason_to_stop() or _OVERDUE))
+        history.outcomes.append(history.stopping)
+        if not history.cancel:
+            self._cancel_children()
+        self._fail_forestalled()
+        self._replay.catch_up()
+
+    def _fail_forestalled(self) -> None:
+        while self.forestalled:
+            error = CallFailed("The run was cancelled before this began.", _CANCELLED)
+            self.forestalled.pop().fail(error)
+
+    def _cancel_children(self) -> None:
+        row, reason = self._run.row, "Its parent passed its deadline."
+        self._run.in_commit(lambda tx: cancelling.request_for_children(tx, row, reason))
+
+    def _end(self) -> None:
+        self._fail_forestalled()
+        unfinished = [step for step in self._replay.open.values() if not step.ended]
+        for step in unfinished:
+            step.abandon()
+        if reason := self._reason_to_stop():
+            self._end_stopped(reason)
+            return
+        error = self._replay.error
+        if error is None or isinstance(error, Renewal):
+            try:
+                self._check_all_ran(unfinished)
+                self.event = self._run.record(self._success(error))
+                return
+            except JournalError:
+                raise
+            except ClerkworkError as refusal:
+                error = refusal
+        declined = isinstance(error, Declined) and not isinstance(error, ApprovalRefused)
+        ending = RunCancelled if declined else RunFailed
+        self.event = self._run.record(ending(error=self._run.describe(error)))
+
+    def _success(self, renewal: Renewal | None) -> RunCompleted | RunRenewed:
+        run = self._run
+        if renewal:
+            return self._history.next_renewal(run.secrets.wrap(renewal.arguments), run.last_seq)
+        return RunCompleted(result=run.secrets.wrap(self._replay.result))
+
+    def _check_all_ran(self, unfinished: list[Step]) -> None:
+        left = (step for step in unfinished if not _has_run(step) and not step.outcome.cancelled())
+        if step := next(iter(self._steps.take_unawaited() or left), None):
+            raise UsageError(
+                f"The workflow ended before step {step.id}, {step.title}, had run. "
+                "Await every step, or cancel the task that holds it."
+            )
+
+    def _end_stopped(self, reason: Failure) -> None:
+        run, notes = self._run, [reason.message]
+        if reason is _OVERDUE and not self._history.stopping:
+            self._cancel_children()
+        for step in self._replay.open.values():
+            if not step.disposable and step.log.has_begun and not step.log.outcome:
+                notes.append(f"Check whether `{step.name}` took effect.")
+        if self._history.stopping and isinstance(error := self._replay.error, Exception):
+            notes.append(f"Its cleanup failed. {run.describe(error).message}")
+        ending = RunCancelled if reason.type == _CANCELLED else RunFailed
+        self.event = run.record(ending(error=Failure(reason.type, " ".join(notes).strip())))
+
+
+def _has_run(step: Step) -> bool:
+    if step.kind == "call":
+        return step.log.has_begun
+    return bool(step.log) or step.kind in _MERE_WAITS
