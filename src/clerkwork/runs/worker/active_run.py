@@ -93,6 +93,8 @@ class ActiveRun:
         self._check_mail = False
         self._wait_state: WaitState | None = None
         self._held_back = False
+        # Why the run will stall, once what has happened so far is on the record.
+        self._problem: str | None = None
         self._start_code()
 
     def _start_code(self) -> None:
@@ -311,7 +313,9 @@ class ActiveRun:
             return
         try:
             self._make_progress()
-        except (RunStalled, JournalError) as error:
+        except RunStalled as error:
+            self._problem = str(error)
+        except JournalError as error:
             self._stall(str(error))
         except Exception as error:
             kind = type(error).__name__
@@ -322,7 +326,7 @@ class ActiveRun:
 
     def _make_progress(self) -> None:
         replay = self.replay
-        while not self._ending.event and not self.closed:
+        while not (self._ending.event or self.closed or self._problem):
             replay.catch_up()
             if self._ending.holds_steps_back():
                 return
@@ -363,10 +367,12 @@ class ActiveRun:
 
     def _commit(self) -> None:
         writer = self.writer
-        wait_state = None if self._ending.event else self._next_wait()
+        wait_state = None if self._ending.event or self._problem else self._next_wait()
         if writer.has_work or self._check_mail or wait_state != self._wait_state:
             self._check_mail, self._wait_state = False, wait_state
             writer.flush(self.row, wait_state)
+        elif self._problem and not self._in_flight:
+            self._stall(self._problem)
 
     def _next_wait(self) -> WaitState | None:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
