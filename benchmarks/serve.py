@@ -159,7 +159,18 @@ async def main(folder):
     (folder / "functions" / "sums.py").write_text(CODE)
     await store_runs(folder)
     with subprocess.Popen(
-        [sys.executable, "-m", "clerkwork", "serve", "--port", "0", "--journal", "runs.db"],
+        [
+            sys.executable,
+            "-m",
+            "clerkwork",
+            "serve",
+            "--port",
+            "0",
+            "--rate-limit",
+            "0",
+            "--journal",
+            "runs.db",
+        ],
         cwd=folder,
         env={**os.environ, "CLERKWORK_TOKEN": TOKEN},
         stdout=subprocess.PIPE,

@@ -21,6 +21,7 @@ Verb: TypeAlias = Literal[
     "share",
     "list_all",
     "health",
+    "manage_sign_ins",
 ]
 
 

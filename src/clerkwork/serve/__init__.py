@@ -8,7 +8,7 @@ from clerkwork._exports import lazy
 _EXPORTS = {
     ".clerk.access": ["Action", "default_policy"],
     "app": ["create_app"],
-    "http.links": ["answer_link"],
+    "http.links": ["answer_link", "list_grants", "revoke"],
 }
 
 if TYPE_CHECKING:
@@ -16,5 +16,7 @@ if TYPE_CHECKING:
     from clerkwork.clerk.access import default_policy as default_policy
     from clerkwork.serve.app import create_app as create_app
     from clerkwork.serve.http.links import answer_link as answer_link
+    from clerkwork.serve.http.links import list_grants as list_grants
+    from clerkwork.serve.http.links import revoke as revoke
 else:
     lazy(__name__, _EXPORTS)

@@ -17,10 +17,12 @@ from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
-from clerkwork.serve.api import bodies, inbox, runs
+from clerkwork.serve.api import access, bodies, inbox, runs
 from clerkwork.serve.console import site
 from clerkwork.serve.http import links
+from clerkwork.serve.http.rate_limits import RATE_LIMIT
 from clerkwork.serve.http.request_checks import MAX_BODY
+from clerkwork.serve.http.sessions import JournalSessions
 from clerkwork.serve.http.signin import SignIn
 from clerkwork.serve.http.web import guarded_app
 from clerkwork.serve.mcp.endpoint import McpEndpoint
@@ -39,11 +41,13 @@ def create_app(
     hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
+    rate_limit: float = RATE_LIMIT,
 ) -> FastAPI:
     """An ASGI app to serve or to mount. The clerk must be open while it takes requests.
 
     `authenticate` turns a request into a principal, or None. Without it, the holder of `token` or
-    of `CLERKWORK_TOKEN` is the operator. `allow` decides each action.
+    of `CLERKWORK_TOKEN` is the operator. `allow` decides each action. `rate_limit` is requests a
+    second from one caller, or 0 for any number.
     """
     sign_in = None
     if authenticate is None:
@@ -60,6 +64,7 @@ def create_app(
         hosts=hosts,
         origins=origins,
         max_body=max_body,
+        rate_limit=rate_limit,
         title="Clerkwork",
         version=version("clerkwork"),
         openapi_url="/openapi.json",
@@ -67,7 +72,7 @@ def create_app(
     )
     app.state.service, app.state.pages = RunService(clerk, allow), pages
     app.state.inquiries = {}
-    for router in (runs.router, inbox.router):
+    for router in (runs.router, inbox.router, access.router):
         app.include_router(router, responses={"4XX": {"model": bodies.Problem}})
     for router in site.routers():
         app.include_router(router, include_in_schema=False)
@@ -101,7 +106,7 @@ def _operators_sign_in(clerk: Clerk, token: str | None) -> SignIn:
             return clerk.database.sealer.derive(f"sessions:{chosen}")
         return hmac.digest(digest, b"sessions", hashlib.sha256)
 
-    return SignIn(key, subject_of, asks_name=True)
+    return SignIn(key, subject_of, sessions=JournalSessions(clerk), asks_name=True)
 
 
 class GeneratedToken(str):
@@ -115,8 +120,8 @@ class GeneratedToken(str):
 def _operator_by(sign_in: SignIn) -> Authenticate:
     unnamed = Operator()
 
-    def authenticate(request: Request) -> Operator | None:
-        if (visitor := sign_in.identify(request)) is None:
+    async def authenticate(request: Request) -> Operator | None:
+        if (visitor := await sign_in.identify(request)) is None:
             return None
         return Operator(f"{unnamed.id}:{visitor.name}") if visitor.name else unnamed
 

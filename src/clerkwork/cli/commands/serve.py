@@ -18,6 +18,9 @@ async def serve(
     ] = None,
     cert: Annotated[Path | None, typer.Option(metavar="PEM", help="For HTTPS.")] = None,
     key: Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate's key.")] = None,
+    rate_limit: Annotated[
+        float, typer.Option(min=0, help="Requests a second from one caller. 0 is no limit.")
+    ] = 50,
     folder: Dir = HERE,
     journal: Journal = None,
     model: Model = None,
@@ -36,7 +39,9 @@ async def serve(
             warn("Tokens will cross the network unencrypted. Use --cert and --key, or a TLS proxy.")
         async with working(folder, journal, model=model, worker=True) as (clerk, _):
             token = configured_token() or GeneratedToken.new()
-            app = create_app(clerk, token=token, hosts=[host, *(allow_host or ())])
+            app = create_app(
+                clerk, token=token, hosts=[host, *(allow_host or ())], rate_limit=rate_limit
+            )
             app.state.pages.compile_all()
             # What has been loaded stays, so no collection during a request need look at it.
             gc.freeze()

@@ -17,6 +17,14 @@ class TooLarge(errors.UsageError):
     """The request's body is over the limit."""
 
 
+class TooManyRequests(errors.UsageError):
+    """The caller is over a rate limit, for `retry_after` more seconds."""
+
+    def __init__(self, problem: str, retry_after: int) -> None:
+        super().__init__(f"{problem} Try again in {retry_after} s.")
+        self.retry_after = retry_after
+
+
 # The first that matches wins.
 _STATUSES: list[tuple[type[errors.ClerkworkError], int]] = [
     (Unauthenticated, 401),
@@ -25,6 +33,7 @@ _STATUSES: list[tuple[type[errors.ClerkworkError], int]] = [
     (errors.Conflict, 409),
     (errors.RunExpired, 410),
     (TooLarge, 413),
+    (TooManyRequests, 429),
     (errors.UsageError, 400),
     (errors.ModelError, 502),
     (errors.JournalUnavailable, 503),

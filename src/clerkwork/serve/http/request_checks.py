@@ -11,6 +11,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clerkwork.errors import ClerkworkError, NotAllowed
+from clerkwork.serve.http import links, signin
+from clerkwork.serve.http.rate_limits import RateLimits
 from clerkwork.serve.http.replies import TooLarge, Unauthenticated
 
 MAX_BODY = 4 * 2**20
@@ -31,7 +33,7 @@ Identify: TypeAlias = Callable[[Request], Any | Awaitable[Any]]
 
 
 class RequestChecks:
-    """Checks Host, Origin, size and identity, and puts the identity in `request.user`.
+    """Checks Host, Origin, size, identity and rate, and puts the identity in `request.user`.
 
     `identify` returns who sent a request, or None. Paths that start with one of `public` need no
     identity. `refuse` makes the reply to a request that fails a check.
@@ -43,6 +45,7 @@ class RequestChecks:
         *,
         identify: Identify,
         refuse: Callable[[Request, Exception], Response],
+        limits: RateLimits,
         public: Iterable[str] = (),
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
@@ -51,6 +54,7 @@ class RequestChecks:
         self._app = app
         self._identify = identify
         self._refuse = refuse
+        self._limits = limits
         self._public = tuple(public)
         self._hosts = {"localhost", *(host_name(host.encode()) for host in hosts)}
         self._origins = {origin.rstrip("/").lower().encode() for origin in origins}
@@ -62,36 +66,52 @@ class RequestChecks:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
 
+        request, app = Request(scope, receive), self._app
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        token = _token_in(scope, path, headers)
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                if message["status"] == 401 and token is not None:
+                    self._limits.count_wrong_token(request, token)
                 given = list(message.get("headers", ()))
                 cached = any(name == b"cache-control" for name, _ in given)
                 message["headers"] = given + (_HEADERS if cached else _NOT_STORED)
             await send(message)
 
-        request, app = Request(scope, receive), self._app
         try:
-            receive = await self._admit(request)
+            receive = await self._admit(request, path, headers, token)
         except ClerkworkError as error:
             app = self._refuse(request, error)
         except ClientDisconnect:
             return None
         return await app(scope, receive, send_with_headers)
 
-    async def _admit(self, request: Request) -> Receive:
+    async def _admit(
+        self, request: Request, path: str, headers: dict[bytes, bytes], token: bytes | None
+    ) -> Receive:
         scope = request.scope
-        headers: dict[bytes, bytes] = dict(scope["headers"])
         self._check_host(headers.get(b"host", b""))
         self._check_origin(scope["method"], headers)
         length = headers.get(b"content-length", b"")
         if length.isdigit():
             self._check_size(int(length.lstrip(b"0")[:20] or 0))
         scope["user"] = None
-        if not scope["path"].removeprefix(scope.get("root_path", "")).startswith(self._public):
+        receive = None
+        if path == signin.PATH:
+            # Many guesses could else pass the check together, and send their bodies afterwards.
+            receive = await self._counted(request)
+        if token is not None:
+            self._limits.check_token(request, token)
+        if not (is_public := path.startswith(self._public)):
             who = self._identify(request)
             scope["user"] = await who if inspect.isawaitable(who) else who
-            if not scope["user"]:
-                raise Unauthenticated("Sign in, or send `Authorization: Bearer TOKEN`.")
+        self._limits.count_request(request)
+        if not is_public and not scope["user"]:
+            raise Unauthenticated("Sign in, or send `Authorization: Bearer TOKEN`.")
+        if receive:
+            return receive
         if length.isdigit() and b"transfer-encoding" not in headers:
             return request.receive
         return await self._counted(request)
@@ -134,6 +154,15 @@ class RequestChecks:
             return unread.pop() if unread else await request.receive()
 
         return receive
+
+
+def _token_in(scope: Scope, path: str, headers: dict[bytes, bytes]) -> bytes | None:
+    """What a request offers that could be a guess. It is empty where that is in the body."""
+    if path == signin.PATH:
+        return b"" if scope["method"] == "POST" else scope["query_string"] or None
+    if path.startswith(links.PATH):
+        return path.encode(errors="replace")
+    return headers.get(b"authorization") or headers.get(b"x-api-key")
 
 
 def host_name(host: bytes) -> str:

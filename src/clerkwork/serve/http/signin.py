@@ -1,5 +1,6 @@
 """Bearer tokens for programs, and the sign-in page that trades one for a browser's session."""
 
+import secrets
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,8 +9,10 @@ from urllib.parse import parse_qsl, quote, urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
+from clerkwork.journal.queries.grants import Grant
 from clerkwork.serve.http.pages import Pages, redirect
-from clerkwork.serve.http.signing import sign, verified
+from clerkwork.serve.http.sessions import Sessions
+from clerkwork.serve.http.signing import id_of, sign, verified
 
 PATH = "/sign-in"
 SESSION_SECONDS = 12 * 3600
@@ -27,7 +30,7 @@ class SignIn:
     """`subject_of(token)` names a good token's holder, and is None for any other.
 
     A session holds that subject, signed with `key`, and never the token. It ends early once
-    `is_current(subject)` is false.
+    `sessions` says so.
     """
 
     def __init__(
@@ -35,22 +38,24 @@ class SignIn:
         key: bytes | Callable[[], bytes],
         subject_of: Callable[[str], str | None],
         *,
-        is_current: Callable[[str], bool] = lambda subject: True,
+        sessions: Sessions | None = None,
         asks_name: bool = False,
     ) -> None:
         self._key = key if callable(key) else lambda: key
         self._subject_of = subject_of
-        self._is_current = is_current
+        self._sessions = sessions or Sessions()
         self._asks_name = asks_name
 
-    def identify(self, request: Request) -> Visitor | None:
+    async def identify(self, request: Request) -> Visitor | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             subject = self._subject_of(token.strip())
             return None if subject is None else Visitor(subject)
         note = request.cookies.get(_cookie(request))
         session = note and verified(self._key(), note, time.time())
-        return Visitor(*session) if session and self._is_current(session[0]) else None
+        if not note or not session or await self._sessions.has_ended(_session(note).id):
+            return None
+        return Visitor(*session[:2])
 
     def page(self, pages: Pages, request: Request, after: str, problem: str = "") -> Response:
         context = {"after": after, "problem": problem, "asks_name": self._asks_name}
@@ -65,10 +70,14 @@ class SignIn:
             problem = "That token is not right, or is no longer in use." if given else ""
             return self.page(pages, request, after, problem)
         name = "".join(filter(str.isprintable, given.get("name", ""))).strip()[:LONGEST_NAME]
+        # Two sign-ins at one instant must differ, so that each can end alone.
+        visitor = [subject, name, secrets.token_hex(4)]
+        note = sign(self._key(), visitor, time.time() + SESSION_SECONDS)
+        await self._sessions.begin(_session(note, name))
         response = redirect(request, after)
         response.set_cookie(
             _cookie(request),
-            sign(self._key(), [subject, name], time.time() + SESSION_SECONDS),
+            note,
             max_age=SESSION_SECONDS,
             secure=request.url.scheme == "https",
             httponly=True,
@@ -77,9 +86,18 @@ class SignIn:
         return response
 
     async def leave(self, request: Request) -> Response:
+        """End the session itself, so that a copy of the cookie is of no use either."""
+        note = request.cookies.get(_cookie(request))
+        if note and verified(self._key(), note, time.time()):
+            await self._sessions.end(_session(note))
         response = redirect(request, PATH)
         response.delete_cookie(_cookie(request))
         return response
+
+
+def _session(note: str, name: str = "") -> Grant:
+    now = time.time()
+    return Grant(f"s-{id_of(note)}", "sign-in", now, now + SESSION_SECONDS, name or None)
 
 
 def sign_in_link(url: str, token: str) -> str:

@@ -22,6 +22,11 @@ def sign(key: bytes, value: Any, expires: float) -> str:
     return f"{body}.{_signature(key, body).decode()}"
 
 
+def id_of(note: str) -> str:
+    """Names a note, and cannot stand in for it."""
+    return hashlib.sha256(note.encode(errors="replace")).hexdigest()[:16]
+
+
 def verified(key: bytes, note: str, now: float) -> Any:
     """The value in a note, or None if the note is forged or has expired."""
     body, _, signature = note.partition(".")

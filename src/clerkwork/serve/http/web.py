@@ -16,7 +16,8 @@ from clerkwork.errors import ClerkworkError, JournalError, UsageError
 from clerkwork.functions.calling import Operator
 from clerkwork.serve.http import signin
 from clerkwork.serve.http.pages import Pages, here, static_file
-from clerkwork.serve.http.replies import json_reply, status_of
+from clerkwork.serve.http.rate_limits import RATE_LIMIT, RateLimits
+from clerkwork.serve.http.replies import TooManyRequests, json_reply, status_of
 from clerkwork.serve.http.request_checks import MAX_BODY, Identify, RequestChecks
 from clerkwork.serve.http.signin import SignIn
 
@@ -30,6 +31,7 @@ def guarded_app(
     hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
+    rate_limit: float = RATE_LIMIT,
     **fastapi_options: Any,
 ) -> FastAPI:
     """A `ClerkworkError` from a route becomes JSON or, for a browser, a page."""
@@ -58,6 +60,7 @@ def guarded_app(
         hosts=hosts,
         origins=origins,
         max_body=max_body,
+        limits=RateLimits(rate_limit),
     )
     app.add_route("/static/{name}", static_file, include_in_schema=False)
     pages.environment.globals["can_sign_out"] = sign_in is not None
@@ -73,6 +76,8 @@ def _refusal(pages: Pages, sign_in: SignIn | None, request: Request, error: Exce
         error = UsageError(" ".join(map(_explained, error.errors()[:5])))
     status, message, kind = status_of(error), str(error), type(error).__name__
     headers = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})
+    if isinstance(error, TooManyRequests):
+        headers = {"retry-after": str(error.retry_after)}
     if isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
         message, kind = f"{error.detail}: {request.method} {here(request):.200}", "HTTPError"

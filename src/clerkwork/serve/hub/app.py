@@ -31,8 +31,8 @@ def hub_app(
         os.urandom(32), lambda token: digest_of(token) if store.holder(digest_of(token)) else None
     )
 
-    def identify(request: Request) -> Identity | None:
-        visitor = sign_in.identify(request)
+    async def identify(request: Request) -> Identity | None:
+        visitor = await sign_in.identify(request)
         return store.holder(visitor.subject) if visitor else None
 
     def view(request: Request) -> View:

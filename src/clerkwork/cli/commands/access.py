@@ -1,0 +1,45 @@
+"""`clerkwork access`."""
+
+from typing import Annotated
+
+import typer
+
+from clerkwork.cli.app import HERE, Dir, Journal, command, command_group, looking
+from clerkwork.cli.terminal import say
+
+access_commands = command_group("access", "List or revoke answer links and sign-ins.")
+
+
+@command("list", access_commands)
+async def list_access(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None,
+    folder: Dir = HERE,
+    journal: Journal = None,
+) -> None:
+    """Show a run's answer links or, without a run, the sign-ins."""
+    from datetime import datetime
+
+    from clerkwork.serve.http.links import list_grants
+
+    async with looking(folder, journal, must_exist=True) as clerk:
+        found = await list_grants(clerk, run)
+    for grant in found:
+        times = (datetime.fromtimestamp(at).astimezone() for at in (grant.created, grant.expires))
+        period = " to ".join(f"{time:%Y-%m-%d %H:%M}" for time in times)
+        say("  ".join(filter(None, [grant.id, period, grant.name, grant.role])))
+    if not found:
+        say(f"Run {run} has no link in force." if run else "Nobody is signed in.")
+
+
+@command("revoke", access_commands)
+async def revoke_access(
+    grant: Annotated[str, typer.Argument(metavar="LINK_OR_ID")],
+    folder: Dir = HERE,
+    journal: Journal = None,
+) -> None:
+    """End one answer link or one sign-in, on every server."""
+    from clerkwork.serve.http.links import revoke
+
+    async with looking(folder, journal, must_exist=True) as clerk:
+        ended = await revoke(clerk, grant)
+    say(f"The {ended.kind} {ended.id} no longer works.")
