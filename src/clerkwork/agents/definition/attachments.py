@@ -1,11 +1,15 @@
 """Images and PDFs in a message."""
 
 import base64
+import binascii
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from clerkwork.agents.prompt.pieces import Piece
 from clerkwork.errors import UsageError
 
 MEDIA_TYPES = {
@@ -15,6 +19,13 @@ MEDIA_TYPES = {
     ".gif": "image/gif",
     ".webp": "image/webp",
     ".pdf": "application/pdf",
+}
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "application/pdf": rb"%PDF-",
 }
 LARGEST = 20 * 2**20
 
@@ -53,4 +64,18 @@ def _attachment(part: Any) -> dict[str, str]:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > LARGEST:
         raise UsageError(f"{path} is larger than {LARGEST >> 20} MB. Attach a smaller file.")
+    media_type = _type_of(data) or media_type
     return {"name": path.name, "media_type": media_type, "data": base64.b64encode(data).decode()}
+
+
+def with_true_type(piece: Piece) -> Piece:
+    """Providers refuse a JPEG that is said to be a PNG, as one saved from a web page often is."""
+    try:
+        found = _type_of(base64.b64decode(piece.data[:16]))
+    except (binascii.Error, ValueError):
+        return piece
+    return piece if found in (None, piece.media_type) else replace(piece, media_type=found or "")
+
+
+def _type_of(data: bytes) -> str | None:
+    return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, data, re.S)), None)

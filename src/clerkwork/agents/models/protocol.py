@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.errors import ModelError
@@ -20,9 +20,23 @@ class Reply:
     cut: bool = False
     # JSON that comes back in the `state` of this reply's piece.
     state: Any = None
+    # The input tokens that were read from the provider's cache, their part of the cost, and those
+    # that were written to it.
+    cached_tokens: int = 0
+    cached_cost: float = 0.0
+    cache_write_tokens: int = 0
+    # The model that answered, as its provider names it.
+    model: str = ""
 
 
-class ModelUnavailable(ModelError):
+class ModelFailure(ModelError):
+    """An attempt gave no reply that can be used."""
+
+    # What it used all the same, where the provider said.
+    spent: Reply | None = None
+
+
+class ModelUnavailable(ModelFailure):
     """The same request may work later: after `retry_after` seconds, if the provider said."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
@@ -30,8 +44,20 @@ class ModelUnavailable(ModelError):
         self.retry_after = retry_after
 
 
-class PromptTooLong(ModelError):
+class ModelTimedOut(ModelUnavailable):
+    """The model was silent for too long."""
+
+
+class PromptRejected(ModelFailure):
+    """The provider refuses something in the prompt, such as an image that it cannot read."""
+
+
+class PromptTooLong(ModelFailure):
     """The prompt does not fit the model's context window."""
+
+
+class RequestTooLarge(PromptTooLong):
+    """The request has too many bytes, whatever its tokens."""
 
 
 class Model(Protocol):
@@ -43,9 +69,15 @@ class Model(Protocol):
         """Make one attempt, passing text to `on_text` as it arrives. Raises `ModelError`."""
 
 
-def resolve_model(model: str | Model) -> Model:
-    if not isinstance(model, str):
-        return model
+def is_library_model(model: object) -> bool:
+    """Whether it is a model of pydantic-ai's. This does not import that library."""
+    return hasattr(model, "request_stream") and not hasattr(model, "reply")
+
+
+def resolve_model(model: Any) -> Model:
+    """A `Model`, from `"provider:name"`, a pydantic-ai model, or a `Model`."""
+    if not isinstance(model, str) and not is_library_model(model):
+        return cast(Model, model)
     from clerkwork.agents.models.providers import ProviderModel
 
     return ProviderModel(model)

@@ -1,22 +1,36 @@
 """Any provider that pydantic-ai knows, behind Clerkwork's model protocol."""
 
 import asyncio
-import base64
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import exceptions, messages, models
-from pydantic_ai.direct import model_request_stream
-from pydantic_ai.tools import ToolDefinition
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_ai.providers import infer_provider, infer_provider_class
 
-from clerkwork.agents.models.protocol import ModelUnavailable, PromptTooLong, Reply
-from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Call, Piece, Prompt
+from clerkwork.agents.models import timeouts
+from clerkwork.agents.models.dialects import dialect_of
+from clerkwork.agents.models.library import LibraryRequest, reply_in, valid
+from clerkwork.agents.models.outgoing import arrange
+from clerkwork.agents.models.protocol import (
+    ModelFailure,
+    ModelUnavailable,
+    PromptRejected,
+    PromptTooLong,
+    Reply,
+    RequestTooLarge,
+)
+from clerkwork.agents.models.server_events import join_fragments
+from clerkwork.agents.models.toolset import Toolset
+from clerkwork.agents.prompt.pieces import Prompt, Tool
 from clerkwork.errors import ModelError
 
 ASSUMED_CONTEXT_WINDOW = 128_000
 
+_KEPT_TOOLSETS = 16
+_EXTRAS = ("google", "bedrock", "groq", "mistral")
 _PASSING = (
     exceptions.ModelRateLimitError,
     exceptions.ModelUnavailableError,
@@ -24,77 +38,102 @@ _PASSING = (
     exceptions.ModelRequestTimeout,
     exceptions.ModelEmptyResponseError,
 )
-# What a provider may need back with each part of its reply, and with the whole.
-_PART_STATE = ("id", "signature", "provider_name", "provider_details")
-_RESPONSE_STATE = ("model_name", "provider_name", "canonical_system")
+# llama.cpp answers with HTTP 500 when it cannot read an image, or its model takes none.
+_BAD_IMAGE = re.compile(r"image input is not supported|failed to load image", re.IGNORECASE)
+# OpenAI's 401 quotes the key's first and last characters.
+_QUOTED_KEY = re.compile(r"(API key(?: provided)?): *\S+", re.IGNORECASE)
 
 
 class ProviderModel:
+    """Takes `"provider:name"`, or a pydantic-ai model with a client of its own."""
+
     # A scripted or custom model lacks this.
     from_provider = True
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, source: str | models.Model) -> None:
+        self._source = source
+        # An object's name has no colon, or `why` would replay it through some other client.
+        self.name = source if isinstance(source, str) else source.model_id.replace(":", "/")
         self._loop: asyncio.AbstractEventLoop | None = None
         self._made: models.Model | None = None
+        self._chat: Any = None
+        self._toolsets: list[Toolset] = []
         # This imports the provider's SDK. If it fails, the first use tries again and says why.
         with suppress(ModelError):
-            self._made = self._make()
+            self._make()
 
     def _make(self) -> models.Model:
-        try:
-            return models.infer_model(self.name)
-        except (exceptions.UserError, ImportError, ValueError) as error:
-            cause = str(error).split(" or pass it via")[0].rstrip(".")
-            cause += "" if cause.endswith("?") else "."
-            raise ModelError(f"The model {self.name!r} cannot be used. {cause}") from None
+        source = self._source
+        self._made = model = _named(source) if isinstance(source, str) else source
+        if "pydantic_ai.models.openai" in sys.modules:
+            from clerkwork.agents.models.chat_completions import ChatCompletions, speaks_plainly
+
+            self._chat = ChatCompletions(model) if speaks_plainly(model) else None
+        return model
 
     @property
     def _model(self) -> models.Model:
         # A client's connections belong to the event loop that opened them.
         loop = asyncio.get_running_loop()
-        if self._made is None or self._loop not in (None, loop):
-            self._made = self._make()
+        model = self._made if self._made and self._loop in (None, loop) else self._make()
         self._loop = loop
-        return self._made
+        return model
 
     @property
     def context_window(self) -> int:
         return self._model.context_window or ASSUMED_CONTEXT_WINDOW
 
-    async def reply(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
-        tools = [
-            ToolDefinition(
-                name=t.name,
-                description=t.description,
-                parameters_json_schema=t.schema,
-                strict=False,
-            )
-            for t in prompt.tools
-        ]
-        # The run retries, so that the journal sees each attempt.
-        settings: Any = prompt.settings | {"max_retries": 0}
-        try:
-            async with model_request_stream(
-                self._model,
-                _messages(prompt),
-                model_settings=settings,
-                model_request_parameters=models.ModelRequestParameters(function_tools=tools),
-                instrument=False,
-            ) as stream:
-                async for event in stream:
-                    if on_text and (text := _new_text(event)):
-                        on_text(_valid(text))
-                response = stream.get()
-        except (exceptions.AgentRunError, exceptions.UserError) as error:
-            raise self._explained(error) from None
-        if response.finish_reason == "content_filter":
-            raise ModelError(f"The model {self.name!r} refused to reply, by its content filter.")
-        if _broke_off(response):
-            raise ModelUnavailable(f"The reply of the model {self.name!r} broke off part way.")
-        return _reply(response)
+    @property
+    def served_as(self) -> tuple[str, str]:
+        """The provider's name, and its own name for the model."""
+        return self._model.system, self._model.model_name
 
-    def _explained(self, error: Exception) -> ModelError:
+    async def reply(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
+        model = self._model
+        toolset, library = self._toolset(prompt.tools), LibraryRequest(model)
+        given = {**(model.settings or {}), **prompt.settings}
+        settings = _settings_to_send(given, prompt, toolset)
+        heard = on_text and (lambda text: on_text(valid(text)))
+        try:
+            async with timeouts.silence_limited(self.name, given) as on_progress:
+                response: messages.ModelResponse = await (self._chat or library).request(
+                    arrange(prompt, toolset), toolset, settings, heard, on_progress
+                )
+        except (exceptions.AgentRunError, exceptions.UserError, ModelFailure) as error:
+            failure = error if isinstance(error, ModelFailure) else self._explained(error)
+            failure.spent = reply_in(so_far, toolset) if (so_far := library.so_far) else None
+            raise failure from None
+        reply = reply_in(response, toolset)
+        if ending := self._bad_ending(response):
+            ending.spent = reply
+            raise ending
+        return reply
+
+    def _toolset(self, tools: Sequence[Tool]) -> Toolset:
+        given = list(tools)
+        for toolset in self._toolsets:
+            if toolset.given == given:
+                return toolset
+        toolset = Toolset(given, dialect_of(*self.served_as))
+        self._toolsets = [toolset, *self._toolsets[: _KEPT_TOOLSETS - 1]]
+        return toolset
+
+    def _bad_ending(self, response: messages.ModelResponse) -> ModelFailure | None:
+        model, reason = (
+            f"The model {self.name!r}",
+            (response.provider_details or {}).get("finish_reason"),
+        )
+        if response.finish_reason == "content_filter":
+            return PromptRejected(f"{model} refused to reply, by its content filter.")
+        if reason == "model_context_window_exceeded":
+            return PromptTooLong(f"{model} filled its context window before it had replied.")
+        # pydantic-ai reads a chat stream that just ends as "stop". A whole one gives more than that.
+        just_ended = response.usage.unmeasured_requests and not reason
+        if response.finish_reason in (None, "error") or response.state != "complete" or just_ended:
+            return ModelUnavailable(f"The reply of the model {self.name!r} broke off part way.")
+        return None
+
+    def _explained(self, error: Exception) -> ModelFailure:
         model, status = f"The model {self.name!r}", getattr(error, "status_code", None)
         if isinstance(error, exceptions.ModelConnectionError):
             if error.phase == "read":
@@ -102,143 +141,56 @@ class ProviderModel:
             return ModelUnavailable(
                 f"{model} cannot be reached. Check the network and its base URL."
             )
-        if isinstance(error, exceptions.ModelAuthenticationError):
-            return ModelError(f"{model} refused the API key (HTTP {status}). Check that key.")
+        if isinstance(error, exceptions.ModelAuthenticationError) and status != 403:
+            return ModelFailure(f"{model} refused the API key (HTTP {status}). Check that key.")
         message = f"{model} gave no reply{f' (HTTP {status})' if status else ''}: {_cause(error)}"
+        if status == 413:
+            return RequestTooLarge(message)
         if isinstance(error, exceptions.ModelContextWindowExceededError):
             return PromptTooLong(message)
+        if isinstance(error, exceptions.ModelAuthenticationError | exceptions.ModelNotFoundError):
+            return ModelFailure(message)
+        if _BAD_IMAGE.search(message):
+            return PromptRejected(message)
         unsorted = type(error) is exceptions.ModelAPIError or status in (408, 409)
         if isinstance(error, _PASSING) or unsorted:
             return ModelUnavailable(message, getattr(error, "retry_after", None))
-        return ModelError(message)
+        refusals = exceptions.ModelRequestRejectedError | exceptions.ContentFilterError
+        is_rejection = isinstance(error, refusals) or status in (400, 415, 422)
+        return PromptRejected(message) if is_rejection else ModelFailure(message)
 
 
-def _broke_off(response: messages.ModelResponse) -> bool:
-    if response.finish_reason in (None, "error") or response.state != "complete":
-        return True
-    # pydantic-ai reads a chat stream that just ends as "stop". A whole one gives its reason or usage.
-    gave_reason = "finish_reason" in (response.provider_details or {})
-    return bool(response.usage.unmeasured_requests) and not gave_reason
+def _named(name: str) -> models.Model:
+    try:
+        is_ours = name.partition(":")[0] in ("openai", "openai-responses", "anthropic")
+        return models.infer_model(name, _with_joined_fragments if is_ours else infer_provider)
+    except (exceptions.UserError, ImportError, ValueError) as error:
+        cause = str(error).split(" or pass it via")[0].rstrip(".")
+        extra = next((each for each in _EXTRAS if name.startswith(each)), None)
+        if extra and isinstance(error, ImportError):
+            cause = f"Install its provider with `pip install 'clerkwork[{extra}]'`"
+        cause += "" if cause.endswith("?") else "."
+        raise ModelError(f"The model {name!r} cannot be used. {cause}") from None
+
+
+def _with_joined_fragments(provider: str) -> Any:
+    client = models.create_async_httpx2_client()
+    client.event_hooks["response"].append(join_fragments)
+    make: Any = infer_provider_class(provider)
+    return make(http_client=client)
+
+
+def _settings_to_send(given: dict[str, Any], prompt: Prompt, toolset: Toolset) -> dict[str, Any]:
+    # Writing to a cache costs extra, and nothing ever repeats a request for a summary.
+    settings: dict[str, Any] = {"cache": prompt.purpose == "reply"}
+    settings |= {key: value for key, value in given.items() if key not in timeouts.DEFAULTS}
+    if isinstance(chosen := settings.get("tool_choice"), list):
+        settings["tool_choice"] = [toolset.name_for(name) for name in chosen]
+    return settings
 
 
 def _cause(error: Exception) -> str:
     body = getattr(error, "body", None)
     inner = body.get("error", body) if isinstance(body, dict) else None
     said = inner.get("message") if isinstance(inner, dict) else None
-    return " ".join(str(said or error).split())[:500]
-
-
-def _valid(text: str) -> str:
-    """JSON can carry half of a surrogate pair, and the journal cannot."""
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
-
-
-def _new_text(event: messages.ModelResponseStreamEvent) -> str:
-    match event:
-        case messages.PartStartEvent(part=messages.TextPart(content=text)):
-            return text
-        case messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text)):
-            return text
-    return ""
-
-
-def _messages(prompt: Prompt) -> list[messages.ModelMessage]:
-    system = "\n\n".join(piece.shown for piece in prompt.pieces if piece.kind in SYSTEM_KINDS)
-    said: list[messages.ModelMessage] = []
-    parts: list[messages.ModelRequestPart] = [messages.SystemPromptPart(system)] if system else []
-    for piece in prompt.pieces:
-        if piece.kind == "reply":
-            said += (
-                [messages.ModelRequest(parts), _response(piece)] if parts else [_response(piece)]
-            )
-            parts = []
-        elif piece.kind not in SYSTEM_KINDS:
-            parts.append(_request_part(piece))
-    return [*said, messages.ModelRequest(parts)] if parts else said
-
-
-def _request_part(piece: Piece) -> messages.ModelRequestPart:
-    if piece.kind == "result":
-        origin = piece.origin
-        return messages.ToolReturnPart(origin.function or "", piece.text, origin.call or "")
-    if piece.data:
-        file = messages.BinaryContent(base64.b64decode(piece.data), media_type=piece.media_type)
-        return messages.UserPromptPart([piece.text, file])
-    # Providers refuse an empty text, which a message of attachments alone would be.
-    return messages.UserPromptPart(piece.text if piece.text.strip() else "(no text)")
-
-
-def _response(piece: Piece) -> messages.ModelResponse:
-    """A reply's parts in their first order, with the thinking and signatures that came with them."""
-    state: Any = piece.state or {"response": {}, "parts": []}
-    text, calls = piece.text, list(piece.calls)
-    parts: list[messages.ModelResponsePart] = []
-    rest: list[Any] = [["text", len(text), {}], *(["call", None, {}] for _ in calls)]
-    for kind, content, extra in [*state["parts"], *rest]:
-        if kind == "thinking":
-            parts.append(messages.ThinkingPart(content, **extra))
-        elif kind == "text" and text:
-            parts.append(messages.TextPart(text[:content], **extra))
-            text = text[content:]
-        elif kind == "call" and calls:
-            call = calls.pop(0)
-            parts.append(messages.ToolCallPart(call.name, call.arguments, call.id, **extra))
-    return messages.ModelResponse(parts, **state["response"])
-
-
-def _state(response: messages.ModelResponse) -> Any:
-    def kept(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(source, name, None))}
-
-    parts: list[tuple[str, Any, dict[str, Any]]] = []
-    for part in response.parts:
-        if isinstance(part, messages.ThinkingPart):
-            parts.append(("thinking", _valid(part.content), kept(part, _PART_STATE)))
-        elif isinstance(part, messages.TextPart):
-            parts.append(("text", len(part.content), kept(part, _PART_STATE)))
-        elif isinstance(part, messages.ToolCallPart):
-            parts.append(("call", None, kept(part, _PART_STATE)))
-    whole = kept(response, _RESPONSE_STATE)
-    # Once Anthropic has dropped thinking from before the prompt changed, later requests must say so.
-    if dropped := (response.provider_details or {}).get("input_transformations"):
-        whole["provider_details"] = {"input_transformations": dropped}
-    elif not any(kind == "thinking" or extra for kind, _, extra in parts):
-        return None
-    return to_jsonable_python({"response": whole, "parts": parts})
-
-
-def _reply(response: messages.ModelResponse) -> Reply:
-    text = "".join(part.content for part in response.parts if isinstance(part, messages.TextPart))
-    calls = [Call(p.tool_name, _arguments(p.args), p.tool_call_id) for p in response.tool_calls]
-    usage = response.usage
-    return Reply(
-        _valid(text),
-        tuple(calls),
-        usage.input_tokens,
-        usage.output_tokens,
-        cost=_cost(response),
-        cut=response.finish_reason == "length",
-        state=_state(response),
-    )
-
-
-def _cost(response: messages.ModelResponse) -> float | None:
-    try:
-        reported = response.usage.cost
-        return float(response.cost().total_price if reported is None else reported)
-    except (LookupError, ValueError):
-        return None
-
-
-def _arguments(raw: object) -> dict[str, Any] | str:
-    if not isinstance(raw, str):
-        return raw if isinstance(raw, dict) else {}
-    try:
-        parsed = from_json(_valid(raw).strip() or "{}", allow_inf_nan=False)
-    except ValueError:
-        parsed = None
-    return parsed if isinstance(parsed, dict) else _valid(raw)
+    return _QUOTED_KEY.sub(r"\1", " ".join(str(said or error).split())[:500])

@@ -1,12 +1,14 @@
 """A prompt is a list of pieces, each with an id and an origin."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from clerkwork.journal.encoding import dumps
+
+T = TypeVar("T")
 
 PieceKind: TypeAlias = Literal[
     "instructions",
@@ -61,8 +63,20 @@ class Origin:
     skill: str | None = None
 
 
+class _EncodedOnce:
+    """Every turn sends the whole conversation, so a piece keeps the form that it was last sent in."""
+
+    __slots__ = ("_encoded",)
+
+    def encoded(self, encoder: object, encode: Callable[[Any], T]) -> T:
+        kept: tuple[object, T] | None = getattr(self, "_encoded", None)
+        if kept is None or kept[0] is not encoder:
+            object.__setattr__(self, "_encoded", kept := (encoder, encode(self)))
+        return kept[1]
+
+
 @dataclass(frozen=True, slots=True)
-class Piece:
+class Piece(_EncodedOnce):
     """A `message` is the person's, a `reply` is the model's, and a `result` answers one `Call`.
 
     A `note` is Clerkwork's own request for a better reply.
@@ -83,7 +97,9 @@ class Piece:
     # The model's own arguments, which a result does not vouch for by repeating them.
     unvouched: Any = field(default=None, repr=False, hash=False)
     # Why the model was not shown it, if it was not.
-    left_out: Literal["", "not selected", "compacted", "cut"] = ""
+    left_out: Literal["", "not selected", "compacted", "cut", "rejected"] = ""
+    # A fact, passage or memory that is sent with the message, so that the system prompt stays as it is.
+    inline: bool = field(default=False, repr=False)
 
     @property
     def shown(self) -> str:
@@ -141,6 +157,8 @@ class Prompt:
     tools: Sequence[Tool] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     purpose: Literal["reply", "summary"] = "reply"
+    # Whether this agent's prompts may have `inline` pieces, which the system prompt then explains.
+    has_inline_context: bool = False
 
     @cached_property
     def text(self) -> str:

@@ -1,0 +1,22 @@
+"""When a model is tried again. Agents and `why` both follow this."""
+
+import random
+
+from clerkwork.agents.models.protocol import ModelUnavailable
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 60.0
+# Once the quick retries and the fallbacks are spent, the backoff goes on from this many doublings.
+FIRST_OUTAGE_STEP = 2
+
+
+def wait_before_retry(error: Exception, retries: int) -> float | None:
+    """Seconds until the next attempt, after so many earlier retries. None if it would not help."""
+    if not isinstance(error, ModelUnavailable):
+        return None
+    return backoff(retries) if error.retry_after is None else error.retry_after
+
+
+def backoff(retries: int) -> float:
+    """With jitter, so that the runs that an outage has parked do not all return together."""
+    seconds = min(FIRST_BACKOFF * 2.0 ** min(retries, 16), LONGEST_BACKOFF)
+    return seconds * random.SystemRandom().uniform(0.75, 1.25)

@@ -1,0 +1,63 @@
+"""Keep a model's thinking, which some servers leave between tags in its text, out of its reply."""
+
+from collections.abc import Callable
+
+TAGS = ("<think>", "</think>")
+
+
+class ThinkingFilter:
+    """Takes text as it arrives, and passes on what is outside the tags.
+
+    `opened` says that the server's template may have opened the thinking, so that text is held
+    back until a closing tag or the end shows what it was.
+    """
+
+    def __init__(
+        self,
+        on_text: Callable[[str], None] | None,
+        tags: tuple[str, str] = TAGS,
+        *,
+        opened: bool = False,
+    ) -> None:
+        self._on_text = on_text
+        self._open, self._close = tags
+        self._inside = self._assumed = opened
+        self._spoken: list[str] = []
+        self._thought: list[str] = []
+        self._held = ""
+        # Whether the text closed thinking that it had not opened.
+        self.closed_only = False
+
+    def __call__(self, text: str) -> None:
+        if not self._held and self._open[0] not in text:
+            self._take(text)
+            return
+        rest = self._held + text
+        while (tag := self._close if self._inside else self._open) in rest:
+            before, _, rest = rest.partition(tag)
+            self._take(before)
+            self._inside, self._assumed = not self._inside, False
+        partial = next((n for n in range(len(tag), 0, -1) if rest.endswith(tag[:n])), 0)
+        rest, self._held = rest[: len(rest) - partial], rest[len(rest) - partial :]
+        self._take(rest)
+
+    def _take(self, text: str) -> None:
+        if self._inside:
+            self._thought.append(text)
+        elif text := text.lstrip() if self._thought and not self._spoken else text:
+            self._spoken.append(text)
+            if self._on_text:
+                self._on_text(text)
+
+    def finish(self) -> tuple[str, str]:
+        """The thinking, and the reply."""
+        self._take(self._held)
+        thought, spoken = "".join(self._thought), "".join(self._spoken)
+        if self._assumed:
+            return "", thought
+        before, found, after = spoken.partition(self._close)
+        # A reply that quotes the tag keeps its words.
+        if found and not thought and not before.endswith(("`", '"', "'")):
+            self.closed_only = True
+            return before.strip(), after.lstrip()
+        return thought.strip().removeprefix(self._open).lstrip(), spoken

@@ -1,0 +1,58 @@
+"""How long a provider may stay silent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from clerkwork.agents.models.protocol import ModelTimedOut
+
+FIRST, NEXT = "first_event_timeout", "next_event_timeout"
+DEFAULTS = {FIRST: 60.0, NEXT: 60.0}
+LONGEST_DEFAULT = 600.0
+
+
+def timeouts_in(settings: Mapping[str, Any], timed_out: int = 0) -> dict[str, float]:
+    """A default doubles with each timeout so far, so that a model that is only slow gets through."""
+    whole = settings.get("timeout")
+    whole = whole if isinstance(whole, int | float) else None
+    return {
+        name: settings.get(name) or whole or min(default * 2 ** min(timed_out, 8), LONGEST_DEFAULT)
+        for name, default in DEFAULTS.items()
+    }
+
+
+@asynccontextmanager
+async def silence_limited(
+    model: str, settings: Mapping[str, Any]
+) -> AsyncIterator[Callable[[], None]]:
+    """Gives a function to call at each sign of progress. That sets no timer, and so costs little."""
+    loop, limits = asyncio.get_running_loop(), timeouts_in(settings)
+    waiting_for, since = FIRST, loop.time()
+    timer: asyncio.TimerHandle
+
+    def progress() -> None:
+        nonlocal waiting_for, since
+        waiting_for, since = NEXT, loop.time()
+
+    def check() -> None:
+        nonlocal timer
+        if (left := since + limits[waiting_for] - loop.time()) <= 0:
+            deadline.reschedule(0)
+        else:
+            timer = loop.call_later(min(left, limits[NEXT]), check)
+
+    timer = loop.call_later(min(limits.values()), check)
+    try:
+        async with asyncio.timeout(None) as deadline:
+            yield progress
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        when = "before it began to reply" if waiting_for == FIRST else "part way through its reply"
+        raise ModelTimedOut(
+            f"The model {model!r} was silent for {limits[waiting_for]:g} s {when}. "
+            f"If it needs longer, raise the setting `{waiting_for}`."
+        ) from None
+    finally:
+        timer.cancel()
