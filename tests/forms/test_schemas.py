@@ -207,7 +207,7 @@ def test_a_question_uses_title_description_and_examples():
         ("^AC[0-9a-fA-F]{32}$", '"AC", then 32 hexadecimal digits'),
         ("^[A-Z]{2}-\\d{3,4}$", '2 capital letters, then "-", then 3 to 4 digits'),
         ("^[a-zA-Z0-9_]+$", "letters, digits or underscores"),
-        ("^(a|b)+$", "the pattern `^(a|b)+$`"),
+        ("^(a|b)+$", 'the pattern "^(a|b)+$"'),
     ],
 )
 def test_a_pattern_is_put_in_words_where_it_can_be(pattern, words):
@@ -225,7 +225,7 @@ def test_only_a_valid_default_is_offered():
     "schema", [False, {"type": "array", "enum": ["a"]}, record("a", a={"$ref": "#"})]
 )
 def test_a_field_that_no_value_satisfies_is_an_error_and_not_a_question(schema):
-    with pytest.raises(cw.ClerkworkError, match="No value can satisfy `x`"):
+    with pytest.raises(cw.ClerkworkError, match=r"No value can satisfy `x(\.a)?`"):
         _ = asking(schema).question
 
 

@@ -12,7 +12,7 @@ DIALOGUE = [
     ("correct", ["weight", "5000"], "4500"),
     ("lower", ["volume", "7000", "6000", "1500"], "1500"),
     ("follow-up", ["customs code", "express"], "HS-42"),
-    ("choose", ["api_key", "oauth_token"], "api_key"),
+    ("choose", ["API key", "oauth token"], "api_key"),
 ]
 FINAL = {
     "express": True,

@@ -19,7 +19,8 @@ from clerkwork.contracts.rules import (
     is_given,
     total,
 )
-from clerkwork.contracts.schema.document import ANYTHING, Node, SchemaDocument, as_node
+from clerkwork.contracts.schema.document import ANYTHING, Node, SchemaDocument
+from clerkwork.contracts.schema.exclusions import rules_out
 from clerkwork.contracts.schema.shapes import NUMBERS, UPPER_BOUNDS, Shape, per_shape
 from clerkwork.contracts.values import MAX_DEPTH
 from clerkwork.errors import ContractError
@@ -212,7 +213,7 @@ def _has_upper_bound(node: Node) -> bool:
 
 @per_shape
 def is_satisfiable(shape: Shape) -> bool:
-    """False where it is plain that no value fits. Patterns and `not` are taken on trust."""
+    """False where it is plain that no value fits. What cannot be decided is taken on trust."""
     return _can_be_met(shape, frozenset())
 
 
@@ -235,36 +236,18 @@ def _can_be_met(shape: Shape, inside: frozenset[Shape]) -> bool:
 
 
 def _has_value(shape: Shape, kind: str, inside: frozenset[Shape]) -> bool:
-    if contradiction(shape, kind):
+    if contradiction(shape, kind) or rules_out(shape, kind):
         return False
     if kind == "object":
         fit = len(shape.required) <= shape.get("maxProperties", len(shape.required))
-        return (
-            fit
-            and not _demands_what_it_excludes(shape)
-            and all(_can_be_met(shape.child(name), inside) for name in shape.required)
-        )
+        return fit and all(_can_be_met(shape.child(name), inside) for name in shape.required)
+    if kind == "array" and (sought := shape.all_of("contains")) and not shape.is_tuple:
+        is_needed = shape.get("minContains", 1) > 0
+        if is_needed and not _can_be_met(shape.child(0).joined(sought[0]), inside):
+            return False
     if kind == "array" and (fewest := shape.get("minItems", 0)):
         choices = shape.child(fewest).choices if shape.get("uniqueItems") else None
         if choices is not None and len(choices) < fewest and not shape.is_tuple:
             return False
         return all(_can_be_met(shape.child(index), inside) for index in range(min(fewest, 16)))
     return True
-
-
-def _demands_what_it_excludes(shape: Shape) -> bool:
-    """Whether the required fields alone set off a `not`, or a second branch of a `oneOf`."""
-
-    def always_fits(schema: Any) -> bool:
-        node = as_node(schema)
-        is_plain = node.keys() <= {"required", "title", "description"}
-        return is_plain and set(node.get("required", ())) <= set(shape.required)
-
-    others = [
-        branch
-        for branches in shape.all_of("oneOf")
-        if any(branch is root for branch in branches for root in shape.roots)
-        for branch in branches
-        if not any(branch is root for root in shape.roots)
-    ]
-    return any(map(always_fits, [*shape.all_of("not"), *others]))

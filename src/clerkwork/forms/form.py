@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,30 +9,40 @@ from typing import Any
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
 from clerkwork.contracts.schema.marked_fields import concealed_at
-from clerkwork.contracts.schema.shapes import same
-from clerkwork.errors import Declined, UsageError
+from clerkwork.errors import ContractError, Declined, UsageError
 from clerkwork.forms.locale import UNKNOWN, Locale
-from clerkwork.forms.parsing.replies import Ambiguous, Unusable, agreement, interpret, shown
+from clerkwork.forms.parsing.replies import Ambiguous, Unusable, as_json
 from clerkwork.forms.planning.order import agenda
 from clerkwork.forms.planning.planned import PlannedQuestion
-from clerkwork.forms.planning.reply_schemas import choice_schema
+from clerkwork.forms.planning.readings import (
+    AS_TEXT,
+    command_or_text,
+    holds_free_text,
+    in_full,
+    picked_reading,
+    which_reading,
+)
 from clerkwork.forms.planning.state import WANTED, FormState, step_back, stepped_back
-from clerkwork.forms.question import Question
-from clerkwork.forms.wording.phrasing import listed
-from clerkwork.paths import ABSENT, Path
+from clerkwork.forms.question import SKIP, Question
+from clerkwork.forms.verdicts import agreement
+from clerkwork.forms.wording.messages import ENGLISH, language_of, say
+from clerkwork.paths import ABSENT, Path, dotted
 from clerkwork.secrets.wrap import revealed
 
 # Each question of a run stores the trail, so it is kept short.
 LONGEST_TRAIL = 20
 _COMMANDS = {"back": "back", "undo": "back", "skip": "skip", "decline": "decline"}
-_AS_TEXT = "text"
 _MOST_UNREADABLE = 50
+# Replies to a question that is not known to have an answer, before the form gives up on it.
+MOST_TRIES = 20
+_MOST_PLACES_TRIED = 50
 
 
 class Form:
     """Asks for what is missing or wrong. Immutable: `answer` returns a new form.
 
     `confirm` lists values that nobody has vouched for; each is put to the person.
+    `language` is a tag such as `de` or `en-GB`, and `timezone` a name such as `Europe/Berlin`.
     """
 
     def __init__(
@@ -48,18 +57,19 @@ class Form:
         if not isinstance(contract, Contract):
             raise UsageError("A form takes a contract, as in `cw.Form(function.contract)`.")
         self.contract = contract
-        self.locale = Locale(language, timezone=timezone) if language or timezone else UNKNOWN
+        self.locale = UNKNOWN if language is timezone is None else Locale.given(language, timezone)
         self.declined = False
         self._given = _first_state(values or {}, tuple(map(tuple, confirm)))
         self._trail: tuple[dict[str, Any], ...] = ()
         # By path, what stands between a question and its answer: a `trouble`, or `readings`.
         self._asides: dict[Path, dict[str, Any]] = {}
+        self._tries: dict[Path, int] = {}
 
     @cached_property
     def _agenda(self) -> tuple[FormState, dict[Path, PlannedQuestion]]:
         if self.declined:
             return self._given, {}
-        state, prompts = agenda(self.contract, self._given)
+        state, prompts = agenda(self.contract, self._given, self.locale)
         by_path: dict[Path, PlannedQuestion] = {}
         for prompt in prompts:
             by_path.setdefault(prompt.path, prompt)
@@ -83,43 +93,73 @@ class Form:
         return tuple(map(self._put, self._agenda[1].values()))
 
     def _put(self, prompt: PlannedQuestion) -> Question:
-        aside = self._asides.get(prompt.path, {})
+        aside = self._aside_at(prompt)
         if "readings" in aside:
-            choices = [value for value, _ in aside["readings"]]
-            text = _which_reading(aside["readings"])
-            secret = prompt.question.secret
-            return Question(
-                "choose", text, prompt.path, choice_schema(choices), tuple(choices), secret
-            )
+            return which_reading(prompt, aside["readings"])
         return prompt.question.again(aside["trouble"]) if aside else prompt.question
+
+    def _aside_at(self, prompt: PlannedQuestion) -> dict[str, Any]:
+        """One that was worded in another language is worded anew, as far as it can be."""
+        aside, place = self._asides.get(prompt.path, {}), prompt.place
+        if not aside or aside.get("language", ENGLISH) == language_of(self.locale):
+            return aside
+        if "trouble" in aside:
+            return {"trouble": place.say("reply.unclear")}
+        values = [value for value, _ in aside["readings"]]
+        if "typed" in aside:
+            return aside | {"readings": command_or_text(place, values[0])}
+        return {"readings": [[v, in_full(place, v)] for v in values], "advice": ""}
 
     # What a person can do
 
     def answer(self, reply: Any, to: Question | None = None) -> "Form":
         """Apply a reply to the next question, or to another of `questions`."""
         prompt = self._prompt(to)
+        if reply == SKIP:
+            return self._obeyed(prompt, "skip")
+        form = self._answered(prompt, reply)
+        is_command = isinstance(reply, str) and _command_in(reply.strip())
+        return form if is_command else form._tried(prompt)
+
+    def _answered(self, prompt: PlannedQuestion, reply: Any) -> "Form":
         try:
             reply = admitted(reply)
-            if "readings" in (aside := self._asides.get(prompt.path, {})):
+            if "readings" in (aside := self._aside_at(prompt)):
                 return self._clarified(prompt, aside, reply)
-            return self._replied(prompt, reply)
+            return self._replied(prompt, reply, expects_yes=prompt.kind == "confirm")
         except Ambiguous as doubt:
-            readings = [list(reading) for reading in doubt.readings]
-            return self._aside(prompt, readings=readings, advice=str(doubt))
-        except NotJson as error:
-            return self._aside(prompt, trouble=error.problem)
-        except (Unusable, InputTooLarge) as trouble:
+            return self._aside(prompt, readings=list(map(list, doubt.readings)), advice=str(doubt))
+        except Unusable as trouble:
             return self._aside(prompt, trouble=str(trouble))
+        except NotJson:
+            return self._complain(prompt, "reply.not_json")
+        except InputTooLarge:
+            return self._complain(prompt, "reply.too_large")
+
+    def _tried(self, prompt: PlannedQuestion) -> "Form":
+        """Count a reply that was just applied, if its question may be one that has no answer."""
+        is_still_open = prompt.path in self._agenda[1]
+        if not self._agenda[1] or not prompt.may_be_endless(is_still_open=is_still_open):
+            return self
+        tries = self._tries | {prompt.path: self._tries.get(prompt.path, 0) + 1}
+        if stuck := [path for path in self._agenda[1] if tries.get(path, 0) >= MOST_TRIES]:
+            raise ContractError(
+                f"No value that was given in {MOST_TRIES} tries satisfies "
+                f"`{dotted(stuck[0]) or 'the input'}` of `{self.contract.name}`, and none is known "
+                "that would. Check its schema, its rules and its validators."
+            )
+        kept = dict(list(tries.items())[-_MOST_PLACES_TRIED:])
+        return self._but(_tries=kept, _agenda=self._agenda)
 
     def give(self, path: Path, value: Any) -> "Form":
         """Take a JSON value from the person for any place, whether or not it was asked for."""
-        return self._moved(path, self._agenda[0].setting(path, admitted(value)))
+        form = self._moved(path, self._agenda[0].setting(path, admitted(value)))
+        return form._tried(prompt) if (prompt := self._agenda[1].get(path)) else form
 
     def doubt(self, path: Path, readings: Sequence[tuple[Any, str]]) -> "Form":
         """Ask which value the person meant for a place. Each reading is a value and its words."""
         form = self._moved(path, self._agenda[0].reopening(path))
-        aside = {"readings": [list(reading) for reading in readings], "advice": ""}
-        return form._but(_asides=form._asides | {path: aside}, _agenda=form._agenda)
+        return form._aside_on(path, {"readings": list(map(list, readings)), "advice": ""})
 
     def says_back(self, path: Path) -> bool:
         """Whether the question about a place asks which reading of a reply was meant."""
@@ -133,7 +173,7 @@ class Form:
         """Leave out an optional value. A question that cannot be skipped is asked again."""
         prompt = self._prompt(to)
         if prompt.place.exit is None:
-            return self._aside(prompt, trouble="I can't go on without this. Say /decline to stop.")
+            return self._complain(prompt, "reply.cannot_skip")
         return self._moved(prompt.path, prompt.place.exit.change(self._agenda[0]))
 
     def back(self) -> "Form":
@@ -143,8 +183,9 @@ class Form:
         if self._trail:
             state = stepped_back(self._agenda[0], self._trail[-1])
             return self._but(_given=state, _trail=self._trail[:-1], _asides={})
-        trouble = "There is no answer to take back."
-        return self._aside(self._prompt(None), trouble=trouble) if self.question else self
+        return (
+            self._complain(self._prompt(None), "reply.nothing_to_undo") if self.question else self
+        )
 
     def decline(self) -> "Form":
         """Refuse to go on. The form asks no more, and its `values` raise `Declined`."""
@@ -159,14 +200,14 @@ class Form:
             raise UsageError("That question is not open. Answer one of this form's `questions`.")
         return next(iter(prompts.values())) if question is None else prompts[tuple(question.path)]
 
-    def _replied(self, prompt: PlannedQuestion, reply: Any) -> "Form":
+    def _replied(self, prompt: PlannedQuestion, reply: Any, *, expects_yes: bool) -> "Form":
         text = reply.strip() if isinstance(reply, str) else None
         if text is not None and (command := _command_in(text)):
             if not prompt.takes_text(reply):
                 return self._obeyed(prompt, command)
             if text.startswith("/"):
-                readings = [[command, f"the command {command}"], [_AS_TEXT, "the text as typed"]]
-                return self._aside(prompt, readings=readings, advice="", typed=reply)
+                either = command_or_text(prompt.place, command)
+                return self._aside(prompt, readings=either, advice="", typed=reply)
         try:
             value = prompt.read(reply)
         except Unusable:
@@ -176,9 +217,22 @@ class Form:
             if (text == "" or reply is None) and prompt.place.exit:
                 return self.skip(prompt.question)
             if agreement(reply) is False and len(prompt.question.choices) == 1:
-                raise Unusable("I see no other way on. Say /decline to stop.") from None
+                raise Unusable(say("reply.no_other_way", self.locale)) from None
             raise
+        if expects_yes and text and not isinstance(as_json(text), dict | list):
+            self._doubt_free_text(prompt, value)
         return self._taken(prompt, value)
+
+    def _doubt_free_text(self, prompt: PlannedQuestion, value: Any) -> None:
+        """Where a yes was expected, a sentence is more likely a remark than a new value."""
+        place = prompt.place
+        if value == self._agenda[0].at(prompt.path) or not holds_free_text(prompt, value):
+            return
+        if place.is_secret or place.shape.holds_secrets:
+            raise Unusable(place.say("approval.yes_or_no"))
+        if not place.shape.accepts(value):
+            raise Unusable(place.say("reply.unclear"))
+        raise Ambiguous([(value, in_full(place, value))], "")
 
     def _obeyed(self, prompt: PlannedQuestion, command: str) -> "Form":
         form = self._but(_asides={p: a for p, a in self._asides.items() if p != prompt.path})
@@ -188,10 +242,10 @@ class Form:
 
     def _clarified(self, prompt: PlannedQuestion, aside: dict[str, Any], reply: Any) -> "Form":
         """Take the reply to `Do you mean...?`. Anything but one of the readings is a new answer."""
-        chosen = _reading_in(reply, aside["readings"])
+        chosen = picked_reading(prompt, reply, aside["readings"])
         command = _command_in(reply.strip()) if isinstance(reply, str) else None
         if "typed" in aside:
-            if chosen == _AS_TEXT:
+            if chosen == AS_TEXT:
                 return self._taken(prompt, prompt.read(aside["typed"]))
             if command or agreement(reply) or chosen is not ABSENT:
                 return self._obeyed(prompt, command or aside["readings"][0][0])
@@ -200,8 +254,8 @@ class Form:
         elif command == "back":
             return self.back()
         if agreement(reply) is not None:
-            raise Unusable(aside["advice"] or "Then let me ask again.")
-        return self._replied(prompt, reply)
+            raise Unusable(aside["advice"] or say("reply.ask_again", self.locale))
+        return self._replied(prompt, reply, expects_yes=True)
 
     def _taken(self, prompt: PlannedQuestion, value: Any) -> "Form":
         state = prompt.apply(self._agenda[0], value)
@@ -215,8 +269,15 @@ class Form:
         form._trail = (*self._trail, step)[-LONGEST_TRAIL:]
         return form
 
+    def _complain(self, prompt: PlannedQuestion, code: str) -> "Form":
+        return self._aside(prompt, trouble=say(code, self.locale))
+
     def _aside(self, prompt: PlannedQuestion, **aside: Any) -> "Form":
-        return self._but(_asides=self._asides | {prompt.path: aside}, _agenda=self._agenda)
+        return self._aside_on(prompt.path, aside)
+
+    def _aside_on(self, path: Path, aside: dict[str, Any]) -> "Form":
+        aside |= {"language": language_of(self.locale)}
+        return self._but(_asides=self._asides | {path: aside}, _agenda=self._agenda)
 
     def _but(self, **changes: Any) -> "Form":
         form = copy.copy(self)
@@ -237,7 +298,10 @@ class Form:
                 for step in self._trail
             ],
             "asides": [[list(p), aside] for p, aside in self._asides.items() if p in open_paths],
+            "tries": [[list(path), count] for path, count in self._tries.items()],
             "declined": self.declined,
+            "language": self.locale.language,
+            "timezone": self.locale.timezone,
         }
         return {"values": self.contract.wrap_secrets(state.values)} | {
             k: v for k, v in more.items() if v
@@ -248,10 +312,25 @@ class Form:
         return [path, *(concealed_at(self.contract.shape.loose, tuple(path), v) for v in value)]
 
     @classmethod
-    def resume(cls, contract: Contract, snapshot: Mapping[str, Any]) -> "Form":
-        """Go on from a snapshot, under a contract that may have changed since."""
-        stored = revealed(snapshot)
+    def resume(
+        cls,
+        contract: Contract,
+        snapshot: Mapping[str, Any],
+        *,
+        language: str | None = None,
+        timezone: str | None = None,
+    ) -> "Form":
+        """Go on from a snapshot, under a contract that may have changed since.
+
+        The form keeps its language and its time zone, unless others are given.
+        """
+        stored, given = revealed(snapshot), Locale.given(language, timezone)
         return cls(contract)._but(
+            locale=Locale(
+                given.language or stored.get("language"),
+                timezone=given.timezone or stored.get("timezone"),
+            ),
+            _tries={tuple(path): count for path, count in stored.get("tries", ())},
             declined=stored.get("declined", False),
             _given=FormState.of(stored["values"], stored),
             _trail=tuple(stored.get("trail", ())),
@@ -278,31 +357,3 @@ def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> FormState:
 
 def _command_in(text: str) -> str | None:
     return _COMMANDS.get(text.removeprefix("/").lower()) if len(text) < 10 else None
-
-
-def _is_numbered(readings: list[Any]) -> bool:
-    return len(readings) > 1 and not any(words in ("1", "2") for _, words in readings)
-
-
-def _which_reading(readings: list[Any]) -> str:
-    if len(readings) == 1:
-        return f"Do you mean {readings[0][1]}? Say yes, or give it again."
-    numbered = _is_numbered(readings)
-    names = [f"({n}) {words}" if numbered else words for n, (_, words) in enumerate(readings, 1)]
-    return f"Do you mean {listed(names)}?"
-
-
-def _reading_in(reply: Any, readings: list[Any]) -> Any:
-    for position, (value, words) in enumerate(readings, 1):
-        names = [shown(value), words, *([str(position)] if _is_numbered(readings) else [])]
-        if same(reply, value) or shown(reply).strip(" ().") in names:
-            return value
-    if len(readings) == 1:
-        return readings[0][0] if agreement(reply) else ABSENT
-    if isinstance(reply, str) and not any(map(str.isdigit, reply)):
-        with suppress(Unusable):
-            words = [words for _, words in readings]
-            return readings[
-                words.index(interpret(Question("choose", "", choices=tuple(words)), reply))
-            ][0]
-    return ABSENT

@@ -12,6 +12,8 @@ Kind: TypeAlias = Literal[
 PERSON = "person"
 OPERATOR = "operator"
 ROLE_PREFIX = "role:"
+# A reply that skips, even where the text `/skip` could be the answer.
+SKIP = {"command": "/skip"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +49,18 @@ class Question:
     can_skip: bool = False
     # The tag of the language that the text is in.
     language: str = "en"
+    # The closing sentences of the text, which say what to type.
+    how: str = ""
 
     @property
     def field_text(self) -> str:
         """The text for a form that shows each upcoming question beside its own input."""
         return self.own_text or self.text
+
+    @property
+    def bare_text(self) -> str:
+        """The same for a page that has buttons, and so need not say what to type."""
+        return self.field_text.removesuffix(self.how).rstrip()
 
     def again(self, reason: str) -> "Question":
         """The same question, after a reply that could not be used."""

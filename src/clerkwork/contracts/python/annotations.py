@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typing_extensions
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import ErrorDetails
 
 from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import Shape, marks_secret
@@ -106,16 +107,32 @@ def field_validator(dataclass: type) -> Callable[..., Any]:
 def problems(error: ValidationError, values: Any) -> Iterator[tuple[Path, str, str]]:
     """The path, kind and message of each problem, without the names of union members."""
     found = error.errors(include_input=False, include_url=False, include_context=False)
+    if values is not ABSENT:
+        found = _of_meant_members(found, values) or found
     telling = [e for e in found if e["type"] not in _NOISE and not e["type"].endswith("_type")]
     for each in telling or found:
-        path: Path = ()
-        for key in each["loc"]:
-            is_missing = each["type"] == "missing" and key is each["loc"][-1]
-            if (
-                values is ABSENT
-                or is_missing
-                or value_at(values, (*path, key), ABSENT) is not ABSENT
-            ):
-                path = (*path, key)
+        path: Path = each["loc"]
+        if values is not ABSENT:
+            is_missing = each["type"] == "missing"
+            path = (*_place(path[:-1], values), *path[-1:]) if is_missing else _place(path, values)
         message = each["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
         yield path, each["type"], message.rstrip(".")
+
+
+def _place(location: Path, values: Any) -> Path:
+    """An error's location, without the names of union members."""
+    path: Path = ()
+    for key in location:
+        if value_at(values, (*path, key), ABSENT) is not ABSENT:
+            path = (*path, key)
+    return path
+
+
+def _of_meant_members(errors: list[ErrorDetails], values: Any) -> list[ErrorDetails]:
+    """Without the errors of union members whose tag the value does not have."""
+    unfit = [error["loc"] for error in errors if error["type"] in ("literal_error", "enum")]
+    # The location of a tag ends in its member's name, and then in its own key.
+    others = {at[:-1] for at in unfit if _place(at, values) == (*_place(at[:-2], values), at[-1])}
+    return [
+        e for e in errors if others.isdisjoint(e["loc"][:n] for n in range(1, len(e["loc"]) + 1))
+    ]

@@ -1,12 +1,16 @@
 """The branches of a `oneOf` or `anyOf`: what each is called, and which one a value means."""
 
+import re
 from collections import Counter
 from typing import Any
 
 from clerkwork.contracts.declarations import is_satisfiable
 from clerkwork.contracts.schema.shapes import COMPOSITES, TYPES, Shape, per_shape, same, type_of
-from clerkwork.forms.parsing.replies import shown
-from clerkwork.forms.wording.phrasing import kind_in_words, listed, words
+from clerkwork.forms.locale import UNKNOWN, Locale
+from clerkwork.forms.wording.messages import listed, say
+from clerkwork.forms.wording.names import words
+from clerkwork.forms.wording.notation import written
+from clerkwork.forms.wording.phrasing import kind_in_words, kinds_of, per_shape_and_language
 from clerkwork.paths import ABSENT
 
 
@@ -57,9 +61,33 @@ def discriminator(shape: Shape) -> str | None:
 
 @per_shape
 def labelled(shape: Shape) -> list[tuple[Any, Shape]]:
-    """Each branch with the reply that chooses it: its discriminator, title, fields or type."""
+    """Each branch with the reply that chooses it: its discriminator, title, fields or type.
+
+    Snapshots hold these, so they are the same in every language.
+    """
+    return list(zip(_labels(shape, UNKNOWN), options_of(shape), strict=True))
+
+
+@per_shape_and_language
+def options_in_words(shape: Shape, locale: Locale) -> list[str]:
+    """What a person sees for each of `labelled`. A title that is a class's name is spelled out."""
+    found = [
+        words(name)
+        if name == _title(option) and re.fullmatch(r"\w*([a-z][A-Z]|_)\w*", name)
+        else written(name, locale)
+        for name, option in zip(_labels(shape, locale), options_of(shape), strict=True)
+    ]
+    is_distinct = len(set(found)) == len(found)
+    return found if is_distinct else [written(name, locale) for name, _ in labelled(shape)]
+
+
+def _labels(shape: Shape, locale: Locale) -> list[Any]:
     options, tagged_by = options_of(shape), discriminator(shape)
-    namers = (lambda o: tag_of(o, tagged_by) if tagged_by else ABSENT, _title, _contents)
+    namers = (
+        lambda option: tag_of(option, tagged_by) if tagged_by else ABSENT,
+        _title,
+        lambda option: _contents(option, locale),
+    )
     labels: list[Any] = [ABSENT] * len(options)
     for namer in namers:
         names = [
@@ -71,7 +99,7 @@ def labelled(shape: Shape) -> list[tuple[Any, Shape]]:
             for name, label in zip(names, labels, strict=True)
         ]
     return [
-        (f"{_contents(option)} ({number})" if label is ABSENT else label, option)
+        f"{_contents(option, locale)} ({number})" if label is ABSENT else label
         for number, (label, option) in enumerate(zip(labels, options, strict=True), 1)
     ]
 
@@ -80,24 +108,21 @@ def _title(option: Shape) -> Any:
     return " ".join(str(option.branch.get("title", "")).split()) or ABSENT
 
 
-def _contents(option: Shape) -> str:
+def _contents(option: Shape, locale: Locale) -> str:
     if option.choices and len(option.choices) <= 3:
-        return listed(map(shown, option.choices))
+        return listed((written(choice, locale) for choice in option.choices), locale)
     if names := option.branch.required or tuple(option.branch.names)[:3]:
-        return listed(map(words, names), "and")
-    return _kind(option, 0)
+        return listed(map(words, names), locale, "and")
+    if kinds_of(option) != ["array"]:
+        return kind_in_words(option, locale)
+    return say("kind.list_of", locale, items=_items(option.child(0), locale, is_outer=True))
 
 
-def _kind(shape: Shape, depth: int) -> str:
-    if shape.types - {"null"} != {"array"} or depth > 1:
-        return kind_in_words(shape)
-    items = {
-        "a number": "numbers",
-        "a whole number": "whole numbers",
-        "a set of details": "entries",
-    }
-    inner = _kind(shape.child(0), depth + 1) if len(shape.child(0).types) < 3 else "entries"
-    return f"a list of {items.get(inner, inner.replace('a list', 'lists'))}"
+def _items(item: Shape, locale: Locale, *, is_outer: bool) -> str:
+    kinds = kinds_of(item) if len(item.types) < 3 else []
+    if kinds == ["array"] and is_outer:
+        return say("items.lists_of", locale, items=_items(item.child(0), locale, is_outer=False))
+    return listed([say(f"items.{kind}", locale) for kind in kinds or ["object"]], locale)
 
 
 def fits_several(shape: Shape, value: Any) -> bool:

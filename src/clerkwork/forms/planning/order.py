@@ -2,21 +2,26 @@
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.rules import Requires
+from clerkwork.contracts.schema.shapes import Shape
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractViolation
+from clerkwork.forms.locale import Locale
 from clerkwork.forms.planning import repairs
+from clerkwork.forms.planning.alternatives import options_of
 from clerkwork.forms.planning.planned import ConfirmQuestion, PlannedQuestion
 from clerkwork.forms.planning.relations import Relations
 from clerkwork.forms.planning.state import FormState, is_within
 from clerkwork.forms.planning.walk import FieldWalk
-from clerkwork.paths import ABSENT, value_at
+from clerkwork.paths import ABSENT, Path, value_at
 
 
-def agenda(contract: Contract, state: FormState) -> tuple[FormState, list[PlannedQuestion]]:
+def agenda(
+    contract: Contract, state: FormState, locale: Locale
+) -> tuple[FormState, list[PlannedQuestion]]:
     """The state with all that needs no asking filled in, and the prompts for the rest."""
-    survey = FieldWalk(contract, state)
+    survey = FieldWalk(contract, state, locale)
     state, prompts = survey.state, survey.prompts
-    relations = Relations(contract, state)
+    relations = Relations(contract, state, locale)
     if refused := _refused(contract, state, prompts):
         merged = [*map(relations.refusal, refused), *prompts]
         prompts = sorted(merged, key=lambda prompt: contract.position(prompt.path))
@@ -30,11 +35,11 @@ def agenda(contract: Contract, state: FormState) -> tuple[FormState, list[Planne
         if not isinstance(rule := violation.rule, Requires):
             prompts.append(relations.prompt(rule))
             continue
-        survey = FieldWalk(contract, state, {violation.path: relations.reason(rule)})
+        survey = FieldWalk(contract, state, locale, {violation.path: relations.reason(rule)})
         if not survey.prompts and value_at(survey.state.values, violation.path) is not None:
-            return agenda(contract, survey.state)
-        why = f"`{rule.fields[0]}` needs a value that I cannot take."
-        prompts += survey.prompts or [repairs.leave_out(relations.place(rule.paths[0]), why)]
+            return agenda(contract, survey.state, locale)
+        place = relations.place(rule.paths[0])
+        prompts += survey.prompts or [repairs.leave_out(place, place.say("fault.needs_impossible"))]
     return state, prompts
 
 
@@ -49,7 +54,7 @@ def _refused(
     except ContractViolation as error:
         if not prompts:
             return error.violations
-        open_paths = [prompt.place.path for prompt in prompts]
+        open_paths = [_unsettled(contract.shape, prompt.place.path) for prompt in prompts]
         return [
             violation
             for violation in error.violations
@@ -63,3 +68,12 @@ def _refused(
         if not prompts:
             raise
     return []
+
+
+def _unsettled(root: Shape, path: Path) -> Path:
+    """The outermost union around an open place, or else the place.
+
+    Until one member of a union fits, the validators object in the name of every member.
+    """
+    outer = (path[:depth] for depth in range(1, len(path)))
+    return next((each for each in outer if len(options_of(root.at(each))) > 1), path)

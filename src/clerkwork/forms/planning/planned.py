@@ -1,21 +1,28 @@
-"""A prompt is a question together with what its reply does to the form."""
+"""A planned question is a question together with what its reply does to the form."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from clerkwork.contracts.schema.marked_fields import is_private
 from clerkwork.contracts.schema.shapes import COMPOSITES, Shape, same, type_of
-from clerkwork.forms.parsing.replies import Unusable, agreement, as_json, interpret, shown
+from clerkwork.forms.locale import Locale
+from clerkwork.forms.parsing.replies import Unusable, as_json, interpret, shown
 from clerkwork.forms.planning.alternatives import is_leaf
 from clerkwork.forms.planning.reply_schemas import choice_schema, discreet, reply_schema
 from clerkwork.forms.planning.state import COUNT, FormState
+from clerkwork.forms.planning.witness import has_witness
 from clerkwork.forms.question import Kind, Question
+from clerkwork.forms.verdicts import agreement
 from clerkwork.forms.wording import phrasing
-from clerkwork.forms.wording.phrasing import label, sentences
+from clerkwork.forms.wording.messages import language_of, listed, say
+from clerkwork.forms.wording.names import is_plural, label
+from clerkwork.forms.wording.notation import mentioned, shortened, written
+from clerkwork.forms.wording.phrasing import sentences
+from clerkwork.forms.wording.values import in_words
 from clerkwork.paths import ABSENT, Path
 
 Change: TypeAlias = Callable[[FormState], FormState]
@@ -25,7 +32,7 @@ MOST_COUNTED = 100
 
 @dataclass(frozen=True)
 class Exit:
-    """What skipping does, and how a question offers it."""
+    """What skipping does, and the sentence that offers it."""
 
     change: Change
     offer: str
@@ -38,13 +45,18 @@ class Place:
     root: Shape
     path: Path
     shape: Shape
+    locale: Locale
     exit: Exit | None = None
     reason: str = ""
     takes_null: bool = True
 
-    @property
+    @cached_property
     def label(self) -> str:
-        return label(self.root, self.path)
+        return label(self.root, self.path, self.locale)
+
+    def say(self, code: str, **values: Any) -> str:
+        """A message in the form's language, whose `what` is this place."""
+        return say(code, self.locale, what=self.label, **values)
 
     @property
     def is_secret(self) -> bool:
@@ -62,14 +74,14 @@ class PlannedQuestion(ABC):
 
     @cached_property
     def question(self) -> Question:
-        return replace(self._question(), can_skip=bool(self._offer()))
+        return self._question()
 
     @abstractmethod
     def _question(self) -> Question: ...
 
     def read(self, reply: Any) -> Any:
         """The value that a reply means. Raises `Unusable`."""
-        return interpret(self.question, reply)
+        return interpret(self.question, reply, self.place.locale)
 
     @abstractmethod
     def apply(self, state: FormState, value: Any) -> FormState:
@@ -83,12 +95,32 @@ class PlannedQuestion(ABC):
             return False
         return True
 
-    def _asking(self, question: str) -> str:
-        return f"Since {self.place.reason}, {question}" if self.place.reason else question
+    def may_be_endless(self, *, is_still_open: bool) -> bool:
+        """Whether the reply just given may have failed because none can succeed."""
+        return False
 
-    def _offer(self) -> str:
-        offer = self.place.exit and self.place.exit.offer
-        return f"Say /skip to {offer}." if offer else ""
+    def _put(
+        self, text: str, schema: dict[str, Any], how: str = "", *, secret: bool = False
+    ) -> Question:
+        """The question, which ends in `how` and in the offer to skip."""
+        offer = self.place.exit.offer if self.place.exit else ""
+        how = sentences(how, offer)
+        return Question(
+            self.kind,
+            sentences(text, how),
+            self.path,
+            schema,
+            tuple(schema.get("enum", ())),
+            secret,
+            can_skip=bool(offer),
+            language=language_of(self.place.locale),
+            how=how,
+        )
+
+    def _asking(self, question: str) -> str:
+        if not self.place.reason:
+            return question
+        return self.place.say("since.question", reason=self.place.reason, question=question)
 
     def _whole(self, reply: Any) -> Any:
         """A reply that is the JSON of the whole list or object, or else `ABSENT`."""
@@ -105,52 +137,59 @@ class ValueQuestion(PlannedQuestion):
     opening: str = ""
     limits: dict[str, Any] = field(default_factory=dict)
 
+    def may_be_endless(self, *, is_still_open: bool) -> bool:
+        if self.kind in ("missing", "confirm"):
+            return False
+        if not self.opening:
+            return is_still_open and not has_witness(self.place.shape)
+        # A rule that sets limits says what would do, though two such rules may take turns.
+        return not (self.limits and is_still_open)
+
     def _question(self) -> Question:
-        secret = self.place.is_secret
+        place, schema, how = self.place, self._schema(), ""
+        if "default" in schema:
+            default = mentioned(place.shape, schema["default"], place.locale)
+            how = place.say("how.default", value=default)
+        return self._put(self.opening or self._text(schema), schema, how, secret=place.is_secret)
+
+    def _schema(self) -> dict[str, Any]:
         # What suits the field alone may not suit the rule that it is asked about.
         unsuited = ("default", "examples") if self.opening else ()
         schema = {k: v for k, v in reply_schema(self.place.shape).items() if k not in unsuited}
-        schema = discreet(schema | self.limits) if secret else schema | self.limits
-        text = sentences(self.opening, self._offer()) if self.opening else self._text(schema)
-        return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())), secret)
+        return discreet(schema | self.limits) if self.place.is_secret else schema | self.limits
 
     def _text(self, schema: dict[str, Any]) -> str:
-        shape, what = self.place.shape, self.place.label
+        place = self.place
+        shape, what, locale = place.shape, place.label, place.locale
         about = phrasing.description(shape, what)
-        needs = phrasing.requirement(shape, about, self.place.is_secret)
-        samples = phrasing.samples(schema.get("examples", ()))
-        name = what.removeprefix("the ")
         if schema.get("type") == "boolean" and len(shape.choices or ()) != 1:
-            wrong = "" if self.given is ABSENT else "I have one answer that I can't use."
-            parts = [wrong, self._asking(f"{name}: yes or no?"), about]
-        elif self.given is ABSENT:
-            verb = "are" if phrasing.is_plural(what) else "is"
-            parts = [self._asking(f"what {verb} {what}?"), about, needs, samples]
-        elif bound := phrasing.broken_bound(shape, self.given, what):
-            parts = [bound, "What should it be?"]
-        else:
-            bare = "" if about or samples else phrasing.last_resort(shape, self.given)
-            wrong = phrasing.fault(shape, self.given, what)
-            asks = f"What should {'they' if phrasing.is_plural(what) else 'it'} be?"
-            parts = [wrong, about, needs, samples, bare, asks]
-        if "default" in schema:
-            parts.append(f"Leave it blank for the default, {phrasing.quoted(schema['default'])}.")
-        return sentences(*parts, self._offer())
+            wrong = "" if self.given is ABSENT else place.say("fault.flag")
+            asks = say("ask.flag", locale, what=what.removeprefix("the "))
+            return sentences(wrong, self._asking(asks), about)
+        needs = phrasing.requirement(shape, about, place.is_secret, locale)
+        samples = phrasing.samples(shape, schema.get("examples", ()), locale)
+        count = 2 if is_plural(what, locale) else 1
+        if self.given is ABSENT:
+            asks = self._asking(place.say("ask.value", count=count))
+            return sentences(asks, about, needs, samples)
+        if bound := phrasing.broken_bound(shape, self.given, what, locale):
+            return sentences(bound, place.say("ask.again", count=1))
+        bare = "" if about or samples else phrasing.last_resort(shape, self.given, locale)
+        wrong = phrasing.fault(shape, self.given, what, locale)
+        return sentences(wrong, about, needs, samples, bare, place.say("ask.again", count=count))
 
     def read(self, reply: Any) -> Any:
         shape = self.place.shape
         nullable = self.place.takes_null and "null" in shape.types and shape.accepts(None)
         if reply is None:
             if not nullable:
-                raise Unusable("I do need a value here.")
+                raise Unusable(self.place.say("reply.needs_value"))
             return None
         if isinstance(reply, str) and not reply.strip() and "default" in self.question.schema:
             return self.question.schema["default"]
         if reply == "" and self.question.schema.get("maxLength") == 0:
             return reply
-        says_null = (
-            nullable and isinstance(reply, str) and reply.strip().lower() in ("none", "null")
-        )
+        says_null = nullable and _is_one_of(reply, "none", "null", self.place.say("value.none"))
         try:
             value = self._interpreted(reply)
         except Unusable:
@@ -174,7 +213,7 @@ class ValueQuestion(PlannedQuestion):
             and not choices
         ):
             return whole
-        value = interpret(self.question, reply)
+        value = interpret(self.question, reply, self.place.locale)
         # It may have been read as one type where the field wants another: a decimal as text, say.
         others = [shown(value)] if type(value) in (int, float) else []
         others += [reply.strip()] if isinstance(reply, str) and type(value) is not str else []
@@ -185,9 +224,9 @@ class ValueQuestion(PlannedQuestion):
     def _refuse_again(self, value: Any) -> None:
         """A second wrong value would bring the same question back, so say what is new."""
         if self.kind == "correct" and not self.place.shape.accepts(value):
-            bare = phrasing.last_resort(self.place.shape, value)
+            bare = phrasing.last_resort(self.place.shape, value, self.place.locale)
             if bare and bare not in self.question.text:
-                raise Unusable(f"That does not fit either. {bare}")
+                raise Unusable(sentences(self.place.say("reply.still_unfit"), bare))
 
     def takes_text(self, text: str) -> bool:
         try:
@@ -204,16 +243,23 @@ class ConfirmQuestion(ValueQuestion):
     """Puts a value to the person, who says yes, no, or the right value."""
 
     def _question(self) -> Question:
-        place, what = self.place, self.place.label
-        is_plain = not place.shape.holds_secrets and not place.is_secret
-        have = f"I have {phrasing.quoted(self.given) if is_plain else 'a value'} as {what}, but not from you."
-        if isinstance(self.given, bool):
-            self.opening = f"{have} Should it be yes or no?"
-        elif can_be_typed(place.shape):
-            self.opening = f"{have} Is it right? Say yes, or give {what}."
-        else:
-            return Question("confirm", f"{have} Is it right?", self.path, {"type": "boolean"})
-        return super()._question()
+        place, is_flag = self.place, isinstance(self.given, bool)
+        self.opening = sentences(
+            self._what_i_have(), place.say("confirm.flag" if is_flag else "confirm.right")
+        )
+        if not is_flag and not can_be_typed(place.shape):
+            return self._put(self.opening, {"type": "boolean"})
+        how = "" if is_flag else place.say("how.confirm")
+        return self._put(self.opening, self._schema(), how, secret=place.is_secret)
+
+    def _what_i_have(self) -> str:
+        place, value = self.place, self.given
+        if place.shape.holds_secrets or place.is_secret:
+            return place.say("confirm.secret")
+        if isinstance(value, dict | list):
+            whole = in_words(place.shape, value, place.locale, is_inner=isinstance(value, dict))
+            return place.say("confirm.value", value=shortened(whole, place.locale))
+        return place.say("confirm.value", value=mentioned(place.shape, value, place.locale))
 
     def read(self, reply: Any) -> Any:
         if isinstance(self.given, bool) or (agrees := agreement(reply)) is None:
@@ -225,6 +271,10 @@ class ConfirmQuestion(ValueQuestion):
         if value is ABSENT:
             return state.reopening(self.path)
         return state.vouching(self.path) if value is self.given else state.setting(self.path, value)
+
+
+def _is_one_of(reply: Any, *words: str) -> bool:
+    return isinstance(reply, str) and reply.strip().lower() in map(str.lower, words)
 
 
 def can_be_typed(shape: Shape) -> bool:
@@ -241,35 +291,31 @@ class CountQuestion(PlannedQuestion):
     """Asks how long a list is, so that its items can be asked for one by one."""
 
     def _question(self) -> Question:
-        shape, what = self.place.shape, self.place.label
+        place, shape = self.place, self.place.shape
         least = shape.get("minItems", 0)
         most = min(shape.get("maxItems", MOST_COUNTED + least), max(least, MOST_COUNTED))
-        noun, of, owner = what.removeprefix("the ").partition(" of ")
-        asks = f"how many {noun} are there{of and ' for '}{owner}?"
-        if not phrasing.is_plural(what):
-            asks = f"how many entries are there in {what}?"
-        count = phrasing.count_in_words(shape)
+        asks = place.say("ask.count")
+        if is_plural(place.label, place.locale):
+            name, _, whole = place.label.removeprefix("the ").partition(" of ")
+            code = "ask.count_named_for" if whole else "ask.count_named"
+            asks = place.say(code, name=name, whole=whole)
+        span = phrasing.count_in_words(shape, place.locale)
         text = sentences(
-            "I can't use what I have." if self.kind == "correct" else "",
+            place.say("fault.list") if self.kind == "correct" else "",
             self._asking(asks),
-            phrasing.description(shape, what),
-            count and f"I can take {count}.",
-            self._offer(),
+            phrasing.description(shape, place.label),
+            span and place.say("needs.count", span=span),
         )
-        return Question(
-            self.kind, text, self.path, {"type": "integer", "minimum": least, "maximum": most}
-        )
+        return self._put(text, {"type": "integer", "minimum": least, "maximum": most})
 
     def read(self, reply: Any) -> Any:
         if (whole := self._whole(reply)) is not ABSENT:
             return whole
-        is_none = isinstance(reply, str) and reply.strip().lower() == "none"
-        count = interpret(self.question, 0 if is_none else reply)
+        is_none = _is_one_of(reply, "none", self.place.say("value.none"))
+        count = super().read(0 if is_none else reply)
         least, most = self.question.schema["minimum"], self.question.schema["maximum"]
         if not least <= count <= most:
-            raise Unusable(
-                f"I can ask for {least} to {most} of them, or take the whole list as JSON."
-            )
+            raise Unusable(self.place.say("reply.count", least=least, most=most))
         return int(count)
 
     def apply(self, state: FormState, value: Any) -> FormState:
@@ -282,14 +328,23 @@ class CountQuestion(PlannedQuestion):
 
 @dataclass
 class OptionQuestion(PlannedQuestion):
-    """Offers a few ways on. `aliases` are other replies, such as titles, for the same choices."""
+    """Offers a few ways on. The choices are the same in every language.
+
+    `titles` holds the words that the text has for a choice, and `aliases` other replies for one.
+    """
 
     text: str
     options: list[tuple[Any, Change]]
+    titles: Sequence[str] = ()
     aliases: dict[str, Any] = field(default_factory=dict)
     # The discriminator, where that is what is asked for.
     key: Path = ()
     takes_whole: bool = False
+    # Whether the form can come round to this question again, whichever way is taken.
+    may_recur: bool = False
+
+    def may_be_endless(self, *, is_still_open: bool) -> bool:
+        return self.may_recur
 
     @property
     def path(self) -> Path:
@@ -297,15 +352,21 @@ class OptionQuestion(PlannedQuestion):
 
     def _question(self) -> Question:
         choices = [choice for choice, _ in self.options]
-        text = sentences(self._asking(self.text), self._offer())
-        return Question(self.kind, text, self.path, choice_schema(choices), tuple(choices))
+        schema = choice_schema(choices)
+        if self.titles and list(self.titles) != list(map(shown, choices)):
+            pairs = zip(choices, self.titles, strict=True)
+            schema["oneOf"] = [{"const": choice, "title": title} for choice, title in pairs]
+        return self._put(self._asking(self.text), schema)
 
     def read(self, reply: Any) -> Any:
         """Gives the choice, or a whole value inside a list of one."""
+        if "yes" in self.aliases and agreement(reply):
+            return self.aliases["yes"]
+        schema = self.question.schema
         titled = [{"const": choice, "title": alias} for alias, choice in self.aliases.items()]
-        question = replace(self.question, schema=self.question.schema | {"oneOf": titled})
+        schema = schema | {"oneOf": [*titled, *schema.get("oneOf", ())]}
         try:
-            return interpret(question, reply)
+            return interpret(replace(self.question, schema=schema), reply, self.place.locale)
         except Unusable:
             whole = self._whole(reply) if isinstance(reply, str | list | dict) else reply
             if (
@@ -331,6 +392,9 @@ class NameQuestion(PlannedQuestion):
 
     taken: tuple[str, ...] = ()
 
+    def may_be_endless(self, *, is_still_open: bool) -> bool:
+        return is_still_open
+
     def _question(self) -> Question:
         names = self.place.shape.inner("propertyNames")
         schema: dict[str, Any] = {"type": "string", "minLength": 1} | reply_schema(names)
@@ -338,22 +402,20 @@ class NameQuestion(PlannedQuestion):
             schema.setdefault("pattern", keyed)
         free = [name for name in names.choices or () if name not in self.taken]
         schema |= {"enum": free} if free else {}
-        text = sentences(
-            f"I need another entry in {self.place.label}. What is its name?",
-            f"It can be {phrasing.listed(map(shown, free))}."
+        place, locale = self.place, self.place.locale
+        needs = (
+            place.say("needs.choices", choices=listed((written(n, locale) for n in free), locale))
             if free
-            else phrasing.requirement(names),
-            self._offer(),
+            else phrasing.requirement(names, locale=locale)
         )
-        return Question(self.kind, text, self.path, schema, tuple(schema.get("enum", ())))
+        return self._put(sentences(place.say("ask.name"), needs), schema)
 
     def apply(self, state: FormState, value: Any) -> FormState:
         shape, path = self.place.shape, (*self.path, value)
         if state.at(path) is not ABSENT:
-            raise Unusable("There is one by that name already.")
+            raise Unusable(self.place.say("reply.name_taken"))
         if shape.child(value).is_forbidden or not shape.inner("propertyNames").accepts(value):
             pattern = self.question.schema.get("pattern")
-            raise Unusable(
-                f"I can't use that name.{f' It must match {pattern} exactly.' if pattern else ''}"
-            )
+            needs = pattern and self.place.say("needs.pattern", pattern=f'"{pattern}"')
+            raise Unusable(sentences(self.place.say("reply.name_unfit"), needs))
         return state.reopening(path)

@@ -1,11 +1,11 @@
 """The question that a good clerk asks when values are each fine, and break a rule together."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.declarations import can_be_given
@@ -23,6 +23,7 @@ from clerkwork.contracts.rules import (
 )
 from clerkwork.contracts.schema.shapes import type_of
 from clerkwork.contracts.violations import Violation
+from clerkwork.forms.locale import Locale
 from clerkwork.forms.planning import repairs
 from clerkwork.forms.planning.alternatives import settled
 from clerkwork.forms.planning.planned import (
@@ -35,15 +36,22 @@ from clerkwork.forms.planning.planned import (
     can_be_typed,
 )
 from clerkwork.forms.planning.state import KEPT, FormState
-from clerkwork.forms.wording.phrasing import figure, label, listed, name_of, quoted, sentences
+from clerkwork.forms.wording.messages import is_english, language_of, listed, say
+from clerkwork.forms.wording.names import bare_label, label, name_of
+from clerkwork.forms.wording.notation import mentioned, number
+from clerkwork.forms.wording.phrasing import sentences
 from clerkwork.paths import ABSENT, Path, dotted, value_at, with_value
+
+# The kinds of violation whose message is the function's own. Any other is in pydantic's English.
+_OWN_WORDS = ("value_error", "assertion_error")
 
 
 class Relations:
-    def __init__(self, contract: Contract, state: FormState) -> None:
+    def __init__(self, contract: Contract, state: FormState, locale: Locale) -> None:
         self._contract = contract
         self._root = contract.shape
         self._state = state
+        self._locale = locale
 
     def prompt(self, rule: Rule) -> PlannedQuestion:
         """For any rule but `requires`, whose fields a survey asks for."""
@@ -64,8 +72,8 @@ class Relations:
                 shape.child(key) if isinstance(key, int) or key in shape.names else shape.at((key,))
             )
         can_go = bool(path) and self._state.at(path) is not ABSENT and self._is_optional(path)
-        way_out = Exit(partial(FormState.without, path=path), "leave it out") if can_go else None
-        return Place(self._root, path, shape, way_out)
+        way_out = Exit(partial(FormState.without, path=path), self._say("how.leave_out"))
+        return Place(self._root, path, shape, self._locale, way_out if can_go else None)
 
     def _is_optional(self, path: Path) -> bool:
         return self._root.accepts(self._state.without(path).values) and not any(
@@ -75,25 +83,36 @@ class Relations:
         )
 
     def _label(self, path: Path) -> str:
-        return label(self._root, path)
+        return label(self._root, path, self._locale)
+
+    def _say(self, code: str, **values: Any) -> str:
+        return say(code, self._locale, **values)
+
+    def _names(self, paths: Iterable[Path], last: Literal["and", "or"] = "or") -> str:
+        return listed((bare_label(self._root, p, self._locale) for p in paths), self._locale, last)
+
+    def _mention(self, path: Path, value: Any) -> str:
+        return mentioned(self._root.at(path), value, self._locale)
 
     def reason(self, rule: Requires) -> str:
         """Why the fields of a `requires` are needed, as a clause."""
         path = rule.paths[0]
         value = self._state.at(path)
         if value is True:
-            return f"you chose {self._label(path).removeprefix('the ')}"
+            return self._say("since.chosen", what=self._names([path]))
         if rule.when is ABSENT or self.place(path).is_secret:
-            return f"you gave {self._label(path)}"
-        return f"{self._label(path)} is {quoted(value)}"
+            return self._say("since.given", what=self._label(path))
+        return self._say("since.equals", what=self._label(path), value=self._mention(path, value))
 
     def refusal(self, violation: Violation) -> PlannedQuestion:
         """For a value that the function's own validators refuse."""
         place, value = self.place(violation.path), self._state.at(violation.path)
         reason = violation.message.partition("`: ")[2].replace("Input should", "it should")
-        why = sentences(f"{place.label} won't do: {reason}")
+        is_readable = violation.keyword in _OWN_WORDS or is_english(language_of(self._locale))
+        why = place.say("fault.refused_because" if is_readable else "fault.refused", reason=reason)
         if place.path and can_be_typed(place.shape):
-            return ValueQuestion(place, "correct", opening=f"{why} What should it be?")
+            opening = sentences(why, place.say("ask.again", count=1))
+            return ValueQuestion(place, "correct", opening=opening)
         place = replace(place, shape=settled(place.shape, value))
         return repairs.which_to_change(place, value if type_of(value) == "object" else [], why)
 
@@ -103,24 +122,32 @@ class Relations:
         given = rule.given(self._state.values)
         outcomes = {path: self._dropping(p for p in given if p != path) for path in given}
         able = [path for path in given if self._stays_dropped(*outcomes[path])] or given
-        text = f"I can use only one of {listed(map(dotted, given), 'and')}."
+        parts = [self._say("fault.only_one", names=self._names(given, "and"))]
         if len(able) < len(given):
-            text += f" Other details depend on {listed(map(dotted, able))}."
+            parts.append(self._say("rule.depend", names=self._names(able)))
         for path in able:
-            if also := [dotted(p) for p in outcomes[path][1] if p not in given]:
-                text += f" Keeping {dotted(path)} also leaves out {listed(also, 'and')}."
-        text += " Which shall I keep?" if len(able) > 1 else f" Shall I keep {dotted(able[0])}?"
-        options: list[tuple[Any, Change]] = [
-            (dotted(path), partial(self._drop, outcomes[path][1])) for path in able
-        ]
-        aliases = self._aliases(able)
-        return OptionQuestion(
-            Place(self._root, given[0], self._root), "choose", text, options, aliases
-        )
+            if also := [p for p in outcomes[path][1] if p not in given]:
+                name, names = self._names([path]), self._names(also, "and")
+                parts.append(self._say("rule.also_drops", name=name, names=names))
+        asks = "repair.keep_which" if len(able) > 1 else "repair.keep_one"
+        text = sentences(*parts, self._say(asks, name=self._names(able)))
+        changes = {path: partial(self._drop, outcomes[path][1]) for path in able}
+        return self._which_field(given[0], text, changes)
 
-    def _aliases(self, paths: list[Path]) -> dict[str, Any]:
-        yes = {"yes": dotted(paths[0])} if len(paths) == 1 else {}
-        return {name_of(self._root, path): dotted(path) for path in paths} | yes
+    def _which_field(self, at: Path, text: str, changes: Mapping[Path, Change]) -> PlannedQuestion:
+        """A choice among fields, each known by its dotted path, its label or its own name."""
+        keys = list(map(dotted, changes))
+        names = repairs.distinct([name_of(self._root, path) for path in changes], keys)
+        titles = [
+            name if len(path) == 1 else self._names([path])
+            for name, path in zip(names, changes, strict=True)
+        ]
+        aliases = dict(zip(names, keys, strict=True)) | ({} if keys[1:] else {"yes": keys[0]})
+        place = Place(self._root, at, self._root, self._locale)
+        options = list(zip(keys, changes.values(), strict=True))
+        return OptionQuestion(
+            place, "choose", text, options, repairs.distinct(titles, keys), aliases
+        )
 
     def _dropping(self, paths: Iterable[Path]) -> tuple[FormState, list[Path]]:
         """Drop `paths`, and each field that would only have them asked for again."""
@@ -151,14 +178,11 @@ class Relations:
     def _which_to_give(self, rule: AtLeastOne) -> PlannedQuestion:
         possible = [path for path in rule.paths if can_be_given(self._root.at(path))]
         free = [p for p in possible if not self._clashes(p)] or possible
-        names = listed(map(dotted, free))
-        text = f"I need at least one of {names}. Which will you give?"
-        if len(free) == 1:
-            text = f"I need {names} to go on. Will you give it?"
-        options: list[tuple[Any, Change]] = [(dotted(p), partial(self._giving, p)) for p in free]
-        return OptionQuestion(
-            Place(self._root, free[0], self._root), "choose", text, options, self._aliases(free)
+        names = self._names(free)
+        text = self._say(
+            "rule.at_least_one" if free[1:] else "rule.needs_one", name=names, names=names
         )
+        return self._which_field(free[0], text, {p: partial(self._giving, p) for p in free})
 
     def _clashes(self, path: Path) -> bool:
         values = with_value(self._state.values, path, True)
@@ -208,31 +232,31 @@ class Relations:
         shares = {p: total([rule.limit, *(-floors[q] for q in terms if q != p)]) for p in high}
         path = ([p for p in high if terms[p] > shares[p]] or high)[-1]
         most = self._ceiling(path, shares[path]) if terms[path] > shares[path] else None
-        return self._lowering(rule, path, most, "Others will have to come down too.")
+        return self._lowering(rule, path, most, self._say("rule.lower_others"))
 
     def _lowering(
         self, rule: SumAtMost, path: Path, most: Decimal | None, caveat: str
     ) -> PlannedQuestion:
-        place, names = self.place(path), listed(map(self._label, rule.paths), "and")
-        come = "come" if rule.paths[1:] else "comes"
+        place, locale = self.place(path), self._locale
+        terms = {
+            "names": listed(map(self._label, rule.paths), locale, "and"),
+            "count": len(rule.paths),
+            "limit": number(rule.limit, locale),
+        }
+        asks = place.say("rule.lower")
         if any(self.place(each).is_secret for each in rule.paths):
-            text = (
-                f"{names} {come} to more than {figure(rule.limit)}. Could {place.label} be lower?"
-            )
-            return ValueQuestion(place, "lower", opening=sentences(text))
+            text = sentences(self._say("rule.secret_sum", **terms), asks)
+            return ValueQuestion(place, "lower", opening=text)
         now = rule.terms(self._state.values)
         text = sentences(
-            f"{names} {come} to {figure(total(now.values()))}, and the limit is {figure(rule.limit)}.",
-            f"Could {place.label} be lower{'' if most is None else f', {figure(most)} at most'}?",
+            self._say("rule.sum", total=number(total(now.values()), locale), **terms),
+            asks if most is None else place.say("rule.lower_to", most=number(most, locale)),
             caveat,
         )
         bound = now[path] if most is None else most
-        number = as_json_number(bound)
-        limits: dict[str, Any] = {
-            "exclusiveMaximum" if most is None else "maximum": float(number)
-            if type(number) is str
-            else number
-        }
+        limit = as_json_number(bound)
+        keyword = "exclusiveMaximum" if most is None else "maximum"
+        limits: dict[str, Any] = {keyword: float(limit) if type(limit) is str else limit}
         if choices := place.shape.choices:
             fitting = [
                 c for c in choices if (n := exact(c)) is not None and n <= bound and n < now[path]
@@ -253,12 +277,16 @@ class Relations:
         can_rise, can_fall = bool(higher) and all(r.holds(raised) for r in caps), bool(lower)
         is_late = (can_rise or not can_fall) and not self._state.note(late, KEPT)
         path, other = (late, early) if is_late else (early, late)
-        words = ("below", "above") if rule.is_numeric else ("before", "after")
+        codes = ("rule.below", "rule.above") if rule.is_numeric else ("rule.before", "rule.after")
         is_plain = not self.place(other).is_secret
+        beside = self._label(other)
+        if is_plain:
+            beside = self._say(
+                "rule.with_value", other=beside, value=self._mention(other, known[other])
+            )
         text = sentences(
-            f"{self._label(path)} can't be {words[not is_late]} {self._label(other)}"
-            f"{f', which is {quoted(known[other])}' if is_plain else ''}.",
-            "What should it be?",
+            self._say(codes[not is_late], what=self._label(path), other=beside),
+            self._say("ask.again", count=1),
         )
         bound = exact(known[other]) if rule.is_numeric and is_plain else None
         limits: dict[str, Any] = {}
@@ -275,9 +303,9 @@ class Relations:
             return [choice for choice in shape.choices if choice is not None]
         if shape.accepts(value):
             return [value]
-        if (number := exact(value)) is None or (step := shape.numeric.step) is None:
+        if (amount := exact(value)) is None or (step := shape.numeric.step) is None:
             return []
-        around = (as_json_number(to(number / step) * step) for to in (math.floor, math.ceil))
+        around = (as_json_number(to(amount / step) * step) for to in (math.floor, math.ceil))
         return list(filter(shape.accepts, around))
 
     def _turning(self, path: Path, other: Path) -> Place:
@@ -286,7 +314,8 @@ class Relations:
         def turn(state: FormState) -> FormState:
             return state.noting(path, KEPT).noting(other, KEPT, False)
 
-        return replace(self.place(path), exit=Exit(turn, f"change {self._label(other)} instead"))
+        offer = self._say("how.change_other", other=self._label(other))
+        return replace(self.place(path), exit=Exit(turn, offer))
 
     def _check(self, rule: Check) -> PlannedQuestion:
         paths = rule.paths[::-1]
@@ -295,9 +324,7 @@ class Relations:
         place = self.place(path) if other == path else self._turning(path, other)
         value = self._state.at(path)
         if can_be_typed(place.shape):
-            which = (
-                f"Please give {place.label}." if other != path or "?" not in rule.question else ""
-            )
+            which = place.say("ask.give") if other != path or "?" not in rule.question else ""
             kind: Any = "follow-up" if value is ABSENT else "correct"
             return ValueQuestion(place, kind, opening=sentences(rule.question, which))
         place = replace(place, shape=settled(place.shape, value))

@@ -1,14 +1,15 @@
 """Questions with a few ways on: which alternative, and what to do with a value that has no place."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from clerkwork.contracts.declarations import is_satisfiable
 from clerkwork.contracts.schema.shapes import Shape, type_of
 from clerkwork.contracts.violations import meant_field
-from clerkwork.forms.parsing.replies import shown
-from clerkwork.forms.planning.alternatives import discriminator, labelled, tag_of
+from clerkwork.forms.planning.alternatives import discriminator, labelled, options_in_words, tag_of
 from clerkwork.forms.planning.planned import (
     Change,
     NameQuestion,
@@ -17,7 +18,10 @@ from clerkwork.forms.planning.planned import (
     PlannedQuestion,
 )
 from clerkwork.forms.planning.state import PICKED, FormState
-from clerkwork.forms.wording.phrasing import description, label, listed, name_of, sentences
+from clerkwork.forms.wording.messages import listed, say
+from clerkwork.forms.wording.names import label, name_of
+from clerkwork.forms.wording.notation import visible
+from clerkwork.forms.wording.phrasing import description, sentences
 from clerkwork.paths import ABSENT, Path
 
 START_AGAIN = "start again"
@@ -26,39 +30,41 @@ _MOST_OFFERED = 50
 
 def which_alternative(place: Place, value: Any) -> PlannedQuestion:
     shape, options = place.shape, labelled(place.shape)
-    name = discriminator(shape)
-    titles = {repr(c): str(o.branch.get("title", "")) for c, o in options}
+    name, in_words = discriminator(shape), options_in_words(shape, place.locale)
+    titled = [(choice, str(option.branch.get("title", ""))) for choice, option in options]
     names = [
-        f"{shown(choice)} ({title})"
-        if " " in (title := titles[repr(choice)]) and title != choice
-        else shown(choice)
-        for choice, _ in options
+        f"{words} ({title})" if " " in title and title != choice else words
+        for words, (choice, title) in zip(in_words, titled, strict=True)
     ]
     is_tagged = name is not None and all(tag_of(o, name) == c for c, o in options)
-    if is_tagged or all(choice == titles[repr(choice)] for choice, _ in options):
-        asks = f"which kind is {place.label}?"
+    if is_tagged or all(choice == title for choice, title in titled):
+        asks = place.say("ask.kind")
     else:
-        asks = (
-            f"how would you like to give {place.label}?" if place.path else "which can you give me?"
-        )
-    joined = (
-        "; ".join(names[:-1]) + f"; or {names[-1]}"
-        if any(" and " in n for n in names)
-        else listed(names)
+        asks = place.say("ask.way" if place.path else "ask.any_way")
+    if value is not ABSENT and value != {}:
+        asks = sentences(place.say("fault.alternative"), asks)
+    rest = sentences(
+        description(shape, place.label) if place.path else "",
+        place.say("needs.choices", choices=_one_of(place, names)),
     )
-    wrong = (
-        "" if value is ABSENT or value == {} else f"I can't tell what is meant for {place.label}."
-    )
-    rest = sentences(description(shape, place.label) if place.path else "", f"It can be {joined}.")
     return OptionQuestion(
         place,
         "choose",
-        f"{sentences(wrong, asks) if wrong else asks} {rest}",
+        f"{asks} {rest}",
         [(choice, partial(_picking, place, choice, option)) for choice, option in options],
-        {title: choice for choice, _ in options if (title := titles[repr(choice)])},
+        in_words,
+        {title: choice for choice, title in titled if title},
         key=(name,) if is_tagged and name is not None else (),
         takes_whole=True,
     )
+
+
+def _one_of(place: Place, names: list[str]) -> str:
+    """Names that are lists themselves are parted by semicolons."""
+    conjunction = listed(["", ""], place.locale, "and")
+    if names[1:] and any(conjunction in name for name in names):
+        return place.say("needs.last_choice", most="; ".join(names[:-1]), last=names[-1])
+    return listed(names, place.locale)
 
 
 def _picking(place: Place, choice: Any, option: Shape, state: FormState) -> FormState:
@@ -77,10 +83,9 @@ def whether_given(place: Place) -> PlannedQuestion:
         ("yes", partial(FormState.reopening, path=place.path)),
         ("no", partial(FormState.setting, path=place.path, value=None)),
     ]
-    text = sentences(
-        f"would you like to give {place.label}?", description(place.shape, place.label)
-    )
-    return OptionQuestion(_quietly(place), "choose", text, options, takes_whole=True)
+    text = sentences(place.say("ask.whether"), description(place.shape, place.label))
+    titles = [place.say("yes"), place.say("no")]
+    return OptionQuestion(_quietly(place), "choose", text, options, titles, takes_whole=True)
 
 
 def _quietly(place: Place) -> Place:
@@ -90,46 +95,53 @@ def _quietly(place: Place) -> Place:
 
 def leave_out(place: Place, why: str) -> PlannedQuestion:
     change: Change = partial(FormState.without, path=place.path)
-    return OptionQuestion(
-        _quietly(place), "correct", f"{why} Shall I leave it out?", [("yes", change)]
-    )
+    text = sentences(why, place.say("repair.leave_out"))
+    return OptionQuestion(_quietly(place), "correct", text, [("yes", change)], [place.say("yes")])
 
 
 def stray_field(place: Place, owner: Shape, siblings: dict[str, Any]) -> PlannedQuestion:
     """A field that a closed object does not have."""
-    *outer, key = place.path
-    inside = f" in {label(place.root, tuple(outer))}" if outer else ""
-    why = f"I have no place for {str(key)[:100]}{inside}."
-    meant = None if key in owner.names else meant_field(str(key), owner, siblings)
+    outer, key, locale = place.path[:-1], str(place.path[-1]), place.locale
+    code, whole = "fault.stray_in" if outer else "fault.stray", label(place.root, outer, locale)
+    why = say(code, locale, key=visible(key[:100]), what=whole)
+    meant = None if key in owner.names else meant_field(key, owner, siblings)
     if meant is None:
         return leave_out(place, why)
     options: list[tuple[Any, Change]] = [
         ("yes", partial(FormState.renaming, old=place.path, new=(*outer, meant))),
         ("no", partial(FormState.without, path=place.path)),
     ]
-    text = f"{why} Did you mean {meant}? If not, I will leave it out."
-    return OptionQuestion(_quietly(place), "correct", text, options, {meant: "yes"})
+    name = name_of(owner, (meant,))
+    text = sentences(why, place.say("repair.rename", name=place.say("label.name", name=name)))
+    titles, aliases = [place.say("yes"), place.say("no")], {meant: "yes", name: "yes"}
+    return OptionQuestion(_quietly(place), "correct", text, options, titles, aliases)
 
 
 def not_an_object(place: Place) -> PlannedQuestion:
-    text = f"I can't use what I have for {place.label}, which is made up of several details."
-    options: list[tuple[Any, Change]] = [
-        (START_AGAIN, partial(FormState.reopening, path=place.path))
-    ]
-    text += " Shall we start it again?"
-    return OptionQuestion(place, "choose", text, options, {"yes": START_AGAIN}, takes_whole=True)
+    return _start_again(place, place.say("fault.not_an_object"))
+
+
+def _again(place: Place) -> list[tuple[Any, Change]]:
+    return [(START_AGAIN, partial(FormState.reopening, path=place.path))] if place.path else []
+
+
+def _start_again(place: Place, why: str) -> PlannedQuestion:
+    text = sentences(why, place.say("repair.start_again"))
+    titles, aliases = [place.say("repair.again")] if place.path else [], {"yes": START_AGAIN}
+    return OptionQuestion(
+        place, "choose", text, _again(place), titles, aliases, takes_whole=True, may_recur=True
+    )
 
 
 def too_many_items(place: Place, items: list[Any]) -> PlannedQuestion:
     most = place.shape.get("maxItems")
-    keep_first = f"keep the first {most}"
     options: list[tuple[Any, Change]] = [
-        (keep_first, partial(_keeping_first, place.path, most)),
-        (START_AGAIN, partial(FormState.reopening, path=place.path)),
+        (f"keep the first {most}", partial(_keeping_first, place.path, most)),
+        *_again(place),
     ]
-    text = f"I have {len(items)} for {place.label}, and can take {most}."
-    text += f" Shall I {keep_first}, or {START_AGAIN}?"
-    return OptionQuestion(place, "choose", text, options, takes_whole=True)
+    keep, again = place.say("repair.keep_first", count=most), place.say("repair.again")
+    text = place.say("repair.too_many", given=len(items), most=most, keep=keep, again=again)
+    return OptionQuestion(place, "choose", text, options, [keep, again], takes_whole=True)
 
 
 def _keeping_first(path: Path, most: int, state: FormState) -> FormState:
@@ -142,26 +154,50 @@ def conflict(place: Place, value: Any) -> PlannedQuestion:
     """Each part of a list or object is valid, and yet the whole is not."""
     shape = place.shape
     if isinstance(value, list):
-        return which_to_change(place, value, f"The entries of {place.label} don't go together.")
+        return which_to_change(place, value, place.say("fault.entries"))
     if len(value) < shape.get("minProperties", 0):
         return _which_to_add(place, value)
     optional = [key for key in value if key not in shape.required][:_MOST_OFFERED]
     spare = [k for k in optional if shape.accepts({n: v for n, v in value.items() if n != k})]
-    dropping = {key: partial(FormState.without, path=(*place.path, key)) for key in optional}
-    inside = f" in {place.label}" if place.path else ""
-    if len(spare) == 2 and len(value) <= shape.get("maxProperties", len(value)):
-        text = f"I can use only one of {listed(spare, 'and')}{inside}. Which shall I keep?"
-        options = list(zip(spare, map(dropping.get, reversed(spare)), strict=True))
-        return OptionQuestion(place, "choose", text, options, takes_whole=True)  # type: ignore[arg-type]
+    dropping: dict[str, Change] = {
+        key: partial(FormState.without, path=(*place.path, key)) for key in optional
+    }
+    options: list[tuple[Any, Change]]
+    inside = "_in" if place.path else ""
     is_crowded = len(value) > shape.get("maxProperties", len(value))
-    if spare := (optional if is_crowded or (not spare and _is_overfull(shape, value)) else spare):
-        text = (
-            f"I can't take all of this together{inside}. Which shall I leave out: {listed(spare)}?"
-        )
-        return OptionQuestion(
-            place, "choose", text, [(k, dropping[k]) for k in spare], takes_whole=True
-        )
-    return which_to_change(place, value, f"The details{inside} don't go together.")
+    if len(spare) == 2 and not is_crowded:
+        titles = _titles(place, spare)
+        only = place.say(f"fault.only_one{inside}", names=_named(place, titles, "and"))
+        text = sentences(only, place.say("repair.keep_which"))
+        options = [(spare[0], dropping[spare[1]]), (spare[1], dropping[spare[0]])]
+    elif spare := (optional if is_crowded or (not spare and _is_overfull(shape, value)) else spare):
+        titles = _titles(place, spare)
+        which = place.say("repair.drop_which", names=_named(place, titles))
+        text = sentences(place.say(f"fault.crowded{inside}"), which)
+        options = [(key, dropping[key]) for key in spare]
+    else:
+        return which_to_change(place, value, place.say(f"fault.details{inside}"))
+    return OptionQuestion(place, "choose", text, options, titles, takes_whole=True)
+
+
+def _titles(place: Place, keys: Sequence[str]) -> list[str]:
+    """Fields in words. An entry of a map keeps its key, as does a field that shares its title."""
+    shape = place.shape
+    names = [name_of(shape, (k,)) if k in shape.loose.names else visible(k[:100]) for k in keys]
+    return distinct(names, keys)
+
+
+def distinct(titles: Sequence[str], keys: Sequence[str]) -> list[str]:
+    """The titles, with its key in place of each one that could mean another choice too."""
+    counts = Counter(title.casefold() for title in titles)
+    return [
+        title if counts[title.casefold()] == 1 and (title == key or title not in keys) else key
+        for title, key in zip(titles, keys, strict=True)
+    ]
+
+
+def _named(place: Place, titles: list[str], last: Literal["and", "or"] = "or") -> str:
+    return listed((place.say("label.name", name=title) for title in titles), place.locale, last)
 
 
 def _is_overfull(shape: Shape, value: dict[str, Any]) -> bool:
@@ -173,23 +209,22 @@ def _which_to_add(place: Place, value: dict[str, Any]) -> PlannedQuestion:
     names = [name for name in _askable(place.shape) if name not in value]
     if not names:
         return NameQuestion(place, "missing", tuple(value))
-    text = f"I need more for {place.label}. Which can you give me: {listed(names)}?"
-    return _reopening_one(place, names, text, [])
+    titles = _titles(place, names)
+    text = place.say("repair.add_which", names=_named(place, titles))
+    return OptionQuestion(place, "choose", text, _reopening(place, names), titles, takes_whole=True)
 
 
 def which_to_change(place: Place, value: Any, why: str) -> PlannedQuestion:
-    again: list[tuple[Any, Change]] = []
-    if place.path:
-        again = [(START_AGAIN, partial(FormState.reopening, path=place.path))]
     if isinstance(value, list):
-        text = f"{why} Shall we start it again?"
-        return OptionQuestion(place, "choose", text, again, {"yes": START_AGAIN}, takes_whole=True)
-    names = list(dict.fromkeys([*_askable(place.shape), *value]))[:_MOST_OFFERED]
-    text = f"{why} Which would you like to change: {listed(names or [START_AGAIN])}?"
-    text += f" Or say {START_AGAIN}." if names and again else ""
-    if not names and not again:
-        return NameQuestion(place, "missing")
-    return _reopening_one(place, names, text, again)
+        return _start_again(place, why)
+    if not (names := list(dict.fromkeys([*_askable(place.shape), *value]))[:_MOST_OFFERED]):
+        return _start_again(place, why) if place.path else NameQuestion(place, "missing")
+    titles, options = _titles(place, names), _reopening(place, names) + _again(place)
+    text = sentences(why, place.say("repair.change_which", names=_named(place, titles)))
+    if place.path:
+        titles.append(again := place.say("repair.again"))
+        text = sentences(text, place.say("repair.or_again", again=again))
+    return OptionQuestion(place, "choose", text, options, titles, takes_whole=True, may_recur=True)
 
 
 def _askable(shape: Shape) -> list[str]:
@@ -197,11 +232,5 @@ def _askable(shape: Shape) -> list[str]:
     return [n for n, field in fields.items() if is_satisfiable(field) and not field.get("readOnly")]
 
 
-def _reopening_one(
-    place: Place, names: list[str], text: str, more: list[tuple[Any, Change]]
-) -> PlannedQuestion:
-    options: list[tuple[Any, Change]] = [
-        (name, partial(FormState.reopening, path=(*place.path, name))) for name in names
-    ]
-    titles = {name_of(place.root, (*place.path, name)): name for name in names}
-    return OptionQuestion(place, "choose", text, options + more, titles, takes_whole=True)
+def _reopening(place: Place, names: list[str]) -> list[tuple[Any, Change]]:
+    return [(name, partial(FormState.reopening, path=(*place.path, name))) for name in names]

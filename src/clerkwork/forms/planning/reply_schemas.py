@@ -7,7 +7,12 @@ from clerkwork.contracts.schema.document import Node
 from clerkwork.contracts.schema.shapes import LOWER_BOUNDS, UPPER_BOUNDS, Shape, per_shape, type_of
 from clerkwork.forms.parsing.replies import EXACT_KEYWORD
 from clerkwork.forms.planning.alternatives import is_untyped
-from clerkwork.forms.wording.phrasing import choice_titles, examples, scalar_options
+from clerkwork.forms.wording.phrasing import (
+    choice_titles,
+    examples,
+    is_only_decimal,
+    scalar_options,
+)
 from clerkwork.paths import ABSENT
 
 _CONSTRAINTS = (*LOWER_BOUNDS, *UPPER_BOUNDS, "multipleOf", "format", "pattern", "uniqueItems")
@@ -49,7 +54,7 @@ def _constraints(shape: Shape) -> dict[str, Any]:
         schema = choice_schema(sorted(choices, reverse=True) if _is_flag(shape) else choices)
         titled = [{"const": choice, "title": title} for choice, title in choice_titles(shape)]
         return schema | ({"oneOf": titled} if len(titled) == len(schema["enum"]) else {})
-    if shape.is_decimal:
+    if is_only_decimal(shape):
         return _own(shape.numeric, "number") | {EXACT_KEYWORD: True}
     if is_untyped(shape):
         return _own(shape, "string" if shape.get("pattern") or shape.get("format") else None)
@@ -70,7 +75,7 @@ def _is_flag(shape: Shape) -> bool:
 
 
 def _forms(shape: Shape) -> list[dict[str, Any]]:
-    if shape.choices is not None or is_untyped(shape):
+    if shape.choices is not None or shape.is_decimal or is_untyped(shape):
         return [_constraints(shape)]
     kinds = shape.types - ({"integer"} if "number" in shape.types else set())
     return [

@@ -7,9 +7,10 @@ from typing import Any
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.declarations import is_satisfiable
-from clerkwork.contracts.schema.shapes import same, type_of
+from clerkwork.contracts.schema.shapes import Shape, same, type_of
 from clerkwork.contracts.values import MAX_DEPTH, jsonable
 from clerkwork.errors import ContractError
+from clerkwork.forms.locale import Locale
 from clerkwork.forms.planning import repairs
 from clerkwork.forms.planning.alternatives import (
     fits_several,
@@ -28,7 +29,8 @@ from clerkwork.forms.planning.planned import (
 )
 from clerkwork.forms.planning.state import CONTAINED, COUNT, PICKED, WANTED, FormState
 from clerkwork.forms.question import Kind
-from clerkwork.forms.wording.phrasing import label
+from clerkwork.forms.wording.messages import say
+from clerkwork.forms.wording.names import label
 from clerkwork.paths import ABSENT, Path, dotted, leaves
 
 # The rest wait until these are answered.
@@ -39,10 +41,15 @@ class FieldWalk:
     """`demands` holds each path that a rule needs a value at, with the reason."""
 
     def __init__(
-        self, contract: Contract, state: FormState, demands: Mapping[Path, str] | None = None
+        self,
+        contract: Contract,
+        state: FormState,
+        locale: Locale,
+        demands: Mapping[Path, str] | None = None,
     ) -> None:
         self._contract = contract
         self._root = contract.shape
+        self._locale = locale
         self._demands = demands or {}
         self.state = state
         self.prompts: list[PlannedQuestion] = []
@@ -50,7 +57,7 @@ class FieldWalk:
         self._wanted = _with_ancestors([*wanted, *self._demands])
         self._demanded = _with_ancestors(list(self._demands))
         self._open = _with_ancestors([*state.notes, *self._demands])
-        values = self._visit(Place(self._root, (), self._root), state.values)
+        values = self._visit(Place(self._root, (), self._root, locale), state.values)
         self.state = replace(self.state, values=values)
 
     def _visit(self, place: Place, value: Any) -> Any:
@@ -86,17 +93,13 @@ class FieldWalk:
 
     def _impossible(self, place: Place, value: Any) -> Any:
         if place.exit is None:
-            shape = place.shape
-            culprit = next((n for n in shape.required if not is_satisfiable(shape.child(n))), None)
-            where = dotted(place.path if culprit is None else (*place.path, culprit)) or "its input"
+            where = dotted(_culprit(place.shape, place.path)) or "its input"
             raise ContractError(
                 f"No value can satisfy `{where}` of `{self._contract.name}`, so it cannot be "
                 "asked for. Correct its schema."
             )
         if value is not ABSENT:
-            self.prompts.append(
-                repairs.leave_out(place, f"I can't take any value for {place.label}.")
-            )
+            self.prompts.append(repairs.leave_out(place, place.say("fault.impossible")))
         return value
 
     def _kind(self, place: Place, value: Any) -> Kind:
@@ -177,11 +180,10 @@ class FieldWalk:
                 continue
             inner = self._place(place, key, is_needed, fields)
             if key in dependencies and key not in shape.required:
-                inner = replace(
-                    inner, reason=f"you gave {label(self._root, (*place.path, dependencies[key]))}"
-                )
+                given = label(self._root, (*place.path, dependencies[key]), self._locale)
+                inner = replace(inner, reason=say("since.given", self._locale, what=given))
             if old is not ABSENT and inner.shape.get("readOnly") is True:
-                self.prompts.append(repairs.leave_out(inner, f"{inner.label} is not yours to set."))
+                self.prompts.append(repairs.leave_out(inner, inner.say("fault.read_only")))
             elif (new := self._visit(inner, old)) is not old:
                 filled = {**filled, key: new}
         return filled
@@ -191,16 +193,21 @@ class FieldWalk:
         is_demanded = path in self._demanded
         way_out = None
         if not is_needed and not is_demanded:
-            way_out = Exit(partial(FormState.without, path=path), "leave it out")
+            way_out = Exit(
+                partial(FormState.without, path=path), say("how.leave_out", self._locale)
+            )
         elif not is_demanded and is_nullable(shape):
-            way_out = Exit(partial(FormState.setting, path=path, value=None), "leave it empty")
+            emptying = partial(FormState.setting, path=path, value=None)
+            way_out = Exit(emptying, say("how.leave_empty", self._locale))
         elif outer.exit and not is_demanded and next(leaves(siblings), None) is None:
             # Nothing has gone into the whole yet, so skipping its first part skips it all.
-            way_out = replace(outer.exit, offer=f"leave out {outer.label}")
+            way_out = replace(outer.exit, offer=outer.say("how.leave_out_whole"))
         reason = next(
             (why for p, why in self._demands.items() if p[: len(path)] == path), outer.reason
         )
-        return Place(self._root, path, shape, way_out, reason, takes_null=not is_demanded)
+        return Place(
+            self._root, path, shape, self._locale, way_out, reason, takes_null=not is_demanded
+        )
 
     # Lists
 
@@ -254,15 +261,12 @@ class FieldWalk:
         shape, last = place.shape, (*place.path, len(items))
         if shape.get("uniqueItems") and (twin := _first_repeat(items)) is not None:
             inner = self._place(place, twin, False, items)
-            if len(items) > shape.get("minItems", 0):
-                self.prompts.append(
-                    repairs.leave_out(inner, f"{inner.label} repeats an earlier one.")
-                )
-            else:
-                why = f"{inner.label} repeats an earlier one."
-                self.prompts.append(
-                    repairs.which_to_change(replace(inner, exit=None), items[twin], why)
-                )
+            why = inner.say("fault.repeat")
+            self.prompts.append(
+                repairs.leave_out(inner, why)
+                if len(items) > shape.get("minItems", 0)
+                else repairs.which_to_change(replace(inner, exit=None), items[twin], why)
+            )
             return items
         held = sum(map(shape.inner("contains").accepts, items))
         is_short = shape.all_of("contains") and held < shape.get("minContains", 1)
@@ -271,6 +275,17 @@ class FieldWalk:
             return self._items(place, items, len(items) + 1)
         self.prompts.append(repairs.conflict(place, items))
         return items
+
+
+def _culprit(shape: Shape, path: Path) -> Path:
+    """The innermost required field that nothing satisfies. A type that holds itself has none."""
+    seen = {shape}
+    while name := next((n for n in shape.required if not is_satisfiable(shape.child(n))), None):
+        if (shape := shape.child(name)) in seen:
+            break
+        seen.add(shape)
+        path = (*path, name)
+    return path
 
 
 def _with_ancestors(paths: list[Path]) -> dict[Path, None]:

@@ -1,111 +1,52 @@
-"""The words of a question: what a place is called, what it takes, and what is wrong with it."""
+"""The words of a question: what a place takes, and what is wrong with its value."""
 
+import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any
+from functools import reduce, wraps
+from typing import Any, TypeVar
 
 from clerkwork.contracts.rules import exact
 from clerkwork.contracts.schema.shapes import NUMBERS, Shape, per_shape, type_of
-from clerkwork.forms.parsing.replies import shown
+from clerkwork.forms.languages import messages
+from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.wording import patterns
-from clerkwork.paths import Path
+from clerkwork.forms.wording.messages import ENGLISH, listed, say
+from clerkwork.forms.wording.names import name_of as name_of
+from clerkwork.forms.wording.notation import mentioned, number, written
+
+T = TypeVar("T")
 
 _LONGEST_DESCRIPTION = 220
 _MOST_LISTED = 15
-_ACRONYMS = {"id", "ids", "url", "urls", "uri", "api", "sid", "sha", "ip", "json", "sms", "uuid"}
-_FORMATS = {
-    "date": "a date, such as 5 Jan 2027",
-    "date-time": "a date and time, such as 5 Jan 2027 14:30 UTC",
-    "date-time-local": "a date and time, such as 5 Jan 2027 14:30",
-    "time": "a time of day, such as 14:30 UTC",
-    "time-local": "a time of day, such as 14:30",
-    "duration": "a length of time, such as 90 minutes",
-    "iso8601-duration": "a length of time, such as 90 minutes",
-    "email": "an email address, such as name@example.com",
-    "idn-email": "an email address, such as name@example.com",
-    "uri": "a full address, such as https://example.com/page",
-    "iri": "a full address, such as https://example.com/page",
-    "uuid": "a UUID, such as 123e4567-e89b-12d3-a456-426614174000",
-    "hostname": "a host name, such as example.com",
-    "ipv4": "an IP address, such as 192.0.2.1",
-    "ipv6": "an IPv6 address, such as 2001:db8::1",
-    "json-pointer": "a JSON pointer, such as /items/0",
-    "regex": "a regular expression",
+_KINDS = ("string", "number", "integer", "boolean", "array", "object")
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
+_IS_BEYOND = {
+    "maximum": operator.gt,
+    "minimum": operator.lt,
+    "exclusiveMaximum": operator.ge,
+    "exclusiveMinimum": operator.le,
 }
-_KINDS = {
-    "string": "text",
-    "number": "a number",
-    "integer": "a whole number",
-    "boolean": "yes or no",
-    "array": "a list",
-    "object": "a set of details",
-}
-
-
-def listed(words: Iterable[str], last: str = "or") -> str:
-    *most, final = words
-    return f"{', '.join(most)} {last} {final}" if most else final
+_FORMATS_ALIKE = {"iso8601-duration": "duration", "idn-email": "email", "iri": "uri"}
 
 
 def sentences(*parts: str | None) -> str:
     return " ".join(part[0].upper() + part[1:] for part in parts if part)
 
 
-def figure(number: float | Decimal) -> str:
-    text = f"{Decimal(str(number)):f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
+def per_shape_and_language(work: Callable[[Shape, Locale], T]) -> Callable[[Shape, Locale], T]:
+    """Remember the words for each shape, until their language's catalogue changes."""
 
+    @wraps(work)
+    def remembered(shape: Shape, locale: Locale) -> T:
+        key, catalogue = (work, locale.wording), messages(locale.wording)
+        if key not in shape.memo or shape.memo[key][0] is not catalogue:
+            shape.memo[key] = catalogue, work(shape, locale)
+        found: T = shape.memo[key][1]
+        return found
 
-def quoted(value: Any) -> str:
-    text = shown(value)
-    return text if len(text) <= 200 else f"{text[:200]}... (cut short)"
-
-
-# Names
-
-
-def words(key: str) -> str:
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", key[:100])
-    parts = [part for part in re.split(r"[\s_.\-]+", spaced) if part]
-    cased = (
-        re.sub("S$", "s", p.upper())
-        if p.lower() in ("ids", "urls")
-        else p.upper()
-        if p.lower() in _ACRONYMS or (p.isupper() and len(p) < 5 < len(key))
-        else p.lower()
-        for p in parts
-    )
-    return " ".join(cased) or f'"{key}"'
-
-
-def name_of(root: Shape, path: Path) -> str:
-    """A field's own title, or its key in words. A title behind `$ref` names a type, not a field."""
-    title = next((node["title"] for node in root.at(path).roots if "title" in node), "")
-    return " ".join(str(title).split()) or words(str(path[-1]))
-
-
-def label(root: Shape, path: Path, depth: int = 3) -> str:
-    """Such as `the currency of the amount of item 2`."""
-    if not path:
-        return "the request"
-    if isinstance(index := path[-1], int):
-        noun = name_of(root, path[:-1]) if isinstance(path[-2], str) else ""
-        if not re.search(r"[^sui]s$", noun) or root.at(path[:-1]).present.is_tuple:
-            return f"entry {index + 1} of {label(root, path[:-1], depth)}"
-        own, outer = (
-            f"{re.sub('ies$', 'y', re.sub('(?<=ss|ch|.x)es$|(?<!ie)s$', '', noun))} {index + 1}",
-            path[:-2],
-        )
-    else:
-        own, outer = f"the {name_of(root, path)}", path[:-1]
-    if not outer or outer == ("body",) or (depth <= 1 and all(type(key) is str for key in outer)):
-        return own
-    return f"{own} of {label(root, outer, depth - 1)}"
-
-
-def is_plural(what: str) -> bool:
-    return bool(re.search(r"[^suia]s$", what.partition(" of ")[0]))
+    return remembered
 
 
 def description(shape: Shape, what: str = "") -> str:
@@ -146,7 +87,7 @@ def scalar_options(shape: Shape) -> list[Shape]:
     """The alternatives of a shape, at any depth, that a person can simply type."""
     if not shape.types - {"null", "array", "object"}:
         return []
-    if not shape.alternatives:
+    if not shape.alternatives or shape.get("format") == "decimal":
         return [shape]
     return [each for option in shape.alternatives for each in scalar_options(option)]
 
@@ -163,73 +104,89 @@ def choice_titles(shape: Shape) -> list[tuple[Any, str]]:
     ]
 
 
-def kind_in_words(shape: Shape) -> str:
+def kinds_of(shape: Shape) -> list[str]:
+    """Its types other than null. A whole number goes without saying beside a number."""
     kinds = shape.types - ({"integer"} if "number" in shape.types else set())
-    return listed([name for kind, name in _KINDS.items() if kind in kinds] or ["nothing"])
+    return [kind for kind in _KINDS if kind in kinds]
 
 
-def choices_in_words(shape: Shape) -> str:
-    titles = {repr(choice): title for choice, title in choice_titles(shape)}
+def kind_in_words(shape: Shape, locale: Locale = UNKNOWN) -> str:
+    return listed([say(f"kind.{kind}", locale) for kind in kinds_of(shape) or ["nothing"]], locale)
+
+
+def choices_in_words(shape: Shape, locale: Locale) -> str:
+    titles = {repr(choice): f" ({title})" for choice, title in choice_titles(shape)}
     names = [
-        f"{shown(choice)} ({titles[repr(choice)]})" if repr(choice) in titles else shown(choice)
+        written(choice, locale) + titles.get(repr(choice), "")
         for choice in shape.choices or ()
         if choice is not None
     ]
     if len(names) > _MOST_LISTED:
-        return f"{', '.join(names[:8])} or one of {len(names) - 8} others"
-    return listed(names or ["none"])
+        return say("needs.many_choices", locale, some=", ".join(names[:8]), count=len(names) - 8)
+    return listed(names or [say("value.none", locale)], locale)
 
 
-@per_shape
-def expectation(shape: Shape) -> str:
+@per_shape_and_language
+def expectation(shape: Shape, locale: Locale) -> str:
     """What fits, such as `a whole number from 1 to 5`. Empty where any text or number does."""
     if shape.choices is not None:
-        return choices_in_words(shape)
-    if shape.is_decimal:
-        return _number(shape.numeric) if shape.numeric.types & NUMBERS else "a number"
-    if len(options := scalar_options(shape)) > 1:
+        return choices_in_words(shape, locale)
+    options = scalar_options(shape)
+    if is_only_decimal(shape):
+        is_bounded = shape.numeric.types & NUMBERS
+        return _number(shape.numeric, locale) if is_bounded else say("kind.number", locale)
+    if len(options) > 1:
         if len({str(option.get("format")).removesuffix("-local") for option in options}) == 1:
             options = options[-1:] if options[0].get("format") else options
-        found = dict.fromkeys(expectation(option) or kind_in_words(option) for option in options)
-        return "" if list(found) == ["text"] else ", or ".join(found)
+        found = dict.fromkeys(expectation(o, locale) or kind_in_words(o, locale) for o in options)
+        if list(found) == [say("kind.string", locale)]:
+            return ""
+        return reduce(lambda one, other: say("kind.either", locale, first=one, second=other), found)
     shape = options[0] if options else shape
     if "string" not in shape.types:
-        return _number(shape) if shape.types & NUMBERS else ""
-    return _FORMATS.get(shape.get("format")) or _pattern(shape) or _length(shape)
+        return _number(shape, locale) if shape.types & NUMBERS else ""
+    kind = str(shape.get("format"))
+    if (code := f"format.{_FORMATS_ALIKE.get(kind, kind)}") in messages(ENGLISH):
+        return say(code, locale)
+    return patterns.in_words(shape.get("pattern", ""), locale) or _length(shape, locale)
 
 
-def _number(shape: Shape) -> str:
+def is_only_decimal(shape: Shape) -> bool:
+    """A decimal, as opposed to a union that has one among its members."""
+    return shape.is_decimal and (
+        shape.present.get("format") == "decimal"
+        or all(o.is_decimal or o.types <= NUMBERS for o in scalar_options(shape))
+    )
+
+
+def _number(shape: Shape, locale: Locale) -> str:
+    text = say("kind.number" if "number" in shape.types else "kind.integer", locale)
     ends = {
-        words: figure(bound)
-        for keyword, words in _BOUND_WORDS.items()
+        keyword: number(bound, locale)
+        for keyword in _BOUNDS
         if (bound := shape.get(keyword)) is not None and abs(bound) < 2**31 - 1
     }
-    if ends.keys() == {"at least", "at most"}:
-        span = f" from {ends['at least']} to {ends['at most']}"
-    else:
-        span = ", " * bool(ends) + " and ".join(f"{words} {end}" for words, end in ends.items())
-    step = f", in steps of {figure(shape.get('multipleOf'))}" if shape.get("multipleOf") else ""
-    return f"{'a number' if 'number' in shape.types else 'a whole number'}{span}{step}"
+    if ends.keys() == {"minimum", "maximum"}:
+        text = say("number.between", locale, kind=text, least=ends["minimum"], most=ends["maximum"])
+    elif ends:
+        bounds = [say(f"number.{keyword}", locale, bound=end) for keyword, end in ends.items()]
+        text = say("number.bounded", locale, kind=text, bounds=listed(bounds, locale, "and"))
+    step = shape.get("multipleOf")
+    return say("number.steps", locale, kind=text, step=number(step, locale)) if step else text
 
 
-_BOUND_WORDS = {
-    "minimum": "at least",
-    "exclusiveMinimum": "above",
-    "maximum": "at most",
-    "exclusiveMaximum": "below",
-}
-
-
-def _pattern(shape: Shape) -> str:
-    return patterns.in_words(shape.get("pattern", "")) or ""
-
-
-def _length(shape: Shape) -> str:
-    least, most = shape.get("minLength", 0), shape.get("maxLength")
-    if least < 2:
+def _length(shape: Shape, locale: Locale) -> str:
+    if (least := shape.get("minLength", 0)) < 2:
         return ""
-    span = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
-    return f"{span} characters long"
+    return say("length.characters", locale, span=_span(least, shape.get("maxLength"), locale))
+
+
+def _span(least: int, most: int | None, locale: Locale) -> str:
+    if most is None:
+        return say("span.at_least", locale, least=least) if least else ""
+    if least == most:
+        return str(most)
+    return say("span.between" if least else "span.up_to", locale, least=least, most=most)
 
 
 @per_shape
@@ -239,34 +196,36 @@ def examples(shape: Shape) -> list[Any]:
     return [example for example in found if example is not None and shape.accepts(example)][:3]
 
 
-def samples(values: Iterable[Any]) -> str:
-    found = list(map(quoted, values))
-    return f"For example: {listed(found)}." if found else ""
+def samples(shape: Shape, values: Iterable[Any], locale: Locale) -> str:
+    found = [mentioned(shape, value, locale) for value in values]
+    return say("needs.examples", locale, examples=listed(found, locale)) if found else ""
 
 
-def count_in_words(shape: Shape) -> str:
-    least, most = shape.get("minItems", 0), shape.get("maxItems")
-    if most is None or most > 1000:
-        return f"at least {least}" if least else ""
-    return str(most) if least == most else f"{least} to {most}" if least else f"up to {most}"
+def count_in_words(shape: Shape, locale: Locale) -> str:
+    most = shape.get("maxItems")
+    return _span(shape.get("minItems", 0), None if most is None or most > 1000 else most, locale)
 
 
-def requirement(shape: Shape, about: str = "", secret: bool = False) -> str:
+def requirement(
+    shape: Shape, about: str = "", secret: bool = False, locale: Locale = UNKNOWN
+) -> str:
     """`expectation` as a sentence, for a leaf or a list of them. `about` has been said already."""
     if _is_list(shape):
-        return _list_requirement(shape.present, secret)
+        return _list_requirement(shape.present, secret, locale)
+    expected = expectation(shape, locale)
     if shape.choices is not None:
         said = set(re.findall(r"[\w-]+", about))
-        is_said = about and all(choice in said for choice in map(shown, shape.choices))
-        return "" if secret or is_said else f"It can be {expectation(shape)}."
+        is_said = about and all(written(choice, locale) in said for choice in shape.choices)
+        return "" if secret or is_said else say("needs.choices", locale, choices=expected)
     if secret and any(option.choices for option in scalar_options(shape)):
         return ""
-    expected = expectation(shape)
     is_said = expected == "a number" and "number" in about.lower()
-    barred = None if secret else shape.present.inner("not").choices
+    barred = shape.present.inner("not")
     return sentences(
-        f"It should be {expected}." if expected and not is_said else "",
-        f"It can't be {choices_in_words(shape.present.inner('not'))}." if barred else "",
+        say("needs.expected", locale, expected=expected) if expected and not is_said else "",
+        say("needs.not", locale, choices=choices_in_words(barred, locale))
+        if barred.choices and not secret
+        else "",
     )
 
 
@@ -274,81 +233,76 @@ def _is_list(shape: Shape) -> bool:
     return shape.choices is None and shape.types - {"null"} == {"array"}
 
 
-def _list_requirement(shape: Shape, secret: bool) -> str:
-    count = count_in_words(shape)
-    each = "" if secret else expectation(shape.child(0))
-    among = "" if secret else expectation(shape.child(0).joined(*shape.all_of("contains")))
-    is_counted = count not in ("", "at least 1")
+def _list_requirement(shape: Shape, secret: bool, locale: Locale) -> str:
+    span, item = count_in_words(shape, locale), shape.child(0)
+    each = "" if secret else expectation(item, locale)
+    among = "" if secret else expectation(item.joined(*shape.all_of("contains")), locale)
+    is_counted = span not in ("", _span(1, None, locale))
     return sentences(
-        f"Give {count}, with commas between them." if is_counted else "Put commas between them.",
-        each and f"Each can be {each}.",
-        shape.get("contains") and among and f"One must be {among}.",
+        say("needs.counted" if is_counted else "needs.commas", locale, span=span),
+        each and say("needs.each", locale, expected=each),
+        shape.get("contains") and among and say("needs.contains", locale, expected=among),
     )
 
 
-def last_resort(shape: Shape, value: Any) -> str:
+def last_resort(shape: Shape, value: Any, locale: Locale) -> str:
     """The pattern itself, where there is no better way to say it."""
     from clerkwork.contracts.schema.validator import matches
 
     if not isinstance(value, str):
         return ""
     failed = [p for p in shape.present.all_of("pattern") if not matches(p, value)]
-    is_worded = bool(failed) and bool(patterns.in_words(failed[0]))
-    return f"It must match the pattern `{failed[0]}`." if failed and not is_worded else ""
+    if not failed or patterns.in_words(failed[0], locale):
+        return ""
+    return say("needs.pattern", locale, pattern=f'"{failed[0]}"')
 
 
 # What is wrong
 
 
-def fault(shape: Shape, value: Any, what: str) -> str:
+def fault(shape: Shape, value: Any, what: str, locale: Locale) -> str:
     """Why a value does not fit, without quoting it. `what` is the label of its place."""
     if shape.choices is not None:
-        return f"What I have for {what} is not one of the choices."
+        return say("fault.choice", locale, what=what)
     if value is None:
-        return f"I need a value for {what}."
-    if type_of(value) not in shape.types:
-        given = _KINDS["number" if type_of(value) == "integer" else type_of(value)]
-        if shape.types & NUMBERS and type_of(value) == "number":
-            given = "a fraction"
-        return f"I need {kind_in_words(shape)} for {what}, and what I have is {given}."
+        return say("fault.null", locale, what=what)
+    if (kind := type_of(value)) not in shape.types:
+        is_fraction = shape.types & NUMBERS and kind == "number"
+        kind = "fraction" if is_fraction else "number" if kind == "integer" else kind
+        expected, given = kind_in_words(shape, locale), say(f"kind.{kind}", locale)
+        return say("fault.type", locale, what=what, expected=expected, given=given)
     options = [option for option in scalar_options(shape) if "string" in option.types]
     if isinstance(value, list):
-        found = _list_fault(shape.present, value, what)
-    else:
-        is_text = isinstance(value, str) and len(options) == 1
-        found = _text_fault(options[0], value, what) if is_text else ""
-    return found or f"What I have for {what} doesn't look right."
+        return say(_list_fault(shape.present, value), locale, what=what)
+    if isinstance(value, str) and len(options) == 1:
+        most = options[0].get("maxLength")
+        return say(_text_fault(options[0], value), locale, what=what, count=most)
+    return say("fault.unfit", locale, what=what)
 
 
-def _list_fault(shape: Shape, items: list[Any], what: str) -> str:
+def _list_fault(shape: Shape, items: list[Any]) -> str:
     if len(items) > shape.get("maxItems", len(items)):
-        return f"That is too many for {what}."
+        return "fault.too_many"
     if len(items) < shape.get("minItems", 0):
-        return f"That is too few for {what}."
+        return "fault.too_few"
     is_repeated = shape.get("uniqueItems") and len(set(map(repr, items))) < len(items)
-    return f"Nothing may come twice in {what}." if is_repeated else ""
+    return "fault.twice" if is_repeated else "fault.unfit"
 
 
-def _text_fault(shape: Shape, text: str, what: str) -> str:
-    if len(text) > (most := shape.get("maxLength", len(text))):
-        return f"{what} is too long: I can take {most} character{'s' * (most != 1)} at most."
+def _text_fault(shape: Shape, text: str) -> str:
+    if len(text) > shape.get("maxLength", len(text)):
+        return "fault.too_long"
     if len(text) < (least := shape.get("minLength", 0)):
-        return f"{what} {'is too short' if least > 1 else 'cannot be empty'}."
-    return ""
+        return "fault.too_short" if least > 1 else "fault.empty"
+    return "fault.unfit"
 
 
-def broken_bound(shape: Shape, value: Any, what: str) -> str:
+def broken_bound(shape: Shape, value: Any, what: str, locale: Locale) -> str:
     """The bound that a number is beyond, as a sentence. Empty if that is not its fault."""
     if type_of(value) not in NUMBERS or shape.choices is not None:
         return ""
-    number = exact(value) or Decimal()
-    bounds = {keyword: exact(shape.numeric.get(keyword)) for keyword in _BOUND_WORDS}
-    if (most := bounds["maximum"]) is not None and number > most:
-        return f"{figure(most)} is the most I can take for {what}."
-    if (least := bounds["minimum"]) is not None and number < least:
-        return f"{figure(least)} is the least I can take for {what}."
-    if (below := bounds["exclusiveMaximum"]) is not None and number >= below:
-        return f"{what} has to stay below {figure(below)}."
-    if (above := bounds["exclusiveMinimum"]) is not None and number <= above:
-        return f"{what} has to be above {figure(above)}."
+    given = exact(value) or Decimal()
+    for keyword, is_beyond in _IS_BEYOND.items():
+        if (bound := exact(shape.numeric.get(keyword))) is not None and is_beyond(given, bound):
+            return say(f"fault.{keyword}", locale, what=what, bound=number(bound, locale))
     return ""

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
-from clerkwork.forms.parsing.replies import shown
+from clerkwork.forms.locale import UNKNOWN
 from clerkwork.forms.planning.alternatives import is_leaf, is_untyped, labelled
 from clerkwork.forms.wording import phrasing
+from clerkwork.forms.wording.messages import listed
+from clerkwork.forms.wording.notation import written
 from clerkwork.paths import ABSENT
 
 _HEADINGS = ("Field", "Type", "Required", "Default", "Description")
@@ -64,7 +66,7 @@ def _rows(shape: Shape, prefix: str, case: str, inside: tuple[Shape, ...]) -> It
             yield _row(shape, name, prefix, case)
             yield from _rows(shape.child(name), f"{prefix}{name}.", case, inside)
     for choice, option in labelled(shape):
-        yield from _rows(option, prefix, f" (for {shown(choice)})", inside)
+        yield from _rows(option, prefix, f" (for {written(choice, UNKNOWN)})", inside)
 
 
 def _row(owner: Shape, name: str, prefix: str, case: str) -> list[str]:
@@ -90,11 +92,9 @@ def _type(shape: Shape) -> str:
     if is_untyped(shape):
         return "anything"
     if shape.choices and not shape.is_secret:
-        return phrasing.listed(
-            "null" if choice is None else shown(choice) for choice in shape.choices
-        )
-    expected = "" if shape.is_secret or not is_leaf(shape) else phrasing.expectation(shape)
-    kind = phrasing.kind_in_words(shape)
+        return listed((written(choice, UNKNOWN) for choice in shape.choices), UNKNOWN)
+    expected = "" if shape.is_secret or not is_leaf(shape) else phrasing.expectation(shape, UNKNOWN)
+    kind = phrasing.kind_in_words(shape, UNKNOWN)
     if kind == "a list" and is_leaf(item := shape.present.child(0)):
         kind = f"a list, each {_type(item)}"
     elif kind == "text" and expected and not expected.startswith("a"):

@@ -1,29 +1,17 @@
-"""Values as a person reads them."""
+"""Whole values as a person reads them, for approving or confirming them."""
 
-import json
-import re
-from contextlib import suppress
-from datetime import date, datetime, time
-from decimal import Decimal
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.rules import exact
 from clerkwork.contracts.schema.shapes import Shape, same
 from clerkwork.forms.locale import Locale
-from clerkwork.forms.wording.messages import conventions, is_english, language_of, say
-from clerkwork.forms.wording.phrasing import choice_titles, name_of
+from clerkwork.forms.wording.messages import say
+from clerkwork.forms.wording.names import name_of
+from clerkwork.forms.wording.notation import in_quotes, moment, number
+from clerkwork.forms.wording.phrasing import choice_titles
 from clerkwork.paths import Path
 from clerkwork.secrets.wrap import MASK, Secret
-
-_UNITS = ("year", "month", "week", "day", "hour", "minute", "second")
-_DURATION = re.compile(
-    "P(?:#Y)?(?:#M)?(?:#W)?(?:#D)?(?:T(?:#H)?(?:#M)?(?:#S)?)?".replace(
-        "#", r"([0-9]{1,15}(?:\.[0-9]{1,9})?)"
-    )
-)
-# Beyond this many digits, a number is easier to read with its exponent.
-_MOST_DIGITS = 40
 
 
 def describe_values(
@@ -75,61 +63,3 @@ def _parts(shape: Shape, value: dict[str, Any] | list[Any], locale: Locale) -> s
 def _title(owner: Shape, key: str) -> str:
     """A key that the schema does not declare is data, and is shown exactly."""
     return name_of(owner, (key,)) if key in owner.loose.names else in_quotes(key)
-
-
-def in_quotes(text: str) -> str:
-    return visible(json.dumps(text, ensure_ascii=False))
-
-
-def visible(text: str) -> str:
-    """Spell out invisible characters, which could make a text read as something else."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def number(value: float | Decimal | str, locale: Locale) -> str:
-    """With the language's decimal mark. Digits are not grouped, since `1.500` has two readings."""
-    digits = Decimal(str(value))
-    text = f"{digits:f}" if abs(digits.adjusted()) < _MOST_DIGITS else str(value)
-    if "." in text and not isinstance(value, str):
-        text = text if "e" in text.lower() else text.rstrip("0").rstrip(".")
-    if "." not in text or is_english(language := language_of(locale)):
-        return text
-    return text.replace(".", conventions(language).number_symbols["latn"]["decimal"])
-
-
-def moment(shape: Shape, text: str, locale: Locale) -> str:
-    """A date, time or duration in words. Empty for any other text."""
-    kind = str(shape.loose.get("format")).removesuffix("-local")
-    with suppress(ValueError):
-        if kind == "date":
-            return _day(date.fromisoformat(text), locale)
-        if kind == "time":
-            return _clock(time.fromisoformat(text.upper()))
-        if kind == "date-time":
-            when = datetime.fromisoformat(text.upper())
-            return say("value.moment", locale, day=_day(when, locale), time=_clock(when.timetz()))
-    return _duration(text, locale) if kind.endswith("duration") else ""
-
-
-def _day(day: date, locale: Locale) -> str:
-    from babel.dates import format_date
-
-    return format_date(day, "full", conventions(language_of(locale)))
-
-
-def _clock(at: time) -> str:
-    clock = at.replace(tzinfo=None).isoformat("auto" if at.second or at.microsecond else "minutes")
-    return f"{clock} {at.tzname()}" if at.tzinfo else clock
-
-
-def _duration(text: str, locale: Locale) -> str:
-    from babel.units import format_unit
-
-    if not (found := _DURATION.fullmatch(text)):
-        return ""
-    language = conventions(language_of(locale))
-    return " ".join(
-        format_unit(Decimal(amount), f"duration-{unit}", format="0.#########", locale=language)
-        for unit, amount in zip(_UNITS, found.groups(), strict=True)
-        if amount
-    )
