@@ -140,7 +140,9 @@ def test_a_foreign_or_unwritable_database_is_left_alone(desk):
     assert_one_message(clerkwork("runs", "--journal", "other.db", cwd=desk), 1, "another program")
     assert (desk / "other.db").read_bytes() == before
     assert_one_message(clerkwork("runs", "--journal", "agent.toml", cwd=desk), 1, "not a Clerkwork")
-    assert_one_message(clerkwork("runs", "--journal", "agent.toml/x.db", cwd=desk), 1, "cannot be")
+    assert_one_message(
+        clerkwork("journal", "migrate", "--journal", "agent.toml/x.db", cwd=desk), 1, "cannot be"
+    )
 
 
 def test_a_missing_api_key_names_its_variable(desk, monkeypatch):

@@ -5,3 +5,16 @@ ALTER TABLE events ADD COLUMN checksum BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE events ALTER COLUMN checksum DROP DEFAULT;
 
 ALTER TABLE runs ADD COLUMN reached INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE secret_events (
+    scope TEXT COLLATE "C" NOT NULL,
+    place BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    question TEXT,
+    PRIMARY KEY (scope, place)
+);
+INSERT INTO secret_events
+SELECT coalesce('conversation:' || top.conversation, 'run:' || top.id),
+    row_number() OVER (ORDER BY events.position), events.position, NULL
+FROM events JOIN runs ON runs.number = events.position >> 32
+JOIN runs AS top ON top.id = coalesce(runs.root, runs.id) WHERE events.sealed IS NOT NULL;

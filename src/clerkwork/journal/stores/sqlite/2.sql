@@ -6,3 +6,17 @@ ALTER TABLE events ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
 -- The run's last event when it was created or last had to wait. With `mail` and `ending` it shows
 -- that events are missing from the end, and costs a step no write.
 ALTER TABLE runs ADD COLUMN reached INTEGER NOT NULL DEFAULT 0;
+
+-- Where a conversation's or a run tree's secrets are, so that each of its runs can recognise them.
+CREATE TABLE secret_events (
+    scope TEXT NOT NULL,        -- 'conversation:ID', or else 'run:ID' of the root
+    place INTEGER NOT NULL,     -- rises within the scope, in the order of commits
+    position INTEGER NOT NULL,  -- a sealed event, or the start of a run that asked for a secret
+    question TEXT,              -- the id of the question, in the second case
+    PRIMARY KEY (scope, place)
+) WITHOUT ROWID;
+INSERT INTO secret_events
+SELECT coalesce('conversation:' || top.conversation, 'run:' || top.id),
+    row_number() OVER (ORDER BY events.position), events.position, NULL
+FROM events JOIN runs ON runs.number = events.position >> 32
+JOIN runs AS top ON top.id = coalesce(runs.root, runs.id) WHERE events.sealed IS NOT NULL;
