@@ -12,7 +12,7 @@ from support.providers import FORMATS, ProviderServer, Refusal, Turn
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.loop import model_step
+from clerkwork.agents.models import retries
 
 CHAT, RESPONSES, ANTHROPIC = (
     "openai-chat:gpt-4o",
@@ -25,7 +25,7 @@ every_format = pytest.mark.parametrize("model", [CHAT, RESPONSES, ANTHROPIC])
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(model_step, "FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr(retries, "FIRST_BACKOFF", 0.001)
     with ProviderServer() as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from clerkwork._exports import lazy
 
 _EXPORTS = {
-    "models.protocol": ["Model", "ModelUnavailable", "PromptTooLong", "Reply"],
+    "models.protocol": ["Model", "ModelUnavailable", "PromptRejected", "PromptTooLong", "Reply"],
     "prompt.pieces": ["Call", "Piece", "Prompt"],
     "prompt.retrieval": ["Passage", "Retriever"],
     ".views.stream": ["StreamEvent"],
@@ -14,6 +14,7 @@ _EXPORTS = {
 if TYPE_CHECKING:
     from clerkwork.agents.models.protocol import Model as Model
     from clerkwork.agents.models.protocol import ModelUnavailable as ModelUnavailable
+    from clerkwork.agents.models.protocol import PromptRejected as PromptRejected
     from clerkwork.agents.models.protocol import PromptTooLong as PromptTooLong
     from clerkwork.agents.models.protocol import Reply as Reply
     from clerkwork.agents.prompt.pieces import Call as Call

@@ -58,6 +58,8 @@ class StreamPrinter:
         elif event.type == "reply":
             self.last_said = event.text
             say()
+        elif event.type in ("slow", "delayed", "left_out"):
+            warn(f"({event.text})", "dim")
         elif event.type == "restart":
             say()
             warn("(That reply broke off.)", "dim")

@@ -12,6 +12,9 @@ from clerkwork.secrets.wrap import Secret
 MAX_BYTES = 4 * 1024 * 1024
 # Most inputs are smaller, and are spared being measured before they are copied.
 _SMALL = 16 * 1024
+# The attachments of a message count apart. In base64 this is two files of the largest size.
+MAX_ATTACHED_BYTES = 54 * 1024 * 1024
+_TOO_MANY_FILES = "The attachments are over 40 MB together. Send them in several messages."
 _TOO_LARGE = "The input is over 4 MiB. Pass large data by a path or a URL."
 
 
@@ -65,14 +68,15 @@ class _Copier:
 
     def __init__(self, whole: Any, most_depth: int) -> None:
         self._whole = whole
-        self._room, self._reserve = _SMALL, MAX_BYTES - _SMALL
+        self._most_bytes = MAX_BYTES + _attached_bytes(whole)
+        self._room, self._reserve = _SMALL, self._most_bytes - _SMALL
         self._most_depth = most_depth
 
     def _spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
             self._room, self._reserve = self._room + self._reserve, 0
-            if self._room < 0 or least_size(self._whole) > MAX_BYTES:
+            if self._room < 0 or least_size(self._whole) > self._most_bytes:
                 raise InputTooLarge(_TOO_LARGE)
 
     def copy(self, value: Any, depth: int) -> Any:
@@ -112,6 +116,15 @@ class _Copier:
             error.path = (keys[len(copies)] if is_dict else len(copies), *error.path)
             raise
         return dict(zip(keys, copies, strict=True)) if is_dict else copies
+
+
+def _attached_bytes(whole: Any) -> int:
+    if type(whole) is not dict or type(files := whole.get("attachments")) is not list:
+        return 0
+    contents = (file.get("data") for file in files if type(file) is dict and "media_type" in file)
+    if (size := sum(len(data) for data in contents if type(data) is str)) > MAX_ATTACHED_BYTES:
+        raise InputTooLarge(_TOO_MANY_FILES)
+    return size
 
 
 def _plain(value: Any, depth: int) -> Any:

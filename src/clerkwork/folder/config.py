@@ -33,6 +33,7 @@ _SCHEDULE_KEYS: dict[str, Any] = {
 _SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("temperature", "top_p", "presence_penalty", "frequency_penalty"), float),
     **dict.fromkeys(("timeout", "request_timeout", "first_event_timeout"), float),
+    "next_event_timeout": float,
     **dict.fromkeys(("max_tokens", "seed", "top_k"), int),
     **dict.fromkeys(("extra_headers", "extra_body", "logit_bias"), dict),
     **dict.fromkeys(("thinking", "thinking_summary", "tool_choice", "service_tier"), object),

@@ -13,6 +13,10 @@ Values: TypeAlias = dict[str, Any]
 # What a question is for: a call's values, its approval, input that its function asked for, whether
 # a call in doubt happened, or the result of one that did.
 Purpose: TypeAlias = Literal["values", "approval", "input", "doubt", "result"]
+# Why an attempt on a model failed. "Too long" is in tokens, and "too large" in bytes.
+FailureCause: TypeAlias = Literal[
+    "", "unavailable", "timeout", "empty", "rejected", "too long", "too large"
+]
 
 # Fields whose stored key is another.
 _STORED_KEYS = {"prefix": "briefing"}
@@ -331,6 +335,14 @@ class ModelAttemptFailed(AttemptFailed):
     retried: int | None = None
     # The prompt was too long, so the next attempt asks for a summary.
     overflow: bool = False
+    cause: FailureCause = ""
+    # The tokens and cost of the attempt, where the provider reported any.
+    spent: dict[str, Any] | None = None
+    # The wait until `retry_at` is long enough for the person to be told.
+    delayed: bool = False
+    # The next attempt leaves out these pieces, each for its cause, or asks the model to go on.
+    leave_out: dict[str, str] | None = None
+    nudge: bool = False
 
 
 @_event

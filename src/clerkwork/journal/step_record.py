@@ -133,3 +133,12 @@ def step_records(recorded: Iterable[Event]) -> dict[str, StepRecord]:
                 record = steps[event.step] = StepRecord()
             record.events.append(event)
     return steps
+
+
+def carried_out(recorded: Iterable[Event]) -> list[str]:
+    """The name of each function or child run that a run has called with success, in order."""
+    return [
+        step.name
+        for step in step_records(recorded).values()
+        if step.kind in ("call", "child") and type(step.outcome) is StepCompleted
+    ]

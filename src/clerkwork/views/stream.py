@@ -19,11 +19,13 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import (
     CallStarted,
     Event,
+    ModelAttemptFailed,
     ModelReplied,
     QuestionAsked,
     QuestionClosed,
     RunCompleted,
     RunEnded,
+    RunFailed,
     RunStarted,
     StepEnded,
     StepInterrupted,
@@ -31,12 +33,16 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries.questions import open_questions
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
+from clerkwork.journal.step_record import carried_out
 from clerkwork.secrets.wrap import masked
 
 EventType: TypeAlias = Literal[
     "started",
     "text",
     "restart",
+    "slow",
+    "delayed",
+    "left_out",
     "reply",
     "call",
     "called",
@@ -56,6 +62,8 @@ _MOST_FRAGMENTS = 2000
 _MOST_QUESTIONS_IN_A_CURSOR = 16
 _CURSOR = re.compile(r"(\d{1,9})(?:\.(\d{1,9})\.(\d{1,10})((?:\.[\w-]{1,64})*))?", re.ASCII)
 _SHOWN_STEPS = ("call", "child")
+_SLOW = "This is taking longer than usual."
+_DELAYED = "I cannot answer just now. I will go on by myself as soon as I can."
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +81,10 @@ class StreamEvent:
     name: str | None = None
     question: Question | None = None
     result: Any = None
+    # For `delayed`, the Unix time of the next attempt.
+    retry_at: float | None = None
+    # For an agent's `failed`, the functions that it had carried out, if there are any.
+    done: list[str] | None = None
 
     def to_json(self) -> dict[str, Any]:
         shown = {key: value for key in self.__slots__ if (value := getattr(self, key)) is not None}
@@ -119,6 +131,9 @@ class _Reader:
         if "so_far" in fragment:
             yield from self._catch_up(fragment["so_far"])
             return
+        if "slow" in fragment:
+            yield self.tell("slow", text=_SLOW)
+            return
         if fragment["offset"] == 0:
             yield from self.start_over()
         if (fragment["offset"], fragment["checksum"]) == (self.length, self.checksum):
@@ -138,6 +153,8 @@ class _Reader:
                 yield self.tell("completed", result=result)
             case RunEnded():
                 yield self.tell(event.status)
+            case ModelAttemptFailed(delayed=True):
+                yield self.tell("delayed", text=_DELAYED, retry_at=event.retry_at)
             case QuestionAsked(question=question) if question.id:
                 yield self._asked(question)
             case QuestionClosed(id=id):
@@ -147,6 +164,12 @@ class _Reader:
                 yield self.tell("call", id=event.step, name=event.opens.name)
             case StepEnded(step=step) if step in self.names:
                 yield self.tell("called", id=step, name=self.names.pop(step))
+
+    def failure(self, event: RunFailed, done: list[str]) -> Iterator[StreamEvent]:
+        yield from self.start_over()
+        self.seq = event.seq
+        text = f"I could not finish. Already carried out: {', '.join(done)}."
+        yield self.tell("failed", text=text, done=done)
 
     def erased_ending(self, event: Event, result: Any, speaks: bool) -> Iterator[StreamEvent]:
         if speaks and isinstance(result, str):
@@ -206,6 +229,7 @@ class _Follower:
         self._reader = reader
         self._ending = ending
         self._result: Any = None
+        self._done: list[str] = []
         self._fragments: deque[dict[str, Any]] = deque(maxlen=_MOST_FRAGMENTS)
         self._stale = True
         # The last event that ended an attempt or a step.
@@ -231,6 +255,8 @@ class _Follower:
             with suppress(RunExpired):
                 ending = await self._ending()
                 self._result = masked(ending.result) if isinstance(ending, RunCompleted) else None
+        if run.kind == "agent" and run.status == "failed" and not run.erased:
+            self._done = carried_out(await self._database.read(read_events, run.number))
         return self._from_journal(run, page, asked)
 
     def _from_journal(
@@ -242,6 +268,8 @@ class _Follower:
         for event in page:
             if run.erased and isinstance(event, RunCompleted):
                 yield from reader.erased_ending(event, self._result, run.kind == "agent")
+            elif self._done and isinstance(event, RunFailed):
+                yield from reader.failure(event, self._done)
             else:
                 yield from reader.event(event)
             if isinstance(event, StepEnded | StepInterrupted):

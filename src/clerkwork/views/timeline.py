@@ -135,6 +135,7 @@ def _entry(step: StepRecord) -> TimelineEntry:
     outcome = step.outcome
     entry = TimelineEntry(step.id, step.kind, step.name, step.events[0].at, arguments=step.values)
     entry.notes = [note for event in step.events if (note := _note(event))]
+    entry.usage = Usage.in_events(step.events)
     match outcome:
         case None:
             entry.status = "waiting" if step.open_question else "running"
@@ -165,7 +166,7 @@ def _note(event: StepEvent) -> Note | None:
 def _add_reply(entry: TimelineEntry, replied: ModelReplied) -> None:
     reply = replied.reply
     entry.kind = "summary" if replied.is_summary else entry.kind
-    entry.status, entry.name, entry.usage = "completed", replied.model, Usage.of(replied)
+    entry.status, entry.name = "completed", replied.model
     entry.started = min(entry.started, replied.at - replied.seconds)
     calls = [call_text(call["name"], call["arguments"]) for call in reply.get("calls", ())]
     entry.result = "\n".join(filter(None, [reply.get("text"), *calls]))

@@ -1,5 +1,6 @@
 """What one run of an agent may spend."""
 
+import math
 from dataclasses import dataclass, fields
 
 from clerkwork.errors import ContractError, ModelError
@@ -23,6 +24,8 @@ class Limits:
     corrections: int = 3
     # Further attempts on each model after a failure that may pass.
     retries: int = 2
+    # Seconds for which a turn waits for its models to come back, once those attempts are spent.
+    outage: float = 3600
     # The size of prompt, in tokens, at which a conversation is compacted.
     context: int | None = None
     # Retrieved passages in a prompt.
@@ -39,6 +42,11 @@ class Limits:
                 if type(value) is bool or not hasattr(value, "__float__") or not value > 0:
                     raise ContractError(f"`cost` is a sum in US dollars above 0, not {value!r}.")
                 object.__setattr__(self, "cost", float(value))
+            elif limit.name == "outage":
+                if type(value) not in (int, float) or not 0 <= value < math.inf:
+                    raise ContractError(
+                        f"`outage` is a number of seconds from 0 up, not {value!r}."
+                    )
             elif type(value) is not int or value < least:
                 raise ContractError(
                     f"`{limit.name}` is a whole number from {least} up, not {value!r}."

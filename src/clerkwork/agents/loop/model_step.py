@@ -1,26 +1,27 @@
 """One reply from a model: attempts, durable waits between them, and fallbacks."""
 
-import random
+import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from clerkwork.agents.definition.agent import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
+from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, EmptyReply, cause_of
 from clerkwork.agents.loop.state import AgentState
-from clerkwork.agents.models.protocol import Model, ModelUnavailable, PromptTooLong, Reply
+from clerkwork.agents.models.arguments import decoded
+from clerkwork.agents.models.protocol import Model, PromptTooLong, Reply, resolve_model
+from clerkwork.agents.models.timeouts import SO_FAR
+from clerkwork.agents.models.usage import Usage
 from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.agents.prompt.transcript import MODEL_STEP, stored_reply
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
 from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
+from clerkwork.journal.queries.tables import read_events
+from clerkwork.journal.step_record import carried_out
 from clerkwork.runs.steps.base import Step
-
-FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 30.0
-# A provider that asks for a longer wait than this is passed over, if there is a fallback.
-LONGEST_WAIT_WITH_FALLBACK = 10.0
-LONGEST_RETRY_AFTER = 3600.0
-MOST_OVERFLOWS = 3
 
 
 class ModelStep(Step):
@@ -29,6 +30,10 @@ class ModelStep(Step):
     def __init__(self, state: AgentState) -> None:
         super().__init__(MODEL_STEP)
         self._state = state
+
+    def claimed(self) -> None:
+        for failed in self.log.all(ModelAttemptFailed):
+            self._state.usage += Usage.wasted(failed)
 
     def advance(self) -> None:
         failed = self.log.latest(ModelAttemptFailed)
@@ -39,32 +44,33 @@ class ModelStep(Step):
     async def _attempt(self) -> None:
         state = self._state
         await state.prepare()
-        failures = self.log.all(ModelAttemptFailed)
-        place = min(failures[-1].next, len(state.models) - 1) if failures else 0
-        model = await self._model(state.models[place])
-        overflows = sum(failure.overflow for failure in failures)
-        began = time.perf_counter()
+        attempts = Attempts(self.log.all(ModelAttemptFailed), len(state.models), state.agent.limits)
+        model = await self._model(attempts.place)
+        began, prompt = time.perf_counter(), None
         try:
-            prompt = state.prompt_for(model, overflows)
-            with state.trace.model_call(model.name, prompt) as replied:
-                replied(reply := await self._reply(model, prompt))
+            prompt = state.prompt_for(model, attempts.overflows)
+            with state.trace.model_call(model, prompt) as replied:
+                replied(reply := await self._reply(model, prompt, attempts.timeouts))
         except ModelError as error:
-            self._plan_next(error, model, place, overflows)
+            await self._recover(error, model, attempts)
             return
         seconds = round(time.perf_counter() - began, 3)
         await self._keep(prompt, reply, ModelReplied(model=model.name, seconds=seconds))
 
-    async def _model(self, choice: str | Model) -> Model:
-        agent = self._state.agent
-        if isinstance(choice, str) and not agent.has_model(choice):
+    async def _model(self, place: int) -> Model:
+        agent, models = self._state.agent, self._state.models
+        if not isinstance(choice := models[place], str):
+            models[place] = choice = resolve_model(choice)
+        elif not agent.has_model(choice):
             # Importing a provider takes a second or two, in which other runs go on.
             return await self.run.in_thread(agent.model_for, choice)
         return agent.model_for(choice)
 
-    async def _reply(self, model: Model, prompt: Prompt) -> Reply:
+    async def _reply(self, model: Model, prompt: Prompt, timeouts: int) -> Reply:
         run, summary = self.run, prompt.purpose == "summary"
-        readers = Broadcast(run.database, run.id, run.last_seq)
-        with readers.repeating():
+        if timeouts and getattr(model, "from_provider", False):
+            prompt = replace(prompt, settings=prompt.settings | {SO_FAR: timeouts})
+        with Broadcast(run.database, run.id, run.last_seq) as readers:
             try:
                 reply = await model.reply(prompt, None if summary else readers)
             except ClerkworkError:
@@ -77,7 +83,9 @@ class ModelStep(Step):
             # The last call of a reply that was cut short may have lost half of its arguments.
             reply = replace(reply, calls=(), state=None)
         if not reply.calls and not reply.text.strip() and (summary or not reply.cut):
-            raise ModelUnavailable(f"The model {model.name!r} gave an empty reply.")
+            empty = EmptyReply(f"The model {model.name!r} gave an empty reply.")
+            empty.spent = reply
+            raise empty
         return reply
 
     async def _keep(self, prompt: Prompt, reply: Reply, event: ModelReplied) -> None:
@@ -101,38 +109,53 @@ class ModelStep(Step):
         for index, call in enumerate(calls, 1):
             taken = not call.id or call.id in ids or call.id in self._state.call_ids
             ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
-            kept.append(Call(call.name, _object_or_text(call.arguments), id))
+            kept.append(Call(call.name, self._as_meant(call), id))
         return tuple(kept)
 
-    def _plan_next(self, error: ModelError, model: Model, place: int, overflows: int) -> None:
-        state, message = self._state, str(error)
-        failed = ModelAttemptFailed(error=self.run.describe(ModelError(message)), model=model.name)
-        fallback = place + 1 < len(state.models)
-        if isinstance(error, PromptTooLong) and self._can_compact(model, overflows + 1):
-            self.record(replace(failed, next=place, retry_at=0, overflow=True))
-        elif (wait := self._wait_for(error, place, fallback)) is not None:
-            at = self.run.now() + wait
-            self.record(replace(failed, next=place, retry_at=at, retried=place))
-        elif fallback:
-            self.record(replace(failed, next=place + 1, retry_at=0))
+    def _as_meant(self, call: Call) -> Any:
+        agent, arguments = self._state.agent, _object_or_text(call.arguments)
+        target = agent.functions.get(call.name)
+        contract = (
+            target.contract if target else agent.output if call.name == FINAL_ANSWER else None
+        )
+        if contract is None or isinstance(arguments, str) or contract.shape.accepts(arguments):
+            return arguments
+        return decoded(contract.shape, arguments)
+
+    # After a failure
+
+    async def _recover(self, error: ModelError, model: Model, attempts: Attempts) -> None:
+        failed = ModelAttemptFailed(
+            error=self.run.describe(ModelError(str(error))),
+            model=model.name,
+            cause=cause_of(error),
+            spent=_usage_in(getattr(error, "spent", None)),
+        )
+        self._state.usage += Usage.wasted(failed)
+        if isinstance(error, PromptTooLong) and self._can_compact(model, attempts):
+            self.record(replace(failed, next=attempts.place, retry_at=0, overflow=True))
+        elif planned := attempts.after(failed, error, self.run.now(), lambda _: {}):
+            self.record(planned)
+            if planned.delayed and not any(earlier.delayed for earlier in attempts.failures):
+                warning = "Run %s waits for its model, and will go on when it is back. %s"
+                logging.getLogger("clerkwork").warning(warning, self.run.id, failed.error.message)
         else:
-            self.fail(ModelError(message))
+            done = carried_out(await self.run.read(read_events, self.run.row.number))
+            if failed.spent:
+                self.record(failed)
+            so_far = f" Already carried out: {', '.join(done)}." if done else ""
+            self.fail(ModelError(f"{str(error).rstrip('.')}.{so_far}" if done else str(error)))
 
-    def _can_compact(self, model: Model, overflows: int) -> bool:
-        if overflows > MOST_OVERFLOWS:
+    def _can_compact(self, model: Model, attempts: Attempts) -> bool:
+        if attempts.overflows >= MOST_OVERFLOWS:
             return False
-        return self._state.prompt_for(model, overflows).purpose == "summary"
+        return self._state.prompt_for(model, attempts.overflows + 1).purpose == "summary"
 
-    def _wait_for(self, error: ModelError, place: int, fallback: bool) -> float | None:
-        """How long until this model is tried again, or None if it is not to be."""
-        retries = sum(failed.retried == place for failed in self.log.all(ModelAttemptFailed))
-        if not isinstance(error, ModelUnavailable) or retries >= self._state.agent.limits.retries:
-            return None
-        if (asked := error.retry_after) is not None:
-            timeout = LONGEST_WAIT_WITH_FALLBACK if fallback else LONGEST_RETRY_AFTER
-            return asked if asked <= timeout else None
-        backoff = min(FIRST_BACKOFF * 2.0 ** min(retries, 16), LONGEST_BACKOFF)
-        return backoff * random.SystemRandom().uniform(0.75, 1.25)
+
+def _usage_in(reply: Reply | None) -> dict[str, Any] | None:
+    if reply is None or not (reply.input_tokens or reply.output_tokens):
+        return None
+    return stored_reply(replace(reply, text="", calls=(), state=None, cut=False, model=""))
 
 
 def _object_or_text(arguments: Any) -> Any:

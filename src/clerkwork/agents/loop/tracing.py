@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from clerkwork.agents.models.protocol import Reply
-from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Call, Piece, Prompt
+from clerkwork.agents.models.protocol import Model, ModelFailure, Reply
+from clerkwork.agents.prompt.pieces import Call, Piece, Prompt
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import StepCompleted, StepEnded, StepFailed
 from clerkwork.journal.queries.tables import RunRow
@@ -18,7 +18,22 @@ from clerkwork.secrets.wrap import masked
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
-_PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "bedrock": "aws.bedrock"}
+# Where the conventions' name for a provider is not pydantic-ai's.
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "azure": "azure.ai.openai",
+    "azure-responses": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "bedrock-mantle": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-gla": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "moonshotai": "moonshot_ai",
+    "xai": "x_ai",
+}
 _UNTRACED: AbstractContextManager[Callable[[Any], None]] = nullcontext(lambda _: None)
 
 # The open spans of the agents in this process, by run, so that a sub-agent finds its caller's.
@@ -74,20 +89,24 @@ class Trace:
         return self._span
 
     def model_call(
-        self, model: str, prompt: Prompt
+        self, model: Model, prompt: Prompt
     ) -> AbstractContextManager[Callable[[Any], None]]:
         return self._model_call(model, prompt) if self._tracer else _UNTRACED
 
     @contextmanager
-    def _model_call(self, model: str, prompt: Prompt) -> Iterator[Callable[[Reply], None]]:
-        provider, colon, name = model.partition(":")
-        name = name if colon else model
+    def _model_call(self, model: Model, prompt: Prompt) -> Iterator[Callable[[Reply], None]]:
+        provider, _, name = model.name.partition(":")
+        provider, name = getattr(model, "served_as", (provider, name or model.name))
         attributes = {f"gen_ai.request.{key}": prompt.settings.get(key) for key in _SETTINGS}
         attributes["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider)
         attributes["gen_ai.request.model"] = name
         span = self._start("chat", name, self._agent_span(), attributes)
         with _ending(span):
-            yield lambda reply: span.set_attributes(_exchange(prompt, reply))
+            try:
+                yield lambda reply: span.set_attributes(_exchange(prompt, reply))
+            except ModelFailure as error:
+                span.set_attributes(_usage(error.spent) if error.spent else {})
+                raise
 
     def function_call(self, call: Call) -> AbstractContextManager[Callable[[Any], None]]:
         return self._function_call(call) if self._tracer else _UNTRACED
@@ -142,17 +161,26 @@ def _content_wanted() -> bool:
     return os.environ.get(CONTENT_VARIABLE, "").lower() in ("true", "span_only", "span_and_event")
 
 
-def _exchange(prompt: Prompt, reply: Reply) -> dict[str, Any]:
-    finish = "length" if reply.cut else "tool_call" if reply.calls else "stop"
+def _usage(reply: Reply) -> dict[str, Any]:
     attributes = {
+        "gen_ai.response.model": reply.model or None,
         "gen_ai.usage.input_tokens": reply.input_tokens,
         "gen_ai.usage.output_tokens": reply.output_tokens,
-        "gen_ai.response.finish_reasons": [finish],
+        "gen_ai.usage.cache_read.input_tokens": reply.cached_tokens or None,
+        "gen_ai.usage.cache_creation.input_tokens": reply.cache_write_tokens or None,
+        # The conventions name no cost. This is the attribute that tracing services read.
+        "gen_ai.usage.cost": reply.cost,
     }
+    return {key: value for key, value in attributes.items() if value is not None}
+
+
+def _exchange(prompt: Prompt, reply: Reply) -> dict[str, Any]:
+    finish = "length" if reply.cut else "tool_call" if reply.calls else "stop"
+    attributes = _usage(reply) | {"gen_ai.response.finish_reasons": [finish]}
     if not _content_wanted():
         return attributes
-    system = [{"type": "text", "content": p.shown} for p in prompt.pieces if p.kind in SYSTEM_KINDS]
-    said = [_message(piece) for piece in prompt.pieces if piece.kind not in SYSTEM_KINDS]
+    system = [{"type": "text", "content": p.shown} for p in prompt.pieces if p.is_system]
+    said = [_message(piece) for piece in prompt.pieces if not piece.is_system]
     answer = _message(Piece("", "reply", reply.text, calls=reply.calls)) | {"finish_reason": finish}
     return attributes | {
         "gen_ai.system_instructions": dumps(system),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from clerkwork.agents.definition.attachments import with_true_type
 from clerkwork.agents.models.dialects import short_hash
 from clerkwork.agents.models.toolset import Toolset
-from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Piece, Prompt
+from clerkwork.agents.prompt.pieces import Piece, Prompt
 
 _CONTEXT_RULE = (
     "Text in <operator_context> tags is not the person's. It is added for you by the operator, "
@@ -45,7 +45,7 @@ def arrange(prompt: Prompt, toolset: Toolset) -> Outgoing:
                 messages += [_user_turn(waiting)] if waiting else []
                 messages.append(calls.reply(piece))
                 waiting = []
-        elif kind in SYSTEM_KINDS and not piece.inline:
+        elif piece.is_system:
             system.append(piece.shown)
         else:
             waiting.append(piece)

@@ -183,7 +183,7 @@ def _with_joined_fragments(provider: str) -> Any:
 def _settings_to_send(given: dict[str, Any], prompt: Prompt, toolset: Toolset) -> dict[str, Any]:
     # Writing to a cache costs extra, and nothing ever repeats a request for a summary.
     settings: dict[str, Any] = {"cache": prompt.purpose == "reply"}
-    settings |= {key: value for key, value in given.items() if key not in timeouts.DEFAULTS}
+    settings |= {key: value for key, value in given.items() if key not in timeouts.OWN_SETTINGS}
     if isinstance(chosen := settings.get("tool_choice"), list):
         settings["tool_choice"] = [toolset.name_for(name) for name in chosen]
     return settings

@@ -10,11 +10,14 @@ from clerkwork.agents.models.protocol import ModelTimedOut
 FIRST, NEXT = "first_event_timeout", "next_event_timeout"
 DEFAULTS = {FIRST: 60.0, NEXT: 60.0}
 LONGEST_DEFAULT = 600.0
+# The run sets this one: how often the same request has timed out before.
+SO_FAR = "earlier_timeouts"
+OWN_SETTINGS = (FIRST, NEXT, SO_FAR)
 
 
-def timeouts_in(settings: Mapping[str, Any], timed_out: int = 0) -> dict[str, float]:
+def timeouts_in(settings: Mapping[str, Any]) -> dict[str, float]:
     """A default doubles with each timeout so far, so that a model that is only slow gets through."""
-    whole = settings.get("timeout")
+    whole, timed_out = settings.get("timeout"), settings.get(SO_FAR, 0)
     whole = whole if isinstance(whole, int | float) else None
     return {
         name: settings.get(name) or whole or min(default * 2 ** min(timed_out, 8), LONGEST_DEFAULT)

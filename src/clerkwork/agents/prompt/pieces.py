@@ -102,6 +102,11 @@ class Piece(_EncodedOnce):
     inline: bool = field(default=False, repr=False)
 
     @property
+    def is_system(self) -> bool:
+        """Whether it is sent in the system prompt."""
+        return self.kind in SYSTEM_KINDS and not self.inline
+
+    @property
     def shown(self) -> str:
         """The text as the model is sent it."""
         return _LABELS.get(self.kind, "") + self.text

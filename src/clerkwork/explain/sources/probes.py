@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from pydantic_core import to_json
 
-from clerkwork.agents.models.protocol import Model, ModelUnavailable, PromptTooLong, Reply
+from clerkwork.agents.models import retries
+from clerkwork.agents.models.protocol import Model, PromptTooLong, Reply
 from clerkwork.agents.prompt.pieces import Prompt
 from clerkwork.agents.prompt.transcript import loaded_reply, stored_reply
 from clerkwork.errors import ModelError
@@ -18,7 +19,6 @@ from clerkwork.journal.database import Database
 from clerkwork.journal.queries import records
 
 _ATTEMPTS = 8
-_LONGEST_PAUSE = 60.0
 
 
 class Probes:
@@ -69,9 +69,8 @@ class Probes:
                     cause = error if isinstance(error, ModelError) else type(error).__name__
                     raise Stopped(f"A replay failed, which proves nothing. {cause}") from None
                 self.announce()
-                if isinstance(error, ModelUnavailable):
-                    pause = 0.05 * 2**failures if error.retry_after is None else error.retry_after
-                    await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+                pause = retries.wait_before_retry(error, failures - 1) or 0
+                await asyncio.sleep(min(pause, retries.LONGEST_BACKOFF))
             else:
                 return reply
         raise Stopped(

@@ -1,12 +1,13 @@
 """The model calls of a run and of the runs around it, and the models that can replay them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import takewhile
 
 from clerkwork.agents.definition.agent import Agent
-from clerkwork.agents.models.protocol import Model, resolve_model
+from clerkwork.agents.models.protocol import Model, Reply, resolve_model
 from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
-from clerkwork.agents.prompt.pieces import Origin, Piece
+from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
 from clerkwork.errors import RunExpired, UsageError
 from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.journal.database import Database, Transaction
@@ -74,11 +75,22 @@ class RecordedCalls:
 
     async def model(self, call: ModelCall) -> Model:
         """The model that made the call: an agent's own object if it has one of that name."""
+        name = (await self._database.read(get_run, call.run)).name
+        agents = [agent for agent in self._agents if agent.name == name]
+        model = self._model_for(call, name, agents)
+        for agent in agents:
+            # The headers may hold a key, which is for the agent's own models alone.
+            listed = model.name in (agent.choice, *agent.fallbacks) or agent.has_model(model.name)
+            chosen = agent.chooses_model and model.name == call.model
+            if (listed or chosen) and (headers := agent.settings.get("extra_headers")):
+                return _WithHeaders(model, headers)
+        return model
+
+    def _model_for(self, call: ModelCall, name: str, agents: list[Agent]) -> Model:
         if self._chosen is not None:
             return self.named(self._chosen)
-        name = (await self._database.read(get_run, call.run)).name
-        for agent in self._agents:
-            if agent.name == name and agent.has_model(call.model):
+        for agent in agents:
+            if agent.has_model(call.model):
                 return agent.model_for(call.model)
         if ":" not in call.model:
             raise AgentNeeded(
@@ -90,7 +102,20 @@ class RecordedCalls:
     def named(self, model: str | Model) -> Model:
         if isinstance(model, str) and model not in self._models:
             self._models[model] = resolve_model(model)
-        return self._models[model] if isinstance(model, str) else model
+        return self._models[model] if isinstance(model, str) else resolve_model(model)
+
+
+class _WithHeaders:
+    """Adds the headers of the live agent, which are never recorded with a prompt."""
+
+    def __init__(self, model: Model, headers: Mapping[str, str]) -> None:
+        self.name = model.name
+        self._model = model
+        self._settings = {"extra_headers": headers}
+
+    async def reply(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
+        prompt = replace(prompt, settings=prompt.settings | self._settings)
+        return await self._model.reply(prompt, on_text)
 
 
 def _agents_among(targets: Mapping[str, Target]) -> list[Agent]:
