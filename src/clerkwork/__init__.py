@@ -38,6 +38,7 @@ _EXPORTS = {
         "Unanswered",
     ],
     "forms.form": ["Form"],
+    "forms.languages.adding": ["add_language"],
     "forms.question": ["Question"],
     "functions.calling": ["Approval", "CallContext", "Concurrency", "Operator", "Principal"],
     "functions.function": ["Function", "function"],
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from clerkwork.errors import RunStalled as RunStalled
     from clerkwork.errors import Unanswered as Unanswered
     from clerkwork.forms.form import Form as Form
+    from clerkwork.forms.languages.adding import add_language as add_language
     from clerkwork.forms.question import Question as Question
     from clerkwork.functions.calling import Approval as Approval
     from clerkwork.functions.calling import CallContext as CallContext

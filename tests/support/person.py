@@ -80,9 +80,9 @@ def reply_to(question, chance):
     return reply if isinstance(reply, str) or chance.random() < 0.5 else json.dumps(reply)
 
 
-def fill_in(contract, values, chance, most=300):
+def fill_in(contract, values, chance, most=300, language=None):
     """The finished form, and the dialogue. Each reply goes to a form resumed from its snapshot."""
-    form, dialogue = cw.Form(contract, values), []
+    form, dialogue = cw.Form(contract, values, language=language), []
     while question := form.question:
         assert len(dialogue) < most, dialogue[-6:]
         dialogue.append((question, reply := reply_to(question, chance)))

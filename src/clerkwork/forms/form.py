@@ -138,18 +138,19 @@ class Form:
 
     def _tried(self, prompt: PlannedQuestion) -> "Form":
         """Count a reply that was just applied, if its question may be one that has no answer."""
-        is_still_open = prompt.path in self._agenda[1]
-        if not self._agenda[1] or not prompt.may_be_endless(is_still_open=is_still_open):
-            return self
-        tries = self._tries | {prompt.path: self._tries.get(prompt.path, 0) + 1}
-        if stuck := [path for path in self._agenda[1] if tries.get(path, 0) >= MOST_TRIES]:
+        tries, open_paths = self._tries, self._agenda[1]
+        if open_paths and prompt.may_be_endless(is_still_open=prompt.path in open_paths):
+            tries = tries | {prompt.path: tries.get(prompt.path, 0) + 1}
+        if stuck := [
+            path for path, count in tries.items() if count >= MOST_TRIES and path in open_paths
+        ]:
             raise ContractError(
                 f"No value that was given in {MOST_TRIES} tries satisfies "
                 f"`{dotted(stuck[0]) or 'the input'}` of `{self.contract.name}`, and none is known "
                 "that would. Check its schema, its rules and its validators."
             )
         kept = dict(list(tries.items())[-_MOST_PLACES_TRIED:])
-        return self._but(_tries=kept, _agenda=self._agenda)
+        return self._but(_tries=kept, _agenda=self._agenda) if kept else self
 
     def give(self, path: Path, value: Any) -> "Form":
         """Take a JSON value from the person for any place, whether or not it was asked for."""

@@ -75,7 +75,7 @@ def _is_flag(shape: Shape) -> bool:
 
 
 def _forms(shape: Shape) -> list[dict[str, Any]]:
-    if shape.choices is not None or shape.is_decimal or is_untyped(shape):
+    if shape.choices is not None or is_only_decimal(shape) or is_untyped(shape):
         return [_constraints(shape)]
     kinds = shape.types - ({"integer"} if "number" in shape.types else set())
     return [

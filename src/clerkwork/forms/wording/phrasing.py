@@ -153,9 +153,9 @@ def expectation(shape: Shape, locale: Locale) -> str:
 
 def is_only_decimal(shape: Shape) -> bool:
     """A decimal, as opposed to a union that has one among its members."""
-    return shape.is_decimal and (
-        shape.present.get("format") == "decimal"
-        or all(o.is_decimal or o.types <= NUMBERS for o in scalar_options(shape))
+    return shape.is_decimal and all(
+        option.get("format") == "decimal" or option.types <= NUMBERS
+        for option in scalar_options(shape)
     )
 
 
