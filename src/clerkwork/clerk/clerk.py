@@ -8,20 +8,19 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
-from clerkwork.clerk import chat
+from clerkwork.clerk import chat, intake
 from clerkwork.clerk.run import FoundRun, KnownEnding, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database
 from clerkwork.journal.events import RunEnded
-from clerkwork.journal.privacy import forgetting
+from clerkwork.journal.privacy import forgetting, shared_secrets
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
 from clerkwork.journal.stores.opening import open_journal
-from clerkwork.runs.privacy import wrapped_arguments
-from clerkwork.runs.programs import Program, Target, arguments_for, check_target
+from clerkwork.runs.programs import Target, arguments_for, check_target
 from clerkwork.runs.schedules import Schedule, ScheduleTimer
 from clerkwork.runs.starting import StartOptions, check_size, new_run
 from clerkwork.runs.worker.active_run import ActiveRun
@@ -29,7 +28,6 @@ from clerkwork.runs.worker.notices import Notices, Notify
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 from clerkwork.secrets.detect import read_environment
-from clerkwork.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from clerkwork.explain.report.findings import Report
@@ -222,10 +220,7 @@ class Clerk:
         target = self._resolved(target)
         values = arguments_for(target, arguments)
         check_size(values)
-        if isinstance(target, Program):
-            values = target.redact_arguments(values, self.redact)
-        secrets = KnownSecrets(redact=None if target.kind == "agent" else self.redact)
-        values = wrapped_arguments(target, values, secrets)
+        values, _secrets = await intake.arguments(self, target, values, options.get("conversation"))
         new = new_run(self.database, target, values, options)
         if new.row.conversation and target.kind == "agent":
             await chat.make_way(self, new.row, values.get("message"))
@@ -331,6 +326,7 @@ class Clerk:
 
     def _forget_endings(self) -> None:
         """Make handles ask the journal again, unless it never kept their result."""
+        shared_secrets.forget_unused(self.database)
         for ended in self._endings.values():
             if not ended.transient:
                 ended.ending = None

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, cast
 
 from typing_extensions import TypeVar
 
-from clerkwork.clerk import cancelling, chat
+from clerkwork.clerk import cancelling, chat, intake
 from clerkwork.contracts.python.signatures import Codec
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
@@ -20,9 +21,8 @@ from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_state, state_of
 from clerkwork.journal.queries.tables import RunRow, get_run, read_ending, read_events
 from clerkwork.runs import forks
+from clerkwork.runs.privacy import masked_attributes
 from clerkwork.runs.starting import check_size
-from clerkwork.secrets.known import KnownSecrets
-from clerkwork.secrets.redact import redact_text, wrap_sensitive
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -194,9 +194,9 @@ class Run(Generic[R]):
         check_size({"reply": reply, "also": list((also or {}).values())})
         if await chat.withdraws(self, _id_of(question), reply, _checked(by)):
             return
-        redact = self.clerk.redact
-        reply = wrap_sensitive(jsonable(reply), redact)
-        more = {index: wrap_sensitive(jsonable(v), redact) for index, v in (also or {}).items()}
+        screen = partial(intake.reply, self.clerk, self._row)
+        reply = await screen(jsonable(reply))
+        more = {index: await screen(jsonable(value)) for index, value in (also or {}).items()}
         await self.clerk.database.write(
             questions.answer, self.id, _id_of(question), reply, more, _checked(by)
         )
@@ -209,7 +209,7 @@ class Run(Generic[R]):
             questions.decline,
             self.id,
             _id_of(question),
-            redact_text(str(reason or ""), self.clerk.redact),
+            await intake.reason(self.clerk, self._row, str(reason or "")),
             _checked(by),
         )
 
@@ -219,7 +219,7 @@ class Run(Generic[R]):
         A workflow first runs its `finally` blocks, and this waits a few seconds for that. `force`
         ends everything now, and runs no more code.
         """
-        reason = redact_text(str(reason or ""), self.clerk.redact)
+        reason = await intake.reason(self.clerk, self._row, str(reason or ""))
         if force:
             await self.clerk.database.write(lifecycle.cancel, self.id, reason)
         else:
@@ -229,12 +229,13 @@ class Run(Generic[R]):
         """Queue a message for `ctx.receive(topic)`."""
         if not isinstance(topic, str):
             raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
-        value = KnownSecrets(redact=self.clerk.redact).wrap(jsonable(value))
+        value = await intake.message(self.clerk, self._row, jsonable(value))
         await self.clerk.database.write(lifecycle.send, self.id, topic, value)
 
     async def set_attributes(self, batch: attributes.Batch) -> None:
         """Set attributes, or remove those given as None. A batch applies wholly or not at all."""
-        changes = attributes.checked(batch)
+        secrets = await intake.secrets_of(self.clerk, self._row)
+        changes = masked_attributes(attributes.checked(batch), secrets)
         await self.clerk.database.write(lifecycle.set_attributes, self.id, changes, "caller")
 
     async def fork(self, step: str | None = None, *, id: str | None = None) -> "Run[R]":

@@ -9,7 +9,7 @@ from clerkwork.forms.question import Question
 from clerkwork.journal import events
 from clerkwork.journal.events import Event, Failure, StepIdentity
 from clerkwork.journal.privacy.sealing import Sealer
-from clerkwork.paths import leaves, with_value
+from clerkwork.paths import Path, leaves, with_value
 from clerkwork.secrets.wrap import Secret, revealed
 
 MAX_EVENT_BYTES = 64 * 2**20
@@ -101,11 +101,16 @@ def decode(seq: int, entry: StoredEvent, sealer: Sealer | None = None) -> Event:
         if not isinstance(data, dict):
             raise damaged(seq)
         if sealer and entry.sealed:
-            for path, value, shown in from_json(sealer.open(entry.sealed)):
-                data = with_value(data, tuple(path), Secret(value, shown))
+            for path, secret in unsealed(entry.sealed, sealer):
+                data = with_value(data, path, secret)
         return from_data(entry.type, data, seq, entry.at)
     except (ValueError, TypeError, LookupError, AttributeError):
         raise damaged(seq, entry) from None
+
+
+def unsealed(sealed: bytes, sealer: Sealer) -> list[tuple[Path, Secret]]:
+    places = from_json(sealer.open(sealed))
+    return [(tuple(path), Secret(value, shown)) for path, value, shown in places]
 
 
 def from_data(type: str, data: dict[str, Any], seq: int = 0, at: float = 0.0) -> Event:

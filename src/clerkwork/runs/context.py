@@ -16,7 +16,7 @@ from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import attributes
 from clerkwork.journal.queries import lifecycle
-from clerkwork.runs.privacy import wrapped_arguments
+from clerkwork.runs.privacy import masked_attributes, wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_as_json, arguments_for, check_target
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.starting import moment
@@ -117,9 +117,7 @@ class Context:
         return self._steps.take(EffectStep("attributes", "", write), lambda _: None)
 
     def _labels(self, batch: attributes.Batch) -> attributes.Changes:
-        """Attributes cannot be sealed, so a secret in one is masked for good."""
-        mask = self._run.secrets.mask
-        return {mask(key): text and mask(text) for key, text in attributes.checked(batch).items()}
+        return masked_attributes(attributes.checked(batch), self._run.secrets)
 
     def now(self) -> datetime:
         run = self._run

@@ -17,7 +17,7 @@ from clerkwork.journal.events import RunStarted
 from clerkwork.journal.privacy.erasure import stored_retention
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow
-from clerkwork.runs.privacy import wrapped_arguments
+from clerkwork.runs.privacy import masked_attributes, wrapped_arguments
 from clerkwork.runs.programs import Program, Target
 from clerkwork.secrets.known import KnownSecrets
 
@@ -138,6 +138,8 @@ def new_run(
     entry = encode(started, now, database.sealer)
     if entry.sealed and (secrets := KnownSecrets()).learn(arguments):
         started.arguments = wrapped_arguments(target, arguments, secrets)
+        labels = masked_attributes(labels, secrets)
+        started.attributes = labels or None
         entry = encode(started, now, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from clerkwork.paths import leaves
 from clerkwork.secrets.detect import detector
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET, SecretTexts, TextIndex, mask_spans
 from clerkwork.secrets.redact import Redact, redact_error, redact_text
@@ -32,11 +31,6 @@ class KnownSecrets:
     def learn(self, value: Any) -> bool:
         """Note the secrets in a JSON value. True if it holds any."""
         secrets = list(secrets_in(value))
-        secrets += [
-            v.value
-            for _, v in leaves(value)
-            if type(v) is Secret and type(v.value) is str and self.redact_text(v.value) == v.value
-        ]
         for secret in secrets:
             if len(secret) < SHORTEST_TRACED_SECRET:
                 self._short = self._short or TextIndex(1)

@@ -93,6 +93,9 @@ class Codec:
     def holds_secrets(self) -> bool:
         return self._shape.holds_secrets
 
+    def wrap_secrets(self, value: Any) -> Any:
+        return wrap_secrets(self._shape.loose, value)
+
     def checked(self, value: Any) -> Any:
         """A result as its declared type. One that does not fit is the function's fault."""
         if self._is_dataclass and isinstance(value, self.annotation):

@@ -16,7 +16,7 @@ from clerkwork.journal.events import (
     RunCancelled,
     RunStarted,
 )
-from clerkwork.journal.privacy import keys
+from clerkwork.journal.privacy import early_messages, keys
 from clerkwork.journal.privacy.erasure import apply_retention, origin
 from clerkwork.journal.queries import permits, questions, records
 from clerkwork.journal.queries.tables import (
@@ -131,7 +131,9 @@ def send(tx: Transaction, run_id: str, topic: str, value: Any) -> None:
     run = get_run(tx, run_id, lock=True)
     if run.ending:
         raise Conflict(f"Run {run.id} has already ended as {run.status}, so it takes no message.")
-    post(tx, run, MessageReceived(topic=topic, value=value))
+    post(
+        tx, run, MessageReceived(topic=topic, value=early_messages.as_stored(tx, run, topic, value))
+    )
 
 
 def cancel(tx: Transaction, run_id: str, reason: str) -> None:

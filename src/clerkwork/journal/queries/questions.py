@@ -19,10 +19,12 @@ from clerkwork.journal.events import (
     QuestionDeclined,
     QuestionEvent,
 )
+from clerkwork.journal.queries import secret_events
 from clerkwork.journal.queries.tables import (
     RunRow,
     descendants,
     get_run,
+    position,
     post,
     read_question_events,
 )
@@ -51,6 +53,8 @@ def open_question(
         [question.id, run.id, run.root, step, stored, None if again else 0],
     )
     _count(tx, run, +1)
+    if question.secret and question.audience == PERSON:
+        secret_events.add(tx, [position(get_run(tx, run.id).number, 1)], question.id)
     tx.made_work = True
 
 

@@ -11,6 +11,7 @@ from clerkwork.journal.encoding import DAMAGED, MISSING, StoredEvent, damaged, d
 from clerkwork.journal.events import Event, RunEnded, RunStarted
 from clerkwork.journal.privacy import keys
 from clerkwork.journal.privacy.sealing import sealed_with
+from clerkwork.journal.queries import secret_events
 
 LAST_SEQ = 2**32 - 1
 
@@ -93,9 +94,10 @@ def placed(
 
 def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
     tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
-    for row in rows:
-        if row[4]:
-            keys.mark_used(tx, sealed_with(row[4]))
+    if sealed := [row for row in rows if row[4]]:
+        for key in {sealed_with(row[4]) for row in sealed}:
+            keys.mark_used(tx, key)
+        secret_events.add(tx, [row[0] for row in sealed])
 
 
 def read_entries(

@@ -1,13 +1,14 @@
 """The step that takes a message which `run.send` queued."""
 
 import logging
+from typing import Any
 
 from clerkwork.contracts.python.signatures import Codec
 from clerkwork.errors import CallFailed, DeadlineExceeded
 from clerkwork.journal.events import MessageReceived, MessageSkipped, StepCompleted, StepStarted
-from clerkwork.paths import leaves
+from clerkwork.journal.privacy.early_messages import as_sent
 from clerkwork.runs.steps.base import Step
-from clerkwork.secrets.wrap import Secret
+from clerkwork.secrets.known import KnownSecrets
 
 
 class ReceiveStep(Step):
@@ -29,7 +30,7 @@ class ReceiveStep(Step):
         # A message that came in time wins, however late a worker reads it.
         if message and (until is None or message.at <= until):
             self.run.history.messages[self.name].remove(message)
-            self.end_with(StepCompleted(result=message.value, message=message.seq))
+            self.end_with(StepCompleted(result=self._value_of(message), message=message.seq))
         elif until is not None and self.run.wait_until(self, until):
             self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
         else:
@@ -43,21 +44,25 @@ class ReceiveStep(Step):
             if not (problem := self._problem_with(message)):
                 return message
             if message.seq not in history.skipped:
-                self._report(message, self.run.secrets.mask(problem))
+                self._report(message, self._redacted(problem, message))
             history.skipped[message.seq] = (wanted,)
         return None
 
+    def _value_of(self, message: MessageReceived) -> Any:
+        return self._codec.wrap_secrets(as_sent(message.value))
+
     def _problem_with(self, message: MessageReceived) -> str | None:
-        values = (leaf for _, leaf in leaves(message.value))
-        if self._codec.holds_secrets and not any(type(leaf) is Secret for leaf in values):
-            return "Send a secret as a `SecretStr`, so that it is sealed."
         try:
-            self._codec.load(message.value)
+            self._codec.load(self._value_of(message))
         except CallFailed as error:
             return str(error).replace("result", "message")
         except Exception as error:
             return f"A validator raised `{type(error).__name__}`."
         return None
+
+    def _redacted(self, problem: str, message: MessageReceived) -> str:
+        (its_own := KnownSecrets()).learn(self._value_of(message))
+        return self.run.secrets.redact_error(its_own.redact_error(problem))
 
     def _report(self, message: MessageReceived, problem: str) -> None:
         self.run.record(MessageSkipped(message=message.seq, problem=problem))

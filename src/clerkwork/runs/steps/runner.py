@@ -10,6 +10,7 @@ from clerkwork.errors import StepError, UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
 from clerkwork.paths import Path
+from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.steps.asking import AskStep
@@ -96,7 +97,7 @@ class StepRunner:
             raise
 
     def call_step(self, target: Target, values: Values, confirm: tuple[Path, ...] = ()) -> Step:
-        values = self.run.secrets.wrap(target.contract.wrap_secrets(values))
+        values = wrapped_arguments(target, target.contract.wrap_secrets(values), self.run.secrets)
         if isinstance(target, Function):
             return CallStep(target, values, confirm=confirm)
         return SpawnStep("child", target, values)

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from clerkwork.errors import JournalError, JournalUnavailable, RunStalled
@@ -22,6 +23,8 @@ from clerkwork.journal.events import (
     StepEvent,
     ValueNoted,
 )
+from clerkwork.journal.privacy import shared_secrets
+from clerkwork.journal.privacy.shared_secrets import SharedSecrets
 from clerkwork.journal.queries.leases import Append, Appended, WaitState
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs import failures
@@ -67,10 +70,16 @@ class ActiveRun:
     """It is the `StepHost` of its steps."""
 
     def __init__(
-        self, host: Host, row: RunRow, recorded: list[Event], target: Target, *, sealed: bool
+        self,
+        host: Host,
+        row: RunRow,
+        recorded: list[Event],
+        target: Target,
+        *,
+        sealed: bool,
+        shared: SharedSecrets | None,
     ) -> None:
         self._host = host
-        self._target = target
         self._target = target
         self.database = host.database
         self.settings = host.settings
@@ -80,7 +89,10 @@ class ActiveRun:
         self.history = history = RunHistory(recorded)
         person = history.started.principal
         self.principal = Principal(**person) if person else None
-        self.secrets = KnownSecrets(redact=host.settings.redact)
+        self.secrets = KnownSecrets(shared, host.settings.redact)
+        self._shared = shared
+        # Whether another process may have learnt a secret since `_shared` was read.
+        self._shared_is_stale = False
         if sealed:
             self.secrets.learn([event.data for event in recorded])
         self.writer = EventWriter(host.database, history.seen, self)
@@ -133,6 +145,9 @@ class ActiveRun:
 
     def remember_child(self, run_id: str, target: Target) -> None:
         self._host.remember_child(run_id, target)
+        if self._shared is None:
+            self._shared = shared_secrets.of_new_tree(self.database, self.row)
+            self.secrets.share(self._shared)
 
     async def programs(self) -> list[Target]:
         above = [await self.read(get_run, id) for id in reversed(self.row.ancestors)]
@@ -188,6 +203,9 @@ class ActiveRun:
         self.wake()
 
     def launch(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
+        if self._shared_is_stale:
+            work = partial(self._with_fresh_secrets, work)
+
         def start() -> None:
             if self.history.cancel and not self.history.stopping:
                 del self._in_flight[step]
@@ -203,6 +221,13 @@ class ActiveRun:
             self.writer.afterwards.append(start)
         else:
             start()
+
+    async def _with_fresh_secrets(self, work: Callable[[], Awaitable[None]]) -> None:
+        if (shared := self._shared) is not None:
+            mail = self.writer.seen
+            await _until_it_works(lambda: shared.bring_up_to_date(self.database))
+            self._shared_is_stale = self.writer.seen != mail
+        await work()
 
     def work_ended(self, step: Step) -> None:
         if not step.ended:
@@ -285,6 +310,7 @@ class ActiveRun:
         except JournalError as error:
             self._stall(str(error))
             return
+        self._shared_is_stale = self._shared is not None
         for event in mail:
             self.secrets.learn(event.data)
             self.history.add(event)

@@ -149,8 +149,12 @@ class Ending:
     def _success(self, renewal: Renewal | None) -> RunCompleted | RunRenewed:
         run = self._run
         if renewal:
-            return self._history.next_renewal(run.secrets.wrap(renewal.arguments), run.last_seq)
-        return RunCompleted(result=run.secrets.wrap(self._replay.result))
+            return self._history.next_renewal(
+                run.secrets.wrap_fields(renewal.arguments), run.last_seq
+            )
+        # An agent's answer is made of what its model saw, which was redacted then.
+        wrap = run.secrets.wrap_quotes if run.row.kind == "agent" else run.secrets.wrap
+        return RunCompleted(result=wrap(self._replay.result))
 
     def _check_all_ran(self, unfinished: list[Step]) -> None:
         left = (step for step in unfinished if not _has_run(step) and not step.outcome.cancelled())

@@ -9,7 +9,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from clerkwork.errors import JournalError, RunStalled
 from clerkwork.journal.database import Database
 from clerkwork.journal.encoding import check_whole, decode
-from clerkwork.journal.events import RunEnded
+from clerkwork.journal.events import Event, RunEnded, RunRenewed, RunStarted, StepStarted
+from clerkwork.journal.privacy import shared_secrets
 from clerkwork.journal.queries.histories import end_of_history_with, read_history
 from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run, select_runs
 from clerkwork.runs.programs import Target
@@ -71,7 +72,9 @@ class Registry:
             for event in recorded:
                 check_whole(event)
             sealed = any(entry.sealed for _, entry in entries)
-            return ActiveRun(self, row, recorded, target, sealed=sealed)
+            alone = not (row.lineage or row.conversation or any(map(_reaches_further, recorded)))
+            shared = None if alone else await shared_secrets.of_run(self.database, row)
+            return ActiveRun(self, row, recorded, target, sealed=sealed, shared=shared)
         except (LookupError, TypeError, ValueError):
             raise JournalError("An event of this run is damaged. Restore a backup.") from None
 
@@ -127,3 +130,10 @@ class Registry:
             # Code may have changed freely since a renewal, so long as it still starts the child.
             if until == LAST_SEQ or child not in self._child_targets:
                 raise
+
+
+def _reaches_further(event: Event) -> bool:
+    """Whether the run may meet secrets that are not in the events that it replays."""
+    if type(event) is StepStarted:
+        return event.child is not None
+    return type(event) is RunRenewed or (type(event) is RunStarted and event.fork_of is not None)

@@ -15,6 +15,7 @@ from clerkwork.errors import (
 )
 from clerkwork.journal.database import Database, Transaction, settle
 from clerkwork.journal.events import RunEnded, StepCompleted, StepFailed
+from clerkwork.journal.privacy import shared_secrets
 from clerkwork.journal.queries import leases, lifecycle
 from clerkwork.journal.queries.leases import Scope
 from clerkwork.journal.queries.lifecycle import NewRun
@@ -132,7 +133,9 @@ class Worker(Registry):
         return await created
 
     def _begin(self, new: NewRun, row: RunRow, target: Target) -> ActiveRun:
-        return ActiveRun(self, row, [new.started], target, sealed=new.entries[0].sealed is not None)
+        shared = shared_secrets.of_new_tree(self.database, row) if row.conversation else None
+        sealed = new.entries[0].sealed is not None
+        return ActiveRun(self, row, [new.started], target, sealed=sealed, shared=shared)
 
     def holds(self, number: int) -> bool:
         return number in self._held

@@ -1,0 +1,86 @@
+"""Screen what comes in from outside before it is stored: arguments, replies, messages and reasons."""
+
+from typing import TYPE_CHECKING, Any
+
+from clerkwork.agents.reading.intent import changes_the_subject
+from clerkwork.errors import SealError
+from clerkwork.forms.question import Question
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.privacy import secret_questions, shared_secrets
+from clerkwork.journal.queries.secret_events import SecretEvent
+from clerkwork.journal.queries.tables import RunRow
+from clerkwork.runs.privacy import wrapped_arguments
+from clerkwork.runs.programs import Program, Target
+from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
+from clerkwork.secrets.redact import wrap_sensitive
+from clerkwork.secrets.wrap import MASK, Secret
+
+if TYPE_CHECKING:
+    from clerkwork.clerk.clerk import Clerk
+
+# For how many seconds after its question closed unanswered the next line is taken for the secret.
+LATE_SECRET_WINDOW = 15 * 60
+
+
+async def secrets_of(clerk: "Clerk", run: RunRow) -> KnownSecrets:
+    return KnownSecrets(await shared_secrets.of_run(clerk.database, run), clerk.redact)
+
+
+async def reply(clerk: "Clerk", run: RunRow, given: Any) -> Any:
+    """A JSON reply to a question. The function that asked still gets all of it."""
+    given = wrap_sensitive(given, clerk.redact)
+    if type(given) is bool or (type(given) is str and len(given) < SHORTEST_TRACED_SECRET):
+        # A yes or a no hides nothing, so it takes neither a read nor the key.
+        return given
+    return (await secrets_of(clerk, run)).wrap_quotes(given)
+
+
+async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
+    """A JSON value for a `receive`, which still gets all of it."""
+    if value is None or type(value) is bool:
+        return value
+    (its_own := KnownSecrets()).learn(value)
+    return (await secrets_of(clerk, run)).wrap(its_own.wrap_quotes(value))
+
+
+async def reason(clerk: "Clerk", run: RunRow, text: str) -> str:
+    """Why something was declined or cancelled. That works without the journal's key as well."""
+    try:
+        return text and (await secrets_of(clerk, run)).redact_text(text)
+    except SealError:
+        return MASK
+
+
+async def arguments(
+    clerk: "Clerk", target: Target, values: dict[str, Any], conversation: Any
+) -> tuple[dict[str, Any], KnownSecrets]:
+    """What a run is started with. Keep the second until the run exists, so that it can share them."""
+    shared = None
+    if isinstance(conversation, str) and conversation.isascii() and conversation.isprintable():
+        shared = await shared_secrets.of_conversation(clerk.database, conversation)
+    # No function needs an agent's message, so what `redact` removes from it is not kept.
+    secrets = KnownSecrets(shared, None if target.kind == "agent" else clerk.redact)
+    if shared is not None and shared.last_asked and (texts := _typed(target, values)):
+        ((name, text),) = texts
+        if await clerk.database.read(_is_late_secret, conversation, shared.last_asked, text):
+            return values | {name: Secret(text)}, secrets
+    if isinstance(target, Program):
+        values = target.redact_arguments(values, clerk.redact)
+    return wrapped_arguments(target, values, secrets), secrets
+
+
+def _typed(target: Target, values: dict[str, Any]) -> list[tuple[str, str]]:
+    """The argument that a line of a chat would be, if there is one."""
+    alone = len(values) == 1 or target.kind == "agent"
+    texts = [(name, value) for name, value in values.items() if type(value) is str]
+    return texts[:1] if alone else []
+
+
+def _is_late_secret(tx: Transaction, conversation: str, asked: SecretEvent, text: str) -> bool:
+    """Whether this is the first line since a secret was asked for in vain, and could be that secret."""
+    missed = secret_questions.just_missed(tx, conversation, asked, LATE_SECRET_WINDOW)
+    if missed is None or text.strip().casefold() == missed.request.strip().casefold():
+        return False
+    is_a_question = len(text.split()) > 2 and text.rstrip().endswith(("?", "\uff1f", "\u061f"))
+    return not is_a_question and not changes_the_subject(Question("missing", "", secret=True), text)

@@ -1,0 +1,57 @@
+"""A message may be a secret though its sender did not say so. Only its `receive` can tell.
+
+So it is stored sealed, unless the `receive` that will take it is open and wants no secret.
+"""
+
+from typing import Any
+
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.encoding import StoredEvent, decode
+from clerkwork.journal.events import MessageReceived, StepStarted
+from clerkwork.journal.queries.tables import RunRow, last_seq, position
+from clerkwork.paths import map_leaves
+from clerkwork.secrets.wrap import Secret, revealed, secrets_in
+
+UNREAD = "(sealed until it is received)"
+# How far back an open `receive` is looked for.
+_EVENTS, _CANDIDATES = 200, 8
+
+
+def as_stored(tx: Transaction, run: RunRow, topic: str, value: Any) -> Any:
+    # A journal without a key holds no secret, and no `receive` of its can take one.
+    can_seal = tx.sealer.can_make_key or tx.sealer.is_set_up
+    if value is None or type(value) is bool or not can_seal or _is_awaited_in_clear(tx, run, topic):
+        return value
+    return _held(value)
+
+
+def as_sent(value: Any) -> Any:
+    return map_leaves(value, lambda v: v.value if type(v) is Secret and v.shown == UNREAD else v)
+
+
+def _held(value: Any) -> Any:
+    """The secrets that the sender marked stay as they are."""
+    if not any(secrets_in(value)):
+        return Secret(revealed(value), UNREAD)
+    if type(value) is dict:
+        return {key: _held(item) for key, item in value.items()}
+    return list(map(_held, value)) if type(value) is list else value
+
+
+def _is_awaited_in_clear(tx: Transaction, run: RunRow, topic: str) -> bool:
+    last = last_seq(tx, run.number)
+    rows = tx.rows(
+        "SELECT type, at, data FROM events WHERE position > ? AND position <= ? "
+        f"AND (type = ? OR type = ? AND data LIKE ?) ORDER BY position DESC LIMIT {_CANDIDATES}",
+        [
+            *(position(run.number, seq) for seq in (max(last - _EVENTS, 0), last)),
+            *(MessageReceived.type, StepStarted.type, '%"receive"%'),
+        ],
+    )
+    for row in rows:
+        match decode(last, StoredEvent(*row)):
+            case MessageReceived() as earlier if earlier.topic == topic:
+                return False
+            case StepStarted(opens=("receive", name, _)) as step if name == topic:
+                return "in_clear" in step.data and (step.until is None or tx.now < step.until)
+    return False

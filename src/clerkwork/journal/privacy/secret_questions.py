@@ -1,0 +1,46 @@
+"""What became of a question that asked for a secret."""
+
+from typing import NamedTuple
+
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import (
+    QuestionAnswered,
+    QuestionAsked,
+    QuestionDeclined,
+    QuestionEvent,
+)
+from clerkwork.journal.queries.secret_events import SecretEvent
+from clerkwork.journal.queries.tables import (
+    get_run,
+    read_question_events,
+    read_start,
+    select_runs,
+)
+
+
+class Missed(NamedTuple):
+    # The message that led to the question, if it is still there.
+    request: str
+
+
+def just_missed(
+    tx: Transaction, conversation: str, asked: SecretEvent, within: float
+) -> Missed | None:
+    """Set if the question closed with no reply in the last `within` seconds, and nothing was said since."""
+    (run,) = select_runs(tx, "WHERE number = ?", [asked.run])
+    events = read_question_events(tx, run.number)
+    own = [e for e in events if isinstance(e, QuestionEvent) and e.id == asked.question]
+    if not own or isinstance(last := own[-1], QuestionAnswered | QuestionDeclined):
+        return None
+    closed: float | None = last.at
+    if isinstance(last, QuestionAsked):
+        # Its run was ended from outside, or no worker has seen to its deadline yet.
+        closed = run.updated if run.ending else last.question.deadline
+    if closed is None or not closed <= tx.now <= closed + within:
+        return None
+    latest = "WHERE conversation = ? ORDER BY number DESC LIMIT 1"
+    if any(turn.created > closed for turn in select_runs(tx, latest, [conversation])):
+        return None
+    root = get_run(tx, run.root)
+    request = None if root.erased else read_start(tx, root).arguments.get("message")
+    return Missed(request if isinstance(request, str) else "")
