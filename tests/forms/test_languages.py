@@ -88,9 +88,9 @@ def test_the_six_questions_take_the_same_replies_and_show_no_code(language):
     ("language", "text"),
     [
         ("en-GB", "What is the weight? It should be a number from 0.5 to 1500."),
-        ("de", "Was soll ich für „weight“ eintragen? Ich brauche eine Zahl von 0,5 bis 1500."),
-        ("es", "¿Qué pongo en «weight»? Necesito un número entre 0,5 y 1500."),
-        ("fr_ca", "Que dois-je indiquer pour « weight » ? Il me faut un nombre de 0,5 à 1500."),
+        ("de", "Was soll ich für „weight“ eintragen? Ich erwarte eine Zahl von 0,5 bis 1500."),
+        ("es", "¿Qué pongo en «weight»? Debe ser un número entre 0,5 y 1500."),
+        ("fr_ca", "Que dois-je indiquer pour « weight » ? J'attends un nombre de 0,5 à 1500."),
         ("ja", "What is the weight? It should be a number from 0.5 to 1500."),
     ],
 )
@@ -215,7 +215,7 @@ def test_an_override_changes_one_message_of_one_tag_even_after_it_was_used(add):
     count = contract("n", n=WHOLE)
     assert "eine ganze Zahl" in cw.Form(count, language="de-AT").question.text
     add("de-at", messages='kind.integer = "a Zahl"')
-    assert cw.Form(count, language="de-AT").question.text.endswith("Ich brauche a Zahl.")
+    assert cw.Form(count, language="de-AT").question.text.endswith("Ich erwarte a Zahl.")
     assert "eine ganze Zahl" in cw.Form(count, language="de").question.text
 
 
@@ -231,6 +231,7 @@ def test_each_shipped_folder_passes_the_checks(add, language):
     ("files", "error"),
     [
         ({}, "holds none of messages.toml"),
+        ({"messages": ""}, "has no entries"),
         ({"message": ""}, "message.toml is no part of a language"),
         ({"messages": 'ask.valeu = "x"'}, "no entry `ask.valeu`. Did you mean `ask.value`?"),
         ({"messages": 'ask.value = "{wat}"'}, "no placeholder {wat}. It takes {what}."),

@@ -31,6 +31,11 @@ _BY_KIND = {
     "array": {"minItems", "maxItems", "uniqueItems", "items", "prefixItems", "contains"},
     "object": {"minProperties", "maxProperties", "required", "properties", "additionalProperties"},
 }
+_IRREGULAR = frozenset({"not", "oneOf", "if", "multipleOf"})
+# Most shapes have none of these, and are spared the rest.
+_EXCLUDING = _IRREGULAR.union(
+    ["pattern", "format", "contains", "uniqueItems", "propertyNames", "minProperties"]
+)
 _TYPED = frozenset().union(*_BY_KIND.values())
 # These say nothing, or are seen through by `Shape.parts`.
 _NEUTRAL = frozenset({"title", "description", "default", "examples", "$comment", "$ref", "allOf"})
@@ -38,7 +43,9 @@ _NEUTRAL = frozenset({"title", "description", "default", "examples", "$comment",
 
 def rules_out(shape: Shape, kind: str) -> bool:
     """Whether no value of this type fits a shape that has no alternatives left to choose."""
-    is_irregular = any(map(shape.all_of, ("not", "oneOf", "if", "multipleOf")))
+    if all(map(_EXCLUDING.isdisjoint, shape.parts)):
+        return False
+    is_irregular = not all(map(_IRREGULAR.isdisjoint, shape.parts))
     if is_irregular and (few := few_values(shape, kind)) is not None:
         return not few
     if is_irregular and any(_always_fits(shape, kind, node, 0) for node in _barred(shape)):

@@ -72,6 +72,8 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _checked(part: Part, entries: dict[str, Any]) -> dict[str, Any]:
+    if not entries:
+        raise UsageError("The file has no entries. Fill it in, or remove it.")
     if part == "messages":
         shipped = dict(by_code(shipped_part("en", part)))
         for code, template in by_code(entries):

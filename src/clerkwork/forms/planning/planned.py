@@ -60,7 +60,7 @@ class Place:
 
     @property
     def is_secret(self) -> bool:
-        return is_private(self.root.loose, self.path)
+        return self.root.holds_secrets and is_private(self.root.loose, self.path)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """What a place in the values is called."""
 
 import re
+from functools import lru_cache
 
 from clerkwork.contracts.schema.shapes import Shape
 from clerkwork.forms.locale import Locale
@@ -10,6 +11,7 @@ from clerkwork.paths import Path
 _ACRONYMS = {"id", "ids", "url", "urls", "uri", "api", "sid", "sha", "ip", "json", "sms", "uuid"}
 
 
+@lru_cache(maxsize=4096)
 def words(key: str) -> str:
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", key[:100])
     parts = [part for part in re.split(r"[\s_.\-]+", spaced) if part]
@@ -63,5 +65,5 @@ def _item_noun(root: Shape, path: Path, locale: Locale) -> str:
 
 def is_plural(what: str, locale: Locale) -> bool:
     """Whether an English label is a plural. Other languages do not make a sentence agree."""
-    is_likely = re.search(r"[^suia]s$", what.partition(" of ")[0])
-    return bool(is_likely) and is_english(language_of(locale))
+    noun = what.partition(" of ")[0]
+    return noun[-1:] == "s" and noun[-2:-1] not in "suia" and is_english(language_of(locale))

@@ -32,7 +32,7 @@ _FORMATS_ALIKE = {"iso8601-duration": "duration", "idn-email": "email", "iri": "
 
 
 def sentences(*parts: str | None) -> str:
-    return " ".join(part[0].upper() + part[1:] for part in parts if part)
+    return " ".join([part[0].upper() + part[1:] for part in parts if part])
 
 
 def per_shape_and_language(work: Callable[[Shape, Locale], T]) -> Callable[[Shape, Locale], T]:
@@ -220,13 +220,15 @@ def requirement(
     if secret and any(option.choices for option in scalar_options(shape)):
         return ""
     is_said = expected == "a number" and "number" in about.lower()
-    barred = shape.present.inner("not")
-    return sentences(
-        say("needs.expected", locale, expected=expected) if expected and not is_said else "",
-        say("needs.not", locale, choices=choices_in_words(barred, locale))
-        if barred.choices and not secret
-        else "",
-    )
+    needs = say("needs.expected", locale, expected=expected) if expected and not is_said else ""
+    return sentences(needs, "" if secret else _barred(shape, locale))
+
+
+@per_shape_and_language
+def _barred(shape: Shape, locale: Locale) -> str:
+    if not shape.present.all_of("not") or not (barred := shape.present.inner("not")).choices:
+        return ""
+    return say("needs.not", locale, choices=choices_in_words(barred, locale))
 
 
 def _is_list(shape: Shape) -> bool:
