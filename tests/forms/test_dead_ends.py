@@ -200,6 +200,17 @@ def test_a_question_that_has_an_answer_is_asked_as_often_as_it_takes(schema, wro
     assert finished(asking(schema), *[wrong] * 2 * MOST_TRIES, right) == {"x": right}
 
 
+async def test_a_run_that_meets_such_a_question_fails_and_says_why(journal):
+    function = cw.function(refusing)
+    async with cw.Clerk(journal, [function]) as clerk:
+        run = await clerk.start(function, {"x": "a"})
+        for _ in range(MOST_TRIES):
+            await run.answer((await run.wait()).questions[0], "b")
+        state = await run.wait()
+    assert state.status == "failed"
+    assert "`x` of `refusing`" in str(state.error)
+
+
 # Where a yes is expected
 
 
