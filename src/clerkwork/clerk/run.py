@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 from typing_extensions import TypeVar
 
 from clerkwork.clerk import cancelling, chat, intake
-from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.python.codec import Codec
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
 from clerkwork.forms.question import Question

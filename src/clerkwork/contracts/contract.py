@@ -1,14 +1,16 @@
 """A contract: what a function takes and gives."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, Protocol
 
 from clerkwork.contracts import declarations
 from clerkwork.contracts.limits import NotJson, admitted
-from clerkwork.contracts.rules import Rule, rules_from_data
+from clerkwork.contracts.rules import Check, Rule, rules_from_data
 from clerkwork.contracts.schema import marked_fields, rewriting
 from clerkwork.contracts.schema.document import Node, SchemaDocument, copied
 from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
@@ -117,6 +119,15 @@ class Contract:
     def with_loader(self, loader: Loader) -> "Contract":
         return self._remade(self.schema, self.rules, loader)
 
+    def loading_with(self, loader: Loader) -> "Contract":
+        """A quick copy for one call, whose loader takes the same values as this one's."""
+        changed = copy.copy(self)
+        changed.loader = loader
+        changed.rules = tuple(
+            replace(rule, typed=loader) if isinstance(rule, Check) else rule for rule in self.rules
+        )
+        return changed
+
     def _remade(self, schema: Node, rules: Iterable[Rule], loader: Loader | None) -> "Contract":
         return Contract(
             self.name,
@@ -210,12 +221,16 @@ class Contract:
     def _fits_schema(self) -> Any:
         return self.shape.document.accepts(self.shape.document.root)
 
-    def loaded(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The values as JSON and as their declared types. Raises `ContractViolation`."""
+    def admitted(self, values: Mapping[str, Any]) -> Any:
+        """The values as JSON, if they are within the limits. Raises `ContractViolation`."""
         try:
-            plain = admitted(values)
+            return admitted(values)
         except NotJson as error:
             raise ContractViolation(self.name, [error.violation]) from None
+
+    def loaded(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values as JSON and as their declared types. Raises `ContractViolation`."""
+        plain = self.admitted(values)
         if not self._fits_schema(plain):
             raise ContractViolation(self.name, self._field_violations(plain))
         typed = plain if self.loader is None else self.loader(plain)

@@ -67,6 +67,23 @@ def fields_of(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
+def attributes_of(value: Any) -> dict[str, Any]:
+    """The fields of a model or a dataclass, as they are."""
+    if not _is_model(value):
+        return fields_of(value)
+    declared = type(value).__pydantic_fields__
+    return {name: item for name, item in vars(value).items() if name in declared}
+
+
+def is_json(value: Any, depth: int = 0) -> bool:
+    """Whether a value is made of JSON's own types alone."""
+    if (kind := type(value)) is dict and all(type(key) is str for key in value):
+        value = value.values()
+    elif kind is not list:
+        return kind in SCALARS
+    return depth < MAX_DEPTH and all(type(v) in SCALARS or is_json(v, depth + 1) for v in value)
+
+
 def _copy(value: Any, depth: int) -> Any:
     kind = type(value)
     if kind is str or kind is bool or value is None or kind is Secret:

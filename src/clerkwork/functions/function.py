@@ -4,17 +4,23 @@ import copy
 import functools
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterable
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Generic, Self, TypeAlias, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.signatures import Codec, Signature
+from clerkwork.contracts.contract import Contract, Loader
+from clerkwork.contracts.python.codec import Codec, Exact
+from clerkwork.contracts.python.signatures import Signature, name_of, underlying
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractError, ContractViolation
 from clerkwork.functions.calling import CallContext, OptionChanges, Options
+from clerkwork.paths import is_flat
+
+# The audit event of a call that no run makes. A workflow refuses it.
+PLAIN_CALL = "clerkwork.plain_call"
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -79,8 +85,17 @@ class Function(Generic[P, R]):
         """Valid JSON values as the function will see them."""
         return self.contract.with_defaults(values)
 
+    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
+        """What the JSON `values` leave out of the Python arguments that were `given`."""
+        return None
+
+    def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
+        """The same function, for one call whose `values` have this exact form."""
+        return self
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """A plain, validated call outside any run. A `CallContext` may come first."""
+        sys.audit(PLAIN_CALL, self.name)
         call = args[0] if args and isinstance(args[0], CallContext) else None
         named = self._named(tuple(self.contract.fields), args[1:] if call else args, kwargs)
         values, _ = self.contract.loaded(named)
@@ -119,9 +134,10 @@ class PythonFunction(Function[P, R]):
     ) -> None:
         super().__init__(signature.contract, self._invoke, **options)
         functools.update_wrapper(self, target, updated=())
-        self.is_async = inspect.iscoroutinefunction(target)
+        self.is_async = inspect.iscoroutinefunction(underlying(target))
         self.result = signature.result
         self._signature = signature
+        self._load: Loader = signature.load
         self.reads_context = signature.context_parameter is not None
         parameters = signature.parameters.values()
         self._positional = tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
@@ -135,21 +151,39 @@ class PythonFunction(Function[P, R]):
         return super().with_contract(contract.with_loader(self._signature.load))
 
     def typed(self, values: dict[str, Any]) -> dict[str, Any]:
-        return self._signature.load(values)
+        return self._load(values)
+
+    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
+        return self._signature.exact(given, values)
+
+    def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
+        if not exact:
+            return self
+        changed = copy.copy(self)
+        changed._load = self._signature.loader(values, exact)
+        changed.body, changed.contract = changed._invoke, self.contract.loading_with(changed._load)
+        return changed
 
     def _invoke(self, values: dict[str, Any], call: CallContext) -> R:
-        arguments = self._signature.load(values)
+        arguments = self._load(values)
         if self._signature.context_parameter:
             arguments[self._signature.context_parameter] = call
         return self._target(**arguments)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """A plain, validated call outside any run."""
+        sys.audit(PLAIN_CALL, self.name)
         if not args and self._takes_fields_only:
-            arguments = self.contract.loaded(kwargs)[1]
+            arguments = self._loaded(kwargs)
         else:
             arguments = self._arguments(args, kwargs)
         return self._returned(self._target(**arguments))
+
+    def _loaded(self, named: dict[str, Any]) -> dict[str, Any]:
+        if is_flat(named) or not self._signature.beyond_json(named):
+            return self.contract.loaded(named)[1]
+        values = self.contract.admitted(named)
+        return self.given(values, self.exact(named, values)).contract.loaded(values)[1]
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Bind a call. The caller may pass a `CallContext` where it is declared, or leave it out."""
@@ -162,7 +196,7 @@ class PythonFunction(Function[P, R]):
             raise ContractViolation(self.name, [Violation((context,), "arguments", problem)])
         if self._aliases:
             named = {self._aliases.get(key, key): value for key, value in named.items()}
-        arguments = self.contract.loaded(named)[1]
+        arguments = self._loaded(named)
         return arguments | {context: call or _outside_a_run()} if context else arguments
 
 
@@ -199,13 +233,18 @@ def function(
     """Give a `def` or `async def` a contract, drawn from its signature and `rules`."""
 
     def decorate(target: Callable[P, R]) -> Function[P, R]:
-        if not callable(target) or not (name or hasattr(target, "__name__")):
+        if not (own_name := name_of(target)):
             raise ContractError(
                 "`cw.function` takes a `def` or an `async def`. To give it a name, "
                 'write `@cw.function(name="...")`.'
             )
+        body = underlying(target)
+        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            raise ContractError(
+                f"`{name or own_name}` yields, and a call has one result. Return a list instead."
+            )
         signature = Signature(
-            target, name or target.__name__, context_type=CallContext, rules=rules, version=version
+            target, name or own_name, context_type=CallContext, rules=rules, version=version
         )
         return PythonFunction(target, signature, **options)
 

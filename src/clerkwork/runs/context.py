@@ -6,9 +6,10 @@ from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, NoReturn, TypeVar, overload
+from uuid import UUID, uuid4
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.python.codec import Codec
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX
@@ -126,6 +127,10 @@ class Context:
     def random(self) -> float:
         """A number from 0 up to 1."""
         return self._run.noted(current_branch.get().next_id("random"), random.SystemRandom().random)
+
+    def uuid(self) -> UUID:
+        """A random UUID."""
+        return UUID(self._run.noted(current_branch.get().next_id("uuid"), lambda: uuid4().hex))
 
     def patched(self, name: str) -> bool:
         """False in a run that passed this point before the patch was deployed, and else True."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 from typing_extensions import TypeVar
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.python.codec import Codec
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration

@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, overload
 
-from clerkwork.contracts.python.signatures import Signature
+from clerkwork.contracts.python.signatures import Signature, name_of, underlying
 from clerkwork.contracts.rules import Rule
 from clerkwork.errors import ContractError
 from clerkwork.functions.calling import Duration
 from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Program, R
+from clerkwork.runs.replay import guard
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import revealed
 
@@ -26,11 +27,12 @@ class Workflow(Program[R]):
         rules: Iterable[Rule],
         version: str | None,
     ) -> None:
-        if not inspect.iscoroutinefunction(body):
+        if not inspect.iscoroutinefunction(code := underlying(body)):
             raise ContractError(f"The workflow `{name}` must be an `async def`.")
         if not (parameters := list(inspect.signature(body).parameters)):
             raise ContractError(f"The workflow `{name}` needs `ctx: cw.Context` as a parameter.")
-        body.__annotations__[parameters[0]] = Context
+        code.__annotations__[parameters[0]] = Context
+        self._may_be_unstable = guard.may_be_unstable(inspect.unwrap(code).__code__)
         self.__doc__ = body.__doc__
         self._body = body
         self._signature = Signature(body, name, context_type=Context, rules=rules, version=version)
@@ -39,6 +41,9 @@ class Workflow(Program[R]):
         self.result = self._signature.result
 
     async def main(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
+        replay = steps.run.replay
+        replay.keeps_watch = self._may_be_unstable
+        guard.protect(replay.loop, watch=replay.keeps_watch or replay.replaying)
         return self.result.dump(
             await self._body(Context(steps, self), **self._signature.load(revealed(values)))
         )
@@ -66,6 +71,6 @@ def workflow(
     """Make an `async def` durable: after any crash it is replayed up to where it stopped."""
 
     def decorate(body: Callable[..., Awaitable[R]]) -> Workflow[R]:
-        return Workflow(body, name or body.__name__, rules, version).options(timeout=timeout)
+        return Workflow(body, name or name_of(body) or "", rules, version).options(timeout=timeout)
 
     return decorate if body is None else decorate(body)

@@ -10,7 +10,7 @@ from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
 from clerkwork.agents.models.protocol import Model, resolve_model
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.python.codec import Codec
 from clerkwork.errors import ContractError, UsageError
 from clerkwork.runs.programs import Program, Target
 from clerkwork.secrets.redact import Redact, redact_text

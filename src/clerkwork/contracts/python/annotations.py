@@ -1,15 +1,14 @@
 """Python types as JSON Schema. This module imports pydantic, so others import it on first use."""
 
-import dataclasses
 import operator
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Annotated, Any
 
 import typing_extensions
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails
 
@@ -66,21 +65,35 @@ def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
     return document.root
 
 
-def portable(annotation: Any, seen: dict[Any, Any] | None = None) -> Any:
-    """The annotation with each `typing.TypedDict` rebuilt, as pydantic needs on Python 3.11."""
+def portable(
+    annotation: Any, seen: dict[Any, Any] | None = None, *, validators: bool = True
+) -> Any:
+    """The annotation with each `typing.TypedDict` rebuilt, as pydantic needs on Python 3.11.
+
+    Without `validators` it keeps only its types and their bounds.
+    """
     seen = {} if seen is None else seen
-    if typing.is_typeddict(annotation) and type(annotation).__module__ == "typing":
+
+    def inner(hint: Any) -> Any:
+        return portable(hint, seen, validators=validators)
+
+    if typing_extensions.is_typeddict(annotation) and (
+        not validators or type(annotation).__module__ == "typing"
+    ):
         if annotation not in seen:
-            hints = typing.get_type_hints(annotation, include_extras=True)
             make: Any = typing_extensions.TypedDict
-            seen[annotation] = rebuilt = make(annotation.__name__, hints)
+            seen[annotation] = rebuilt = make(annotation.__name__, hints := hints_of(annotation))
             rebuilt.__doc__ = annotation.__doc__
             rebuilt.__required_keys__ = annotation.__required_keys__
             rebuilt.__optional_keys__ = annotation.__optional_keys__
-            rebuilt.__annotations__ = {key: portable(hint, seen) for key, hint in hints.items()}
+            rebuilt.__annotations__ = {key: inner(hint) for key, hint in hints.items()}
+            if config := getattr(annotation, "__pydantic_config__", None):
+                rebuilt.__pydantic_config__ = config
         return seen[annotation]
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    changed = tuple(portable(argument, seen) for argument in arguments)
+    if origin is Annotated and not validators:
+        return _with_bounds(inner(arguments[0]), arguments[1:])
+    changed = tuple(map(inner, arguments))
     if all(map(operator.is_, arguments, changed)):
         return annotation
     if origin is types.UnionType:
@@ -88,20 +101,22 @@ def portable(annotation: Any, seen: dict[Any, Any] | None = None) -> Any:
     return (Annotated if origin is Annotated else origin)[changed if changed[1:] else changed[0]]
 
 
-def field_validator(dataclass: type) -> Callable[..., Any]:
-    """Validates an instance's fields, as a mapping, without running its `__post_init__` again."""
+def hints_of(cls: Any) -> dict[str, Any]:
     try:
-        hints = typing.get_type_hints(dataclass, include_extras=True)
+        return typing.get_type_hints(cls, include_extras=True)
     except NameError:
+        if typing.is_typeddict(cls) and type(cls).__module__ == "typing":
+            raise
         # Only pydantic can find the types that are local to a function.
-        hints = dict.fromkeys(dataclass.__dataclass_fields__, Any)  # type: ignore[attr-defined]
-    fields = {field.name: portable(hints[field.name]) for field in dataclasses.fields(dataclass)}
-    make: Any = typing_extensions.TypedDict
-    record = make(dataclass.__name__, fields)
-    record.__pydantic_config__ = ConfigDict(
-        arbitrary_types_allowed=True, validate_by_name=True, validate_by_alias=False
-    )
-    return TypeAdapter(record).validator.validate_python
+        return dict.fromkeys(cls.__annotations__, Any)
+
+
+def _with_bounds(hint: Any, metadata: tuple[Any, ...]) -> Any:
+    kept = [each for each in metadata if not isinstance(each, AfterValidator | BeforeValidator)]
+    if any(hasattr(each, "__get_pydantic_core_schema__") for each in kept):
+        # It takes validation over, so nothing says what it gives.
+        return Any
+    return Annotated[hint, *kept] if kept else hint
 
 
 def problems(error: ValidationError, values: Any) -> Iterator[tuple[Path, str, str]]:

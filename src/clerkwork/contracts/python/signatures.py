@@ -1,27 +1,28 @@
-"""A Python signature as a contract, and the way between its types and JSON."""
+"""A Python signature as a contract."""
 
 import dataclasses
+import functools
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, NotRequired
+from uuid import UUID
 
-from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.contract import Contract, Loader
+from clerkwork.contracts.python.codec import Codec, Exact, declaring, violations_of
 from clerkwork.contracts.rules import Rule
-from clerkwork.contracts.schema.document import SchemaDocument
-from clerkwork.contracts.schema.marked_fields import wrap_secrets
-from clerkwork.contracts.schema.shapes import BY_PERSON, BY_RESULT, STATED_KEYWORD, Shape
-from clerkwork.contracts.values import fields_of, jsonable
-from clerkwork.contracts.violations import Violation, explained
-from clerkwork.errors import CallFailed, ContractError, ContractViolation
-from clerkwork.paths import ABSENT, Path, dotted, leaves, map_leaves
-from clerkwork.secrets.wrap import MASK, Secret, revealed
+from clerkwork.contracts.schema.shapes import BY_PERSON, BY_RESULT, STATED_KEYWORD
+from clerkwork.contracts.values import is_json
+from clerkwork.errors import ContractError, ContractViolation
+from clerkwork.paths import ABSENT
+from clerkwork.secrets.wrap import Secret, revealed
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
 _DOCSTRING_SECTIONS = re.compile(r"^\s*(Arg(ument)?s:|Param(eter)?s\b|[:@]param )", re.M)
 
@@ -52,136 +53,6 @@ Stated = _Stated()
 """Marks a value that a model may not make up: `Annotated[float, cw.Stated]`."""
 
 
-class Codec:
-    """Carries values of one Python type to JSON and back, or JSON values of one `schema`."""
-
-    def __init__(self, annotation: Any = Any, *, schema: Mapping[str, Any] | None = None) -> None:
-        self.annotation = annotation
-        self._declared = schema
-        # A dataclass checks nothing as it is built, so being one proves nothing.
-        self._is_dataclass = isinstance(annotation, type) and dataclasses.is_dataclass(annotation)
-
-    @cached_property
-    def _adapter(self) -> "TypeAdapter[Any]":
-        from pydantic import TypeAdapter
-
-        from clerkwork.contracts.python.annotations import portable
-
-        return TypeAdapter(portable(self.annotation))
-
-    @cached_property
-    def _validate_fields(self) -> Callable[..., Any]:
-        from clerkwork.contracts.python.annotations import field_validator
-
-        return field_validator(self.annotation)
-
-    @cached_property
-    def schema(self) -> dict[str, Any]:
-        if self.annotation is Any:
-            return dict(self._declared or {})
-        from clerkwork.contracts.python.annotations import schema_of
-
-        with _declaring(f"`{self.annotation}`"):
-            return schema_of(self._adapter)
-
-    @cached_property
-    def _shape(self) -> Shape:
-        document = SchemaDocument(self.schema)
-        return Shape(document, [document.root])
-
-    @property
-    def holds_secrets(self) -> bool:
-        return self._shape.holds_secrets
-
-    def wrap_secrets(self, value: Any) -> Any:
-        return wrap_secrets(self._shape.loose, value)
-
-    def checked(self, value: Any) -> Any:
-        """A result as its declared type. One that does not fit is the function's fault."""
-        if self._is_dataclass and isinstance(value, self.annotation):
-            _validated(self._validate_fields, getattr(value, "__dict__", None) or fields_of(value))
-            return value
-        if type(value) is self.annotation:
-            return value
-        if self.annotation is not Any:
-            return _validated(self._adapter.validate_python, value)
-        if self._declared and not self._shape.accepts(plain := revealed(jsonable(value))):
-            errors = self._shape.document.validator(self._shape.document.root).iter_errors(plain)
-            raise _breach(explained(next(errors), self._shape, plain))
-        return value
-
-    def dump(self, value: Any) -> Any:
-        plain = jsonable(self.checked(value))
-        return wrap_secrets(self._shape.loose, plain) if self._declared else plain
-
-    def load(self, value: Any) -> Any:
-        """Build a fresh typed value from JSON that may hold `Secret`s."""
-        if self.annotation is Any:
-            return map_leaves(value, _untyped_leaf)
-        return _validated(self._adapter.validate_python, revealed(value))
-
-
-def _validated(validate: Callable[..., Any], value: Any) -> Any:
-    try:
-        return validate(value, strict=False)
-    except ValueError as error:
-        raise _breach(_violations(typing.cast("ValidationError", error), ABSENT)) from None
-
-
-def _breach(violations: Iterable[Violation]) -> CallFailed:
-    problems = " ".join(v.message.replace("`input`", "`result`") for v in violations)
-    return CallFailed(f"The result does not fit its declared type. {problems}")
-
-
-def _untyped_leaf(leaf: Any) -> Any:
-    if type(leaf) is not Secret:
-        return leaf
-    if leaf.shown is not None or type(leaf.value) is not str:
-        return leaf.value
-    from pydantic import SecretStr
-
-    return SecretStr(leaf.value)
-
-
-def _violations(error: "ValidationError", values: Any, hidden: Any = None) -> list[Violation]:
-    """A validator's own message may quote what it saw, so each secret in `hidden` is masked."""
-    from clerkwork.contracts.python.annotations import problems
-
-    secrets = [leaf for _, leaf in leaves(hidden) if type(leaf) is Secret]
-    texts = {str(text).strip() for _, text in leaves(revealed(secrets))} - {""}
-    forms = sorted(texts | {repr(text)[1:-1] for text in texts}, key=len, reverse=True)
-    quoted = "|".join(
-        re.escape(f) if len(f) > 3 else rf"(?<!\w){re.escape(f)}(?!\w)" for f in forms
-    )
-    found: dict[Path, Violation] = {}
-    for path, kind, message in problems(error, values):
-        safe = re.sub(quoted, MASK, message, flags=re.I) if quoted else message
-        found.setdefault(path, Violation(path, kind, f"`{dotted(path) or 'input'}`: {safe}."))
-    return list(found.values())
-
-
-@contextmanager
-def _declaring(what: str) -> Iterator[None]:
-    from pydantic import PydanticUndefinedAnnotation, PydanticUserError
-    from pydantic_core import SchemaError
-
-    try:
-        yield
-    except (NameError, SyntaxError, PydanticUndefinedAnnotation) as error:
-        raise ContractError(
-            f"A type of {what} cannot be found: {str(error).splitlines()[0]}. "
-            "Define or import it at the top of the module."
-        ) from None
-    except SchemaError as error:
-        raise ContractError(f"A constraint of {what} cannot be used. {error}") from None
-    except PydanticUserError as error:
-        raise ContractError(
-            f"A type of {what} has no JSON form. {error.message.split('. ')[0].rstrip('.')}. "
-            "Use JSON types, dates, decimals, enums, dataclasses or pydantic models, "
-            "and pass other objects through `cw.CallContext`."
-        ) from None
-
-
 class Signature:
     """The contract of a callable. A parameter of type `context_type` is left out of it."""
 
@@ -194,28 +65,31 @@ class Signature:
         rules: Iterable[Rule] = (),
         version: str | None = None,
     ) -> None:
-        from pydantic import ConfigDict, TypeAdapter
+        from pydantic import ConfigDict, SecretStr
         from typing_extensions import TypedDict
 
         from clerkwork.contracts.python.annotations import schema_of
 
-        self.parameters = inspect.signature(body).parameters
+        self.parameters = _free_parameters(body)
         self.context_parameter: str | None = None
-        description, notes = _documented(inspect.getdoc(body) or "")
-        with _declaring(f"`{name}`"):
-            hints = typing.get_type_hints(body, include_extras=True)
+        description, notes = _documented(_docstring(body))
+        with declaring(f"`{name}`"):
+            hints = typing.get_type_hints(underlying(body), include_extras=True)
             fields = self._fields(name, hints, context_type)
             arguments = typing.cast("Any", TypedDict)(name, fields)
             arguments.__pydantic_config__ = ConfigDict(extra="forbid")
-            adapter: TypeAdapter[Any] = TypeAdapter(arguments)
-            schema = schema_of(adapter)
+            self.arguments = Codec(arguments)
+            schema = schema_of(self.arguments.adapter)
         schema.pop("title", None)
         # A parameter's field goes by its alias, where it has one.
         self.field_names = dict(zip(fields, schema["properties"], strict=True))
         for key, field in self.field_names.items():
             if notes.get(key):
                 schema["properties"][field].setdefault("description", notes[key])
-        self._validate = adapter.validator.validate_python
+        self._validate = self.arguments.adapter.validator.validate_python
+        # A parameter of just one of these types gets the same value back from its JSON.
+        lossless = (date, Decimal, UUID, SecretStr)
+        self._lossless = {f: hints[k] for k, f in self.field_names.items() if hints[k] in lossless}
         self.result = Codec(hints.get("return", Any))
         self.contract = Contract(
             name,
@@ -253,10 +127,76 @@ class Signature:
             # The schema has been strict already, and JSON has no dates or tuples to be strict about.
             arguments: dict[str, Any] = self._validate(values, strict=False)
         except ValueError as error:
-            invalid = typing.cast("ValidationError", error)
-            found = _violations(invalid, values, self.contract.wrap_secrets(values))
-            raise ContractViolation(self.contract.name, found) from None
+            raise self._violation(error, values) from None
         return arguments
+
+    def beyond_json(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The Python arguments that might not come back from their JSON as they are."""
+        lossless = self._lossless
+        return {k: v for k, v in given.items() if type(v) is not lossless.get(k) and not is_json(v)}
+
+    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
+        """The exact form of the arguments that are more than their JSON `values`."""
+        more = {key: value for key, value in self.beyond_json(given).items() if key in values}
+        return self.arguments.pinned(more, values) if more else None
+
+    def loader(self, values: Mapping[str, Any], exact: str | Secret) -> Loader:
+        """Like `load`, but a value that nobody has corrected since arrives as it was given."""
+        given = revealed(values)
+
+        def load(values: dict[str, Any]) -> dict[str, Any]:
+            fresh = self.arguments.unpacked(exact).items()
+            kept = {key: value for key, value in fresh if values.get(key, ABSENT) == given[key]}
+            while kept:
+                try:
+                    arguments: dict[str, Any] = self._validate(values | kept, strict=False)
+                    return arguments
+                except ValueError as error:
+                    # A value of another type may still fit as JSON, as a UUID fits `str`.
+                    unfit = {e["loc"][0] for e in typing.cast("ValidationError", error).errors()}
+                    if unfit.isdisjoint(kept):
+                        raise self._violation(error, values) from None
+                    kept = {key: value for key, value in kept.items() if key not in unfit}
+            return self.load(values)
+
+        return load
+
+    def _violation(self, error: ValueError, values: dict[str, Any]) -> ContractViolation:
+        invalid = typing.cast("ValidationError", error)
+        found = violations_of(invalid, values, self.contract.wrap_secrets(values))
+        return ContractViolation(self.contract.name, found)
+
+
+def underlying(body: Any) -> Any:
+    """The `def` behind a partial or a callable object."""
+    while isinstance(body, functools.partial):
+        body = body.func
+    if inspect.isroutine(body) or inspect.isclass(body):
+        return body
+    call = type(body).__call__
+    # A wrapper object, such as a cache or another `cw.Function`, carries its target's annotations.
+    return body if hasattr(body, "__wrapped__") or not inspect.isfunction(call) else call
+
+
+def name_of(body: Any) -> str | None:
+    while isinstance(body, functools.partial) and not hasattr(body, "__name__"):
+        body = body.func
+    return getattr(body, "__name__", type(body).__name__) if callable(body) else None
+
+
+def _free_parameters(body: Any) -> dict[str, inspect.Parameter]:
+    """What a partial has fixed is nobody else's to choose."""
+    fixed = body.keywords if isinstance(body, functools.partial) else {}
+    return {key: p for key, p in inspect.signature(body).parameters.items() if key not in fixed}
+
+
+def _docstring(body: Any) -> str:
+    while isinstance(body, functools.partial) and "__doc__" not in vars(body):
+        body = body.func
+    with suppress(AttributeError):
+        if underlying(body) is type(body).__call__ and body.__call__.__doc__:
+            body = body.__call__
+    return inspect.getdoc(body) or ""
 
 
 def _check_parameter(name: str, parameter: inspect.Parameter, hints: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import sys
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
@@ -45,11 +46,15 @@ class Timer:
         self.when = lambda: when
 
 
-def _refuse_io(*arguments: Any, **options: Any) -> NoReturn:
-    raise UsageError(
-        "A workflow is replayed, so it cannot use threads, sockets or processes. "
-        "Move that work into a `@cw.function` and use `ctx.call`."
-    )
+class _Task(asyncio.Task[Any]):
+    """Its hash is not its address, so a set of tasks has the same order on every replay."""
+
+    def __init__(self, coro: Any, number: int, **options: Any) -> None:
+        self._number = number
+        super().__init__(coro, **options)
+
+    def __hash__(self) -> int:
+        return self._number
 
 
 def _inside_as_completed() -> bool:
@@ -64,14 +69,23 @@ def _inside_as_completed() -> bool:
 
 class WorkflowLoop(asyncio.AbstractEventLoop):
     def __init__(
-        self, wake: Callable[[], None], start_timer: Callable[[float], "asyncio.Future[Any]"]
+        self,
+        wake: Callable[[], None],
+        start_timer: Callable[[float], "asyncio.Future[Any]"],
+        seed: str,
     ) -> None:
         self._wake = wake
         self._start_timer = start_timer
         self._ready: deque[tuple[Callable[..., Any], Any, contextvars.Context]] = deque()
         self._tasks: list[asyncio.Task[Any]] = []
         self._prune_at = 64
+        self._seed = seed
+        self._tasks_made = 0
         self.draining = False
+        # The profile function under which the code runs, if any.
+        self.profile: Callable[..., None] | None = None
+        # The first thing that the code was refused. It stands even if the error is caught.
+        self.refusal: str | None = None
 
     def start(
         self, main: Coroutine[Any, Any, Any], context: contextvars.Context, prefix: str
@@ -87,6 +101,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         self.draining = True
+        if self.profile:
+            self.start_profile(self.profile)
         try:
             while ready:
                 callback, arguments, context = ready.popleft()
@@ -98,6 +114,24 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         finally:
             self.draining = False
             asyncio._set_running_loop(outer)
+            if self.profile and sys.getprofile() is self.profile:
+                sys.setprofile(None)
+
+    def start_profile(self, profile: Callable[..., None]) -> None:
+        self.profile = profile
+        # A thread has room for one, and a real profiler comes first.
+        if sys.getprofile() is None:
+            sys.setprofile(profile)
+
+    def refuse(
+        self, what: str, instead: str = "Move that into a `@cw.function` and use `ctx.call`."
+    ) -> NoReturn:
+        message = f"A workflow is replayed, so it cannot {what}. {instead}"
+        self.refusal = self.refusal or message
+        raise UsageError(message)
+
+    def _refuse_io(self, *arguments: Any, **options: Any) -> NoReturn:
+        self.refuse("use threads, sockets or processes")
 
     @property
     def is_finished(self) -> bool:
@@ -120,12 +154,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def discard(self) -> None:
         """Unwind every task."""
+        self.profile = None
         for _ in range(_CANCEL_ROUNDS):
             if not [task for task in self._tasks if task.cancel()]:
                 break
             self.drain()
         self._tasks.clear()
-        self._wake, self._start_timer = _NO_HANDLE.cancel, _refuse_io
+        self._wake, self._start_timer = _NO_HANDLE.cancel, _no_timer
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., Any], *args: Any, context: contextvars.Context | None = None
@@ -164,7 +199,10 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
             f"{parent.next_id('b')}.", ordered=parent.ordered and not _inside_as_completed()
         )
         context.run(current_branch.set, branch)
-        task = asyncio.Task(coro, loop=self, name=options.get("name"), context=context)
+        self._tasks_made += 1
+        # The high bits keep the tasks of many runs apart in asyncio's own set of all tasks.
+        number = zlib.crc32(self._seed.encode()) << 24 | self._tasks_made
+        task = _Task(coro, number, loop=self, name=options.get("name"), context=context)
         if len(self._tasks) > self._prune_at:
             self._tasks = [other for other in self._tasks if not other.done()]
             self._prune_at = 2 * len(self._tasks) + 64
@@ -191,6 +229,10 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     run_in_executor = getaddrinfo = create_connection = create_unix_connection = _refuse_io  # type: ignore[assignment]
     sock_connect = subprocess_exec = subprocess_shell = add_reader = add_writer = _refuse_io  # type: ignore[assignment]
+
+
+def _no_timer(delay: float) -> NoReturn:
+    raise UsageError("The workflow has been put away, so it can start no timer.")
 
 
 class _NoHandle:

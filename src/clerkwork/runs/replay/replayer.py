@@ -3,9 +3,9 @@
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, NoReturn
 
-from clerkwork.errors import RunStalled
+from clerkwork.errors import RunStalled, UsageError
 from clerkwork.journal.events import RunStopping, StepCompleted, StepEnded, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.failures import rebuild
@@ -28,7 +28,7 @@ class Replay:
         start_timer: Callable[[float], asyncio.Future[Any]],
     ) -> None:
         self.history = history
-        self.loop = WorkflowLoop(wake, start_timer)  # type: ignore[abstract]
+        self.loop = WorkflowLoop(wake, start_timer, history.started.seed)  # type: ignore[abstract]
         # Steps that have been asked for and not yet delivered, and those of them not yet seen to.
         self.open: dict[str, Step] = {}
         self.fresh: list[Step] = []
@@ -36,6 +36,8 @@ class Replay:
         # Whether the code has been told of a cancel or a deadline.
         self.is_stopping = False
         self.steps = 0
+        # Whether to go on looking for clocks once the run is past what was recorded.
+        self.keeps_watch = False
         self._recorded_steps = len(history.unclaimed)
         self._most_steps = max(MOST_STEPS, self._recorded_steps)
         self._recorded_outcomes = len(history.outcomes)
@@ -92,7 +94,7 @@ class Replay:
         """Deliver every outcome there is. Raises `RunStalled` if the code and journal disagree."""
         outcomes, drain = self.history.outcomes, self.loop.drain
         drain()
-        while outcomes and not self._difference:
+        while outcomes and not (self._difference or self.loop.refusal):
             event = outcomes[0]
             if isinstance(event, RunStopping):
                 outcomes.popleft()
@@ -112,13 +114,26 @@ class Replay:
             elif isinstance(event, StepFailed):
                 step.outcome.set_exception(rebuild(event.error))
             drain()
-        if not self._checked:
+        if refusal := self.loop.refusal:
+            self._check_refusal_stands(refusal)
+        if self._difference or not self._checked:
             self._check()
         if self.steps > self._most_steps and not (self.history.cancel or self.is_stopping):
             raise RunStalled(
                 f"One history holds {MOST_STEPS:,} steps at most. Have the workflow start over now "
                 "and then, with `if ctx.should_renew(): await ctx.renew(arguments)`."
             )
+
+    def disagree(self, difference: str) -> asyncio.Future[NoReturn]:
+        """Stall the run. The code waits for the future, so that it can take no other course."""
+        self._difference = self._difference or difference
+        return self.loop.create_future()
+
+    def _check_refusal_stands(self, refusal: str) -> None:
+        """It may fail a run that has got no further. Code that went on anyway is not followed."""
+        has_failed = self.main.done() and isinstance(self.error, UsageError)
+        if not has_failed or self.replaying:
+            raise RunStalled(f"{refusal} The run then resumes by itself.")
 
     def _is_timer(self, event: StepEnded) -> bool:
         log = self.history.unclaimed.get(event.step)
@@ -133,6 +148,8 @@ class Replay:
                 "guard the change with `ctx.patched(name)`; the run then resumes by itself."
             )
         self._checked = True
+        if not self.keeps_watch:
+            self.loop.profile = None
         self.history.unclaimed.clear()
 
     def _instead(self) -> str:

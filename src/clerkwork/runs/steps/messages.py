@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from clerkwork.contracts.python.signatures import Codec
+from clerkwork.contracts.python.codec import Codec
 from clerkwork.errors import CallFailed, DeadlineExceeded
 from clerkwork.journal.events import MessageReceived, MessageSkipped, StepCompleted, StepStarted
 from clerkwork.journal.privacy.early_messages import as_sent

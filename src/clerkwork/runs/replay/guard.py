@@ -1,0 +1,126 @@
+"""Catch a workflow that reaches the world other than through `ctx`, which replay would repeat.
+
+Python's audit events show effects. Clocks, random numbers and connections that are already open
+raise none, so a profile function looks for those where that is worth its cost: during replay, and
+in code that names a clock. This catches slips. It is no sandbox.
+"""
+
+import asyncio
+import os
+import random
+import sys
+import threading
+import time
+from datetime import date
+from functools import cache
+from types import CodeType, FrameType
+from typing import Any
+
+from clerkwork.functions.function import PLAIN_CALL
+from clerkwork.runs.replay.loop import WorkflowLoop
+
+_EFFECTS_BY_KIND = {
+    "use the network": "socket.bind socket.connect socket.sendto socket.sendmsg socket.getaddrinfo "
+    "socket.gethostbyname socket.gethostbyaddr http.client.send smtplib.send ftplib.sendcmd "
+    "imaplib.send poplib.putline",
+    "start a thread": "_thread.start_new_thread _thread.start_joinable_thread",
+    "start or signal a process": "subprocess.Popen os.system os.exec os.fork os.forkpty "
+    "os.posix_spawn os.spawn os.startfile os.kill os.killpg",
+    "open a database": "sqlite3.connect",
+    "change files": "open os.remove os.rename os.mkdir os.rmdir os.link os.symlink os.truncate",
+    "call a function directly": PLAIN_CALL,
+}
+_EFFECTS = {event: kind for kind, events in _EFFECTS_BY_KIND.items() for event in events.split()}
+_WRITING = os.O_WRONLY | os.O_RDWR
+
+# Whatever these do is allowed: imports, logs, traces, metrics, debuggers and finalizers.
+_OBSERVERS = (
+    *("importlib.", "logging.", "warnings.", "weakref.", "loguru.", "structlog.", "logfire."),
+    *("opentelemetry.sdk.", "opentelemetry.exporter.", "sentry_sdk.", "prometheus_client."),
+    *("bdb.", "coverage.", "debugpy.", "pydevd", "_pydev", "_frozen_importlib"),
+)
+
+# Our own functions that raise an event for their caller.
+_PASSING_ON = ("__call__", "start_new_thread")
+
+_CLOCKS = {"now", "utcnow", "today", "time", "monotonic", "perf_counter"}
+_CLOCKS |= {"time_ns", "monotonic_ns", "perf_counter_ns"}
+_RANDOM = {"random", "getrandbits", "seed", "urandom"}
+# Methods, with the modules of the classes on which they are effects.
+_EFFECTIVE = {"send": "socket", "sendall": "socket", "write": "_ssl"}
+_EFFECTIVE |= {"execute": "sqlite3", "executemany": "sqlite3"}
+_WATCHED = _CLOCKS | _RANDOM | _EFFECTIVE.keys()
+_TELLING_NAMES = (_CLOCKS - {"now"}) | {"random", "secrets", "uuid1", "uuid4", "uuid7"}
+_SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
+
+
+def protect(loop: WorkflowLoop, *, watch: bool) -> None:
+    """Call this from a workflow's code as it begins. With `watch`, look for clocks too."""
+    _add_hook()
+    if watch:
+        loop.start_profile(_on_call)
+
+
+@cache
+def _add_hook() -> None:
+    sys.addaudithook(_on_audit)
+    if sys.version_info < (3, 12):
+        # Python 3.11 raises no audit event for a new thread.
+        start = threading._start_new_thread  # type: ignore[attr-defined]
+
+        def start_new_thread(*arguments: Any) -> Any:
+            _on_audit("_thread.start_new_thread", arguments)
+            return start(*arguments)
+
+        threading._start_new_thread = start_new_thread  # type: ignore[attr-defined]
+
+
+def _on_audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EFFECTS or type(loop := asyncio._get_running_loop()) is not WorkflowLoop:
+        return
+    if (event == "open" and not arguments[2] & _WRITING) or not _is_workflows_own(sys._getframe(1)):
+        return
+    if event == PLAIN_CALL:
+        loop.refuse(
+            f"call `{arguments[0]}` directly", f"Use `await ctx.call({arguments[0]}, ...)`."
+        )
+    loop.refuse(_EFFECTS[event])
+
+
+def _on_call(frame: FrameType, event: str, called: Any) -> None:
+    if event != "c_call" or called.__name__ not in _WATCHED:
+        return
+    name, owner, loop = called.__name__, called.__self__, asyncio._get_running_loop()
+    refusal: tuple[str, ...]
+    if name in _EFFECTIVE:
+        is_refused = type(owner).__module__ == _EFFECTIVE[name]
+        refusal = ("use an open connection",)
+    elif name in _CLOCKS:
+        is_refused = owner is time or (isinstance(owner, type) and issubclass(owner, date))
+        refusal = ("read the clock", "Use `ctx.now()`, or a function through `ctx.call`.")
+    else:
+        is_unseeded = frame.f_code is random.Random.seed.__code__ and frame.f_locals["a"] is None
+        is_refused = owner is _SHARED_GENERATOR or is_unseeded or called is os.urandom
+        refusal = ("make a random value", "Use `ctx.random()`, `ctx.uuid()` or `ctx.call`.")
+    if is_refused and type(loop) is WorkflowLoop and _is_workflows_own(frame):
+        loop.refuse(*refusal)
+
+
+def _is_workflows_own(frame: FrameType | None) -> bool:
+    """Whether the workflow's code is behind this, with no observer and no part of ours between."""
+    while frame:
+        module, code = f"{frame.f_globals.get('__name__')}.", frame.f_code
+        if module.startswith(_OBSERVERS) or code.co_name == "__del__":
+            return False
+        if module.startswith("clerkwork.") and code.co_name not in _PASSING_ON:
+            return code.co_qualname in ("Workflow.main", "WorkflowLoop.drain")
+        frame = frame.f_back
+    return False
+
+
+def may_be_unstable(code: CodeType) -> bool:
+    """Whether code names a clock or a source of random values."""
+    names = {*code.co_names, *code.co_freevars}
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    is_telling = not names.isdisjoint(_TELLING_NAMES) or {"datetime", "now"} <= names
+    return is_telling or any(map(may_be_unstable, inner))
