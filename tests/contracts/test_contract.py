@@ -8,7 +8,8 @@ from support.schemas import NUMBER, SECRET, TEXT, contract, list_of, record
 import clerkwork as cw
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ContractError, UsageError
-from clerkwork.secrets.wrap import MASK, masked, revealed, wrap_quotes
+from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.wrap import MASK, Secret, masked, revealed
 
 LOGIN = record("kind user key", kind={"const": "login"}, user=TEXT, key=SECRET)
 TOKEN = record("kind token", kind={"const": "token"}, token=TEXT | {"writeOnly": True})
@@ -149,8 +150,9 @@ def test_a_number_too_long_to_read_back_is_refused():
 
 def test_a_key_that_quotes_a_secret_is_hidden_but_a_field_name_is_not():
     value = {"password": {"k-123": "ok"}}
-    hidden = wrap_quotes(value, {"k-123", "password"})
-    assert masked(hidden) == {"password": MASK}
+    (secrets := KnownSecrets()).learn([Secret("k-123"), Secret("password")])
+    hidden = secrets.wrap(value)
+    assert masked(hidden) == {"password": f'{{"{MASK}":"ok"}}'}
     assert revealed(hidden) == value
 
 

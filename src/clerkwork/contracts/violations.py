@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from clerkwork.paths import Path, dotted, value_at
+from clerkwork.secrets.wrap import FIELD_NAME
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError
@@ -38,8 +39,36 @@ def _folded(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
+def nameable(shape: "Shape", path: Path, *, is_inner: bool = False) -> Path:
+    """A path up to its first private key.
+
+    That is a key of a secret object, unless the schema names it, or a key of a map of secrets that
+    looks like data. Without `is_inner`, `shape` is that of the arguments, whose names are no data.
+    """
+    within = False
+    for depth, key in enumerate(path):
+        if not ((within := within or shape.is_secret) or shape.holds_secrets):
+            break
+        is_free = isinstance(key, str) and key not in shape.names
+        shape = shape.child(key)
+        is_data = (depth or is_inner) and shape.is_secret and not FIELD_NAME.fullmatch(str(key))
+        if is_free and (within or is_data):
+            return path[:depth]
+    return path
+
+
 def explained(error: "ValidationError", root: "Shape", values: Any) -> Iterator[Violation]:
     """A validator's error as violations, each at the leaf that it is about."""
+    for violation in _explained(error, root, values):
+        if (path := nameable(root.loose, violation.path)) == violation.path:
+            yield violation
+        else:
+            yield Violation(
+                path, violation.keyword, f"`{dotted(path)}` has an entry that is not allowed."
+            )
+
+
+def _explained(error: "ValidationError", root: "Shape", values: Any) -> Iterator[Violation]:
     path: Path = tuple(error.instance_path)
     detail: Any = error.kind
     if detail.name == "required":
@@ -55,7 +84,7 @@ def explained(error: "ValidationError", root: "Shape", values: Any) -> Iterator[
             yield Violation((*path, key), detail.name, message)
     elif branch := _meant_branch(getattr(detail, "context", ()), len(path)):
         for inner in branch:
-            yield from explained(inner, root, values)
+            yield from _explained(inner, root, values)
     else:
         keyword = getattr(detail, "keyword", detail.name)
         yield Violation(path, keyword, f"`{dotted(path) or 'input'}`: {error.message}.")

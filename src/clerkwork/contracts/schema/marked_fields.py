@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
-from clerkwork.contracts.violations import meant_field
+from clerkwork.contracts.violations import meant_field, nameable
 from clerkwork.paths import Path
 from clerkwork.secrets.wrap import Secret, revealed
 
@@ -17,6 +17,9 @@ def wrap_secrets(shape: Shape, value: Any) -> Any:
         is_wrapped = type(value) is Secret and value.shown is None
         return value if is_wrapped else Secret(revealed(value))
     if type(value) is dict:
+        if any(nameable(shape, (key,), is_inner=True) != (key,) for key in value):
+            # A key cannot be sealed alone, so its mapping is.
+            return Secret(revealed(value))
         return {key: concealed_in(shape, key, item) for key, item in value.items()}
     if type(value) is list:
         return [concealed_in(shape, index, item) for index, item in enumerate(value)]
@@ -53,6 +56,13 @@ def is_private(shape: Shape, path: Path) -> bool:
         if shape.is_secret:
             return True
     return bool(path) and _is_all_secret(shape)
+
+
+def has_private_keys(shape: Shape, path: Path, value: Any) -> bool:
+    """Whether the value at `path` is a mapping with keys that nothing may quote."""
+    if not shape.holds_secrets or not isinstance(value, dict):
+        return False
+    return any(nameable(shape, (*path, key)) == path for key in value)
 
 
 def _takes_scalars(shape: Shape) -> bool:

@@ -27,6 +27,7 @@ from clerkwork.forms.planning.planned import (
     ValueQuestion,
     can_be_typed,
 )
+from clerkwork.forms.planning.secret_maps import SecretMapQuestion, is_secret_map
 from clerkwork.forms.planning.state import CONTAINED, COUNT, PICKED, WANTED, FormState
 from clerkwork.forms.question import Kind
 from clerkwork.forms.wording.messages import say
@@ -71,6 +72,10 @@ class FieldWalk:
             return value
         if not is_satisfiable(shape) or len(path) > MAX_DEPTH:
             return self._impossible(place, value)
+        if is_secret_map(place, value):
+            if value is ABSENT or not shape.accepts(value):
+                self.prompts.append(SecretMapQuestion(place, self._kind(place, value)))
+            return value
         if path and is_leaf(shape):
             return self._leaf(place, value)
         if (
