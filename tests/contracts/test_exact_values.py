@@ -247,6 +247,17 @@ def test_a_member_that_left_a_union_is_not_taken_for_another():
         through_the_journal(Approved | Rejected, Rejected(id="1"), Approved | None)
 
 
+def test_json_can_name_one_of_two_members_that_look_alike():
+    @cw.function
+    def kinds(verdicts: list[Approved | Rejected | Payment]) -> list[str]:
+        return [type(verdict).__name__ for verdict in verdicts]
+
+    given = [{"id": "1", "kind": "Rejected"}, {"id": "2", "kind": "Approved"}, {"amount": 1}]
+    assert kinds(given) == ["Rejected", "Approved", "Payment"]
+    with pytest.raises(cw.ContractViolation):
+        kinds([{"id": "1", "kind": "Other"}])
+
+
 class Quote(BaseModel):
     price: float = Field(ge=0)
 

@@ -105,12 +105,13 @@ class Signature:
         from pydantic.fields import Field, FieldInfo
 
         from clerkwork.contracts.python.annotations import portable
+        from clerkwork.contracts.python.unions import tagged
 
         fields: dict[str, Any] = {}
         rebuilt: dict[Any, Any] = {}
         for key, parameter in self.parameters.items():
             _check_parameter(name, parameter, hints)
-            hint, default = portable(hints[key], rebuilt), parameter.default
+            hint, default = tagged(portable(hints[key], rebuilt)), parameter.default
             if (typing.get_origin(hint) or hint) is context_type:
                 self.context_parameter = key
             elif default is parameter.empty:
