@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-USUAL = ["peers", "engine", "contracts", "turns", "fno", "remote", "serve", "fleet"]
+USUAL = ["peers", "engine", "contracts", "turns", "providers", "fno", "remote", "serve", "fleet"]
 
 environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 for name in sys.argv[1:] or USUAL:

@@ -1,11 +1,18 @@
 """A loopback server that streams as OpenAI and Anthropic do. A test holds it to their SDKs' types."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
+CHAT, RESPONSES, ANTHROPIC = (
+    "openai-chat:gpt-4o",
+    "openai-responses:gpt-6.1-sol",
+    "anthropic:claude-sonnet-4-6",
+)
+GEMINI = "google:gemini-flash-latest"
 RESPONSES_USAGE = {
     "input_tokens": 1000,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -29,6 +36,26 @@ class Turn:
     cut: str = ""
     # More fields for Anthropic's `message_start`.
     extra: dict = field(default_factory=dict)
+    # Input tokens that came from the cache, of the thousand.
+    cached: int = 0
+    # The provider's own word for why it stopped.
+    stop: str = ""
+    # Text comes a word at a time, and not in two halves.
+    by_word: bool = False
+    # The number in the first call's id.
+    first_id: int = 0
+    # The server falls silent after this many events.
+    hangs_after: int | None = None
+
+    def fragments(self, text):
+        return re.findall(r"\S+\s*", text) if self.by_word else _halves(text)
+
+
+@dataclass
+class Raw:
+    """A stream's bytes, each string in a write of its own."""
+
+    writes: list
 
 
 @dataclass
@@ -50,15 +77,16 @@ def chat_completions(turn, model):
         return None, head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
     yield chunk({"role": "assistant", "content": ""})
-    yield from (chunk({"content": part}) for part in _halves(turn.text))
+    yield from (chunk({"content": part}) for part in turn.fragments(turn.text))
     for index, (name, arguments) in enumerate(turn.calls):
-        call = {"index": index, "id": f"call_{index}", "type": "function"}
+        call = {"index": index, "id": f"call_{turn.first_id + index}", "type": "function"}
         yield chunk({"tool_calls": [call | {"function": {"name": name, "arguments": ""}}]})
         for part in _halves(arguments):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]})
     if not turn.cut:
         yield chunk({}, "length" if turn.out_of_tokens else "tool_calls" if turn.calls else "stop")
         usage = {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 1200}
+        usage["prompt_tokens_details"] = {"cached_tokens": turn.cached}
         yield None, head | {"choices": [], "usage": usage}
         yield None, "[DONE]"
     elif turn.cut == "by an error":
@@ -73,12 +101,21 @@ def responses(turn, model):
         thought = {"type": "reasoning", "id": "rs_1", "summary": []}
         items.append((thought, None, "", {"encrypted_content": f"signed:{turn.thinking}"}))
     if turn.text:
-        message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+        message = {
+            "type": "message",
+            "id": f"msg_{turn.first_id + 1}",
+            "role": "assistant",
+            "content": [],
+        }
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
         whole = {"content": content, "status": "completed"}
         items.append((message | {"status": "in_progress"}, "output_text", turn.text, whole))
     for index, (name, text) in enumerate(turn.calls):
-        call = {"type": "function_call", "id": f"fc_{index}", "call_id": f"call_{index}"}
+        call = {
+            "type": "function_call",
+            "id": f"fc_{turn.first_id + index}",
+            "call_id": f"call_{turn.first_id + index}",
+        }
         call |= {"name": name, "arguments": ""}
         items.append((call, "function_call_arguments", text, {"arguments": text}))
 
@@ -93,7 +130,7 @@ def responses(turn, model):
         if stream == "output_text":
             place |= {"content_index": 0, "logprobs": []}
             yield event("content_part.added", **place, part=whole["content"][0] | {"text": ""})
-        yield from (event(f"{stream}.delta", **place, delta=part) for part in _halves(text))
+        yield from (event(f"{stream}.delta", **place, delta=part) for part in turn.fragments(text))
         if turn.cut:
             continue
         if stream == "output_text":
@@ -108,7 +145,8 @@ def responses(turn, model):
             "status": status,
             "incomplete_details": {"reason": "max_output_tokens"} if turn.out_of_tokens else None,
             "output": [item | whole for item, _, _, whole in items],
-            "usage": RESPONSES_USAGE,
+            "usage": RESPONSES_USAGE
+            | {"input_tokens_details": {"cached_tokens": turn.cached, "cache_write_tokens": 0}},
         }
         yield event(status, response=response)
     elif turn.cut == "by an error":
@@ -122,12 +160,20 @@ def anthropic_messages(turn, model):
         deltas.append({"type": "signature_delta", "signature": f"signed:{turn.thinking}"})
         blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
     if turn.text:
-        deltas = [{"type": "text_delta", "text": part} for part in _halves(turn.text)]
+        deltas = [{"type": "text_delta", "text": part} for part in turn.fragments(turn.text)]
         blocks.append(({"type": "text", "text": ""}, deltas))
     for index, (name, arguments) in enumerate(turn.calls):
         deltas = [{"type": "input_json_delta", "partial_json": p} for p in _halves(arguments)]
         blocks.append(
-            ({"type": "tool_use", "id": f"call_{index}", "name": name, "input": {}}, deltas)
+            (
+                {
+                    "type": "tool_use",
+                    "id": f"call_{turn.first_id + index}",
+                    "name": name,
+                    "input": {},
+                },
+                deltas,
+            )
         )
 
     def event(kind, **data):
@@ -135,9 +181,8 @@ def anthropic_messages(turn, model):
 
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
     message |= turn.extra
-    yield event(
-        "message_start", message=message | {"usage": {"input_tokens": 1000, "output_tokens": 1}}
-    )
+    usage = {"input_tokens": 1000 - turn.cached, "cache_read_input_tokens": turn.cached}
+    yield event("message_start", message=message | {"usage": usage | {"output_tokens": 1}})
     yield event("ping")
     for index, (block, deltas) in enumerate(blocks):
         yield event("content_block_start", index=index, content_block=block)
@@ -146,14 +191,29 @@ def anthropic_messages(turn, model):
             yield event("content_block_stop", index=index)
     if not turn.cut:
         reason = "max_tokens" if turn.out_of_tokens else "tool_use" if turn.calls else "end_turn"
-        delta = {"stop_reason": reason, "stop_sequence": None}
+        delta = {"stop_reason": turn.stop or reason, "stop_sequence": None}
         yield event("message_delta", delta=delta, usage={"output_tokens": 200})
         yield event("message_stop")
     elif turn.cut == "by an error":
         yield event("error", error={"type": "overloaded_error", "message": "Overloaded"})
 
 
+def gemini(turn, model):
+    parts = [{"text": turn.text}] if turn.text else []
+    parts += [
+        {"functionCall": {"name": name, "args": json.loads(text)}} for name, text in turn.calls
+    ]
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 1000, "candidatesTokenCount": 200, "totalTokenCount": 1200}
+    yield None, {"candidates": [candidate], "modelVersion": model, "usageMetadata": usage}
+
+
 FORMATS = {"completions": chat_completions, "responses": responses, "messages": anthropic_messages}
+
+
+def server_sent(name, data):
+    line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+    return f"event: {name}\n{line}" if name else line
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -165,12 +225,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.headers.append(self.headers)
         said = self.server.next_for(request)
         endpoint = self.path.partition("?")[0].rpartition("/")[2]
         if isinstance(said, Refusal):
             self._refuse(said, endpoint)
+        elif isinstance(said, Raw):
+            self._stream(Turn(), said.writes)
         else:
-            self._stream(said, FORMATS[endpoint](said, request["model"]))
+            events = FORMATS.get(endpoint, gemini)(said, request.get("model", "gemini"))
+            self._stream(said, [server_sent(*event) for event in events])
 
     def _refuse(self, refusal, endpoint):
         error = {"type": refusal.kind, "message": refusal.message}
@@ -184,11 +248,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, turn, events):
         self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for name, data in events:
-            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-            chunk = (f"event: {name}\n{line}" if name else line).encode()
+        for event in events[: turn.hangs_after]:
+            chunk = event.encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
-        if turn.cut != "abruptly":
+        if turn.hangs_after is not None:
+            # Until the client gives up.
+            self.rfile.read(1)
+        elif turn.cut != "abruptly":
             self.wfile.write(b"0\r\n\r\n")
 
     def _begin(self, status, headers):
@@ -205,9 +271,13 @@ class ProviderServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = list(script)
         self.requests = []
-        url = f"http://127.0.0.1:{self.server_port}"
+        self.headers = []
+        self.url = url = f"http://127.0.0.1:{self.server_port}"
         self.env = {"OPENAI_BASE_URL": f"{url}/v1", "ANTHROPIC_BASE_URL": url}
-        self.env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "not-a-real-key")
+        self.env |= {"GOOGLE_GEMINI_BASE_URL": url, "OLLAMA_BASE_URL": f"{url}/v1"}
+        self.env |= {"GROQ_BASE_URL": url}
+        for provider in ("OPENAI", "ANTHROPIC", "GOOGLE", "GROQ"):
+            self.env[f"{provider}_API_KEY"] = "not-a-real-key"
 
     def next_for(self, request):
         self.requests.append(request)

@@ -37,6 +37,7 @@ def _decoded(options: list[Shape], value: Any, depth: int) -> Any:
         return [_decoded(_inside(options, at), item, depth + 1) for at, item in enumerate(value)]
     if type(value) is not dict:
         return value
+    options = [option for option in options if not _is_ruled_out(option, value)] or options
     fields = ((key, _inside(options, key), item) for key, item in value.items())
     given = ((key, inner, _decoded(inner, item, depth + 1)) for key, inner, item in fields)
     return {key: item for key, inner, item in given if not _is_left_out(item, inner)}
@@ -57,6 +58,12 @@ def _converted(value: Any, types: frozenset[str], options: list[Shape]) -> Any:
     if is_item and value is not None and type_of(value) in _types(_inside(options, 0)):
         return [value]
     return value
+
+
+def _is_ruled_out(option: Shape, value: dict[str, Any]) -> bool:
+    """By a field such as `kind`, which says which alternative is meant."""
+    listed = ((option.child(key).choices, value[key]) for key in option.names if key in value)
+    return any(choices is not None and given not in choices for choices, given in listed)
 
 
 def _is_left_out(value: Any, options: list[Shape]) -> bool:

@@ -161,8 +161,7 @@ class StreamedReply:
         self._usage: dict[str, Any] | None = None
 
     def read(self, events: list[bytes]) -> None:
-        """Text that arrived together is passed on together."""
-        texts: list[str] = []
+        spoke = False
         for event in events:
             data = data_of(event)
             try:
@@ -172,7 +171,8 @@ class StreamedReply:
             for choice in chunk.get("choices") or ():
                 delta = choice.get("delta") or {}
                 if text := delta.get("content"):
-                    texts.append(text if type(text) is str else _text_in(text))
+                    self._text(text if type(text) is str else _text_in(text))
+                    spoke = True
                 if len(delta) > 1 or not text:
                     self._take_others(delta)
                 self._finish = self._finish or choice.get("finish_reason")
@@ -180,9 +180,8 @@ class StreamedReply:
             self._name = chunk.get("model") or self._name
             self._usage = chunk.get("usage") or self._usage
             self.error = self.error or chunk.get("error")
-        if texts:
+        if spoke:
             self._on_progress()
-            self._text("".join(texts))
 
     def _odd_chunk(self, data: bytes) -> Any:
         if data.strip() in (b"", b"[DONE]"):

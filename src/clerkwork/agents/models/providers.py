@@ -24,12 +24,15 @@ from clerkwork.agents.models.protocol import (
 )
 from clerkwork.agents.models.server_events import join_fragments
 from clerkwork.agents.models.toolset import Toolset
+from clerkwork.agents.models.transport import StreamingTransport
 from clerkwork.agents.prompt.pieces import Prompt, Tool
 from clerkwork.errors import ModelError
 
 ASSUMED_CONTEXT_WINDOW = 128_000
 
 _KEPT_TOOLSETS = 16
+# The providers whose HTTP client we make, which is several times cheaper to read a stream with.
+_STREAMLINED = ("openai", "openai-chat", "openai-responses", "anthropic", "ollama", "vllm")
 _EXTRAS = ("google", "bedrock", "groq", "mistral")
 _PASSING = (
     exceptions.ModelRateLimitError,
@@ -93,7 +96,7 @@ class ProviderModel:
         toolset, library = self._toolset(prompt.tools), LibraryRequest(model)
         given = {**(model.settings or {}), **prompt.settings}
         settings = _settings_to_send(given, prompt, toolset)
-        heard = on_text and (lambda text: on_text(valid(text)))
+        heard = on_text and (lambda text: on_text(text if text.isascii() else valid(text)))
         try:
             async with timeouts.silence_limited(self.name, given) as on_progress:
                 response: messages.ModelResponse = await (self._chat or library).request(
@@ -162,8 +165,8 @@ class ProviderModel:
 
 def _named(name: str) -> models.Model:
     try:
-        is_ours = name.partition(":")[0] in ("openai", "openai-responses", "anthropic")
-        return models.infer_model(name, _with_joined_fragments if is_ours else infer_provider)
+        is_streamlined = name.partition(":")[0] in _STREAMLINED
+        return models.infer_model(name, _streamlined if is_streamlined else infer_provider)
     except (exceptions.UserError, ImportError, ValueError) as error:
         cause = str(error).split(" or pass it via")[0].rstrip(".")
         extra = next((each for each in _EXTRAS if name.startswith(each)), None)
@@ -173,8 +176,8 @@ def _named(name: str) -> models.Model:
         raise ModelError(f"The model {name!r} cannot be used. {cause}") from None
 
 
-def _with_joined_fragments(provider: str) -> Any:
-    client = models.create_async_httpx2_client()
+def _streamlined(provider: str) -> Any:
+    client = models.create_async_httpx2_client(transport=StreamingTransport())
     client.event_hooks["response"].append(join_fragments)
     make: Any = infer_provider_class(provider)
     return make(http_client=client)

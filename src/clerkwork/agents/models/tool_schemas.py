@@ -39,8 +39,8 @@ def rewritten(schema: Node, dialect: Dialect) -> tuple[Node, dict[str, str]]:
         _complete_array(node)
         _drop_foreign_pattern(node)
         _rename_fields(node, names)
-        if dialect.plain_schemas:
-            _make_plain(node, root)
+    for node in reversed(nodes) if dialect.plain_schemas else ():
+        _make_plain(node, root.get("$defs", {}))
     return root, names
 
 
@@ -139,24 +139,30 @@ def _rename_fields(node: Node, names: dict[str, str]) -> None:
         node["required"] = [names.get(name, name) for name in node["required"]]
 
 
-def _make_plain(node: Node, root: Node) -> None:
-    parts = [as_node(part) for part in node.pop("allOf", ())]
-    if len(parts) > 1 or "properties" in node:
-        parts = [root.get("$defs", {}).get(p.get("$ref", "").rpartition("/")[2], p) for p in parts]
-    for part in parts:
+def _make_plain(node: Node, definitions: dict[str, Node]) -> None:
+    """Merge in the parts of its `allOf`, and what a `$ref` that does not stand alone leads to."""
+    waiting, followed = [node], set[str]()
+    if len(node) == 1 and "$ref" in node:
+        return
+    while waiting:
+        part = waiting.pop(0)
+        waiting += map(as_node, part.get("allOf", ()))
+        if (name := part.get("$ref", "").rpartition("/")[2]) in definitions.keys() - followed:
+            followed.add(name)
+            waiting.append(definitions[name])
         fields = part.get("properties", {}) | node.get("properties", {})
         node.update({key: value for key, value in part.items() if key not in node})
         node.update({"properties": fields} if fields else {})
-    for field in node.get("properties", {}).values():
-        _isolate_reference(as_node(field))
-    _isolate_reference(node)
-    if parts and "allOf" in node:
-        _make_plain(node, {})
+    node.pop("allOf", None)
+    reference = node.pop("$ref", None)
+    # A schema that holds itself cannot be written out, so only the reference is kept.
+    if reference == "#" or (reference and _holds(node, node)):
+        node.clear()
+        node["$ref"] = reference
 
 
-def _isolate_reference(node: Node) -> None:
-    if "$ref" in node and len(node) > 1:
-        node.setdefault("anyOf", [{"$ref": node.pop("$ref")}])
+def _holds(outer: Node, node: Node) -> bool:
+    return any(inner is node or _holds(inner, node) for _, inner in subschemas(outer))
 
 
 def _describe(node: Node, sentence: str) -> Node:

@@ -7,42 +7,14 @@ from importlib import import_module
 import pytest
 from pydantic import TypeAdapter
 from support import bytes_under
-from support.agents import Script, question_of, recorded
-from support.providers import FORMATS, ProviderServer, Refusal, Turn
+from support.agents import Script, question_of
+from support.providers import ANTHROPIC, CHAT, FORMATS, RESPONSES, Refusal, Turn
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.models import retries
 
-CHAT, RESPONSES, ANTHROPIC = (
-    "openai-chat:gpt-4o",
-    "openai-responses:gpt-6.1-sol",
-    "anthropic:claude-sonnet-4-6",
-)
 QUOTE = ("quote_shipping", '{"mode": "air", "weight": 10}')
 every_format = pytest.mark.parametrize("model", [CHAT, RESPONSES, ANTHROPIC])
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_BACKOFF", 0.001)
-    with ProviderServer() as server:
-        for name, value in server.env.items():
-            monkeypatch.setenv(name, value)
-        yield server
-
-
-@pytest.fixture
-def talk(server, tmp_path):
-    async def talk(model, *script, message="10 kg by air", **options):
-        server.script += script
-        agent = cw.Agent("desk", model=model, functions=[quote_shipping], **options)
-        async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
-            run = await clerk.start(agent, message)
-            told = [event async for event in run.stream()]
-            return await run.state(), told, await recorded(run), await run.events()
-
-    return talk
 
 
 @pytest.mark.parametrize(
