@@ -187,9 +187,8 @@ def _respelled(cell: str, parameter: Parameter) -> Any:
     from clerkwork.forms.parsing.replies import Unusable, interpret
     from clerkwork.forms.question import Question
 
-    try:
-        return interpret(Question("missing", "", schema=dict(datatype.schema)), cell)
-    except Unusable:
-        raise UsageError(
-            f"`{parameter.name}` is unreadable or ambiguous. Write {datatype.wanted}."
-        ) from None
+    # A person's "5 Jan" is the next one, and a file's may be of any year.
+    if parameter.type == XSD + "boolean" or re.search("[0-9]{4}", cell):
+        with suppress(Unusable):
+            return interpret(Question("missing", "", schema=dict(datatype.schema)), cell)
+    raise UsageError(f"`{parameter.name}` is unreadable or ambiguous. Write {datatype.wanted}.")

@@ -1,0 +1,182 @@
+"""Read a reply that lists several values."""
+
+import csv
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from clerkwork.contracts.schema.shapes import NUMBERS
+from clerkwork.forms.languages import catalogue, languages
+from clerkwork.forms.parsing.grammar.field import fields_of
+from clerkwork.forms.parsing.json_text import as_json, folded, shown
+from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
+
+ReadEntry: TypeAlias = Callable[[str], Any]
+
+_BULLET = re.compile(
+    r"(?:[-*+\u2013\u2014]|\(?[0-9]{1,3}[.)]) +(?=\S)|[\u2022\u00b7\u25e6] *(?=\S)"
+)
+_TIGHT_BULLET = re.compile(r"[-*](?=[^\W\d_]{3})")
+_COMMAS_IN_DIGITS = re.compile(r"-?[0-9.]+(?:,-?[0-9.]+)+")
+
+
+def read_list(text: str, items: Mapping[str, Any], read: ReadEntry, secret: bool) -> list[Any]:
+    if text.startswith("[") and isinstance(value := as_json(text), list):
+        return value
+    if secret:
+        return _read_entries(_pieces(text), read)
+    if folded(text) in _listed("nothing"):
+        if not (entry := _readings(text, read)):
+            return []
+        readings = [([], "an empty list"), (entry[:1], f"the one entry {text}")]
+        raise Ambiguous(readings, "Please write [] for an empty list.")
+    if inside := re.fullmatch(r"\[([^\[\]]*)\]", text):
+        is_python = re.fullmatch(r"\s*'[^'\"]*'(\s*,\s*'[^'\"]*')*\s*", inside[1])
+        text = inside[1].replace("'", '"') if is_python else inside[1]
+    elif items.get("type") in NUMBERS and "enum" not in items:
+        _refuse_lone_number(text, read)
+    if {field.kind for field in fields_of(items)} & {"date", "moment"} and "\n" not in text:
+        return _read_any(_splits(text, _rejoined(_pieces(text), read), items), read)
+    return _read_any(_splits(text, _pieces(text), items), read)
+
+
+def _listed(kind: str) -> list[str]:
+    entries = (catalogue(language, "values").get(kind, "") for language in languages())
+    return [word.strip() for entry in entries for word in entry.split(",") if word.strip()]
+
+
+def _readings(text: str, read: ReadEntry) -> list[Any]:
+    try:
+        return [read(text)]
+    except Unusable as trouble:
+        return [value for value, _ in trouble.readings] if isinstance(trouble, Ambiguous) else []
+
+
+def _refuse_lone_number(text: str, read: ReadEntry) -> None:
+    """`1,500`, `4,5` and `100 200` may each be two numbers, or one."""
+    pieces = re.split("[, ]", text, maxsplit=100)
+    if len(pieces) < 2 or not all(re.fullmatch(r"-?[0-9.]+", piece) for piece in pieces):
+        return
+    try:
+        apart = [read(piece) for piece in pieces]
+    except Unusable:
+        return
+    if alone := _readings(text, read):
+        readings = [([number], f"the one number {number}") for number in alone]
+        readings.append((apart, " and ".join(map(str, apart))))
+        raise Ambiguous(readings, "Please put a comma and a space between numbers.")
+    if any(re.fullmatch("0[0-9]{2}", piece) for piece in pieces):
+        raise Unusable("Please put a comma and a space between numbers.")
+
+
+def _pieces(text: str) -> list[str]:
+    """Split at line ends or, failing those, at semicolons or commas outside quotes."""
+    if len(lines := text.splitlines()) > 1:
+        pieces = [line.strip().rstrip(",;") for line in lines]
+    else:
+        bare = re.sub(r'"[^"]*"', "", text)
+        delimiter = ";" if ";" in bare else ","
+        if ", " in bare and delimiter == ",":
+            # Beside a comma and a space, a comma between digits may belong to its number.
+            text = re.sub(r"(?<=[0-9]),(?=[0-9])", "\0", text.replace("\0", ""))
+        try:
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+        except csv.Error:
+            raise Unusable("I can't split that into entries. Please give it as JSON.") from None
+        pieces = [cell.replace("\0", ",").strip() for cell in cells]
+    return [piece for piece in pieces if piece]
+
+
+def _rejoined(pieces: list[str], read: ReadEntry) -> list[str]:
+    """The commas in `Monday, Jan 5, 2027` part nothing."""
+    joined = pieces[:1]
+    for piece in pieces[1:]:
+        both = f"{joined[-1]}, {piece}"
+        if not re.match(r"[0-9]{4}-", piece) and _readings(both, read):
+            joined[-1] = both
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _splits(text: str, pieces: list[str], items: Mapping[str, Any]) -> list[list[str]]:
+    """Each list of entries that the pieces can stand for, the likeliest first."""
+    bullets = [_BULLET.match(piece) for piece in pieces]
+    stripped = [
+        p[bullet.end() :] if bullet else p for p, bullet in zip(pieces, bullets, strict=True)
+    ]
+    is_text = not fields_of(items)
+    if "\n" in text:
+        if all(map(_TIGHT_BULLET.match, pieces)):
+            return [[piece[1:] for piece in pieces], pieces]
+        # "1. Mai" and "2. Mai" are dates, and no numbered list.
+        return (
+            [stripped]
+            if all(bullets) and (is_text or not text[0].isdigit())
+            else [stripped, pieces]
+        )
+    if not pieces or '"' in text:
+        return [pieces]
+    splits = [stripped, pieces] if is_text and all(bullets) else [pieces]
+    if ";" not in text and any(map(_COMMAS_IN_DIGITS.fullmatch, pieces)):
+        splits.insert(0, [part.strip() for part in text.split(",") if part.strip()])
+    return [each for split in splits for each in _around_and(split, at_commas=";" not in text)]
+
+
+def _around_and(pieces: list[str], *, at_commas: bool) -> list[list[str]]:
+    """The "and" of "Ann, Bob and Cy" parts two entries, and that of "fish and chips" does not."""
+    *others, last = pieces
+    words = last.split(" ")
+    conjunctions = _listed("last_entry")
+    if others and len(words) > 1 and words[0] in conjunctions:
+        # A short one may be a word of another language, as in "x axis, y axis".
+        return [[*others, " ".join(words[1:])], *([] if len(words[0]) > 2 else [pieces])]
+    places = [n for n, word in enumerate(words[1:-1], 1) if word in conjunctions and at_commas]
+    parted = [[*others, " ".join(words[:n]), " ".join(words[n + 1 :])] for n in places[-2:]]
+    return [*parted, pieces]
+
+
+def _read_any(splits: list[list[str]], read: ReadEntry) -> list[Any]:
+    """The one list that the splits come to. Where several can be read, it asks."""
+    distinct = list(dict.fromkeys(map(tuple, splits)))
+    if len(distinct) == 1:
+        return _read_entries(list(distinct[0]), read)
+    lists: list[list[Any]] = []
+    is_sure = True
+    for split in distinct:
+        with suppress(Unusable):
+            try:
+                lists.append(_read_entries(list(split), read))
+            except Ambiguous as doubt:
+                lists += [value for value, _ in doubt.readings]
+                is_sure = False
+    lists = [each for index, each in enumerate(lists) if each not in lists[:index]]
+    if not lists:
+        return _read_entries(splits[0], read)
+    if len(lists) == 1 and is_sure:
+        return lists[0]
+    readings = [(each, " / ".join(map(shown, each))) for each in lists]
+    raise Ambiguous(
+        readings, "Please put each entry on a line of its own, or a semicolon after it."
+    )
+
+
+def _read_entries(pieces: list[str], read: ReadEntry) -> list[Any]:
+    values: list[Any] = []
+    doubt: tuple[int, Ambiguous] | None = None
+    for index, piece in enumerate(pieces):
+        try:
+            values.append(read(piece))
+        except Unusable as trouble:
+            if doubt or not isinstance(trouble, Ambiguous):
+                raise Unusable(f"Entry {index + 1} is unclear to me. {trouble}") from None
+            doubt = index, trouble
+    if doubt is None:
+        return values
+    index, ambiguous = doubt
+    readings = [
+        ([*values[:index], value, *values[index:]], f"{words} for entry {index + 1}")
+        for value, words in ambiguous.readings
+    ]
+    raise Ambiguous(readings, str(ambiguous))
