@@ -245,6 +245,15 @@ async def test_the_journals_key_is_withheld(clerk, tmp_path):
     assert await shown(clerk, "task") == [("",)]
 
 
+async def test_a_task_that_is_shaped_like_a_path_is_blanked(clerk):
+    paths = ["home/ann", "patients/2027/smith", "smith.pdf", "ann/.ssh", "exports/", "a/B.DOCX"]
+    tasks = ["JIRA-12", "billing/refund", "release-1.2", "fix/login_page.v2"]
+    for task in paths + tasks:
+        assert fleet.is_task_name(task)
+        await settled(clerk, weigh, attributes={"task": task})
+    assert sorted(task for (task,) in await shown(clerk, "task")) == [""] * 6 + sorted(tasks)
+
+
 async def test_a_machine_named_after_a_secret_publishes_nothing(clerk, wire):
     with pytest.raises(UsageError, match="holds one of the process's secrets"):
         await fleet.publish(clerk.database, {"hub": wire.url, "machine": TOKEN}, token=TOKEN)

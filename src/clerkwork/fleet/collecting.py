@@ -12,14 +12,13 @@ from clerkwork.fleet.settings import MACHINE_VARIABLE, Settings
 from clerkwork.fleet.snapshot import MAX_AGENTS, Snapshot
 from clerkwork.fleet.withholding import Secrets, credentials, is_shaped_like_a_path, with_variables
 from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.encoding import unsealed
 from clerkwork.journal.events import RunFailed
-from clerkwork.journal.queries import records
+from clerkwork.journal.queries import records, secret_events
 from clerkwork.journal.queries.tables import (
     RunRow,
-    last_seq,
     read_attributes,
     read_ending,
-    read_sealed_events,
     select_runs,
 )
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
@@ -94,16 +93,17 @@ def _timed_out(tx: Transaction, run: RunRow) -> bool:
 
 
 class Sealed(NamedTuple):
-    """The secrets in a run's events up to `seq`."""
+    """The secrets of a conversation or a run tree, as far as `place`."""
 
-    seq: int = 0
+    place: int = 0
     secrets: Secrets = Secrets()
 
-    def brought_up_to_date(self, tx: Transaction, number: int) -> "Sealed":
-        seq = last_seq(tx, number)
-        events = [event.data for event in read_sealed_events(tx, number, self.seq, seq)]
-        texts = (text for text in secrets_in(events) if len(text) >= SHORTEST_TRACED_SECRET)
-        return Sealed(seq, self.secrets.adding(texts))
+    def brought_up_to_date(self, tx: Transaction, scope: str) -> "Sealed":
+        if not (events := secret_events.after(tx, scope, self.place)):
+            return self
+        found = [s for e in events if e.sealed for _, s in unsealed(e.sealed, tx.sealer)]
+        texts = (text for text in secrets_in(found) if len(text) >= SHORTEST_TRACED_SECRET)
+        return Sealed(events[-1].place, self.secrets.adding(texts))
 
 
 class SnapshotCollector:
@@ -113,7 +113,9 @@ class SnapshotCollector:
         self._database = database
         self._settings = settings
         self._token = token or ""
-        self._sealed: dict[int, Sealed] = {}
+        # By scope, for this snapshot and for the one before.
+        self._sealed: dict[str, Sealed] = {}
+        self._sealed_before: dict[str, Sealed] = {}
 
     async def snapshot(self) -> Snapshot:
         secrets = credentials(os.environ, [self._token, *self._journal_keys()])
@@ -127,7 +129,7 @@ class SnapshotCollector:
             return Snapshot(machine, now, shares_agents=False, truncated=False, agents=[])
         chosen = await self._choose()
         runs = list(chosen.values())[:MAX_AGENTS]
-        self._sealed = {run.number: self._sealed.get(run.number, Sealed()) for run in runs}
+        self._sealed_before, self._sealed = self._sealed, {}
         secrets = with_variables(secrets, os.environ)
         agents: list[Agent] = []
         for start in range(0, len(runs), AGENTS_A_READ):
@@ -163,10 +165,11 @@ class SnapshotCollector:
         try:
             manifest = records.get(tx, records.MANIFEST, run.id) or {}
             record = record_of(run, labels, manifest.get("model"), _timed_out(tx, run))
-            sealed = self._sealed[run.number].brought_up_to_date(tx, run.number)
+            scope = secret_events.scope_of(tx, run.number)
+            known = self._sealed.get(scope) or self._sealed_before.get(scope) or Sealed()
+            self._sealed[scope] = sealed = known.brought_up_to_date(tx, scope)
         except JournalError:
             # Without the key, or with a damaged event, no label can be shown to hold no secret.
             return clean(record_of(run, {}, None, timed_out=False))
-        self._sealed[run.number] = sealed
         agent = clean(record)
         return agent and sealed.secrets.withheld_from(agent)

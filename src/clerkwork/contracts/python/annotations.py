@@ -4,11 +4,11 @@ import operator
 import types
 import typing
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 from typing import Annotated, Any
 
 import typing_extensions
-from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Secret, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails
 
@@ -25,6 +25,12 @@ class _Generator(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def json_or_python_schema(self, schema: Any) -> JsonSchemaValue:
+        """pydantic marks a `SecretStr` in its schema, and not a `Secret[T]`."""
+        described = super().json_or_python_schema(schema)
+        writer = schema.get("serialization", {}).get("function")
+        return described | {"writeOnly": True} if writer is _secret_writer() else described
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
         return super().decimal_schema(schema) | {"format": "decimal"}
@@ -43,6 +49,13 @@ class _Generator(GenerateJsonSchema):
         # A set's order differs from process to process, and contracts are hashed.
         encoded = super().encode_default(dft)
         return sorted(encoded, key=repr) if isinstance(dft, set | frozenset) else encoded
+
+
+@cache
+def _secret_writer() -> Any:
+    """What tells the core schema of any `Secret[T]` from others."""
+    schema: Any = TypeAdapter(Secret[int]).core_schema
+    return schema["serialization"]["function"]
 
 
 def _zoned(format: str, schema: Any) -> JsonSchemaValue:

@@ -163,12 +163,6 @@ def read_question_events(tx: Transaction, number: int) -> list[Event]:
     return [decode(seq, entry) for seq, entry in entries]
 
 
-def read_sealed_events(tx: Transaction, number: int, after: int, until: int) -> list[Event]:
-    """Those that hold secrets, unsealed."""
-    entries = _checked(tx, "AND sealed IS NOT NULL", number, after, until)
-    return [decode(seq, entry, tx.sealer) for seq, entry in entries]
-
-
 def latest_of(tx: Transaction, number: int, *types: str, until: int = LAST_SEQ) -> int:
     """The `seq` of a run's last event whose type is LIKE one of these, or 0."""
     place: int | None = tx.value(
