@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Hashable
-from concurrent.futures import Executor
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -37,6 +36,7 @@ from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.runs.worker.ending import Ending
 from clerkwork.runs.worker.in_flight import WorkInFlight
+from clerkwork.runs.worker.threads import Threads
 from clerkwork.runs.worker.waits import Waits
 from clerkwork.runs.worker.writer import EventWriter
 from clerkwork.secrets.known import KnownSecrets
@@ -54,7 +54,7 @@ class Host(Protocol):
 
     database: Database
     settings: RunSettings
-    threads: Executor
+    threads: Threads
     context: contextvars.Context
     targets: dict[str, Target]
     draining: bool
@@ -241,7 +241,7 @@ class ActiveRun:
             step.fail(error)
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-        return self._real_loop.run_in_executor(self._host.threads, work, *arguments)
+        return self._host.threads.run(work, *arguments)
 
     async def read(
         self, query: Callable[Concatenate[Transaction, P], T], *a: P.args, **k: P.kwargs

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import logging
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 
 from clerkwork.errors import JournalError, RunStalled
 from clerkwork.journal.database import Database
@@ -16,9 +15,8 @@ from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run, select_r
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.worker.active_run import ActiveRun
+from clerkwork.runs.worker.threads import Threads
 
-# Threads are made on demand. A small pool would let blocked functions stall other runs.
-_MOST_THREADS = 10_000
 _REMEMBERED_CHILDREN = 200_000
 
 
@@ -29,7 +27,7 @@ class Registry:
         self.database = database
         self.targets = targets
         self.settings = RunSettings()
-        self.threads: Executor = ThreadPoolExecutor(_MOST_THREADS, "clerkwork-function")
+        self.threads = Threads()
         self.context = contextvars.copy_context()
         self.draining = False
         self._child_targets: dict[str, Target] = {}

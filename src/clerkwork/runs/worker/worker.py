@@ -282,7 +282,7 @@ class Worker(Registry):
                 task.cancel()
             self.abort()
             await self._heartbeat.leave()
-            self.threads.shutdown(wait=False)
+            self.threads.close()
 
     def abort(self) -> None:
         """Drop every run at once, recording nothing more, as a crash would."""
