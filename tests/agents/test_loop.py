@@ -158,9 +158,9 @@ async def test_an_exception_reaches_the_model_without_secrets_or_a_traceback(tmp
 
 @pytest.mark.parametrize("fate", ["declined", "no", "expired"])
 async def test_a_refused_or_expired_approval_returns_to_the_model(fate):
-    wrap_quotes = echo.options(approval=cw.Approval(role="manager", deadline=3600))
+    managed = echo.options(approval=cw.Approval(role="manager", deadline=3600))
     model = Script(Call("echo", {"text": "pay"}), "Sorry.")
-    async with ScratchClerk([cw.Agent("desk", model=model, functions=[wrap_quotes])]) as clerk:
+    async with ScratchClerk([cw.Agent("desk", model=model, functions=[managed])]) as clerk:
         question = await question_of(run := await clerk.start("desk", "Pay"))
         if fate == "expired":
             await clerk.advance(3601)

@@ -9,8 +9,8 @@ from support.agents import Script, assert_recorded_as_seen, ids, question_of, re
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.agents.reading.intent import changes_the_subject
 from clerkwork.errors import NotAllowed, RunExpired
+from clerkwork.forms.reading.understanding import gives_up
 from clerkwork.testing import Call, ScratchClerk
 
 ANA, MANAGER = cw.Principal("ana"), cw.Principal("max", roles=["manager"])
@@ -118,8 +118,6 @@ async def test_a_new_message_that_gives_up_declines_the_open_question_once():
 
 
 REASON = cw.Form(refund.contract, {"order": "A-17"}).question
-MODE = cw.Form(quote_shipping.contract).question
-WEIGHT = cw.Form(quote_shipping.contract, {"mode": "air"}).question
 PIN = cw.Question("missing", "", ("pin",), {"type": "string"}, secret=True)
 
 
@@ -128,21 +126,9 @@ PIN = cw.Question("missing", "", ("pin",), {"type": "string"}, secret=True)
     [
         (
             REASON,
-            [
-                "It arrived broken",
-                "I changed my mind",
-                "cancelled flight",
-                "Stopped working",
-                "no lid",
-            ],
-            ["Never mind", "cancel", "Where’s my order", "is it too late?", "oh, don't bother"],
+            ["It arrived broken", "cancelled flight", "Stopped working", "no lid"],
+            ["Never mind", "cancel", "oh, don't bother", "Vergiss es!", "laissez tomber"],
         ),
-        (
-            MODE,
-            ["air", "AIR", "ari"],
-            ["stop", "which one is cheapest", "I need to think about it"],
-        ),
-        (WEIGHT, ["450", "6000", "abc"], ["forget it", "do you open on Sundays?"]),
         (
             PIN,
             ["what is love?", "correct horse battery", "Stop!Hammer9", "never mind the gap 7"],
@@ -150,16 +136,16 @@ PIN = cw.Question("missing", "", ("pin",), {"type": "string"}, secret=True)
         ),
     ],
 )
-def test_what_counts_as_an_answer(question, answers, others):
-    assert [text for text in answers + others if changes_the_subject(question, text)] == others
+def test_what_gives_up(question, answers, others):
+    assert [text for text in answers + others if gives_up(question, text, in_chat=True)] == others
 
 
 async def test_the_customer_keeps_talking_while_a_manager_decides(journal):
-    wrap_quotes = refund.options(approval=cw.Approval(role="manager"))
+    managed = refund.options(approval=cw.Approval(role="manager"))
     model = Script(
         Call("refund", {"order": "A-17", "reason": "broken"}), "At nine.", "Done.", "Bye."
     )
-    async with cw.Clerk(journal, [cw.Agent("desk", model=model, functions=[wrap_quotes])]) as clerk:
+    async with cw.Clerk(journal, [cw.Agent("desk", model=model, functions=[managed])]) as clerk:
         first = await said(clerk, "Refund A-17", principal=ANA)
         second = await said(clerk, "yes", principal=ANA)
         assert await second.result() == "At nine."

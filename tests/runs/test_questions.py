@@ -218,4 +218,4 @@ async def test_the_hook_hears_of_a_question_despite_downtime_and_its_own_failure
 async def test_an_approval_spells_out_invisible_characters(tmp_path):
     async with cw.Clerk(tmp_path / "runs.db") as clerk:
         run = await clerk.start(label.options(approval=True), {"name": "é\u202e01", "count": 1})
-        assert 'name="é\\u202e01"' in (await run.wait()).questions[0].text
+        assert 'name: "é\\u202e01"' in (await run.wait()).questions[0].text

@@ -8,6 +8,7 @@ _EXPORTS = {
     "models.protocol": ["Model", "ModelUnavailable", "PromptRejected", "PromptTooLong", "Reply"],
     "prompt.pieces": ["Call", "Piece", "Prompt"],
     "prompt.retrieval": ["Passage", "Retriever"],
+    ".forms.reading.protocol": ["Reader", "Reading", "ReadingRequest"],
     ".views.stream": ["StreamEvent"],
 }
 
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from clerkwork.agents.prompt.pieces import Prompt as Prompt
     from clerkwork.agents.prompt.retrieval import Passage as Passage
     from clerkwork.agents.prompt.retrieval import Retriever as Retriever
+    from clerkwork.forms.reading.protocol import Reader as Reader
+    from clerkwork.forms.reading.protocol import Reading as Reading
+    from clerkwork.forms.reading.protocol import ReadingRequest as ReadingRequest
     from clerkwork.views.stream import StreamEvent as StreamEvent
 else:
     lazy(__name__, _EXPORTS)

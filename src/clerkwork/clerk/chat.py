@@ -1,20 +1,47 @@
-"""What a line typed into a chat means: a new message, an answer, or a change of subject."""
+"""Where a line typed into a chat goes: to an open question, or to the agent as a new message."""
 
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+import asyncio
+from collections.abc import Collection
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from clerkwork.agents.reading.intent import changes_the_subject, gives_up, withdrawal_in
-from clerkwork.errors import Conflict
-from clerkwork.forms.question import PERSON, Question
+from clerkwork.clerk import intake
+from clerkwork.errors import Conflict, NotAllowed, UsageError
+from clerkwork.forms.locale import Locale
+from clerkwork.forms.question import OPERATOR, PERSON, Question
+from clerkwork.forms.reading.understanding import gives_up, needs_reading
+from clerkwork.forms.verdicts import opening, plain_verdict
 from clerkwork.functions.calling import Principal
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.queries.state import RunState
-from clerkwork.journal.queries.tables import RunRow, get_run, select_runs
+from clerkwork.journal.events import QuestionDeclined
+from clerkwork.journal.queries import conversations, questions
+from clerkwork.journal.queries.conversations import TakenLine
+from clerkwork.journal.queries.tables import RunRow, get_run, last_seq
 from clerkwork.runs.programs import Target
+from clerkwork.runs.starting import StartOptions, check_size, checked_id, follow_up_of
+from clerkwork.runs.steps.reading import READER_TIMEOUT
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
     from clerkwork.clerk.run import Run
+
+
+class _Waiting(NamedTuple):
+    """An unfinished run, and the open questions that its person can answer or take back."""
+
+    row: RunRow
+    theirs: list[Question]
+    for_staff: list[Question]
+
+
+def _waiting(tx: Transaction, row: RunRow) -> _Waiting:
+    asked = questions.open_questions(tx, row) if row.status == "waiting" else []
+    theirs = [question for question in asked if question.audience == PERSON]
+    return _Waiting(row, theirs, [q for q in asked if q.audience not in (PERSON, OPERATOR)])
+
+
+def _unfinished(tx: Transaction, conversation: str, principal: str | None) -> list[_Waiting]:
+    return [_waiting(tx, row) for row in conversations.unfinished(tx, conversation, principal)]
 
 
 async def say(
@@ -25,92 +52,226 @@ async def say(
     conversation: str,
     principal: Principal | None = None,
     by: Principal | None = None,
+    shown: Collection[str] | None = None,
     **options: Any,
 ) -> "Run":
     """Take a line that the person typed, and return the run that deals with it.
 
-    It goes to the question that is open for them, if there is one, and else starts a new run with
-    `options`. So they can keep talking while a question waits for somebody else. `by` is who
-    typed it, if not the `principal`.
+    `by` is who typed it, if not the `principal`. With `shown`, the ids of the questions that they
+    could see, a line that would answer any other raises `Conflict`.
     """
-    runs = await _take_up(clerk, conversation, principal.id if principal else None)
-    for run in runs:
-        for question in _theirs(await run.state())[:1]:
-            with suppress(Conflict):
-                await respond(run, question, text, by=by or principal)
-                return run
-    return await clerk.start(agent, text, conversation=conversation, principal=principal, **options)
+    if not isinstance(text, str):
+        raise UsageError("`say` takes a line of text. For files, use `start` with a list.")
+    check_size(text)
+    checked_id(conversation, "conversation id")
+    start = cast(StartOptions, options | {"conversation": conversation, "principal": principal})
+    line = _Line(clerk, clerk.resolved(agent), text, start, by or principal)
+    return await line.deliver(shown)
 
 
-async def respond(
-    run: "Run", question: Question, text: str, *, by: Principal | None = None
-) -> None:
-    """Answer the question, or decline it and so pass the text to the model."""
-    if changes_the_subject(question, text):
-        await _decline_all(run, question, text, by)
-    else:
-        await run.answer(question, text, by=by)
+class _Line:
+    def __init__(
+        self, clerk: "Clerk", target: Target, text: str, options: StartOptions, by: Principal | None
+    ) -> None:
+        self._clerk = clerk
+        self._database = clerk.database
+        self._target = target
+        self._text = text
+        self._options = options
+        self._by = by
+        self._id = None if options.get("id") is None else checked_id(options["id"], "line's id")
+        self._conversation = str(options["conversation"])
+        self._principal = person.id if (person := options["principal"]) else None
 
-
-async def withdraws(run: "Run", question_id: str, reply: Any, by: Principal | None) -> bool:
-    """Decline a question in an agent's work if the reply plainly gives up. True if it did."""
-    if not isinstance(reply, str) or not withdrawal_in(reply):
-        return False
-    for question in _theirs(await run.state()):
-        if question.id == question_id and gives_up(question, reply):
-            if not await run.clerk.database.read(_has_an_agent, question.run):
-                return False
-            await _decline_all(run, question, reply, by)
-            return True
-    return False
-
-
-async def make_way(clerk: "Clerk", new: RunRow, message: Any) -> None:
-    """A new message that plainly gives up declines the questions that are open for its person.
-
-    They get only the words that give up. The rest is the new run's to act on, and to act on once.
-    """
-    if not (new.conversation and isinstance(message, str) and (words := withdrawal_in(message))):
-        return
-    if await clerk.database.read(_exists, new.id):
-        return
-    for run in await _take_up(clerk, new.conversation, new.principal):
-        for question in _theirs(await run.state())[:1]:
-            with suppress(Conflict):
-                await _decline_all(run, question, words, None)
-
-
-async def _take_up(clerk: "Clerk", conversation: str, principal: str | None) -> "list[Run]":
-    rows = await clerk.database.read(_unfinished, conversation, principal)
-    runs = [await clerk.get(row.id) for row in rows]
-    for run in runs:
-        # A worker that takes only its own runs would else leave a new one queued behind these.
-        await clerk.drive(run)
-    return runs
-
-
-async def _decline_all(run: "Run", question: Question, reason: str, by: Principal | None) -> None:
-    others = [other for other in _theirs(await run.state()) if other.id != question.id]
-    await run.decline(question, reason, by=by)
-    # The model hears nothing until every call of its reply has ended.
-    for other in others:
+    async def deliver(self, shown: Collection[str] | None) -> "Run":
+        if self._id and (repeated := await self._as_repeat(self._id)):
+            return repeated
+        waiting = await self._take_up()
+        asking = next((each for each in waiting if each.theirs), None)
+        if asking and shown is not None and asking.theirs[0].id not in shown:
+            raise Conflict(
+                "A question has been asked since, so this line was not used. Read it first."
+            )
+        # If someone else has answered meanwhile, the line must not go to the next question unseen.
         with suppress(Conflict):
-            await run.decline(other, by=by)
+            if withdrawn := self._withdrawn_among(waiting):
+                return await self._withdraw(withdrawn)
+            if asking:
+                return await self._answer(asking.row, asking.theirs[0])
+        return await self._start(waiting)
+
+    async def _as_repeat(self, id: str) -> "Run | None":
+        if taken := await self._database.read(conversations.taken_line, self._conversation, id):
+            if (await self._database.read(get_run, taken.root)).principal != self._principal:
+                raise NotAllowed(
+                    f"The conversation {self._conversation!r} belongs to someone else."
+                )
+            return await self._run_for(taken, id)
+        if await self._database.read(conversations.find_run, id):
+            return await self._start([])
+        return None
+
+    async def _take_up(self) -> list[_Waiting]:
+        """The unfinished runs, once the line before this one has been read."""
+        if not await _driven(self._clerk, self._conversation, self._principal):
+            return []
+        if before := await self._database.read(conversations.taken_line, self._conversation):
+            await until_read(self._clerk, before)
+        return await self._database.read(_unfinished, self._conversation, self._principal)
+
+    def _withdrawn_among(self, waiting: list[_Waiting]) -> _Waiting | None:
+        """The latest request that waits for anyone, if this line does nothing but take it back."""
+        latest = next((each for each in waiting if each.theirs or each.for_staff), None)
+        if latest is None or not latest.theirs:
+            return latest if plain_verdict(self._text) == "withdraw" else None
+        question = latest.theirs[0]
+        says_only_that = question.secret or plain_verdict(self._text) == "withdraw"
+        return latest if says_only_that and gives_up(question, self._text, in_chat=True) else None
+
+    async def _withdraw(self, waiting: _Waiting) -> "Run":
+        reason = await intake.reason(self._clerk, waiting.row, self._text)
+        question = [*waiting.theirs, *waiting.for_staff][0]
+        await self._write(question, lambda tx: _decline_all(tx, waiting, reason, self._by))
+        return await self._clerk.get(waiting.row.id)
+
+    async def _answer(self, row: RunRow, question: Question) -> "Run":
+        language, zone = self._options.get("language"), self._options.get("timezone")
+        locale = Locale.given(language, zone)
+        # This also refuses any option that a start would.
+        follow_up = follow_up_of(self._database, self._target, self._options)
+        will_be_read = needs_reading(question, self._text, locale, in_chat=True)
+        details = {"in_chat": True, "language": locale.language, "timezone": locale.timezone}
+        # A reader is shown the rest of a line that holds something private.
+        screen = intake.message if will_be_read else intake.reply
+        reply = await screen(self._clerk, row, self._text)
+
+        def answer(tx: Transaction) -> None:
+            more = {"follow_up": follow_up} if will_be_read and self._target.kind == "agent" else {}
+            questions.answer(tx, question.run, question.id, reply, {}, self._by, **details, **more)
+
+        taken = await self._write(question, answer)
+        if not will_be_read:
+            return await self._clerk.get(taken.root)
+        return await self._run_for(taken, follow_up["id"])
+
+    async def _write(self, question: Question, change: Any) -> TakenLine:
+        """Make the change that this line asks for, unless a line with its id already has."""
+
+        def once(tx: Transaction) -> TakenLine:
+            tx.lock(f"conversation:{self._conversation}")
+            if self._id and (taken := conversations.taken_line(tx, self._conversation, self._id)):
+                return taken
+            step = questions.step_of(tx, question.id) or ""
+            change(tx)
+            asker = get_run(tx, question.run)
+            taken = TakenLine(asker.root, asker.id, step, last_seq(tx, asker.number))
+            conversations.note_line(tx, self._conversation, self._id, taken)
+            return taken
+
+        return await self._database.write(once)
+
+    async def _run_for(self, taken: TakenLine, follow_up: str) -> "Run":
+        """The run that a side question started, or else the one that asked."""
+        await self._clerk.drive(run := await self._clerk.get(taken.root))
+        await until_read(self._clerk, taken)
+        if await self._database.read(conversations.find_run, follow_up):
+            await self._clerk.drive(run := await self._clerk.get(follow_up))
+        return run
+
+    async def _start(self, waiting: list[_Waiting]) -> "Run":
+        target, arguments = self._target, cast(Any, self._text)
+        if (
+            target.kind != "agent"
+            and len(required := target.contract.schema.get("required", ())) == 1
+        ):
+            arguments = {required[0]: self._text}
+        details = {"may_withdraw": any(each.for_staff for each in waiting)}
+        return await self._clerk.begin(target, arguments, self._options, details, in_chat=True)
 
 
-def _exists(tx: Transaction, run_id: str) -> bool:
-    return bool(select_runs(tx, "WHERE id = ?", [run_id]))
+async def _driven(clerk: "Clerk", conversation: str, principal: str | None) -> list[RunRow]:
+    rows = await clerk.database.read(conversations.unfinished, conversation, principal)
+    for row in rows:
+        # A worker that takes only its own runs would else leave a new one queued behind these.
+        await clerk.drive(await clerk.get(row.id))
+    return rows
 
 
-def _has_an_agent(tx: Transaction, run_id: str) -> bool:
-    run = get_run(tx, run_id)
-    return any(get_run(tx, id).kind == "agent" for id in [run.id, *run.ancestors])
+async def until_read(clerk: "Clerk", line: TakenLine) -> None:
+    """Wait while a worker reads a line. If none is there, the line keeps until one is."""
+    run = await clerk.get(line.root)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(READER_TIMEOUT + 5), aclosing(run.changes(1.0)) as changes:
+            async for _ in changes:
+                if not await clerk.database.read(conversations.is_being_read, line):
+                    return
 
 
-def _unfinished(tx: Transaction, conversation: str, principal: str | None) -> list[RunRow]:
-    query = "WHERE conversation = ? AND ending IS NULL ORDER BY number DESC"
-    return [row for row in select_runs(tx, query, [conversation]) if row.principal == principal]
+def _decline_all(tx: Transaction, waiting: _Waiting, reason: str, by: Principal | None) -> None:
+    """The model hears nothing until every call of its reply has ended, so all of them are declined."""
+    first, *others = [*waiting.theirs, *waiting.for_staff]
+    if first.audience == PERSON:
+        questions.decline(tx, waiting.row.id, first.id, reason, by)
+    elif questions.step_of(tx, first.id):
+        questions.close(tx, first.run, _withdrawal(first, reason, by))
+    else:
+        raise Conflict(f"Question {first.id} has just been closed.")
+    for question in others:
+        questions.close(tx, question.run, _withdrawal(question, "", by))
 
 
-def _theirs(state: RunState) -> list[Question]:
-    return [question for question in state.questions if question.audience == PERSON]
+def _withdrawal(question: Question, reason: str, by: Principal | None) -> QuestionDeclined:
+    return QuestionDeclined(
+        id=question.id, reason=reason, cause="withdrawn", by=by.id if by else None
+    )
+
+
+async def respond(run: "Run", question: Question, text: str) -> None:
+    """Take a line that was typed at a question, outside any conversation."""
+    if not await withdraws(run, question.id, text, None, in_chat=True):
+        reply = await intake.reply(run.clerk, await run.clerk.database.read(get_run, run.id), text)
+        write = run.clerk.database.write
+        await write(questions.answer, run.id, question.id, reply, {}, None, in_chat=True)
+
+
+async def withdraws(
+    run: "Run", question_id: str, reply: Any, by: Principal | None, *, in_chat: bool = False
+) -> bool:
+    """Decline a question in an agent's work if the reply plainly gives up. True if it did."""
+    if not isinstance(reply, str) or not opening(reply, "withdraw", in_chat=in_chat):
+        return False
+
+    def decline(tx: Transaction) -> bool:
+        waiting = _waiting(tx, get_run(tx, run.id))
+        asked = next((each for each in waiting.theirs if each.id == question_id), None)
+        if not (asked and gives_up(asked, reply, in_chat=in_chat)):
+            return False
+        if is_agents := conversations.has_an_agent(tx, asked.run):
+            theirs = sorted(waiting.theirs, key=lambda each: each is not asked)
+            _decline_all(tx, waiting._replace(theirs=theirs), reason, by)
+        return is_agents
+
+    reason = await intake.reason(run.clerk, await run.clerk.database.read(get_run, run.id), reply)
+    return await run.clerk.database.write(decline)
+
+
+async def make_way(clerk: "Clerk", new: RunRow, message: Any, *, in_chat: bool) -> None:
+    """A new message that begins by plainly giving up takes back its person's latest request.
+
+    That gets only the words that give up. The rest is the new run's to act on, and to act on once.
+    """
+    words = opening(message, "withdraw", in_chat=in_chat) if isinstance(message, str) else ""
+    if not words or (conversation := new.conversation) is None:
+        return
+
+    def decline(tx: Transaction) -> None:
+        if conversations.find_run(tx, new.id) is None:
+            asking = [
+                w for w in _unfinished(tx, conversation, new.principal) if w.theirs or w.for_staff
+            ]
+            for waiting in asking[:1]:
+                _decline_all(tx, waiting, words, None)
+
+    await _driven(clerk, conversation, new.principal)
+    with suppress(Conflict):
+        await clerk.database.write(decline)

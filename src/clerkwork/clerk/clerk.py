@@ -8,9 +8,12 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
+from clerkwork.agents.reading.model_reader import as_reader
 from clerkwork.clerk import chat, intake
 from clerkwork.clerk.run import FoundRun, KnownEnding, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
+from clerkwork.forms.locale import Locale
+from clerkwork.forms.reading.protocol import Reader
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database
@@ -57,10 +60,15 @@ class Clerk:
         migrate: bool = True,
         create: bool = True,
         temporal: str | None = None,
+        reader: Reader | str | None = None,
+        language: str | None = None,
+        timezone: str | None = None,
     ) -> None:
         self.targets: dict[str, Target] = {}
         self.deps = deps
         self.redact = redact
+        self._reader = as_reader(reader) if reader else None
+        self._locale = Locale.given(language, timezone)
         self._journal = journal
         self._mode = worker
         self._concurrency = concurrency
@@ -132,8 +140,9 @@ class Clerk:
     async def _start_worker(self) -> None:
         worker = self._new_worker()
         worker.settings.deps, worker.settings.redact = self.deps, self.redact
+        worker.settings.reader, worker.settings.locale = self._reader, self._locale
         for schedule in self._schedules:
-            target = self._resolved(schedule.target)
+            target = self.resolved(schedule.target)
             await (timetable := ScheduleTimer(self.database, schedule, target)).run_due()
             worker.periodic_tasks.append(timetable.run_due)
         if self._notify:
@@ -188,7 +197,7 @@ class Clerk:
         hint = f"Did you mean `{close[0]}`?" if close else known
         raise NotFound(f"There is no function, workflow or agent {name!r:.80}. {hint}")
 
-    def _resolved(self, target: Target | str) -> Target:
+    def resolved(self, target: Target | str) -> Target:
         if isinstance(target, str):
             return self.target(target)
         if self.targets.get(getattr(target, "name", "")) is not target:
@@ -217,13 +226,24 @@ class Clerk:
         **options: Unpack[StartOptions],
     ) -> Run:
         """Start a run, and return once that is durable. The same start with one `id` is one run."""
-        target = self._resolved(target)
+        return await self.begin(self.resolved(target), arguments, options)
+
+    async def begin(
+        self,
+        target: Target,
+        arguments: Any,
+        options: StartOptions,
+        details: dict[str, Any] | None = None,
+        *,
+        in_chat: bool = False,
+    ) -> Run:
+        """`start`, with further fields for the run's first event."""
         values = arguments_for(target, arguments)
         check_size(values)
         values, _secrets = await intake.arguments(self, target, values, options.get("conversation"))
-        new = new_run(self.database, target, values, options)
+        new = new_run(self.database, target, values, options, details=details)
         if new.row.conversation and target.kind == "agent":
-            await chat.make_way(self, new.row, values.get("message"))
+            await chat.make_way(self, new.row, values.get("message"), in_chat=in_chat)
         ended = self._endings.setdefault(new.row.id, KnownEnding())
         if self._worker:
             row = await self._worker.create(new, target)
@@ -242,7 +262,7 @@ class Clerk:
         principal: Principal | None = None,
         **options: Any,
     ) -> Run:
-        """Take a line of a chat: an answer to the open question, or else a new message."""
+        """Take a line of a chat: it answers the open question, or is a new message, or both."""
         return await chat.say(
             self, agent, text, conversation=conversation, principal=principal, **options
         )

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from clerkwork.agents.reading.intent import changes_the_subject
 from clerkwork.errors import SealError
 from clerkwork.forms.question import Question
+from clerkwork.forms.reading.understanding import gives_up
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.privacy import secret_questions, shared_secrets
 from clerkwork.journal.queries.secret_events import SecretEvent
@@ -83,4 +83,6 @@ def _is_late_secret(tx: Transaction, conversation: str, asked: SecretEvent, text
     if missed is None or text.strip().casefold() == missed.request.strip().casefold():
         return False
     is_a_question = len(text.split()) > 2 and text.rstrip().endswith(("?", "\uff1f", "\u061f"))
-    return not is_a_question and not changes_the_subject(Question("missing", "", secret=True), text)
+    return not is_a_question and not gives_up(
+        Question("missing", "", secret=True), text, in_chat=True
+    )

@@ -17,7 +17,7 @@ from clerkwork.functions.calling import Principal
 from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event, RunEnded
-from clerkwork.journal.queries import lifecycle, questions
+from clerkwork.journal.queries import conversations, lifecycle, questions
 from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_state, state_of
 from clerkwork.journal.queries.tables import RunRow, get_run, read_ending, read_events
 from clerkwork.runs import forks
@@ -226,11 +226,13 @@ class Run(Generic[R]):
             await cancelling.cancel(self, reason)
 
     async def send(self, topic: str, value: Any = None) -> None:
-        """Queue a message for `ctx.receive(topic)`."""
+        """Queue a message for `ctx.receive(topic)`. An agent's goes to the workflow that waits."""
         if not isinstance(topic, str):
             raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
         value = await intake.message(self.clerk, self._row, jsonable(value))
-        await self.clerk.database.write(lifecycle.send, self.id, topic, value)
+        await self.clerk.database.write(
+            lambda tx: lifecycle.send(tx, conversations.recipient(tx, self.id, topic), topic, value)
+        )
 
     async def set_attributes(self, batch: attributes.Batch) -> None:
         """Set attributes, or remove those given as None. A batch applies wholly or not at all."""

@@ -162,6 +162,11 @@ class Form:
         form = self._moved(path, self._agenda[0].reopening(path))
         return form._aside_on(path, {"readings": list(map(list, readings)), "advice": ""})
 
+    def ask_again(self, reason: str, question: Question) -> "Form":
+        """Put a question again as it was, after a reply that was no answer to it."""
+        prompt = self._prompt(question)
+        return self if self.says_back(prompt.path) else self._aside(prompt, trouble=reason)
+
     def says_back(self, path: Path) -> bool:
         """Whether the question about a place asks which reading of a reply was meant."""
         return "readings" in self._asides.get(path, {})

@@ -48,15 +48,18 @@ def _is_made_of(words: str, language: str, needed: Iterable[str], *others: str) 
     return any(phrases(language, *needed).match(words, m.start()) for m in found.finditer(words))
 
 
+def _opens_enquiry(words: str, language: str) -> bool:
+    opens = phrases(language, "enquiry").match(words, 1)
+    return bool(opens) and not phrases(language, "yes").match(words, 1)
+
+
 def plain_verdict(line: str, *, in_chat: bool = True) -> Verdict | None:
     """What a line says, if it says nothing else."""
     if len(line) > _LONGEST_PLAIN_LINE:
         return None
     words, giving_up = folded(line), ("withdraw", "stop") if in_chat else ("withdraw",)
     for language in languages():
-        if phrases(language, "enquiry").match(words, 1) and not phrases(language, "yes").match(
-            words, 1
-        ):
+        if _opens_enquiry(words, language):
             return None
         if _is_made_of(words, language, ["yes"], "filler"):
             return None if any(mark in line for mark in _QUESTION_MARKS) else "yes"
@@ -90,15 +93,19 @@ def clauses(line: str) -> Iterator[tuple[str, bool]]:
 
 
 def _enquiry_in(clause: str) -> int | None:
-    """Where a request for information begins: at the start, or after a word such as `and`."""
+    """Where a request for information begins: at the start, or after `and` or a plain yes."""
     starts = [match.start() for match in re.finditer(r"(?<![\w'])\w", clause[:_LONGEST_PLAIN_LINE])]
     for before, start in zip([0, *starts], starts, strict=False):
         word, rest = folded(clause[before:start]), folded(clause[start : start + 40])
         for language in languages():
-            may_begin = start == starts[0] or phrases(language, "conjunction").search(word)
-            opens = may_begin and phrases(language, "enquiry").match(rest, 1)
-            if opens and not phrases(language, "yes").match(rest, 1):
-                return 0 if before == starts[0] or start == starts[0] else before
+            if not _opens_enquiry(rest, language):
+                continue
+            if start == starts[0]:
+                return 0
+            if phrases(language, "conjunction").search(word):
+                return 0 if before == starts[0] else before
+            if plain_verdict(clause[:start]):
+                return start
     return None
 
 

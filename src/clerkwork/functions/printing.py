@@ -10,8 +10,3 @@ def call_text(name: str, arguments: dict[str, Any] | str) -> str:
     if not isinstance(arguments, str):
         arguments = ", ".join(f"{key}={to_json(v).decode()}" for key, v in arguments.items())
     return f"{name}({arguments})"
-
-
-def visible(text: str) -> str:
-    """Spell out invisible characters, which could make a text read as something else."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -262,6 +262,8 @@ class StepStarted(StepEvent):
     until: float | None = None
     # The run that the step starts, or waits for.
     child: str | None = None
+    # Set on a wait for a message that holds no secret, and so need not be sealed.
+    in_clear: bool = False
 
 
 @_event
@@ -370,6 +372,8 @@ class StepCompleted(StepEnded):
     message: int | None = None
     # The result is a sub-agent's words.
     by_model: bool = False
+    # For a call that took several steps: the places that the person gave or confirmed in them.
+    confirmed: list[Any] | None = None
 
 
 @_event
@@ -390,7 +394,7 @@ class ModelReplied(StepCompleted):
     sources: list[str] | None = None
     # How many characters of each call's result the model is shown.
     longest: int = 0
-    # For each call, the paths of the `Stated` values that nobody gave.
+    # In format 1: for each call, the paths of the `Stated` values that nobody gave.
     confirm: list[list[Any]] | None = None
     # Where the prompt's prefix is stored, and which earlier runs it held. Set when they change.
     prefix: list[str] | None = None

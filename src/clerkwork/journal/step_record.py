@@ -4,11 +4,14 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar
 
+from clerkwork.forms.question import PERSON
 from clerkwork.journal.events import (
     CallExpanded,
     Event,
+    QuestionAnswered,
     QuestionAsked,
     QuestionClosed,
+    ReplyRead,
     StepAttempted,
     StepCleared,
     StepCompleted,
@@ -18,6 +21,7 @@ from clerkwork.journal.events import (
     StepIdentity,
     StepStarted,
 )
+from clerkwork.paths import Path
 
 E = TypeVar("E", bound=StepEvent)
 
@@ -112,6 +116,17 @@ class StepRecord:
     @property
     def open_question(self) -> QuestionAsked | None:
         return last if isinstance(last := self.last, QuestionAsked) else None
+
+    @property
+    def answered_paths(self) -> set[Path]:
+        """The places whose values the run's own person gave or confirmed, once its form is done."""
+        paths = {tuple(path) for read in self.all(ReplyRead) for path, _ in read.given or ()}
+        for asked, closed in self.questions():
+            question = asked.question
+            is_theirs = asked.purpose == "values" and question.audience == PERSON
+            if is_theirs and isinstance(closed, QuestionAnswered):
+                paths |= {question.path, *(question.upcoming[i].path for i, _ in closed.also or ())}
+        return paths - {()}
 
     def questions(self) -> Iterator[QuestionAndReply]:
         """A question that was put again after a side question comes once for each time."""

@@ -70,7 +70,8 @@ class Context:
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
         values = wrapped_arguments(target, _merged(target, arguments, {}), self._run.secrets)
-        step = SpawnStep("start", target, values, self._labels(attributes or {}))
+        trace = self._steps.handed_on.tracer(target, values)
+        step = SpawnStep("start", target, values, self._labels(attributes or {}), trace)
         return self._steps.take(step, lambda done: Child(done.result, target, self._steps))
 
     def ask(

@@ -33,6 +33,8 @@ class Program(ABC, Generic[R]):
     timeout: Duration | None = None
     # If not, its first steps go in the commit that creates its run.
     reads_its_stored_run = False
+    # Whether its result is a model's word.
+    speaks_for_a_model = False
 
     @abstractmethod
     async def main(self, steps: "StepRunner", values: dict[str, Any]) -> Any:

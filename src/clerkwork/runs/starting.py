@@ -2,17 +2,19 @@
 
 import os
 import re
+from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 from clerkwork.contracts.limits import NotJson, admitted
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
+from clerkwork.forms.locale import Locale
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.journal import attributes
 from clerkwork.journal.attributes import Batch
 from clerkwork.journal.database import Database
-from clerkwork.journal.encoding import encode
+from clerkwork.journal.encoding import encode, from_data
 from clerkwork.journal.events import RunStarted
 from clerkwork.journal.privacy.erasure import stored_retention
 from clerkwork.journal.queries.lifecycle import NewRun
@@ -121,20 +123,7 @@ def new_run(
     _take_options(started, options)
     if started.deadline is None and isinstance(target, Program) and target.timeout is not None:
         started.deadline = moment(target.timeout, now)
-    row = RunRow(
-        number=0,
-        id=run_id,
-        name=target.name,
-        kind=target.kind,
-        needs=needs or target.name,
-        lineage=f"{parent.lineage} {parent.id}".strip() if parent else "",
-        principal=options["principal"].id if options["principal"] else None,
-        conversation=options["conversation"],
-        priority=options["priority"],
-        created=now,
-        updated=now,
-        transient=int(attributes.RETENTION in labels),
-    )
+    row = _row_for(started, run_id, options["priority"], parent, needs)
     entry = encode(started, now, database.sealer)
     if entry.sealed and (secrets := KnownSecrets()).learn(arguments):
         started.arguments = wrapped_arguments(target, arguments, secrets)
@@ -143,6 +132,47 @@ def new_run(
         entry = encode(started, now, database.sealer)
     manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)
+
+
+def _row_for(
+    started: RunStarted,
+    run_id: str,
+    priority: int,
+    parent: RunRow | None = None,
+    needs: str | None = None,
+) -> RunRow:
+    return RunRow(
+        number=0,
+        id=run_id,
+        name=started.name,
+        kind=started.kind,
+        needs=needs or started.name,
+        lineage=f"{parent.lineage} {parent.id}".strip() if parent else "",
+        principal=started.principal["id"] if started.principal else None,
+        conversation=started.conversation,
+        priority=priority,
+        created=started.at,
+        updated=started.at,
+        transient=int(attributes.RETENTION in (started.attributes or ())),
+    )
+
+
+def follow_up_of(database: Database, target: Target, options: StartOptions) -> dict[str, Any]:
+    """A start that goes with an answer, for the worker to make if the line is a message too."""
+    new = new_run(database, target, {}, options)
+    return {"id": new.row.id, "priority": new.row.priority, "started": new.started.data}
+
+
+def follow_up_run(
+    database: Database, stored: dict[str, Any], message: str, asker: list[str], language: str | None
+) -> NewRun:
+    now = database.clock()
+    started = cast(RunStarted, from_data(RunStarted.type, stored["started"], 1, now))
+    started = replace(
+        started, arguments={"message": message}, aside_of=asker, guessed_language=language
+    )
+    row = _row_for(started, stored["id"], stored["priority"])
+    return NewRun(row, started, [encode(started, now, database.sealer)], started.attributes or {})
 
 
 def _attributes(target: Target, options: StartOptions, parent: RunRow | None) -> dict[str, str]:
@@ -165,7 +195,9 @@ def _take_options(started: RunStarted, options: StartOptions) -> None:
         started.conversation = checked_id(options["conversation"], "conversation id")
     if options["deadline"] is not None:
         started.deadline = moment(options["deadline"], started.at)
-    started.language, started.timezone = options["language"], options["timezone"]
+    if options["language"] is not None or options["timezone"] is not None:
+        locale = Locale.given(options["language"], options["timezone"])
+        started.language, started.timezone = locale.language, locale.timezone
     if options["from_model"]:
         started.sources = {}
     if (wanted := options["on_question"]) == "fail":

@@ -7,6 +7,7 @@ from clerkwork._exports import lazy
 _EXPORTS = {
     "cases": ["Case", "load_case"],
     "evals": ["run_case"],
+    "scripted_reader": ["ScriptedReader"],
     "scratch": ["ScratchClerk"],
     "scripted": ["Call", "ScriptedModel"],
 }
@@ -18,5 +19,6 @@ if TYPE_CHECKING:
     from clerkwork.testing.scratch import ScratchClerk as ScratchClerk
     from clerkwork.testing.scripted import Call as Call
     from clerkwork.testing.scripted import ScriptedModel as ScriptedModel
+    from clerkwork.testing.scripted_reader import ScriptedReader as ScriptedReader
 else:
     lazy(__name__, _EXPORTS)

@@ -15,6 +15,7 @@ from clerkwork.journal.events import (
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    ReadingMade,
     RunCancelled,
     RunCompleted,
     RunFailed,
@@ -38,7 +39,7 @@ class Note:
     """Something that happened along the way."""
 
     at: float
-    # asked, answered, declined, expired, withdrawn or interrupted
+    # asked, answered, declined, expired, withdrawn, read, unread or interrupted
     kind: str
     text: str
     by: str | None = None
@@ -158,6 +159,10 @@ def _note(event: StepEvent) -> Note | None:
             return Note(event.at, event.fate, _as_text(said), event.by)
         case QuestionClosed():
             return Note(event.at, event.fate, "", event.by)
+        case ReadingMade(failure=str() as failure):
+            return Note(event.at, "unread", failure)
+        case ReadingMade(reading=dict() as reading):
+            return Note(event.at, "read", dumps({k: v for k, v in reading.items() if v}))
         case AttemptFailed(error=error) if error.type:
             return Note(event.at, "interrupted", error.message)
     return None

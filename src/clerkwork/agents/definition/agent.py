@@ -2,22 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from clerkwork.agents.definition import attachments
 from clerkwork.agents.definition.facts import Computed, Fact, Skill
 from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
 from clerkwork.agents.models.protocol import Model, resolve_model
+from clerkwork.agents.reading.model_reader import as_reader, default_reader
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
 from clerkwork.errors import ContractError, UsageError
+from clerkwork.forms.reading.evidence import parts_of
+from clerkwork.forms.reading.protocol import Reader
 from clerkwork.runs.programs import Program, Target
 from clerkwork.secrets.redact import Redact, redact_text
+from clerkwork.secrets.wrap import masked
 
 if TYPE_CHECKING:
     from clerkwork.agents.prompt.prompt_store import PromptPrefix
     from clerkwork.agents.prompt.retrieval import Retriever
+    from clerkwork.runs.steps.host import StepHost
     from clerkwork.runs.steps.runner import StepRunner
 
 RECIPE_ATTRIBUTE = "$recipe:"
@@ -30,10 +35,12 @@ class Agent(Program[Any]):
 
     `model` is `"provider:name"`, a `Model`, or a function of the `CallContext` that gives either.
     `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
+    `reader` reads the person's replies. It is the agent's own model if that is a provider's.
     """
 
     kind = "agent"
     reads_its_stored_run = True
+    speaks_for_a_model = True
 
     def __init__(
         self,
@@ -52,6 +59,7 @@ class Agent(Program[Any]):
         fallbacks: Iterable[str | Model] = (),
         settings: Mapping[str, Any] | None = None,
         limits: Limits | None = None,
+        reader: Reader | str | Model | Literal[False] | None = None,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ContractError(f"An agent needs a name, such as 'desk', not {name!r}.")
@@ -60,6 +68,7 @@ class Agent(Program[Any]):
         self.fallbacks = [fallbacks] if isinstance(fallbacks, str) else list(fallbacks)
         self.settings = dict(settings or {})
         self.limits = limits or Limits()
+        self._reader = reader if reader is None or reader is False else as_reader(reader)
         self.retrieval = retrieval
         self.memory = memory
         self.result = Codec() if output in (None, str) or _is_contract(output) else Codec(output)
@@ -148,6 +157,24 @@ class Agent(Program[Any]):
 
     def manifest(self) -> dict[str, Any]:
         return self._manifest
+
+    async def reader(self, run: "StepHost") -> Reader | Literal[False] | None:
+        if self._reader is not None:
+            return self._reader
+        from clerkwork.agents.loop.prefix_builder import PrefixBuilder
+
+        choice: Any = self.choice
+        if self.chooses_model:
+            choice = await PrefixBuilder(self, run).compute("The choice of model", choice)
+        # Importing a provider takes a second or two, in which other runs go on.
+        return default_reader(await run.in_thread(self.model_for, choice), self.settings)
+
+    def made_up(self, result: Any) -> list[Any]:
+        values = {"value": masked(result)} if self.output_is_wrapped else masked(result)
+        stated = (
+            self.output.stated_paths(values) if self.output and isinstance(values, dict) else []
+        )
+        return [v for path, v in parts_of(values) if not any(path[: len(p)] == p for p in stated)]
 
     def reserved_attributes(self) -> dict[str, str]:
         return {RECIPE_ATTRIBUTE + id: recipe.version for id, recipe in self.parts.recipes.items()}

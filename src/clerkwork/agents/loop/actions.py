@@ -16,26 +16,33 @@ from clerkwork.agents.definition.agent import FINAL_ANSWER, FORGET, LOAD_SKILL, 
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import (
     ChildCall,
+    CompositeCall,
     CompoundStep,
     FunctionCall,
     InstantStep,
     RecordedStep,
+    WorkflowCall,
 )
+from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, withdraw_named
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt import transcript as kinds
+from clerkwork.agents.prompt.pending import WITHDRAW_CALL
 from clerkwork.agents.prompt.pieces import Call
+from clerkwork.agents.reading.sources import TracedCall
+from clerkwork.contracts.schema.shapes import BY_RESULT
 from clerkwork.errors import CallFailed, StepError
+from clerkwork.forms.reading.claims import Provenance
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import StepCompleted
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.paths import Path
+from clerkwork.paths import Path, dotted
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.loop import Branch, current_branch
 from clerkwork.runs.steps.asking import AskStep
-from clerkwork.runs.steps.base import Step
+from clerkwork.runs.steps.base import EffectStep, Step
 from clerkwork.runs.steps.runner import StepRunner
-from clerkwork.secrets.wrap import revealed
+from clerkwork.secrets.wrap import masked, revealed
 
 _MOST_PROBLEMS = 10
 
@@ -71,24 +78,45 @@ class Actions:
             return await self._take(id, step)
         return StepRecord()
 
-    async def perform(self, id: str, call: Call, confirm: tuple[Path, ...]) -> StepRecord:
+    def to_trace(self, call: Call) -> TracedCall | None:
+        """The call, if anyone needs to know where its values came from."""
+        target, values = self._agent.functions.get(call.name), call.arguments
+        if isinstance(values, str) or isinstance(target, Agent):
+            return None
+        if target is None:
+            output = self._agent.output if call.name == FINAL_ANSWER else None
+            return (
+                TracedCall(output, values, False)
+                if output and output.stated_paths(values)
+                else None
+            )
+        in_full = not isinstance(target, Function) or bool(target.policy.approval)
+        if not (in_full or target.contract.shape.holds_stated):
+            return None
+        return TracedCall(target.contract, masked(self._values(call, target)), in_full)
+
+    async def perform(self, id: str, call: Call, provenance: Provenance) -> StepRecord:
+        confirm = provenance.confirm
         recorded, target = self._recorded(id), self._agent.functions.get(call.name)
         inner = self._inner_steps(id)
         if recorded.outcome:
             await self._follow(inner)
             return await self._take(id, RecordedStep(recorded))
-        if not recorded and not inner and (step := self._settled_at_once(call, target)):
+        if target is None and call.name == FINAL_ANSWER and (inner or (confirm and not recorded)):
+            return await self._confirmed_output(id, call, confirm)
+        if not recorded and not inner and (step := self._settled_at_once(call, target, confirm)):
             return await self._take(id, step)
         values = recorded.arguments if recorded else self._values(call, target)
         with self._state.trace.function_call(call) as ended:
             if inner or (not recorded and _takes_several_steps(target, confirm)):
-                log = await self._compound(id, call, target, values, confirm)
+                log = await self._compound(id, call, target, values, provenance)
             elif target is None or (recorded and recorded.kind != _step_kind(target)):
                 log = await self._take(id, RecordedStep(recorded))
             elif isinstance(target, Function):
-                log = await self._take(id, FunctionCall(target, values, confirm=confirm))
+                log = await self._take(id, FunctionCall(target, values, lambda: provenance))
             else:
-                log = await self._take(id, ChildCall("child", target, values))
+                trace = None if isinstance(target, Agent) else lambda: provenance
+                log = await self._take(id, ChildCall("child", target, values, trace=trace))
             ended(log.outcome)
         return log
 
@@ -120,7 +148,7 @@ class Actions:
         call: Call,
         target: Target | None,
         values: dict[str, Any],
-        confirm: tuple[Path, ...],
+        provenance: Provenance,
     ) -> StepRecord:
         outcome: StepCompleted | Exception
         outer = current_branch.set(Branch(f"{id}."))
@@ -128,7 +156,7 @@ class Actions:
             if target is None:
                 await self._follow(self._inner_steps(id))
                 raise CallFailed(f"`{call.name}` is no longer available, and may have run in part.")
-            outcome = await self._in_steps(target, values, confirm)
+            outcome = await self._in_steps(target, values, provenance)
         except Exception as error:
             outcome = error
         finally:
@@ -136,18 +164,26 @@ class Actions:
         return await self._take(id, CompoundStep(kinds.COMPOUND_STEP, call.name, values, outcome))
 
     async def _in_steps(
-        self, target: Target, values: dict[str, Any], confirm: tuple[Path, ...]
+        self, target: Target, values: dict[str, Any], provenance: Provenance
     ) -> StepCompleted:
         steps = self._steps
         if isinstance(target, Function):
-            done = await steps.call(target, values, confirm=confirm)
-            return StepCompleted(result=done.result, values=done.values or values)
-        values = (await steps.perform(AskStep(target.contract, values, confirm=confirm))).result
-        return StepCompleted(result=(await steps.call(target, values)).result, values=values)
+            first: Step = CompositeCall(target, values, lambda: provenance)
+            done = await steps.call(target, values, first)
+            values = done.values or values
+        else:
+            first = AskStep(target.contract, values, confirm=provenance.confirm)
+            values = (await steps.perform(first)).result
+            given = provenance.with_given(values, first.log.answered_paths)
+            done = await steps.perform(WorkflowCall("child", target, values, trace=lambda: given))
+        confirmed = sorted(map(list, first.log.answered_paths), key=str)
+        return StepCompleted(result=done.result, values=values, confirmed=confirmed or None)
 
     # Calls that need no real work
 
-    def _settled_at_once(self, call: Call, target: Target | None) -> Step | None:
+    def _settled_at_once(
+        self, call: Call, target: Target | None, confirm: tuple[Path, ...]
+    ) -> Step | None:
         arguments = call.arguments
 
         def refusal(kind: str, message: str) -> Step:
@@ -160,9 +196,10 @@ class Actions:
             return refusal(kinds.MISTAKE_STEP, problem)
         if target is None:
             return self._built_in()[call.name](arguments)
-        if problem := self._for_the_model_to_fix(target, self._values(call, target)):
+        if problem := self._for_the_model_to_fix(target, self._values(call, target), confirm):
             kind = kinds.MISTAKE_STEP if isinstance(target, Agent) else kinds.CORRECTION_STEP
-            return refusal(kind, f"The call was not made. {problem} Correct it, or ask the person.")
+            advice = "Correct it." if _is_models_job(target) else "Correct it, or ask the person."
+            return refusal(kind, f"The call was not made. {problem} {advice}")
         return None
 
     def _why_not_callable(self, name: str) -> str | None:
@@ -172,23 +209,32 @@ class Actions:
         if name in parts.functions or name in self._built_in():
             return None
         known = [each for each in parts.functions if parts.skill_of.get(each) in (None, *loaded)]
-        names = ", ".join([*known, *self._built_in()])
+        names = ", ".join([*known, *(each for each in self._built_in() if each != WITHDRAW_CALL)])
         return f"There is no function `{name}`. {f'Use {names}.' if names else 'Reply in words.'}"
 
-    def _for_the_model_to_fix(self, target: Target, values: dict[str, Any]) -> str:
-        """A person can supply a value, but cannot be asked about a field that a model made up."""
+    def _for_the_model_to_fix(
+        self, target: Target, values: dict[str, Any], confirm: tuple[Path, ...]
+    ) -> str:
+        """A person can supply a value, but not one for a made-up field, or one that is not theirs."""
         contract, sub_agent = target.contract, isinstance(target, Agent)
-        its_job = sub_agent or (isinstance(target, Function) and target.policy.ask == "model")
-        if not its_job and values.keys() <= contract.fields.keys():
+        its_job, strays = (
+            sub_agent or _is_models_job(target),
+            values.keys() - contract.fields.keys(),
+        )
+        if not (its_job or strays or contract.shape.holds_stated):
             return ""
         if not sub_agent and self._state.corrections[target.name] >= self._agent.limits.corrections:
             return ""
-        problems = [
-            violation.message
-            for violation in contract.violations(revealed(values))
-            if (field := violation.path[0] if violation.path else None)
-            not in contract.secret_fields
-            and (its_job or field in values.keys() - contract.fields.keys())
+
+        def is_its_job(path: Path) -> bool:
+            if path and path[0] in contract.secret_fields:
+                return False
+            by_result = (contract.stated_by(path) or "").startswith(BY_RESULT)
+            return its_job or by_result or (bool(path) and path[0] in strays)
+
+        problems = [v.message for v in contract.violations(revealed(values)) if is_its_job(v.path)]
+        problems += [
+            _unstated(path, contract.stated_by(path)) for path in filter(is_its_job, confirm)
         ]
         return " ".join(problems[:_MOST_PROBLEMS])
 
@@ -199,6 +245,12 @@ class Actions:
         if self._state.sources.memory_scope:
             tools[REMEMBER] = lambda arguments: self._change_memory(REMEMBER, arguments)
             tools[FORGET] = lambda arguments: self._change_memory(FORGET, arguments)
+        if self._run.history.started.is_in_chat:
+            tools[WITHDRAW_CALL] = lambda arguments: EffectStep(
+                WITHDRAWAL_STEP,
+                WITHDRAW_CALL,
+                lambda: withdraw_named(self._run, arguments.get("id")),
+            )
         if self._agent.output:
             tools[FINAL_ANSWER] = lambda arguments: InstantStep(
                 kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: self._output(arguments)
@@ -229,7 +281,22 @@ class Actions:
 
     # Typed output
 
+    async def _confirmed_output(self, id: str, call: Call, confirm: tuple[Path, ...]) -> StepRecord:
+        """The answer, once the person has been asked about its `Stated` values."""
+        output, values = self._agent.output, call.arguments
+        if output is None or isinstance(values, str):
+            await self._follow(self._inner_steps(id))
+        elif self._inner_steps(id) or output.is_valid(values):
+            step = AskStep(output, values, confirm=confirm)
+            values = (await self._steps.perform(step, f"{id}.1")).result
+        answer = InstantStep(
+            kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: self._output(revealed(values))
+        )
+        return await self._take(id, answer)
+
     def _output_in(self, text: str) -> Any:
+        if self._agent.output and self._agent.output.shape.holds_stated:
+            _refuse(f"Give the answer by calling {FINAL_ANSWER}.")
         fenced = re.fullmatch(r"\s*```\w*\n(.*)```\s*", text, re.S)
         try:
             value = from_json(fenced[1] if fenced else text, allow_inf_nan=False)
@@ -248,6 +315,17 @@ class Actions:
             return agent.result.dump(values["value"] if agent.output_is_wrapped else values)
         except CallFailed as error:
             _refuse(f"{error} {again}")
+
+
+def _is_models_job(target: Target) -> bool:
+    return isinstance(target, Function) and target.policy.ask == "model"
+
+
+def _unstated(path: Path, by: str | None) -> str:
+    source = "the person's words" if by else "the person's words or a function's result"
+    if by and by.startswith(BY_RESULT):
+        source = f"the result of `{by.removeprefix(BY_RESULT)}`"
+    return f"`{dotted(path)}` must come from {source}, and this value does not."
 
 
 def _step_kind(target: Target) -> str:

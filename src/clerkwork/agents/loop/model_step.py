@@ -95,9 +95,6 @@ class ModelStep(Step):
         if reply.calls:
             reply = replace(reply, calls=self._storable(reply.calls))
             event.longest = state.agent.limits.result_length
-            unstated = [await state.unstated(call) for call in reply.calls]
-            if any(unstated):
-                event.confirm = unstated
         wrap, stored = self.run.secrets.wrap_quotes, stored_reply(reply)
         event.reply = {name: v if type(v) is int else wrap(v) for name, v in stored.items()}
         state.note_prompt(self.id, event)

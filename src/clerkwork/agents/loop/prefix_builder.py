@@ -16,6 +16,7 @@ from clerkwork.agents.definition.agent import (
 )
 from clerkwork.agents.definition.facts import Fact
 from clerkwork.agents.prompt import memory
+from clerkwork.agents.prompt.pending import WITHDRAW_CALL
 from clerkwork.agents.prompt.pieces import Origin, Piece, PieceKind, Tool
 from clerkwork.agents.prompt.prompt_store import PromptPrefix
 from clerkwork.errors import CallFailed
@@ -29,6 +30,14 @@ def _takes(name: str, schema: dict[str, Any]) -> dict[str, Any]:
 
 
 _NOTE = _takes("note", {"type": "string"})
+_WITHDRAW_TOOL = Tool(
+    WITHDRAW_CALL,
+    "Call off a call that is still pending, when the person no longer wants it as it is.",
+    {
+        "type": "object",
+        "properties": {"id": {"type": "string", "description": "Its id, if several are pending."}},
+    },
+)
 _MEMORY_TOOLS = (
     Tool(REMEMBER, "Keep a short note about this person for later conversations.", _NOTE),
     Tool(FORGET, "Drop a note that is no longer true. Give its exact words.", _NOTE),
@@ -102,7 +111,10 @@ class PrefixBuilder:
     def _clean(self, text: Any) -> str:
         return self._run.secrets.redact_text("" if text is None else str(text))
 
-    def prefix(self, skills: frozenset[str]) -> PromptPrefix:
+    def prefix(self, skills: frozenset[str], has_pending_calls: bool = False) -> PromptPrefix:
+        if has_pending_calls and WITHDRAW_CALL not in self._agent.functions:
+            plain = self.prefix(skills)
+            return replace(plain, tools=[*plain.tools, _WITHDRAW_TOOL])
         if skills not in self._prefixes:
             if len(self._prefixes) > 64:
                 self._prefixes.clear()

@@ -5,7 +5,6 @@ called, from the code and the journal as they are then. That is why a deploy can
 """
 
 from collections import Counter, deque
-from itertools import chain
 from typing import Any
 
 from clerkwork.agents.definition import manifest
@@ -17,15 +16,15 @@ from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.usage import Usage, usage_under
 from clerkwork.agents.prompt.compaction import BYTES_PER_TOKEN, summary_prompt, to_summarise
 from clerkwork.agents.prompt.history import ConversationHistory, Window, current_history
-from clerkwork.agents.prompt.pieces import Call, Piece, Pieces, Prompt
+from clerkwork.agents.prompt.pieces import Pieces, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
 from clerkwork.agents.prompt.transcript import Transcript, replayed
-from clerkwork.agents.reading.evidence import Evidence
 from clerkwork.errors import ModelError
+from clerkwork.forms.reading.evidence import Evidence, Item, Replied
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import ModelReplied
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
-from clerkwork.paths import Path, value_at
+from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.host import StepHost
 
 # The share of a model's context window that a prompt may fill. The rest is for the reply.
@@ -38,7 +37,7 @@ class AgentState:
     def __init__(self, agent: Agent, run: StepHost, values: dict[str, Any]) -> None:
         self.agent = agent
         self.run = run
-        self.transcript = Transcript(run.id, values)
+        self.transcript = Transcript(run.id, values, run.history.started.at)
         self.sources = PrefixBuilder(agent, run)
         self.trace = Trace(agent.name, run.row, dry_run=run.closed)
         self.window = Window()
@@ -51,8 +50,11 @@ class AgentState:
         self.call_ids: set[str] = set()
         self.uncounted_children: list[str] = []
         self._history = ConversationHistory()
+        self._has_history = False
         self._taken = 0
         self._evidence: Evidence | None = None
+        self._evidence_taken = 0
+        self._is_sub_agent = False
         self._recorded_history: dict[str, Any] = {}
         self._recorded_prefix: list[str] = []
         self._prefix = PromptPrefix()
@@ -68,16 +70,27 @@ class AgentState:
         self._recorded_prefix = replied.prefix or self._recorded_prefix
         return reply
 
+    def count_readings(self, log: StepRecord) -> None:
+        self.usage += Usage.in_events(log.events)
+
     # Before a model call
 
+    async def _read_history(self) -> None:
+        if self._has_history:
+            return
+        run = self.run
+        # A fork is in no conversation, but goes on from that of its original.
+        forked = self._recorded_history.get("before") or run.history.started.fork_of
+        if forked or run.history.started.is_in_chat:
+            self._history = await run.read(current_history, run.database, forked or run.id)
+            self.window = self._history.window
+            run.history.guessed_language = run.history.guessed_language or self._history.language
+        self._has_history = True
+
     async def prepare(self) -> None:
-        agent, run = self.agent, self.run
+        agent = self.agent
         if not self.models:
-            # A fork is in no conversation, but goes on from that of its original.
-            forked = self._recorded_history.get("before")
-            if (forked := forked or run.history.started.fork_of) or run.row.conversation:
-                self._history = await run.read(current_history, run.database, forked or run.id)
-                self.window = self._history.window
+            await self._read_history()
             await self.sources.gather(self.transcript.pieces[0].text)
             first: Any = agent.choice
             if agent.chooses_model:
@@ -87,9 +100,7 @@ class AgentState:
         new = self.transcript.pieces[self._taken :]
         self._taken += len(new)
         self.window.extend(new)
-        if self._evidence:
-            self._evidence.add_pieces(new)
-        self._prefix = self.sources.prefix(self.window.skills)
+        self._prefix = self.sources.prefix(self.window.skills, bool(self._history.pending))
 
     async def _check_limits(self) -> None:
         name, limits = self.agent.name, self.agent.limits
@@ -154,35 +165,38 @@ class AgentState:
             self._manifest_checked = True
             run.in_commit(lambda tx: manifest.bring_up_to_date(tx, run.id, agent.manifest(), step))
 
-    async def unstated(self, call: Call) -> list[Path]:
-        """The `Stated` values of a call that neither the person nor a function gave."""
-        target, values = self.agent.functions.get(call.name), call.arguments
-        if target is None or isinstance(values, str):
-            return []
-        if not (paths := target.contract.stated_paths(values)):
-            return []
-        evidence = self._evidence or await self._gather_evidence()
-        return [path for path in paths if not evidence.supports(value_at(values, path))]
-
-    async def _gather_evidence(self) -> Evidence:
-        pieces = [*self.window.left_out, *self.window.pieces]
-        if self.run.row.parent:
-            # A sub-agent's message is a model's words. The person's are further up.
-            above = await self.run.read(self._pieces_above, self.run.row)
-            pieces = (
-                pieces if above is None else [*above, *(p for p in pieces if p.id != "message")]
+    async def evidence(self) -> Evidence:
+        """All that the person has said and that functions have returned, so far."""
+        run, own = self.run, self.transcript.evidence
+        if self._evidence is None:
+            await self._read_history()
+            above = await run.read(self._evidence_above, run.row) if run.row.parent else None
+            self._evidence = Evidence(run.history.locale(run.settings.locale))
+            self._evidence.add(self._history.evidence if above is None else above)
+            self._is_sub_agent = above is not None
+            # A message that another model wrote is not the person's.
+            sources = run.history.started.sources
+            self._evidence_taken = int(
+                above is not None or not (sources is None or "message" in sources)
             )
-        self._evidence = Evidence()
-        self._evidence.add_pieces(pieces)
+        new, self._evidence_taken = own[self._evidence_taken :], len(own)
+        self._evidence.add(_unheard(new) if self._is_sub_agent else new)
         return self._evidence
 
-    def _pieces_above(self, tx: Transaction, run: RunRow) -> list[Piece] | None:
-        found: list[Piece] | None = None
+    def _evidence_above(self, tx: Transaction, run: RunRow) -> list[Item] | None:
+        found: list[Item] | None = None
         for agent in [row for id in run.ancestors if (row := get_run(tx, id)).kind == "agent"]:
             transcript, turns = replayed(agent.id, read_events(tx, agent.number))
             deque(turns, 0)
             if found is None:
-                earlier = current_history(tx, self.run.database, agent.id).window
-                found = list(chain(earlier.left_out, earlier.pieces, transcript.pieces[:1]))
-            found += transcript.pieces[1:]
+                found = (
+                    current_history(tx, self.run.database, agent.id).evidence + transcript.evidence
+                )
+            else:
+                found += _unheard(transcript.evidence[1:])
         return found
+
+
+def _unheard(items: list[Item]) -> list[Item]:
+    """A sub-agent's replies go to its caller, so the person cannot have agreed to them."""
+    return [item for item in items if not isinstance(item, Replied)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from clerkwork.agents.loop.withdrawing import give_way
 from clerkwork.errors import CallFailed
 from clerkwork.journal.events import (
     QuestionWithdrawn,
@@ -13,6 +14,7 @@ from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
+from clerkwork.runs.steps.decisions import Attempt
 from clerkwork.secrets.redact import redact_value
 
 
@@ -23,11 +25,45 @@ class _RedactedStep(Step):
         return redact_value(self.run.secrets.wrap(result, redact=False), self.run.settings.redact)
 
 
-class FunctionCall(_RedactedStep, CallStep):
-    pass
+class _GivingWay(Step):
+    """A step that does not begin while the person has said something that no model has read."""
+
+    _may_begin = False
+
+    def must_give_way(self) -> bool:
+        """If so, the step is advanced again once it may begin, or fails."""
+        may_begin, self._may_begin = self._may_begin, False
+        if may_begin or self.log.has_begun or not self.run.history.started.is_in_chat:
+            return False
+        self.run.launch(self, self._look)
+        return True
+
+    async def _look(self) -> None:
+        await give_way(self.run, ".".join(self.id.split(".")[:2]))
+        self._may_begin = True
 
 
-class ChildCall(_RedactedStep, SpawnStep):
+class FunctionCall(_RedactedStep, _GivingWay, CallStep):
+    def attempt(self, attempt: Attempt) -> None:
+        if self._function.idempotent or not self.must_give_way():
+            super().attempt(attempt)
+
+
+class CompositeCall(_GivingWay, CallStep):
+    """The first step of a composite function, which settles its values."""
+
+    def end_with(self, outcome: StepCompleted) -> None:
+        if self._function.idempotent or not self.must_give_way():
+            super().end_with(outcome)
+
+
+class WorkflowCall(_GivingWay, SpawnStep):
+    def advance(self) -> None:
+        if self._target.kind == "agent" or not self.must_give_way():
+            super().advance()
+
+
+class ChildCall(_RedactedStep, WorkflowCall):
     def complete(self, result: Any = None) -> None:
         # What a sub-agent says is a model's words, and so no evidence for a stated value.
         self.end_with(StepCompleted(result=result, by_model=self._target.kind == "agent"))

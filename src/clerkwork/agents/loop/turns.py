@@ -10,9 +10,11 @@ from clerkwork.agents.loop.actions import Actions
 from clerkwork.agents.loop.model_step import ModelStep
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import InstantStep
+from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, ReadForWithdrawal
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import transcript as kinds
-from clerkwork.errors import Unanswered
+from clerkwork.agents.reading.sources import SourcesStep, stored_provenance
+from clerkwork.errors import Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepCompleted, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.runner import StepRunner
@@ -23,6 +25,9 @@ async def converse(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> A
     state = AgentState(agent, steps.run, await _redacted(agent, steps, masked(values)))
     actions, numbers = Actions(state, steps), count(1)
     with state.trace:
+        if steps.run.history.started.may_withdraw:
+            await steps.perform(first := ReadForWithdrawal(values["message"]), WITHDRAWAL_STEP)
+            state.count_readings(first.log)
         while True:
             step = str(next(numbers))
             replied = cast(ModelReplied, await steps.perform(ModelStep(state), step))
@@ -30,7 +35,9 @@ async def converse(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> A
             if replied.is_summary:
                 continue
             if reply.calls:
-                logs = await _make_calls(state, actions, replied, reply)
+                logs = await _make_calls(state, steps, actions, replied, reply)
+                if _is_superseded(state, logs):
+                    return ""
             elif verdict := await actions.judge(f"{step}.0", reply):
                 state.transcript.add_note(step, verdict)
                 logs = [verdict]
@@ -56,19 +63,36 @@ async def _redacted(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> 
 
 
 async def _make_calls(
-    state: AgentState, actions: Actions, replied: ModelReplied, reply: Reply
+    state: AgentState, steps: StepRunner, actions: Actions, replied: ModelReplied, reply: Reply
 ) -> Sequence[StepRecord]:
     ids = [f"{replied.step}.{index}" for index in range(1, len(reply.calls) + 1)]
-    confirm = replied.confirm or [[]] * len(ids)
-    work = [
-        actions.perform(id, call, tuple(map(tuple, paths)))
-        for id, call, paths in zip(ids, reply.calls, confirm, strict=True)
-    ]
+    sources_id, unclaimed = f"{replied.step}.sources", state.run.history.unclaimed
+    is_under_way = any(id in unclaimed or f"{id}.1" in unclaimed for id in ids)
+    traced = [None if is_under_way else actions.to_trace(call) for call in reply.calls]
+    if sources_id in unclaimed or any(traced):
+        found = await steps.perform(step := SourcesStep(traced, state.evidence), sources_id)
+        provenances = list(map(stored_provenance, found.result))
+        state.count_readings(step.log)
+    else:
+        unstated = replied.confirm or [[]] * len(ids)
+        provenances = [stored_provenance({"confirm": paths, "sources": {}}) for paths in unstated]
+    work = list(map(actions.perform, ids, reply.calls, provenances))
     logs = [await work[0]] if len(work) == 1 else await asyncio.gather(*work)
     for id, call, log in zip(ids, reply.calls, logs, strict=True):
         state.transcript.add_result(id, call, log, replied.longest)
+        state.count_readings(log)
         _stop_if_unattended(state, log)
     return logs
+
+
+def _is_superseded(state: AgentState, logs: Sequence[StepRecord]) -> bool:
+    """A later message has the turn, so this one ends with no reply. Where that cannot be, it raises."""
+    for log in logs:
+        if (failed := log.latest(StepFailed)) and failed.error.type == Superseded.__name__:
+            if state.run.row.parent or state.agent.output:
+                raise Superseded(failed.error.message)
+            return True
+    return False
 
 
 def _stop_if_unattended(state: AgentState, log: StepRecord) -> None:

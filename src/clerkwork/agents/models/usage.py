@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import Event, ModelAttemptFailed, ModelReplied
+from clerkwork.journal.events import Event, ModelAttemptFailed, ModelReplied, ReadingMade
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
 
 
@@ -38,6 +38,8 @@ class Usage:
                 total += cls.of(event)
             elif isinstance(event, ModelAttemptFailed):
                 total += cls.wasted(event)
+            elif isinstance(event, ReadingMade) and event.usage:
+                total += cls._stored(event.usage)
         return total
 
     @classmethod

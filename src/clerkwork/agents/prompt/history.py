@@ -7,20 +7,24 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from clerkwork.agents.prompt.pending import PendingCall, pending_text, waiting_under
 from clerkwork.agents.prompt.pieces import Piece
 from clerkwork.agents.prompt.prompt_store import erased_in
 from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
+from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import Event, ReadingMade
+from clerkwork.journal.queries import conversations
 from clerkwork.journal.queries.tables import (
     LAST_SEQ,
     RunRow,
     get_run,
     last_seq,
     read_events,
-    select_runs,
 )
+from clerkwork.journal.step_record import step_records
 
 CACHED_CONVERSATIONS, CACHED_BYTES = 256, 128 * 2**20
 # About what providers charge for an image, at four bytes to the token.
@@ -75,62 +79,97 @@ class ConversationHistory:
     runs: int = 0
     erased: int = 0
     weight: int = 0
-    # How far each run that had not ended was read.
+    # How far each run that had not ended was read, and each child that it waited for.
     unfinished: dict[str, int] = field(default_factory=dict)
+    pending: list[PendingCall] = field(default_factory=list)
+    evidence: list[Item] = field(default_factory=list)
+    # A reader's latest guess.
+    language: str | None = None
 
     def mark(self) -> dict[str, Any]:
         """All that a reader needs to see the same history again."""
         mark = {"before": self.before_id, "runs": self.runs}
-        return mark | {"unfinished": self.unfinished} if self.unfinished else mark
+        return mark | {"unfinished": self.unfinished, "detailed": True} if self.unfinished else mark
 
-    def read_up_to(self, tx: Transaction, run: RunRow, then: dict[str, int] | None = None) -> None:
-        query = "WHERE conversation = ? AND number >= ? AND number < ? ORDER BY number"
-        for earlier in select_runs(tx, query, [run.conversation, self.before, run.number]):
-            self.erased += earlier.erased is not None
-            if earlier.erased or earlier.kind != "agent":
+    def read_up_to(self, tx: Transaction, run: RunRow, mark: dict[str, Any] | None = None) -> None:
+        self.unfinished |= mark.get("unfinished", {}) if mark else {}
+        for earlier in conversations.earlier_turns(tx, run, self.before):
+            if earlier.erased:
                 continue
-            until = (then or {}).get(earlier.id, LAST_SEQ)
-            recorded = read_events(tx, earlier.number, until=until)
-            if not earlier.ending:
-                self.unfinished[earlier.id] = recorded[-1].seq
+            recorded = read_events(
+                tx, earlier.number, until=self.unfinished.get(earlier.id, LAST_SEQ)
+            )
             transcript, turns = replayed(earlier.id, recorded, f"{earlier.id}/")
             deque(turns, 0)
-            self.window.extend(transcript.pieces)
-            self.weight += sum(len(piece.text) + len(piece.data) for piece in transcript.pieces)
+            pieces = transcript.pieces
+            if not earlier.ending and not mark:
+                self.unfinished[earlier.id] = recorded[-1].seq
+            if earlier.id in self.unfinished and (not mark or mark.get("detailed")):
+                pieces = self._with_pending_calls(tx, earlier.id, recorded, pieces)
+            self.window.extend(pieces)
+            self.evidence += transcript.evidence
+            guesses = (e.language for e in recorded if isinstance(e, ReadingMade) and e.language)
+            self.language = [self.language, *guesses][-1]
+            self.weight += sum(len(piece.text) + len(piece.data) for piece in pieces)
             self.runs += 1
         self.before, self.before_id = run.number, run.id
+        self.erased = _erased_before(tx, run, run.number)
+
+    def _with_pending_calls(
+        self, tx: Transaction, run_id: str, recorded: list[Event], pieces: list[Piece]
+    ) -> list[Piece]:
+        """Each call that has not ended says what it waits for, and what it has so far."""
+        logs, described = step_records(recorded), []
+        for piece in pieces:
+            step = piece.origin.step or ""
+            if piece.kind == "result" and not (step in logs and logs[step].outcome):
+                steps = [log for id, log in logs.items() if f"{id}.".startswith(f"{step}.")]
+                waiting = list(waiting_under(tx, run_id, steps, self.unfinished))
+                origin = piece.origin
+                call = PendingCall(run_id, step, origin.function or "", origin.call or "", waiting)
+                self.pending.append(call)
+                piece = replace(piece, text=pending_text(call))
+            described.append(piece)
+        return described
 
     def still_holds(self, tx: Transaction, run: RunRow) -> bool:
-        if self.before > run.number or self.erased != erased_in(tx, run, self.before):
+        if self.before > run.number or self.erased != _erased_before(tx, run, self.before):
             return False
         return all(last_seq(tx, get_run(tx, id).number) == at for id, at in self.unfinished.items())
 
 
+def _erased_before(tx: Transaction, run: RunRow, number: int) -> int:
+    return erased_in(tx, get_run(tx, run.root) if run.lineage else run, number)
+
+
 def recorded_history(tx: Transaction, mark: dict[str, Any]) -> Window:
     history = ConversationHistory()
-    history.read_up_to(tx, get_run(tx, mark["before"]), mark.get("unfinished"))
+    history.read_up_to(tx, get_run(tx, mark["before"]), mark)
     if history.runs != mark["runs"]:
         raise RunExpired("The model saw an earlier run of this conversation, which is now erased.")
     return history.window
 
 
-_caches: WeakKeyDictionary[Database, dict[str | None, ConversationHistory]] = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Database, dict[str, ConversationHistory]] = WeakKeyDictionary()
 
 
 def current_history(tx: Transaction, database: Database, run_id: str) -> ConversationHistory:
     """What came before a run. Only the runs that are new since the last look are read."""
-    if (run := get_run(tx, run_id)).conversation is None:
+    run = get_run(tx, run_id)
+    if (conversation := conversations.conversation_of(tx, run)) is None:
         return ConversationHistory()
+    key = f"{conversation} {run.name}" if run.lineage else conversation
     cache = _caches.setdefault(database, {})
-    history = cache.pop(run.conversation, None)
+    history = cache.pop(key, None)
     if history is None or not history.still_holds(tx, run):
         history = ConversationHistory()
     history.read_up_to(tx, run)
     taken = replace(history, window=history.window.copy(), unfinished=dict(history.unfinished))
-    cache[run.conversation] = history
+    taken.pending, taken.evidence = history.pending.copy(), history.evidence.copy()
+    cache[key] = history
     weight = 0
-    for place, (conversation, kept) in enumerate(reversed(list(cache.items()))):
+    for place, (key, kept) in enumerate(reversed(list(cache.items()))):
         weight += kept.weight
         if place >= CACHED_CONVERSATIONS or (place and weight > CACHED_BYTES):
-            cache.pop(conversation, None)
+            cache.pop(key, None)
     return taken

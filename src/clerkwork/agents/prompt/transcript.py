@@ -7,25 +7,27 @@ part of the stored format: to change it would change what old runs say that thei
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-from pydantic_core import to_json
+from typing import Any
 
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
+from clerkwork.forms.question import PERSON
+from clerkwork.forms.reading.evidence import Given, Item, Replied, Returned, Said, name_in, parts_of
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import (
     Event,
     ModelReplied,
+    QuestionAnswered,
     QuestionAsked,
     QuestionDeclined,
+    ReplyRead,
     RunEnded,
     RunStarted,
     StepCompleted,
     StepFailed,
 )
 from clerkwork.journal.step_record import StepRecord, step_records
-from clerkwork.paths import leaves, value_at
+from clerkwork.paths import ABSENT, value_at
 from clerkwork.secrets.wrap import MASK, masked
 
 # The kinds of step that an agent adds to the engine's own.
@@ -57,13 +59,13 @@ def loaded_reply(stored: dict[str, Any]) -> Reply:
 class Transcript:
     """Step `N` is a model's. `N.1`, `N.2`... are its calls, and `N.0` judges a reply without any."""
 
-    def __init__(self, run_id: str, values: dict[str, Any], prefix: str = "") -> None:
+    def __init__(self, run_id: str, values: dict[str, Any], at: float, prefix: str = "") -> None:
         self._run = run_id
         self._prefix = prefix
         message = str(values.get("message", ""))
-        self.pieces = [
-            Piece(f"{prefix}message", "message", message, Origin(run=run_id), evidence=message)
-        ]
+        self.pieces = [Piece(f"{prefix}message", "message", message, Origin(run=run_id))]
+        # What was said and returned, in which the source of a later value may be found.
+        self.evidence: list[Item] = [Said(message, at)]
         for number, file in enumerate(values.get("attachments", ()), 1):
             id, name = f"{prefix}attachment:{number}", file.get("name", file["media_type"])
             content = {"media_type": file["media_type"], "data": file["data"]}
@@ -81,6 +83,7 @@ class Transcript:
         elif reply.text or reply.calls:
             id = f"{prefix}reply:{step}"
             self.pieces.append(Piece(id, "reply", reply.text, origin, reply.calls, reply.state))
+            self.evidence += [Replied(reply.text, replied.at)] if reply.text else []
         return reply
 
     def add_note(self, step: str, log: StepRecord) -> None:
@@ -93,8 +96,8 @@ class Transcript:
     ) -> None:
         """`over` says that the run has ended, so that a call without an outcome never gets one."""
         outcome = log.outcome
-        told = _told(log, outcome) if outcome else _Told(_no_outcome(log, over))
-        text = told.text
+        text = _told(log, outcome) if outcome else _no_outcome(log, over)
+        self.evidence += _evidence_in(log)
         loaded = log.kind == SKILL_STEP and isinstance(outcome, StepCompleted)
         origin = Origin(
             run=self._run,
@@ -105,7 +108,7 @@ class Transcript:
             skill=log.name if loaded else None,
         )
         id = f"{self._prefix}result:{step}"
-        piece = Piece(id, "result", text, origin, evidence=told.evidence, unvouched=told.unvouched)
+        piece = Piece(id, "result", text, origin)
         if len(text) > longest:
             self.pieces.append(replace(piece, left_out="cut"))
             rest = f"\n[{len(text) - longest} more characters were cut.]"
@@ -113,49 +116,67 @@ class Transcript:
         self.pieces.append(piece)
 
 
-class _Told(NamedTuple):
-    """What the model is told of a call, and how much of that is evidence."""
-
-    text: str
-    evidence: str = ""
-    unvouched: Any = None
-
-
-def _told(log: StepRecord, outcome: StepCompleted | StepFailed) -> _Told:
+def _told(log: StepRecord, outcome: StepCompleted | StepFailed) -> str:
+    """What the model is told of a call that has ended."""
     if isinstance(outcome, StepFailed):
-        error = outcome.error
-        if log.kind not in _REAL_WORK:
-            return _Told(error.message)
-        reasons = (declined.reason for declined in log.all(QuestionDeclined))
-        if error.type == "Declined" and (said := next(filter(None, reasons), "")):
-            return _Told(f"The call was not made: the person declined, and said: {said}", said)
-        if error.type == "RunCancelled":
-            return _Told(f"{_CUT_OFF} {error.message}".strip())
-        return _Told(f"The call did not succeed. {error.message}")
+        return _told_of_failure(log, outcome)
     if log.kind == OUTPUT_STEP:
-        return _Told("The answer was delivered.")
+        return "The answer was delivered."
     result = _without_media(masked(outcome.result))
     text = result if type(result) is str and result.strip() else dumps(result)
-    evidence, given = "", log.arguments
-    if log.kind in _REAL_WORK and not outcome.by_model:
-        # One value to a line, or the list [100,200] would read as the figure 100,200.
-        evidence = text if type(result) is str else to_json(result, indent=0).decode()
-    if len(log.events) > 2 or outcome.values is not None:
-        if (values := outcome.values or given) != given:
-            used = {key: value for key, value in masked(values).items() if value != MASK}
-            text += f"\nThe person was asked, and these values were used: {dumps(used)}"
-        theirs = [leaf for _, leaf in leaves(_from_the_person(log, masked(given), masked(values)))]
-        evidence += "\n".join(["", *map(str, theirs)])
-        given = [leaf for _, leaf in leaves(masked(given)) if leaf not in theirs]
-    return _Told(text, evidence, masked(given))
+    if outcome.values and outcome.values != log.arguments:
+        used = {key: value for key, value in masked(outcome.values).items() if value != MASK}
+        text += f"\nThe person was asked, and these values were used: {dumps(used)}"
+    return text
 
 
-def _from_the_person(log: StepRecord, given: Any, used: Any) -> list[Any]:
-    """The values that the person gave or confirmed. The rest are still the model's own."""
-    if log.kind == COMPOUND_STEP:
-        return [value for key, value in used.items() if given.get(key) != value]
-    paths = (asked.question.path for asked in log.all(QuestionAsked))
-    return [value_at(used, path) for path in paths if path]
+def _told_of_failure(log: StepRecord, failed: StepFailed) -> str:
+    kind, message = failed.error
+    if log.kind not in _REAL_WORK:
+        return message
+    if kind == "Declined" and (said := _reason_in(log)):
+        return f"The call was not made: the person declined, and said: {said}"
+    if kind == "Superseded":
+        return f"The call was not made. {message}"
+    if kind == "RunCancelled":
+        return f"{_CUT_OFF} {message}".strip()
+    return f"The call did not succeed. {message}"
+
+
+def _reason_in(log: StepRecord) -> str:
+    if (read := log.latest(ReplyRead)) and read.verdict == "withdraw":
+        return str(masked(log.all(QuestionAnswered)[-1].reply))
+    return next(filter(None, (declined.reason for declined in log.all(QuestionDeclined))), "")
+
+
+def _evidence_in(log: StepRecord) -> list[Item]:
+    if log.kind not in _REAL_WORK:
+        return []
+    items, done = list(_from_the_person(log)), log.latest(StepCompleted)
+    if done and not done.by_model:
+        items.append(Returned(log.name, masked(log.values), masked(done.result)))
+    return items
+
+
+def _from_the_person(log: StepRecord) -> Iterator[Item]:
+    """Their replies, and the values that they gave or confirmed. The rest are the model's own."""
+    places, values = log.answered_paths, log.values
+    if done := log.latest(StepCompleted):
+        places |= {tuple(path) for path in done.confirmed or ()}
+    elif (asked := log.latest(QuestionAsked)) and asked.purpose == "values" and not log.has_begun:
+        form = masked(asked.form)
+        values = form["values"] if isinstance(form, dict) else {}
+        places -= {asked.question.path, *(each.path for each in asked.question.upcoming)}
+    for asked, closed in log.questions():
+        if asked.question.audience != PERSON or asked.question.secret:
+            continue
+        if isinstance(closed, QuestionDeclined) and closed.reason:
+            yield Said(closed.reason, closed.at)
+        elif isinstance(closed, QuestionAnswered) and closed.in_chat:
+            yield Said(str(masked(closed.reply)), closed.at, is_message=False)
+    for place in places:
+        if (given := value_at(masked(values), place, ABSENT)) is not ABSENT:
+            yield from (Given(name_in(path), value) for path, value in parts_of(given, place))
 
 
 def _no_outcome(log: StepRecord, over: bool) -> str:
@@ -194,7 +215,7 @@ def replayed(
         if done := logs[step].latest(StepCompleted):
             values = values | done.result
     valid = isinstance(values.get("message"), str) and completed_arguments
-    transcript = Transcript(run_id, values if valid else {}, prefix)
+    transcript = Transcript(run_id, values if valid else {}, recorded[0].at, prefix)
     return transcript, _turns(transcript, logs, any(isinstance(e, RunEnded) for e in recorded))
 
 

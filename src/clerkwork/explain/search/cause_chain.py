@@ -7,7 +7,6 @@ from typing import Any
 from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.prompt.model_calls import ModelCall
 from clerkwork.agents.prompt.pieces import Call, Piece
-from clerkwork.agents.reading.evidence import Evidence
 from clerkwork.errors import ClerkworkError
 from clerkwork.explain.report.findings import Culprit, Link, Report
 from clerkwork.explain.search.criteria import Criterion, Judge, arguments_of
@@ -15,6 +14,7 @@ from clerkwork.explain.search.editable_prompt import EditablePrompt, spoken
 from clerkwork.explain.search.examining import Examination
 from clerkwork.explain.sources.probes import Probes
 from clerkwork.explain.sources.recorded import RecordedCalls
+from clerkwork.forms.reading.evidence import stands_in
 
 MOST_HOPS = 8
 
@@ -121,11 +121,8 @@ class _Trail:
         if not self._hops or not (earlier := await self._maker(reply)):
             return
         chosen = _not_stated(call, earlier.prompt.pieces)
-        echoed = Evidence()
-        echoed.add(
-            [culprit.text if culprit.kind == "result" else "", self._editable.call.reply.text]
-        )
-        chosen = {key: value for key, value in chosen.items() if echoed.supports(value)} or chosen
+        echoes = [culprit.text if culprit.kind == "result" else "", self._editable.call.reply.text]
+        chosen = {key: value for key, value in chosen.items() if stands_in(value, echoes)} or chosen
         criterion = self._inquiry.recurrence(earlier, Reply(calls=(Call(call.name, chosen),)))
         report = await self._inquiry.explain(
             earlier, criterion, self._hops - 1, thorough=bool(chosen)
@@ -175,9 +172,8 @@ class _Trail:
 
 
 def _not_stated(call: Call, pieces: Iterable[Piece]) -> dict[str, Any]:
-    said = Evidence()
-    said.add(piece.text for piece in pieces if piece.kind == "message")
-    return {key: value for key, value in arguments_of(call).items() if not said.supports(value)}
+    said = [piece.text for piece in pieces if piece.kind == "message"]
+    return {key: value for key, value in arguments_of(call).items() if not stands_in(value, said)}
 
 
 def _source(culprit: Culprit) -> Link:

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from typing import Any
 
+from clerkwork.forms.locale import Locale
 from clerkwork.journal import events
 from clerkwork.journal.encoding import damaged
 from clerkwork.journal.events import (
@@ -98,6 +99,16 @@ class RunHistory:
         self.outcomes.clear()
         self.noted.clear()
         self.ended_children.clear()
+
+    def locale(self, default: Locale) -> Locale:
+        language, zone, guessed = (
+            self.started.language,
+            self.started.timezone,
+            self.guessed_language,
+        )
+        if not (language or zone or guessed):
+            return default
+        return Locale(language or default.language, guessed, zone or default.timezone)
 
     def may_repeat(self, function: str) -> bool:
         """Whether this run is a fork, and another run of its family may have called `function`."""

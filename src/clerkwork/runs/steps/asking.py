@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.errors import Declined, Unanswered
+from clerkwork.errors import Unanswered
 from clerkwork.forms.form import Form
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal.events import (
@@ -15,16 +15,31 @@ from clerkwork.journal.events import (
     QuestionDeclined,
     QuestionExpired,
     QuestionWithdrawn,
+    ReplyRead,
     StepStarted,
 )
-from clerkwork.journal.queries import questions
+from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.paths import Path
+from clerkwork.runs.starting import follow_up_run
 from clerkwork.runs.steps.base import Step
-from clerkwork.runs.steps.decisions import Ask, filled, next_question, unanswered
+from clerkwork.runs.steps.decisions import Ask, AskAgain, QuestionMove, Read, WaitForReply
+from clerkwork.runs.steps.question_rules import Asking, declined, unanswered
+from clerkwork.runs.steps.reading import read_reply, shown_line
 
 
 class AskingStep(Step):
-    def ask(self, ask: Ask) -> None:
+    def move(self, move: QuestionMove) -> None:
+        match move:
+            case Ask():
+                self._ask(move)
+            case AskAgain(asked):
+                self._open(replace(asked, opens=None), again=True)
+            case Read():
+                self.run.launch(self, lambda: self._read(move))
+            case WaitForReply(question):
+                self._wait_for_reply(question)
+
+    def _ask(self, ask: Ask) -> None:
         run = self.run
         if run.history.started.is_unattended:
             raise Unanswered(f"This run is unattended, and `{self.name}` asks: {ask.question.text}")
@@ -33,31 +48,47 @@ class AskingStep(Step):
             id=f"q-{secrets.token_hex(6)}",
             run=run.id,
             function=self.name,
+            asked=run.now(),
             deadline=None if ask.timeout is None else run.now() + ask.timeout,
         )
         if not self.log:
             self.record(StepStarted())
         form = ask.form and run.secrets.wrap(ask.form.snapshot())
-        self.record(
+        question = replace(question, about=run.secrets.mask(question.about))
+        self._open(
             QuestionAsked(
                 id=question.id, purpose=ask.purpose, question=question, form=form, values=ask.values
             )
         )
-        run.in_commit(lambda tx: questions.open_question(tx, run.row, self.id, question))
-        self.wait_for_reply(question)
 
-    def wait_for_reply(self, question: Question) -> None:
+    def _open(self, asked: QuestionAsked, *, again: bool = False) -> None:
+        run, question = self.run, asked.question
+        self.record(asked)
+        run.in_commit(
+            lambda tx: questions.open_question(tx, run.row, self.id, question, again=again)
+        )
+        self._wait_for_reply(question)
+
+    async def _read(self, read: Read) -> None:
+        run, event = self.run, await read_reply(self.run, read)
+        self.record(event)
+        if event.aside and read.answer.follow_up:
+            message, asker = shown_line(run, read.answer), [run.id, self.id]
+            new = follow_up_run(run.database, read.answer.follow_up, message, asker, event.language)
+            run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
+
+    def _wait_for_reply(self, question: Question) -> None:
         if question.deadline is not None and self.run.wait_until(self, question.deadline):
-            self.close_question(QuestionExpired(id=question.id))
+            self._close(QuestionExpired(id=question.id))
 
-    def close_question(self, closing: QuestionClosed) -> None:
+    def _close(self, closing: QuestionClosed) -> None:
         """This takes the same path as a reply, so the database picks the one winner."""
         self.run.in_commit(lambda tx: questions.close(tx, self.run.id, closing))
 
     def abandon(self) -> None:
         super().abandon()
         if asked := self.log.open_question:
-            self.close_question(QuestionWithdrawn(id=asked.id))
+            self._close(QuestionWithdrawn(id=asked.id))
 
 
 class AskStep(AskingStep):
@@ -81,32 +112,34 @@ class AskStep(AskingStep):
         self._timeout = timeout
 
     def advance(self) -> None:
-        asked = self.log.latest(QuestionAsked)
-        if asked is None:
-            self._begin()
-            return
+        history = self.run.history
+        locale, in_chat = history.locale(self.run.settings.locale), history.started.is_in_chat
+        asking = Asking(self.log, locale, in_chat, self._timeout, self._audience)
         match self.log.last:
-            case QuestionAsked():
-                self.wait_for_reply(asked.question)
-            case QuestionAnswered() as answer:
-                self._go_on(filled(self._contract, asked, answer))
-            case QuestionDeclined(reason=reason):
-                raise Declined(f"A question about `{self.name}` was declined. {reason}".strip())
+            case QuestionAsked(question=question):
+                self.move(WaitForReply(question))
+            case QuestionAnswered() | ReplyRead():
+                after = asking.after_reply(self._contract)
+                self._go_on(asking, after) if isinstance(after, Form) else self.move(after)
+            case QuestionDeclined() as closing:
+                raise declined(self.name, closing)
+            case QuestionClosed():
+                raise unanswered(self.log.all(QuestionAsked)[-1])
             case _:
-                raise unanswered(asked)
+                self._begin(asking)
 
-    def _begin(self) -> None:
-        form = Form(self._contract, self.arguments, confirm=self._confirm)
+    def _begin(self, asking: Asking) -> None:
+        form = asking.form(self._contract, self.arguments, self._confirm)
         question = form.question
         if self._text and question and self._is_whole_value(question):
             question = replace(question, text=self._text, audience=self._audience)
-            self.ask(Ask(question, "values", form, timeout=self._timeout))
+            self.move(Ask(question, "values", form, timeout=self._timeout))
         else:
-            self._go_on(form)
+            self._go_on(asking, form)
 
-    def _go_on(self, form: Form) -> None:
-        if ask := next_question(form, "values", self._timeout, self._audience, self._text):
-            self.ask(ask)
+    def _go_on(self, asking: Asking, form: Form) -> None:
+        if ask := asking.next_question(form, "values", self._text):
+            self.move(ask)
         else:
             self.complete(self._contract.wrap_secrets(form.values))
 

@@ -4,17 +4,24 @@ Nothing here reads a journal or a clock, or calls the function. A call that fail
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.errors import ApprovalRefused, CallFailed, Declined
 from clerkwork.forms.form import Form
+from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.parsing.replies import Unusable, interpret
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
+from clerkwork.forms.reading.claims import BY_CODE, Provenance
+from clerkwork.forms.reading.evidence import Source
+from clerkwork.forms.reading.understanding import needs_reading
+from clerkwork.forms.wording.calls import approval_text, source_in_words, summary_of
+from clerkwork.forms.wording.messages import say
+from clerkwork.forms.wording.notation import visible
 from clerkwork.functions.calling import Approval, seconds
 from clerkwork.functions.function import Function
-from clerkwork.functions.printing import call_text, visible
+from clerkwork.functions.printing import call_text
 from clerkwork.journal.events import (
     AttemptFailed,
     InputRequested,
@@ -22,16 +29,17 @@ from clerkwork.journal.events import (
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    ReplyRead,
     StepAdmitted,
     StepAttempted,
     StepQueued,
     Values,
 )
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.paths import Path
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.steps.decisions import (
     Ask,
+    AskAgain,
     Attempt,
     Complete,
     Decision,
@@ -39,10 +47,8 @@ from clerkwork.runs.steps.decisions import (
     WaitForPermit,
     WaitForReply,
     WaitUntil,
-    filled,
-    next_question,
-    unanswered,
 )
+from clerkwork.runs.steps.question_rules import Asking, declined, unanswered, with_given
 from clerkwork.secrets.wrap import masked, revealed
 
 # An idempotent function that has been cut off this often is probably what kills the process.
@@ -57,12 +63,15 @@ class PendingCall:
     arguments: Values
     log: StepRecord
     now: float
-    # `Stated` values that nobody gave.
-    confirm: tuple[Path, ...] = ()
+    provenance: Provenance = BY_CODE
     # Whether this is a fork, and another run of its family may have made the same call.
     may_repeat: bool = False
     # Wraps text that quotes one of the run's secrets.
     wrap: Callable[[Any], Any] = lambda value: value
+    locale: Locale = UNKNOWN
+    in_chat: bool = False
+    # The id of whoever the run is for.
+    principal: str | None = None
 
     @property
     def values(self) -> Values:
@@ -73,6 +82,20 @@ class PendingCall:
         deadline = self.function.policy.question_deadline
         return None if deadline is None else seconds(deadline)
 
+    @property
+    def asking(self) -> Asking:
+        """How the function's own input is asked for."""
+        return Asking(self.log, self.locale, self.in_chat, self.question_timeout)
+
+    @property
+    def asking_for_values(self) -> Asking:
+        is_models_job = self.provenance.is_models_call and self.function.policy.ask == "model"
+        return replace(self.asking, is_models_job=is_models_job)
+
+    @property
+    def asking_the_operator(self) -> Asking:
+        return Asking(self.log, audience=OPERATOR)
+
 
 def decide(call: PendingCall) -> Decision:
     match call.log.last:
@@ -80,8 +103,8 @@ def decide(call: PendingCall) -> Decision:
             return _begin(call)
         case QuestionAsked(question=question):
             return WaitForReply(question)
-        case QuestionClosed() as closing:
-            return _after_question(call, call.log.all(QuestionAsked)[-1], closing)
+        case QuestionClosed() | ReplyRead():
+            return _after_question(call)
         case StepQueued():
             return WaitForPermit()
         case StepAdmitted():
@@ -89,7 +112,7 @@ def decide(call: PendingCall) -> Decision:
         case StepAttempted():
             return _after_crash(call)
         case InputRequested():
-            return _fill_input(call, Form(_input_contract(call)))
+            return _fill_input(call, call.asking.form(_input_contract(call)))
         case AttemptFailed(retry_at=float() | int() as retry_at):
             return Attempt(call.values) if call.now >= retry_at else WaitUntil(retry_at)
         case AttemptFailed(error=error):
@@ -97,25 +120,28 @@ def decide(call: PendingCall) -> Decision:
     return _begin(call)
 
 
-def _after_question(call: PendingCall, asked: QuestionAsked, closing: QuestionClosed) -> Decision:
-    name = call.function.name
-    match asked.purpose, closing:
-        case "values", QuestionAnswered() as answer:
-            return _fill(call, filled(call.function.contract, asked, answer))
-        case "approval", QuestionAnswered(reply=reply):
-            return _approval_answered(call, asked, reply)
+def _after_question(call: PendingCall) -> Decision:
+    name, asked = call.function.name, call.log.all(QuestionAsked)[-1]
+    match asked.purpose, call.log.latest(QuestionClosed):
+        case "values", QuestionAnswered():
+            after = call.asking_for_values.after_reply(call.function.contract)
+            return _fill(call, after) if isinstance(after, Form) else after
+        case "approval", QuestionAnswered() as answer:
+            return _approval_answered(call, asked, answer)
         case "doubt", QuestionAnswered(reply=reply):
             return _doubt_answered(call, asked, reply)
-        case "result", QuestionAnswered() as answer:
-            return _fill_result(call, filled(_result_contract(call), asked, answer))
-        case "input", QuestionAnswered() as answer:
-            return _fill_input(call, filled(_input_contract(call), asked, answer))
+        case "result", QuestionAnswered():
+            after = call.asking_the_operator.after_reply(_result_contract(call))
+            return _fill_result(call, after) if isinstance(after, Form) else after
+        case "input", QuestionAnswered():
+            after = call.asking.after_reply(_input_contract(call))
+            return _fill_input(call, after) if isinstance(after, Form) else after
         case "input", QuestionDeclined():
             return _attempt_with_input(call, None)
-        case "approval", QuestionDeclined(reason=reason):
+        case "approval", QuestionDeclined(reason=reason, cause=None):
             raise ApprovalRefused(f"The call of `{name}` was not approved. {reason}".strip())
-        case _, QuestionDeclined(reason=reason):
-            raise Declined(f"A question about `{name}` was declined. {reason}".strip())
+        case _, QuestionDeclined() as closing:
+            raise declined(name, closing)
     raise unanswered(asked)
 
 
@@ -123,20 +149,26 @@ def _after_question(call: PendingCall, asked: QuestionAsked, closing: QuestionCl
 
 
 def _begin(call: PendingCall) -> Decision:
-    contract = call.function.contract
-    if not call.confirm and contract.is_valid(call.arguments):
+    contract, confirm = call.function.contract, call.provenance.confirm
+    if not confirm and contract.is_valid(call.arguments):
         return _with_values(call, call.arguments)
-    return _fill(call, Form(contract, call.arguments, confirm=call.confirm))
+    return _fill(call, call.asking.form(contract, call.arguments, confirm))
 
 
 def _fill(call: PendingCall, form: Form) -> Decision:
-    ask = next_question(form, "values", call.question_timeout)
+    ask = call.asking_for_values.next_question(form, "values")
     return ask or _with_values(call, call.wrap(form.contract.wrap_secrets(form.values)))
 
 
 def _with_values(call: PendingCall, values: Values) -> Decision:
-    if approval := _approval_for(call.function, values):
-        return _ask_approval(call, approval, _with_defaults(call.function.contract, values))
+    approval = _approval_for(call.function, values)
+    # A call that the person changed at its approval is shown again, whatever its new values.
+    was_shown = call.log and any(
+        asked.purpose == "approval" for asked in call.log.all(QuestionAsked)
+    )
+    if approval or was_shown:
+        whole = _with_defaults(call.function.contract, values)
+        return _ask_approval(call, approval or Approval(), whole)
     return _cleared(call, values)
 
 
@@ -170,34 +202,83 @@ def _audience(approval: Approval) -> str:
 
 
 def _ask_approval(call: PendingCall, approval: Approval, values: Values, trouble: str = "") -> Ask:
+    contract, for_staff = call.function.contract, approval.role is not None
+    locale = call.locale if for_staff else call.asking.current_locale
+    sources = _sources_in_words(call, values, locale) if for_staff else None
+    principal = call.principal if for_staff else None
     question = Question(
         "approve",
-        f"May I go ahead with {_spelled_out(call, values)}?",
+        approval_text(
+            contract, values, locale, template=approval.text, sources=sources, principal=principal
+        ),
         schema={"type": "boolean"},
         choices=("yes", "no"),
         audience=_audience(approval),
         arguments=masked(values),
+        about=summary_of(contract),
+        principal=principal,
+        sources=sources,
+        language=locale.wording,
     )
     timeout = call.question_timeout if approval.deadline is None else seconds(approval.deadline)
     return Ask(question.again(trouble) if trouble else question, "approval", None, values, timeout)
 
 
-def _approval_answered(call: PendingCall, asked: QuestionAsked, reply: Any) -> Decision:
-    values, contract = call.values, call.function.contract
+def _sources_in_words(call: PendingCall, values: Values, locale: Locale) -> dict[str, str]:
+    answered = {path[0] for path in call.log.answered_paths}
+
+    def source(name: str) -> Source:
+        if name in answered:
+            return Source("person")
+        if name not in call.arguments:
+            return Source("default")
+        return call.provenance.source_of(name, call.arguments[name])
+
+    return {name: source_in_words(*source(name), locale) for name in values}
+
+
+def _approval_answered(
+    call: PendingCall, asked: QuestionAsked, answer: QuestionAnswered
+) -> Decision:
+    values, contract, asking = call.values, call.function.contract, call.asking_for_values
     if not contract.is_valid(values):
-        return _fill(call, Form(contract, values))
+        return _fill(call, asking.form(contract, values))
+    reply, locale = revealed(answer.reply), asking.current_locale
+    refused = f"The call of `{call.function.name}` was not approved."
+    if isinstance(read := call.log.last, ReplyRead):
+        if read.given or read.doubts:
+            return _fill(call, with_given(asking.form(contract, values), read))
+        if read.verdict == "withdraw":
+            raise Declined(f"The call of `{call.function.name}` was withdrawn. {answer.reply}")
+        if read.verdict == "no":
+            raise ApprovalRefused(f"{refused} {answer.reply}")
+        if read.verdict is None and read.aside:
+            return AskAgain(asked)
+        agrees: bool | None = read.verdict == "yes" or None
+    elif needs_reading(asked.question, reply, locale, in_chat=answer.in_chat):
+        return asking.reading(asking.form(contract, values), asked.question, answer)
+    else:
+        agrees = _as_yes_or_no(asked.question, reply)
+    if agrees is False:
+        raise ApprovalRefused(refused)
     approval = _approval_for(call.function, values) or Approval()
-    try:
-        if interpret(Question("approve", "", schema={"type": "boolean"}), reply) is False:
-            raise ApprovalRefused(f"The call of `{call.function.name}` was not approved.")
-        if reply is not True and not isinstance(reply, str):
-            raise Unusable("A yes or a no will do.")
-    except Unusable as trouble:
-        return _ask_approval(call, approval, values, str(trouble))
+    if agrees is None:
+        return _ask_approval(call, approval, values, say("approval.yes_or_no", locale))
     stricter = approval.role and _audience(approval) != asked.question.audience
     if (whole := _with_defaults(contract, values)) != values or stricter:
         return _ask_approval(call, approval, whole)
     return _cleared(call, values)
+
+
+def _as_yes_or_no(question: Question, reply: Any) -> bool | None:
+    try:
+        return (
+            interpret(replace(question, choices=()), reply)
+            if isinstance(reply, str | bool)
+            else None
+        )
+    except Unusable:
+        return None
 
 
 def _spelled_out(call: PendingCall, values: Values) -> str:
@@ -221,7 +302,7 @@ def _fill_input(call: PendingCall, form: Form) -> Decision:
     if form.declined:
         return _attempt_with_input(call, None)
     preface = "" if form.values else form.contract.schema.get("description", "")
-    ask = next_question(form, "input", call.question_timeout, preface=preface)
+    ask = call.asking.next_question(form, "input", preface)
     return ask or _attempt_with_input(call, call.wrap(form.contract.wrap_secrets(form.values)))
 
 
@@ -275,5 +356,5 @@ def _result_contract(call: PendingCall) -> Contract:
 
 def _fill_result(call: PendingCall, form: Form) -> Decision:
     preface = f"The run needs what `{call.function.name}` would have returned."
-    ask = next_question(form, "result", None, OPERATOR, preface)
+    ask = call.asking_the_operator.next_question(form, "result", preface)
     return ask or Complete(form.contract.wrap_secrets(form.values)["result"])

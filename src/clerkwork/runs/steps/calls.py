@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import inspect
 import json
+from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any
 
@@ -15,6 +16,7 @@ from clerkwork.errors import (
     JournalError,
     OutcomeUnknown,
 )
+from clerkwork.forms.reading.claims import BY_CODE, Provenance
 from clerkwork.functions.calling import (
     LONGEST_BACKOFF,
     Answered,
@@ -39,10 +41,18 @@ from clerkwork.journal.events import (
     Values,
 )
 from clerkwork.journal.queries import permits
-from clerkwork.paths import Path
 from clerkwork.runs.steps.asking import AskingStep
 from clerkwork.runs.steps.call_rules import PendingCall, decide
-from clerkwork.runs.steps.decisions import Ask, Attempt, Complete, Expand, WaitForReply, WaitUntil
+from clerkwork.runs.steps.decisions import (
+    Ask,
+    AskAgain,
+    Attempt,
+    Complete,
+    Expand,
+    Read,
+    WaitForReply,
+    WaitUntil,
+)
 from clerkwork.secrets.wrap import revealed
 
 _UNREAD = CallContext(None)
@@ -56,12 +66,12 @@ class CallStep(AskingStep):
     """Completes with `result`, and with `values` where those used are not the `arguments`."""
 
     def __init__(
-        self, function: Function, arguments: Values, *, confirm: tuple[Path, ...] = ()
+        self, function: Function, arguments: Values, trace: Callable[[], Provenance] | None = None
     ) -> None:
         super().__init__("call", function.name, function.contract.wrap_secrets(arguments))
         self._function = function
         self._policy = function.policy
-        self._confirm = confirm
+        self._trace = trace
         # Those of the latest attempt.
         self._values: Values = self.arguments
         self.disposable = function.policy.idempotent
@@ -73,17 +83,18 @@ class CallStep(AskingStep):
             self.arguments,
             self.log,
             run.now(),
-            self._confirm,
+            self._trace() if self._trace else BY_CODE,
             run.history.may_repeat(self.name),
             run.secrets.wrap,
+            run.history.locale(run.settings.locale),
+            run.history.started.is_in_chat,
+            run.row.principal,
         )
         match decide(call):
             case Attempt() as attempt:
                 self.attempt(attempt)
-            case Ask() as ask:
-                self.ask(ask)
-            case WaitForReply(question):
-                self.wait_for_reply(question)
+            case Ask() | AskAgain() | Read() | WaitForReply() as move:
+                self.move(move)
             case WaitUntil(time) if run.wait_until(self, time):
                 run.schedule(self)
             case Expand(values):

@@ -1,9 +1,11 @@
 """Steps that start a child run and wait for it."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 from clerkwork.errors import CallFailed, UsageError
+from clerkwork.forms.reading.claims import Provenance
 from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import RunCancelled, RunCompleted, RunFailed, StepStarted
@@ -59,12 +61,12 @@ class SpawnStep(JoinStep):
         target: Target,
         arguments: dict[str, Any],
         labels: attributes.Batch | None = None,
-        sources: dict[str, list[str]] | None = None,
+        trace: Callable[[], Provenance] | None = None,
     ) -> None:
         super().__init__(kind, target.name, arguments)
         self._target = target
         self._labels = labels
-        self._sources = sources
+        self._trace = trace
 
     def advance(self) -> None:
         if not self.log:
@@ -95,7 +97,7 @@ class SpawnStep(JoinStep):
             "repeats": started.repeats,
             "guessed_language": run.history.guessed_language,
             "under_conversation": started.is_in_chat,
-            "sources": self._sources,
+            "sources": self._trace().sources if self._trace else None,
         }
         new = new_run(
             run.database,

@@ -1,14 +1,11 @@
-"""What a step can decide to do next, and the rules that all questions share. Nothing here acts."""
+"""What a step can decide to do next."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-from clerkwork.contracts.contract import Contract
-from clerkwork.errors import Unanswered
 from clerkwork.forms.form import Form
-from clerkwork.forms.question import PERSON, Question
+from clerkwork.forms.question import Question
+from clerkwork.forms.reading.understanding import OpenQuestion
 from clerkwork.journal.events import Purpose, QuestionAnswered, QuestionAsked, Values
-from clerkwork.secrets.wrap import revealed
 
 
 class Ask(NamedTuple):
@@ -19,6 +16,23 @@ class Ask(NamedTuple):
     values: Values | None = None
     # How long the question stays open.
     timeout: float | None = None
+
+
+class AskAgain(NamedTuple):
+    """The line was about something else, so the very same question is open again."""
+
+    asked: QuestionAsked
+
+
+class Read(NamedTuple):
+    """Work out what a line means, with a reader if there is one."""
+
+    asked: OpenQuestion
+    answer: QuestionAnswered
+
+
+class WaitForReply(NamedTuple):
+    question: Question
 
 
 class Attempt(NamedTuple):
@@ -39,10 +53,6 @@ class Complete(NamedTuple):
     result: Any
 
 
-class WaitForReply(NamedTuple):
-    question: Question
-
-
 class WaitUntil(NamedTuple):
     time: float
 
@@ -51,27 +61,5 @@ class WaitForPermit:
     pass
 
 
-Decision: TypeAlias = Ask | Attempt | Expand | Complete | WaitForReply | WaitUntil | WaitForPermit
-
-
-def next_question(
-    form: Form, purpose: Purpose, timeout: float | None, audience: str = PERSON, preface: str = ""
-) -> Ask | None:
-    if form.question is None:
-        return None
-    question = replace(form.question, audience=audience, upcoming=tuple(form.questions[1:]))
-    return Ask(question.again(preface) if preface else question, purpose, form, timeout=timeout)
-
-
-def filled(contract: Contract, asked: QuestionAsked, answer: QuestionAnswered) -> Form:
-    """The form after a reply. A reply to something that the contract no longer asks is dropped."""
-    form, question = Form.resume(contract, asked.form), asked.question
-    also = [(question.upcoming[index], reply) for index, reply in answer.also or ()]
-    for shown, reply in [(question, answer.reply), *also]:
-        if same := [q for q in form.questions if (q.kind, q.path) == (shown.kind, shown.path)]:
-            form = form.answer(revealed(reply), same[0])
-    return form
-
-
-def unanswered(asked: QuestionAsked) -> Unanswered:
-    return Unanswered(f"Nobody answered in time: {asked.question.text}")
+QuestionMove: TypeAlias = Ask | AskAgain | Read | WaitForReply
+Decision: TypeAlias = QuestionMove | Attempt | Expand | Complete | WaitUntil | WaitForPermit

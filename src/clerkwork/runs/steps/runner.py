@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from clerkwork.errors import StepError, UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
-from clerkwork.paths import Path
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.loop import current_branch
@@ -17,6 +16,7 @@ from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
+from clerkwork.runs.steps.handed_on import HandedOn
 from clerkwork.runs.steps.host import StepHost
 from clerkwork.secrets.wrap import revealed
 
@@ -35,6 +35,7 @@ class Renewal(BaseException):
 class StepRunner:
     def __init__(self, run: StepHost) -> None:
         self.run = run
+        self.handed_on = HandedOn(run)
         self._unawaited: dict[Step, Coroutine[Any, Any, Any]] = {}
 
     def perform(self, step: Step, id: str | None = None) -> Pending:
@@ -86,7 +87,7 @@ class StepRunner:
 
     async def _outcome(self, step: Step) -> StepCompleted:
         try:
-            return await self.run.request(step)
+            done = await self.run.request(step)
         except asyncio.CancelledError:
             self.run.schedule(step)
             if self.run.replay.is_stopping and step.kind == "child" and step.log.child:
@@ -95,18 +96,19 @@ class StepRunner:
                     ended = JoinStep("join", step.name, None, step.log.child)
                     await self.perform(ended, f"{step.id}j")
             raise
+        self.handed_on.note(step.log, done)
+        return done
 
-    def call_step(self, target: Target, values: Values, confirm: tuple[Path, ...] = ()) -> Step:
+    def call_step(self, target: Target, values: Values) -> Step:
         values = wrapped_arguments(target, target.contract.wrap_secrets(values), self.run.secrets)
+        trace = self.handed_on.tracer(target, values)
         if isinstance(target, Function):
-            return CallStep(target, values, confirm=confirm)
-        return SpawnStep("child", target, values)
+            return CallStep(target, values, trace)
+        return SpawnStep("child", target, values, trace=trace)
 
-    async def call(
-        self, target: Target, values: Values, *, confirm: tuple[Path, ...] = ()
-    ) -> StepCompleted:
+    async def call(self, target: Target, values: Values, step: Step | None = None) -> StepCompleted:
         """Call a function or a child with JSON values, which may hold `Secret`s."""
-        done = await self.perform(self.call_step(target, values, confirm))
+        done = await self.perform(step or self.call_step(target, values))
         if isinstance(done, CallExpanded) and isinstance(target, Function):
             return await self._expanded(target, done)
         return done
@@ -129,8 +131,15 @@ class StepRunner:
             return (await self.call(target, values)).result
         # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
         first = f"{history.step_prefix}0"
-        if first in history.unclaimed or not (
-            history.unclaimed or target.contract.is_valid(values)
+        is_new = not history.unclaimed
+        confirm = (
+            self.handed_on.check(target, values).confirm
+            if is_new or first in history.unclaimed
+            else ()
+        )
+        if first in history.unclaimed or (
+            is_new and (confirm or not target.contract.is_valid(values))
         ):
-            values = (await self.perform(AskStep(target.contract, values), first)).result
+            step = AskStep(target.contract, values, confirm=confirm)
+            values = (await self.perform(step, first)).result
         return await target.main(self, values)

@@ -30,6 +30,13 @@ MOST_ELICITATIONS = 100
 Request = types.ElicitRequestFormParams | types.ElicitRequestURLParams
 
 
+def takes_forms(context: ServerRequestContext[Any]) -> bool:
+    """Whether the client can put a form to its user. One that elicits and names no mode can."""
+    capabilities = context.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    return modes is not None and (modes.form is not None or modes.url is None)
+
+
 class McpRequest:
     def __init__(
         self, service: RunService, context: ServerRequestContext[Any], caller: Caller, run: Run
@@ -75,17 +82,15 @@ class McpRequest:
         if not (state.questions and self._asking):
             return {}
         capabilities = self._context.session.client_capabilities
-        if capabilities is None or (modes := capabilities.elicitation) is None:
-            return {}
+        modes = capabilities and capabilities.elicitation
         requests: dict[str, Request] = {}
         for question in (q for q in state.questions if q.audience == PERSON):
-            if question.secret and modes.url is not None and self._caller.link:
+            if question.secret and modes and modes.url is not None and self._caller.link:
                 requests[question.id] = types.ElicitRequestURLParams(
                     message=f"{question.text} It is a secret, so please enter it on this page.",
                     url=self._caller.link(state.id),
                 )
-            # A client that names no mode takes forms.
-            elif not question.secret and (modes.form is not None or modes.url is None):
+            elif not question.secret and takes_forms(self._context):
                 form = ElicitationForm(question)
                 requests[question.id] = types.ElicitRequestFormParams(
                     message=form.message, requested_schema=form.schema

@@ -18,7 +18,7 @@ from clerkwork.remote.errors import suggestion
 from clerkwork.remote.overlays import function_name
 from clerkwork.serve.mcp import catalog
 from clerkwork.serve.mcp.caller import Caller
-from clerkwork.serve.mcp.request import McpRequest
+from clerkwork.serve.mcp.request import McpRequest, takes_forms
 from clerkwork.serve.mcp.results import refusal
 from clerkwork.serve.mcp.state import KEY_PURPOSE, StateSeal
 
@@ -92,7 +92,10 @@ class _Tools:
             mcp_request = await self._continued(context, caller, arguments)
         else:
             mcp_request = McpRequest(
-                self._service, context, caller, await self._started(caller, params.name, arguments)
+                self._service,
+                context,
+                caller,
+                await self._started(context, caller, params.name, arguments),
             )
         if isinstance(outcome := await mcp_request.outcome(rounds), types.CallToolResult):
             return outcome
@@ -102,7 +105,9 @@ class _Tools:
             request_state=seal().sealed(state),
         )
 
-    async def _started(self, caller: Caller, name: str, arguments: dict[str, Any]) -> Run:
+    async def _started(
+        self, context: Context, caller: Caller, name: str, arguments: dict[str, Any]
+    ) -> Run:
         target, conversation = self._targets[name], None
         if catalog.takes_conversation(target):
             arguments = dict(arguments)
@@ -118,6 +123,8 @@ class _Tools:
             arguments,
             principal=caller.principal,
             conversation=conversation,
+            # The client's model chose the arguments. A message to an agent stands for the person's.
+            from_model=target.kind != "agent" and takes_forms(context),
         )
 
     async def _continued(

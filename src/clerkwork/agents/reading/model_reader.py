@@ -1,0 +1,135 @@
+"""A reader that asks a language model. The prompt is short, and plain enough for a small one."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from clerkwork.agents.models.protocol import Model, Reply, resolve_model
+from clerkwork.agents.prompt.pieces import Piece, Prompt
+from clerkwork.agents.reading.examples import EXAMPLES, INSTRUCTIONS, LANGUAGE, VERDICT
+from clerkwork.errors import ContractError, ModelError
+from clerkwork.forms.parsing.expressions import is_converted
+from clerkwork.forms.parsing.replies import shown
+from clerkwork.forms.reading.pointing import Schema, is_choice, spans_of
+from clerkwork.forms.reading.protocol import Reader, Reading, ReadingRequest
+from clerkwork.forms.verdicts import Verdict, clauses, is_enquiry
+
+_VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw"}
+# Of an agent's own settings, these say how to reach its model. The rest would shape its replies.
+_CONNECTION_SETTINGS = ("extra_headers", "timeout", "service_tier")
+_MOST_CHOICES, _LONGEST_DESCRIPTION = 30, 150
+
+
+class ModelReader:
+    def __init__(self, model: str | Model, settings: Mapping[str, Any] | None = None) -> None:
+        self._model = model
+        kept = {
+            key: value for key, value in (settings or {}).items() if key in _CONNECTION_SETTINGS
+        }
+        # Reasoning models count their thinking against `max_tokens`.
+        self._settings = kept | {"temperature": 0, "max_tokens": 2000}
+
+    async def read(self, request: ReadingRequest) -> Reading:
+        if isinstance(self._model, str):
+            self._model = await asyncio.to_thread(resolve_model, self._model)
+        reply = await self._model.reply(Prompt(_pieces(request), settings=self._settings))
+        return _reading(request, reply)
+
+
+def as_reader(reader: Any) -> Reader:
+    """A reader, from itself, a model, or a model's name."""
+    if hasattr(reader, "read"):
+        return reader  # type: ignore[no-any-return]
+    if (isinstance(reader, str) and reader) or hasattr(reader, "reply"):
+        return ModelReader(reader)
+    raise ContractError(
+        "`reader` is a model such as 'openai:gpt-6.1-sol', an object with `async def "
+        f"read(request)`, or False for none, not {reader!r}."
+    )
+
+
+def default_reader(model: Model, settings: Mapping[str, Any]) -> Reader | None:
+    """A scripted or custom model would not expect a reader's prompt."""
+    return ModelReader(model, settings) if getattr(model, "from_provider", False) else None
+
+
+def _pieces(request: ReadingRequest) -> list[Piece]:
+    pieces = [Piece("instructions", "instructions", INSTRUCTIONS)]
+    for number, (example, answer) in enumerate(EXAMPLES):
+        pieces.append(Piece(f"example:{number}", "message", _task(example)))
+        pieces.append(Piece(f"answer:{number}", "reply", json.dumps(answer, ensure_ascii=False)))
+    return [*pieces, Piece("message", "message", _task(request))]
+
+
+def _task(request: ReadingRequest) -> str:
+    lines = [f"Field {_described(name, schema)}" for name, schema in request.fields.items()]
+    if question := request.question:
+        lines.append(f"Clerk: {' '.join(question.text.split())}")
+    elif request.wants_verdict:
+        lines.append(
+            "Clerk: Shall I go on?" if request.fields else "Clerk: Your request is waiting."
+        )
+    return "\n".join([*lines, *(f"Customer: {' '.join(line.split())}" for line in request.lines)])
+
+
+def _described(name: str, schema: Schema) -> str:
+    choices = (schema.get("items") or schema).get("enum") or ()
+    first: Schema = next(iter(schema.get("anyOf", ())), schema)
+    kind = str(first.get("format") or first.get("type") or "text")
+    if schema.get("type") == "boolean":
+        kind = "true or false"
+    elif choices:
+        kind = " or ".join(map(shown, choices[:_MOST_CHOICES]))
+    about = " ".join(schema.get("description", "").split())[:_LONGEST_DESCRIPTION]
+    kind = {"string": "text", "integer": "number", "array": "list"}.get(kind, kind)
+    return f"{name} ({kind.removesuffix('-local')})" + (f": {about}" if about else "")
+
+
+def _reading(request: ReadingRequest, reply: Reply) -> Reading:
+    try:
+        found, _ = json.JSONDecoder().raw_decode(reply.text[reply.text.index("{") :])
+    except ValueError:
+        raise ModelError("The reader's model did not reply with a JSON object.") from None
+    words, values = dict[str, str](), dict[str, Any]()
+    for name in request.fields.keys() & found.keys():
+        said, value = _words_and_value(request, name, found[name])
+        words |= {name: said} if said else {}
+        values |= {} if value is None else {name: value}
+    line = request.lines[-1]
+    verdict = _VERDICTS.get(str(found.get(VERDICT)).casefold())
+    if verdict == "yes" and all(asking for _, asking in clauses(line)):
+        # A question alone agrees to nothing, though a small model may think so.
+        verdict = None
+    asks = is_enquiry(line) and not any(
+        spans_of(said, _questions_in(line)) for said in words.values()
+    )
+    language = found.get(LANGUAGE)
+    tokens = reply.input_tokens, reply.output_tokens
+    return Reading(words, values, verdict, asks, language, *tokens, reply.cost)
+
+
+def _questions_in(line: str) -> str:
+    return " ".join(clause for clause, asking in clauses(line) if asking)
+
+
+def _words_and_value(request: ReadingRequest, name: str, given: Any) -> tuple[str, Any]:
+    """A model may give a field's words, its value, or both."""
+    schema = request.fields[name]
+    if isinstance(given, dict):
+        return str(given.get("words") or ""), given.get("value")
+    said = shown(given) if isinstance(given, str | int | float) else ""
+    in_lines = any(spans_of(said, line, whole=False) for line in request.lines)
+    if is_choice(schema):
+        # Only the field that was asked for may be given with no words to show for it.
+        is_asked = (
+            request.question is not None and ".".join(map(str, request.question.path)) == name
+        )
+        return (
+            (said if in_lines and not isinstance(given, bool) else "", given)
+            if is_asked
+            else (said, given)
+        )
+    if is_converted(schema) and not in_lines:
+        return "", given
+    return said, None

@@ -1,0 +1,176 @@
+"""How a conversation goes on around calls that wait. Models and readers are scripted."""
+
+import asyncio
+
+import pytest
+from support.agents import recorded
+from support.chat import calling, chat_with
+
+import clerkwork as cw
+from clerkwork.agents import Reading
+from clerkwork.errors import Conflict
+from clerkwork.testing import Call, ScriptedModel, ScriptedReader
+
+REFUND = {"Refund A-1": Call("refund", {"order": "A-1"})}
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def refund(paid):
+    @cw.function
+    def refund(order: str) -> str:
+        """Refund an order."""
+        paid.append(order)
+        return "paid"
+
+    return refund
+
+
+@pytest.fixture
+def managed(refund):
+    return refund.options(approval=cw.Approval(role="manager"))
+
+
+def inside_a_workflow(function):
+    @cw.workflow
+    async def refund(ctx: cw.Context, order: str) -> str:
+        return await ctx.call(function, order=order)
+
+    return refund
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, inside_a_workflow])
+@pytest.mark.parametrize(
+    "line",
+    ["never mind", "Vergiss es", "Stop! Wrong order", "I have found it", "Drop the refund now"],
+)
+async def test_a_withdrawal_reaches_a_call_that_waits_for_a_manager(
+    journal, managed, paid, line, wrap
+):
+    reader = ScriptedReader({"I have found it": Reading(verdict="withdraw")})
+    calls = REFUND | {"Drop the refund now": Call("withdraw_call", {})}
+    async with chat_with(journal, calls, [wrap(managed)], reader=reader) as chat:
+        (question,) = (await chat.say("Refund A-1")).questions
+        first = chat.run
+        await chat.say("Any news?")
+        assert await chat.questions() == [question]
+        await chat.say(line)
+        with pytest.raises(Conflict):
+            await first.answer(question, "yes")
+        assert (await first.wait()).status == "completed"
+    assert paid == []
+
+
+async def test_a_pending_call_is_recorded_as_the_model_saw_it(journal, refund):
+    async with chat_with(journal, {"Go": Call("refund", {})}, [inside_a_workflow(refund)]) as chat:
+        await chat.say("Go", "Where do I find it?")
+        aside, seen = chat.run, chat.prompts[-1]
+        await chat.say("A-1")
+        assert "What is the order?" in seen.text and seen.tools[-1].name == "withdraw_call"
+        assert (await recorded(aside))[-1].prompt.text == seen.text
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, inside_a_workflow])
+async def test_a_message_sent_mid_turn_is_seen_before_the_next_call(journal, refund, paid, wrap):
+    thinking, go_on, seen = asyncio.Event(), asyncio.Event(), []
+
+    async def script(prompt):
+        if prompt.pieces[-1].text != "Refund A-1":
+            seen.append(prompt.text)
+            return "Stopped."
+        thinking.set()
+        await go_on.wait()
+        return REFUND["Refund A-1"]
+
+    async with chat_with(journal, ScriptedModel(script), [wrap(refund)]) as chat:
+        first = await chat.clerk.say("desk", "Refund A-1", conversation="c")
+        await thinking.wait()
+        second = await chat.clerk.say("desk", "That is the wrong order", conversation="c")
+        go_on.set()
+        assert (await first.result(), await second.result()) == ("", "Stopped.")
+    assert paid == [] and "The call was not made." in seen[0]
+
+
+@pytest.mark.parametrize(("reply", "orders"), [("Soon.", ["A-1"]), (Call("withdraw_call", {}), [])])
+async def test_a_call_approved_during_a_later_turn_waits_for_it(
+    journal, managed, paid, reply, orders
+):
+    thinking, go_on = asyncio.Event(), asyncio.Event()
+
+    async def script(prompt):
+        if (last := prompt.pieces[-1].text) != "About that":
+            return REFUND.get(last, "Done.")
+        thinking.set()
+        await go_on.wait()
+        return reply
+
+    async with chat_with(journal, ScriptedModel(script), [managed]) as chat:
+        (question,) = (await chat.say("Refund A-1")).questions
+        second = await chat.clerk.say("desk", "About that", conversation="c")
+        await thinking.wait()
+        await chat.run.answer(question, "yes")
+        asyncio.get_running_loop().call_later(0.1, go_on.set)
+        await asyncio.gather(chat.run.result(), second.result())
+    assert paid == orders
+
+
+async def test_a_line_with_a_repeated_id_counts_once(journal, refund, paid):
+    calls = {"Both": Call("refund", {"order": "A-1"}), "paid": None}
+    steps = iter([calls["Both"], Call("refund", {"order": "A-2"})])
+    model = ScriptedModel(lambda _: next(steps, "Done."))
+    async with chat_with(journal, model, [refund.options(approval=True)]) as chat:
+        await chat.say("Both", "Both", id="m1")
+        await asyncio.gather(chat.say("yes", id="m2"), chat.say("yes", id="m2"))
+        await chat.say("yes", id="m2")
+        assert paid == ["A-1"] and len(await chat.questions()) == 1
+
+
+async def test_several_open_questions_say_whose_they_are(journal, paid):
+    @cw.function
+    def weigh(parcel: str, weight: int) -> None:
+        """Weigh a parcel."""
+        paid.append((parcel, weight))
+
+    calls = {"Go": [Call("weigh", {"parcel": "red"}), Call("weigh", {"parcel": "blue"})]}
+    async with chat_with(journal, calls, [weigh]) as chat:
+        red, blue = (await chat.say("Go")).questions
+        assert "red" in red.text and "blue" in blue.text
+        await chat.say("Why do you ask?", "5", "7")
+    assert paid == [("red", 5), ("blue", 7)]
+
+
+@cw.workflow
+async def collect(ctx: cw.Context) -> int:
+    return await ctx.receive("paid", int)
+
+
+async def test_a_wait_for_a_webhook_holds_up_nothing_and_gets_its_message(journal):
+    async with chat_with(journal, {"Collect": Call("collect", {})}, [collect]) as chat:
+        first = await chat.clerk.say("desk", "Collect", conversation="c")
+        await first.wait(through_sleep=0)
+        assert (await chat.say("Hello")).result == "Read: Hello"
+        with pytest.raises(Conflict, match="none under it waits"):
+            await first.send("shipped", 1)
+        await first.send("paid", 25)
+        assert await first.result() == "Read: 25"
+
+
+async def test_a_workflows_conversation_reaches_the_agent_inside(journal):
+    inner = cw.Agent("inner", model=(model := calling({})))
+
+    @cw.workflow
+    async def front(ctx: cw.Context, message: str) -> str:
+        return await ctx.call(inner, message)
+
+    async with cw.Clerk(journal, [front]) as clerk:
+        for line, conversation in [("I am Ann", "c"), ("I am Bob", "d"), ("Who am I?", "c")]:
+            await (await clerk.say(front, line, conversation=conversation)).result()
+    assert [piece.text for piece in model.prompts[-1].pieces] == [
+        "I am Ann",
+        "Read: I am Ann",
+        "Who am I?",
+    ]
