@@ -1,8 +1,11 @@
 """Described functions inside runs, and runs written as FnO."""
 
+import os
 import sys
+import traceback
 from datetime import date
 from decimal import Decimal
+from urllib.parse import quote
 
 import pytest
 from pydantic import SecretStr
@@ -136,6 +139,23 @@ async def test_a_secret_stays_out_of_the_journal_and_of_what_is_written(tmp_path
     assert b"hunter2" not in bytes_under(tmp_path)
     for text in (written, catalog.record(f"{EX}f", arguments).to_rdf()):
         assert "hello signed with" in text and "hunter2" not in text and f"<{EX}key>" not in text
+
+
+@pytest.mark.parametrize("name", ["sign", "f"])
+def test_execute_raises_no_secret(name, monkeypatch):
+    @cw.function
+    def sign(text: str, key: SecretStr) -> str:
+        raise ValueError(f"{text} <{quote(key.get_secret_value())}> {os.environ['DB_PWD']}")
+
+    monkeypatch.setenv("DB_PWD", "open" + "sesame")
+    ports = "text:string key:string"
+    edges = composition("f", ".text > sign.text", ".key > sign.key", "sign.out > .out")
+    catalog = load(function("sign", ports), function("f", ports), edges, bind={f"{EX}sign": sign})
+    for key in ("hunter 2", "737"):
+        with pytest.raises(fno.ImplementationFailed) as failure:
+            catalog.execute(EX + name, {"text": "hello", "key": key})
+        assert str(failure.value).endswith("ValueError: hello <********> ********")
+        assert "opensesame" not in "".join(traceback.format_exception(failure.value))
 
 
 VAULT = """

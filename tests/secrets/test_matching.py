@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clerkwork.secrets.detect import environment_secrets, is_secret_name, read_environment
 from clerkwork.secrets.known import KnownSecrets
-from clerkwork.secrets.matching import SecretTexts
+from clerkwork.secrets.matching import MaskedStream, SecretTexts
 from clerkwork.secrets.redact import redact_error, redact_text
 from clerkwork.secrets.wrap import MASK, Secret, masked, revealed
 
@@ -58,6 +58,15 @@ def test_a_base64_copy_is_masked_wherever_it_starts(secret, before, after, encod
 def test_letters_that_match_base64_by_chance_are_left():
     assert base64.b64encode(b"x4821").startswith(b"eDQ4Mj")
     assert SecretTexts(["4821"]).mask("eHQ4Mj/aaaa") == "eHQ4Mj/aaaa"
+
+
+@given(st.lists(st.sampled_from(["hunter/22", "hunter%2F22", "hunt", " and "])), st.integers(1, 12))
+def test_a_stream_is_the_start_of_the_masked_text_however_it_is_cut(words, size):
+    secrets, sent, text = SecretTexts(["hunter/22"]), [], "".join(words)
+    stream = MaskedStream(secrets, sent.append)
+    for start in range(0, len(whole := text + "." * 30), size):
+        stream(whole[start : start + size])
+    assert "".join(sent).rstrip(".") == secrets.mask(text)
 
 
 def test_secrets_that_overlap_leave_nothing_of_either():

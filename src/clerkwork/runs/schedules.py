@@ -12,8 +12,11 @@ from clerkwork.errors import UsageError
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.queries import lifecycle, settings
 from clerkwork.journal.queries.tables import run_exists
+from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.starting import StartOptions, new_run
+from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.redact import Redact
 
 # A worker looks at least this often, since another may have brought an edit.
 _LONGEST_PAUSE = 60.0
@@ -94,11 +97,14 @@ class Timetable(NamedTuple):
 class ScheduleTimer:
     """Fires a schedule by the timetable of the worker that started last."""
 
-    def __init__(self, database: Database, schedule: Schedule, target: Target) -> None:
+    def __init__(
+        self, database: Database, schedule: Schedule, target: Target, redact: Redact = None
+    ) -> None:
         self._database = database
         self._schedule = schedule
         self._target = target
-        self._arguments = arguments_for(target, schedule.arguments)
+        values = arguments_for(target, schedule.arguments)
+        self._arguments = wrapped_arguments(target, values, KnownSecrets(redact=redact))
         self._key = f"schedule:{schedule.name}"
         self._has_started = False
         # Between these two times there is nothing to do.

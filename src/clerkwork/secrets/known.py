@@ -8,7 +8,13 @@ from typing import Any, TypeVar
 from pydantic_core import PydanticSerializationError, to_json
 
 from clerkwork.secrets.detect import detector
-from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET, SecretTexts, TextIndex, mask_spans
+from clerkwork.secrets.matching import (
+    SHORTEST_TRACED_SECRET,
+    MaskedStream,
+    SecretTexts,
+    TextIndex,
+    mask_spans,
+)
 from clerkwork.secrets.redact import Redact, redact_error, redact_text
 from clerkwork.secrets.wrap import FIELD_NAME, MASK, Secret, revealed, secrets_in
 
@@ -52,6 +58,10 @@ class KnownSecrets:
     def mask(self, text: str) -> str:
         """Text with the known secrets masked."""
         return self._texts.mask(text) if self._texts else text
+
+    def masking(self, send: Callable[[str], None]) -> Callable[[str], None]:
+        """`mask` for text that comes in fragments. The end is held back, for the whole to bring."""
+        return MaskedStream(self._texts, send) if self._texts else send
 
     def redact_text(self, text: str) -> str:
         """Text that no function needs, with the known secrets and keys masked and `redact` applied."""

@@ -79,6 +79,7 @@ class SecretTexts:
     """Secrets that are long enough to be recognised in any text."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.longest = 0
         self._secrets: set[str] = set()
         self._plain = TextIndex(SHORTEST_TRACED_SECRET)
         self._base64 = TextIndex(SHORTEST_TRACED_SECRET)
@@ -98,6 +99,7 @@ class SecretTexts:
         if len(secret) < SHORTEST_TRACED_SECRET or secret in self._secrets:
             return
         self._secrets.add(secret)
+        self.longest = max(self.longest, len(secret))
         raw = secret.encode(errors="replace")
         # As it is, as a form sends it, and as its bytes read.
         for spelling in (secret, secret.replace(" ", "+"), raw.decode("latin-1")):
@@ -144,6 +146,27 @@ class SecretTexts:
             return place + ahead[bisect_right(ends, place) - 1]
 
         return [(in_text(start), in_text(end)) for start, end in found]
+
+
+class MaskedStream:
+    """Passes text on as it arrives, less its last stretch, where a secret may have begun."""
+
+    def __init__(self, secrets: SecretTexts, send: Callable[[str], None]) -> None:
+        self._secrets = secrets
+        self._send = send
+        self._held = ""
+
+    def __call__(self, fragment: str) -> None:
+        self._held = text = self._held + fragment
+        # An escape for a URL makes three characters of one.
+        if (cut := len(text) - 3 * self._secrets.longest) <= 0:
+            return
+        spans = sorted(self._secrets.spans(text), reverse=True)
+        for start, end in spans:
+            cut = start if start < cut < end else cut
+        if cut:
+            self._held = text[cut:]
+            self._send(mask_spans(text[:cut], (span for span in spans if span[0] < cut)))
 
 
 def _decodings(word: str) -> Iterator[str]:
