@@ -25,17 +25,15 @@ def read_choice(
 ) -> Any:
     named = [(shown(choice), choice) for choice in choices] + list(titles.items())
     named += [(json.dumps(choice), choice) for choice in choices if not isinstance(choice, str)]
+    names = {folded(name) for name, _ in named}
     agrees = agreement(text)
-    is_yes_or_no = {"yes", "no"} <= {folded(name) for name, _ in named}
+    is_verdict = agrees is not None and {"yes", "no"} <= names
     for spelling in (str, str.casefold, folded):
-        is_verdict = agrees is not None and spelling is not str
-        wanted = shown(agrees) if is_verdict and is_yes_or_no and spelling is folded else text
-        found = {repr(each): each for name, each in named if spelling(name) == spelling(wanted)}
+        wanted = spelling(shown(agrees) if is_verdict and spelling is folded else text)
+        found = {repr(each): each for name, each in named if spelling(name) == wanted}
         # Among countries, "no" may be a refusal and not Norway.
-        is_code = any(name.isupper() and folded(name) == folded(text) for name, _ in named)
-        if len(found) == 1 and not (
-            is_verdict and is_code and not is_yes_or_no and agrees is False
-        ):
+        may_refuse = spelling is not str and wanted == "no" and "NO" in choices and not is_verdict
+        if len(found) == 1 and not may_refuse:
             return found.popitem()[1]
         if found:
             raise Ambiguous([(each, shown(each)) for each in found.values()], _EXACTLY)

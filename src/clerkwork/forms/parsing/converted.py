@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
@@ -21,19 +20,13 @@ _DURATION = re.compile(r"P(?=T?[0-9])[0-9TYMWDHS]+", re.I)
 
 def read_converted(text: str, field: Field, locale: Locale) -> Any:
     """The JSON value of a reply. Raises `Ambiguous` for one that is not sure, or `Unusable`."""
-    if len(text) > _LONGEST:
+    # "Null" is German for 0, and JSON for no value.
+    if len(text) > _LONGEST or (text.lower() == "null" and not locale.language):
         raise Unusable(_need(field))
     with suppress(ValueError):
         if (value := _standard(text, field)) is not None:
             return value
     found = only_expression(text, field, locale)
-    if found is None and field.kind == "date":
-        found = only_expression(text, replace(field, kind="moment", zoned=True, local=True), locale)
-        if found and len(days := {value[:10] for value, _ in found.readings}) == 1:
-            day = only_expression(days.pop(), field, locale)
-            found = day and replace(day, sure=found.sure or found.spoken)
-        else:
-            found = None
     if found is None or not found.readings or not found.free_standing:
         raise Unusable(_need(field))
     if not found.sure:

@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from clerkwork.forms.languages import languages
 from clerkwork.forms.locale import UNKNOWN, Locale
-from clerkwork.forms.parsing.grammar.amounts import find_amounts, is_named
+from clerkwork.forms.parsing.grammar.amounts import is_named
 from clerkwork.forms.parsing.grammar.chart import Certainty, Chart, Senses, Span, merged
-from clerkwork.forms.parsing.grammar.dates import DateRules
-from clerkwork.forms.parsing.grammar.durations import add_lengths, find_durations
-from clerkwork.forms.parsing.grammar.field import Field, add_units, fields_of, kind_of, options_of
-from clerkwork.forms.parsing.grammar.neighbours import among_neighbours
+from clerkwork.forms.parsing.grammar.field import Field, fields_of, kind_of, options_of
+from clerkwork.forms.parsing.grammar.finding import find
 from clerkwork.forms.parsing.grammar.numbers import add_numbers, add_words
-from clerkwork.forms.parsing.grammar.times import TimeRules
 from clerkwork.forms.parsing.grammar.vocabulary import plain, tokens_in, vocabulary
 from clerkwork.forms.parsing.readings import as_value, in_words
 
-# Nothing is found in a longer line.
-LONGEST_LINE = 20_000
+# Nothing is found in a longer line, or in one with more runs of digits.
+_LONGEST_LINE = 20_000
+_MOST_FIGURES = 500
 # A language is left out where another knows this many more of the line's words.
 _CLEAR_LEAD = 2
 
@@ -74,11 +72,20 @@ def only_expression(text: str, field: Field, locale: Locale) -> Expression | Non
     charts = _charts(text, locale)
     for span in _spans(charts, field, locale) if charts else ():
         for _, chart in charts:
-            # "3 seats" is a number of seats.
-            is_counted = field.kind == "number" and is_named(chart, span.end, field.hints)
-            if chart.is_whole(span._replace(end=span.end + is_counted)):
+            if chart.is_whole(_with_extras(chart, span, field)):
                 return _expression(chart, span, field, locale)
     return None
+
+
+def _with_extras(chart: Chart, span: Span, field: Field) -> Span:
+    """A number with what the field counts, as in "3 seats", or a date with its time of day."""
+    if field.kind == "number" and is_named(chart, span.end, field.hints):
+        return span._replace(end=span.end + 1)
+    if field.kind == "date":
+        times = chart.starting(span.end + (chart.word(span.end) in (",", "t")), "time")
+        ends = [each.end for each in times if each.value.free_standing]
+        return span._replace(end=max(ends, default=span.end))
+    return span
 
 
 def is_ordinal(text: str, locale: Locale) -> bool:
@@ -91,7 +98,8 @@ def is_ordinal(text: str, locale: Locale) -> bool:
 
 def _charts(line: str, locale: Locale) -> list[tuple[float, Chart]]:
     """The line in each language that it may be in, with how many words that knows, best first."""
-    if len(line) > LONGEST_LINE or not (tokens := tokens_in(text := plain(line))):
+    tokens = tokens_in(text := plain(line)) if len(line) <= _LONGEST_LINE else []
+    if not tokens or sum(token.text.isdecimal() for token in tokens) > _MOST_FIGURES:
         return []
     given = locale.language
     tags = [tag for tag in languages() if not given or tag not in (given, given.partition("-")[0])]
@@ -105,93 +113,48 @@ def _charts(line: str, locale: Locale) -> list[tuple[float, Chart]]:
     return [each for each in scored if scored[0][0] - each[0] < _CLEAR_LEAD]
 
 
+class _Found(NamedTuple):
+    span: Span
+    chart: Chart
+    # Whether no other language knows more of the line's words.
+    is_likely: bool
+
+
 def _spans(charts: list[tuple[float, Chart]], field: Field, locale: Locale) -> list[Span]:
-    """What the languages find, put together. Where they disagree, nothing is sure."""
+    """What the languages find, put together where it overlaps."""
     best = charts[0][0]
     found = [
-        (span, score == best) for score, chart in charts for span in _find(chart, field, locale)
+        _Found(span, chart, score == best)
+        for score, chart in charts
+        for span in find(chart, field, locale)
     ]
-    groups: list[list[tuple[Span, bool]]] = []
+    groups: list[list[_Found]] = []
     end = 0
-    for each in sorted(found, key=lambda each: each[0].start):
-        if each[0].start >= end:
+    for each in sorted(found, key=lambda each: each.span.start):
+        if each.span.start >= end:
             groups.append([])
         groups[-1].append(each)
-        end = max(end, each[0].end)
-    likely = [chart for score, chart in charts if score == best]
-    return [_agreed(group, likely) for group in groups]
+        end = max(end, each.span.end)
+    return [_agreed(group, [chart for score, chart in charts if score == best]) for group in groups]
 
 
-def _agreed(group: list[tuple[Span, bool]], likely: list[Chart]) -> Span:
-    start, end = min(span.start for span, _ in group), max(span.end for span, _ in group)
-    whole = [(span, is_likely) for span, is_likely in group if span[:2] == (start, end)]
-    if accounts := [span.value for span, is_likely in whole if is_likely]:
-        # "Once" is 11 in Spanish, and is English too.
-        knowing = sum(chart.known.issuperset(range(start, end)) for chart in likely)
-        finding = sum(is_likely for _, is_likely in group)
-        return Span(start, end, merged(accounts).doubted(knowing > finding))
-    own = [span.value for span, is_likely in group if is_likely]
-    others = [span.value for span, _ in whole or group]
-    if len(own) == 1 and all(each.values == own[0].values for each in others):
-        return Span(start, end, own[0])
-    return Span(start, end, merged(others + own).doubted().bound(not own))
-
-
-def _find(chart: Chart, field: Field, locale: Locale) -> list[Span]:
-    add_units(chart)
-    add_numbers(chart, locale.language, whole=field.whole)
-    add_lengths(chart)
-    dates = DateRules(chart, field, locale)
-    dates.add()
-    times = TimeRules(dates)
-    times.add_times()
-    match field.kind:
-        case "number":
-            spans = _apart_from(chart, find_amounts(chart, field), field, "date", "time")
-        case "duration":
-            spans = find_durations(chart)
-        case "date":
-            spans = chart.widest("date")
-        case "time":
-            spans = _apart_from(chart, times.find_times(), field, "date")
-        case "moment":
-            spans = times.find_moments()
-    return among_neighbours(chart, spans, field.kind)
-
-
-def _apart_from(chart: Chart, spans: list[Span], field: Field, *kinds: str) -> list[Span]:
-    """Digits that belong to a date or a time are no value of their own."""
-    owners: dict[int, list[Span]] = {}
-    for other in chart.all(*kinds):
-        if other.value.free_standing:
-            for index in range(other.start, other.end):
-                owners.setdefault(index, []).append(other)
-    judged = []
-    for span in spans:
-        senses: Senses = span.value
-        numbers = [i for i in range(span.start, span.end) if chart.starting(i, "digits", "spelled")]
-        is_owned = any(
-            other.start < span.start or other.end > span.end
-            for index in numbers
-            for other in owners.get(index, ())
-        )
-        if is_owned and not chart.is_whole(span):
-            is_measure = field.kind == "number" and (
-                is_named(chart, span.end, field.hints) or chart.ending(span.end, "units")
-            )
-            if is_measure or (
-                field.kind == "number"
-                and chart.ending(span.start, "for")
-                and chart.starting(span.start, "time")
-                and not chart.starting(span.end, "meridiem", "oclock", ":")
-            ):
-                senses = senses.at_best(
-                    Certainty.SPOKEN, not is_named(chart, span.end, field.hints)
-                )
-            else:
-                senses = senses.bound()
-        judged.append(span._replace(value=senses))
-    return judged
+def _agreed(group: list[_Found], likely: list[Chart]) -> Span:
+    """One account of some words. Where the languages disagree, it is not sure."""
+    start, end = min(each.span.start for each in group), max(each.span.end for each in group)
+    own = [each for each in group if each.is_likely]
+    whole = [each for each in group if each.span[:2] == (start, end)]
+    knowing = [chart for chart in likely if chart.known.issuperset(range(start, end))]
+    # The "an" of "450 an Anna" is a year in French, which changes nothing in the number.
+    for each in own:
+        is_same = all(other.span.value.values == each.span.value.values for other in group)
+        if is_same and each not in whole and (each.chart in knowing or len(own) == 1):
+            return each.span
+    if fullest := [each for each in whole if each.is_likely]:
+        # "Once" is 11 in Spanish, and a word of English too.
+        is_disputed = any(chart not in [each.chart for each in fullest] for chart in knowing)
+        return Span(start, end, merged(each.span.value for each in fullest).doubted(is_disputed))
+    senses = merged(each.span.value for each in (whole or group) + own)
+    return Span(start, end, senses.doubted().bound(not own))
 
 
 def _expression(chart: Chart, span: Span, field: Field, locale: Locale) -> Expression:

@@ -19,6 +19,7 @@ _BULLET = re.compile(
 )
 _TIGHT_BULLET = re.compile(r"[-*](?=[^\W\d_]{3})")
 _COMMAS_IN_DIGITS = re.compile(r"-?[0-9.]+(?:,-?[0-9.]+)+")
+_ONE_BY_ONE = "Please write each entry in full, on a line of its own or with a semicolon after it."
 
 
 def read_list(text: str, items: Mapping[str, Any], read: ReadEntry, secret: bool) -> list[Any]:
@@ -36,8 +37,12 @@ def read_list(text: str, items: Mapping[str, Any], read: ReadEntry, secret: bool
         text = inside[1].replace("'", '"') if is_python else inside[1]
     elif items.get("type") in NUMBERS and "enum" not in items:
         _refuse_lone_number(text, read)
-    if {field.kind for field in fields_of(items)} & {"date", "moment"} and "\n" not in text:
-        return _read_any(_splits(text, _rejoined(_pieces(text), read), items), read)
+    # The "and" between quoted entries.
+    text = re.sub(
+        rf'(?<="),? (?:{"|".join(map(re.escape, _listed("last_entry")))}) (?=")', ", ", text
+    )
+    if {field.kind for field in fields_of(items)} & {"date", "moment"}:
+        return _read_dates(text, items, read)
     return _read_any(_splits(text, _pieces(text), items), read)
 
 
@@ -88,16 +93,22 @@ def _pieces(text: str) -> list[str]:
     return [piece for piece in pieces if piece]
 
 
-def _rejoined(pieces: list[str], read: ReadEntry) -> list[str]:
-    """The commas in `Monday, Jan 5, 2027` part nothing."""
-    joined = pieces[:1]
-    for piece in pieces[1:]:
-        both = f"{joined[-1]}, {piece}"
-        if not re.match(r"[0-9]{4}-", piece) and _readings(both, read):
-            joined[-1] = both
+def _read_dates(text: str, items: Mapping[str, Any], read: ReadEntry) -> list[Any]:
+    pieces: list[str] = []
+    for piece in _pieces(text):
+        # The commas in `Monday, Jan 5, 2027` part nothing.
+        may_go_on = pieces and "\n" not in text and not re.match(r"[0-9]{4}-", piece)
+        if may_go_on and _readings(both := f"{pieces[-1]}, {piece}", read):
+            pieces[-1] = both
         else:
-            joined.append(piece)
-    return joined
+            pieces.append(piece)
+    splits = _splits(text, pieces, items)
+    dates = _read_any(splits, read)
+    # In "3 May and 4 May 2029", the year may be that of both.
+    has_year = {bool(re.search("[0-9]{4}", piece)) for piece in splits[0]}
+    if len(has_year) > 1 and len({each[:4] for each in dates}) > 1:
+        raise Ambiguous([(dates, " / ".join(dates))], _ONE_BY_ONE)
+    return dates
 
 
 def _splits(text: str, pieces: list[str], items: Mapping[str, Any]) -> list[list[str]]:
@@ -107,9 +118,11 @@ def _splits(text: str, pieces: list[str], items: Mapping[str, Any]) -> list[list
         p[bullet.end() :] if bullet else p for p, bullet in zip(pieces, bullets, strict=True)
     ]
     is_text = not fields_of(items)
-    if "\n" in text:
+    if "\n" in text and pieces:
         if all(map(_TIGHT_BULLET.match, pieces)):
             return [[piece[1:] for piece in pieces], pieces]
+        if not any(bullets):
+            return _around_and(pieces, at_commas=False)
         # "1. Mai" and "2. Mai" are dates, and no numbered list.
         return (
             [stripped]
@@ -157,9 +170,7 @@ def _read_any(splits: list[list[str]], read: ReadEntry) -> list[Any]:
     if len(lists) == 1 and is_sure:
         return lists[0]
     readings = [(each, " / ".join(map(shown, each))) for each in lists]
-    raise Ambiguous(
-        readings, "Please put each entry on a line of its own, or a semicolon after it."
-    )
+    raise Ambiguous(readings, _ONE_BY_ONE)
 
 
 def _read_entries(pieces: list[str], read: ReadEntry) -> list[Any]:

@@ -8,11 +8,15 @@ from clerkwork.forms.parsing.grammar.chart import Certainty, Chart, Match, Sense
 from clerkwork.forms.parsing.grammar.field import Field, Hints, is_currency
 from clerkwork.forms.parsing.grammar.numbers import times
 
+_NOT_IN_A_NAME = ("common", "until", "at", "on", "in", "for", "and", "of", "the", "please")
+
 
 def find_amounts(chart: Chart, field: Field) -> list[Span]:
     hints = field.hints
     _add_counts(chart, hints)
+    _add_shortened(chart, hints)
     _add_measures(chart, hints)
+    _add_parts_of_units(chart, hints)
     _add_signs(chart)
     return [
         span._replace(value=_fitted(_in_context(chart, span, hints), field))
@@ -28,7 +32,7 @@ def is_named(chart: Chart, index: int, hints: Hints) -> bool:
 def _add_counts(chart: Chart, hints: Hints) -> None:
     """Add `count`: a number with no unit yet."""
     for span in chart.all("quantity"):
-        if not chart.starting(span.start, "a") or span.end > span.start + 1:
+        if not chart.is_a("a", span):
             chart.add("count", span, Senses((span.value,)))
     for span in chart.all("part"):
         # "Half" alone is half of something.
@@ -38,15 +42,12 @@ def _add_counts(chart: Chart, hints: Hints) -> None:
         if chart.starting(m.end, "unit"):
             chart.add("count", m, Senses((m["part"],)))
     for span in chart.all("a"):
-        is_number = chart.starting(span.start, "whole") or chart.is_whole(span)
-        is_plain = is_named(chart, span.end, hints) or bool(chart.starting(span.end, "unit"))
-        if len(chart.word(span.start)) > 2 or chart.starting(span.start, "whole"):
-            # "Ein" and "un" are articles as well as numbers.
-            is_sure = is_plain or chart.is_whole(span)
-            senses = Senses((Decimal(1),), free_standing=bool(is_sure))
-            chart.add("count", span, senses.at_best(Certainty.SPOKEN, not is_sure))
-        elif is_plain and not is_number:
-            chart.add("count", span, Senses((Decimal(1),), Certainty.SPOKEN, False))
+        is_number = len(chart.text(span)) > 2 or chart.is_a("whole", span)
+        is_counting = is_named(chart, span.end, hints) or chart.starting(span.end, "unit")
+        # "Ein" and "un" are articles as well as numbers, and "a" is only an article.
+        if is_number or is_counting:
+            is_sure = is_number and (is_counting or chart.is_whole(span))
+            chart.add("count", span, Senses((Decimal(1),)).unlikely(not is_sure))
     for m in chart.find("loose_number of? scale?"):
         if "of" not in m or "scale" in m or chart.starting(m.end, "unit"):
             value = Decimal(m["loose_number"] * (m["scale"] or 1))
@@ -58,8 +59,8 @@ def _add_counts(chart: Chart, hints: Hints) -> None:
         chart.add("count", span, Senses((Decimal(span.value),)).bound(not is_plain))
 
 
-def _add_measures(chart: Chart, hints: Hints) -> None:
-    """Add `amount`: a number with whatever unit it has."""
+def _add_shortened(chart: Chart, hints: Hints) -> None:
+    """As in 1.5k and $2M."""
     for m in chart.find("quantity short_scale"):
         if not (chart.starting(m.end - 1, "unit") and _is_unit_meant(chart, m, hints)):
             is_money = _currency_beside(chart, m) or any(map(is_currency, hints.units))
@@ -68,6 +69,10 @@ def _add_measures(chart: Chart, hints: Hints) -> None:
             value = times(m["quantity"], m["short_scale"])
             chart.add("count", m, Senses((value,)).doubted(not is_plain))
             chart.add("shortened", m, True)
+
+
+def _add_measures(chart: Chart, hints: Hints) -> None:
+    """Add `amount`: a number with whatever unit it has."""
     for span in chart.all("count"):
         chart.add("amount", span, span.value)
     for m in chart.find(
@@ -78,9 +83,15 @@ def _add_measures(chart: Chart, hints: Hints) -> None:
         if chart.ending(unit.end, "shortened") or (is_first and not _may_lead(chart, unit)):
             continue
         units = m["units"] & m["last"] if "last" in m else m["units"]
-        chart.add("amount", m, _in_units(m["count"], units, hints))
-    for m in chart.find("quantity units and part"):
-        senses = Senses((m["quantity"] + m["part"],))
+        if units:
+            chart.add("amount", m, _in_units(m["count"], units, hints))
+
+
+def _add_parts_of_units(chart: Chart, hints: Hints) -> None:
+    """As in "a kilo and a half", "20 euros 50" and "20,- €"."""
+    for m in chart.find("quantity|a? units and part"):
+        whole = 1 if m["quantity"] is None else m["quantity"]
+        senses = Senses((whole + m["part"],))
         chart.add("amount", m, _in_units(senses, m["units"], hints))
     for m in chart.find("quantity units and? cents=whole small=units?"):
         is_cents = "cent" in m["small"] if "small" in m else not chart.is_noun(m.end)
@@ -95,10 +106,9 @@ def _add_measures(chart: Chart, hints: Hints) -> None:
 
 
 def _is_unit_meant(chart: Chart, m: Match, hints: Hints) -> bool:
-    units = chart.starting(m.end - 1, "units")[0].value
-    return bool(hints.units) and not (
-        _currency_beside(chart, m) or (any(map(is_currency, hints.units)) and units)
-    )
+    """Whether the `m` of 5m is metres or minutes: the field has a unit, and it is no money."""
+    is_money = _currency_beside(chart, m) or any(map(is_currency, hints.units))
+    return bool(hints.units) and not is_money
 
 
 def _currency_beside(chart: Chart, m: Match) -> bool:
@@ -119,7 +129,7 @@ def _in_units(senses: Senses, units: frozenset[str], hints: Hints) -> Senses:
     if "cent" in units and all(map(is_currency, hints.units)) and not hints.is_count:
         values = tuple(value.scaleb(-2) for value in senses.values)
         return Senses(values, senses.certainty).doubted(not hints.units)
-    if hints.units or not units or (is_money and hints.is_count):
+    if hints.units or (is_money and hints.is_count):
         return Senses(free_standing=False)
     if is_money:
         # Pounds are a weight too, so the field has to say which.
@@ -150,52 +160,56 @@ def _in_context(chart: Chart, span: Span, hints: Hints) -> Senses:
     senses: Senses = span.value
     if chart.is_whole(span):
         return senses
-    text, after = chart.text(span), chart.word(span.end)
-    has_unit = chart.ending(span.end, "unit") or chart.starting(span.start, "unit")
-    signs = (chart.word(span.start - 1), after)
-    if any(len(each) == 1 and unicodedata.category(each) == "Sc" for each in signs):
-        senses = senses.doubted()
-    if _is_two_figures(chart, span):
-        senses = senses.doubted()
-    if "year" in hints.units and not hints.is_count and chart.ending(span.start, "before_year"):
-        # "The year '16".
-        senses = senses.doubted(len(text) < 4 and not has_unit)
-    if has_unit:
+    has_unit = bool(chart.ending(span.end, "unit") or chart.starting(span.start, "unit"))
+    senses = senses.doubted(_is_two_figures(chart, span))
+    if has_unit or (is_named(chart, span.end, hints) and chart.word(span.start - 1) != "#"):
         return senses
-    if chart.starting(span.start, "pronoun") and chart.ending(span.start, "points_at"):
-        return senses.bound(span.end == span.start + 1 and not is_named(chart, span.end, hints))
-    if is_named(chart, span.end, hints) and chart.word(span.start - 1) != "#":
-        return senses
+    senses = senses.doubted(_has_unknown_unit(chart, span, hints))
+    if chart.is_a("pronoun", span):
+        return senses.bound(chart.ending(span.start, "points_at"))
+    text = chart.text(span)
     is_code = text.isdecimal() and (len(text) > 9 or (text[0] == "0" and len(text) > 1))
-    is_year = text.isdecimal() and len(text) == 4 and "1900" <= text < "2100"
+    if chart.ending(span.start, "before_year") and text.isdecimal():
+        is_year = len(text) == 4 and "1900" <= text < "2100"
+        # "The year '16" is not 16.
+        is_wanted = "year" in hints.units and not hints.is_count
+        senses = senses.doubted(not is_year) if is_wanted else senses.bound(is_year)
     return senses.bound(
         (is_code and not hints.names("number"))
-        or (is_year and chart.ending(span.start, "before_year") and "year" not in hints.units)
         or _is_labelled(chart, span, hints)
         or (text[0].isdecimal() and _is_house_number(chart, span) and not hints.names("house"))
     )
 
 
+def _has_unknown_unit(chart: Chart, span: Span, hints: Hints) -> bool:
+    """As in ₽20, 5 BTC, and "5 bushels" for a field in kilograms."""
+    signs = (chart.word(span.start - 1), chart.word(span.end))
+    if any(len(each) == 1 and unicodedata.category(each) == "Sc" for each in signs):
+        return True
+    if not chart.is_noun(span.end) or is_named(chart, span.end + 1, hints):
+        return False
+    word = chart.tokens[span.end].text
+    return bool(hints.units) or (
+        word.isupper() and len(word) in (3, 4) and not chart.line.isupper()
+    )
+
+
 def _is_two_figures(chart: Chart, span: Span) -> bool:
     """In a sentence, "2 100" may be two of something, and "555 123 456" a phone number."""
-    figures = [s for s in chart.all("figure") if span.start <= s.start and s.end <= span.end]
-    spaced = [text for text in map(chart.text, figures) if " " in text]
-    is_measured = chart.ending(span.end, "unit") and chart.vocabulary.settings.get("clock_24")
-    return any(not (text.endswith("000") or is_measured) for text in spaced)
+    figures = (s for index in range(span.start, span.end) for s in chart.starting(index, "figure"))
+    spaced = [chart.text(s) for s in figures if s.end <= span.end and " " in chart.text(s)]
+    is_custom = chart.ending(span.end, "unit") and chart.vocabulary.settings.get("spaced_thousands")
+    return any(not (text.endswith("000") or is_custom) for text in spaced)
 
 
 def _is_labelled(chart: Chart, span: Span, hints: Hints) -> bool:
     """Whether it follows "order" or "#", and the field is not for that very thing."""
     start = chart.skip_back(span.start, ":", "copula")
-    labels = []
-    while found := chart.ending(start, "label"):
-        labels += found
-        start = found[0].start
-    if not labels or not chart.starting(span.start, "figure"):
-        return False
-    if chart.ending(start, "infinitive"):
-        return False
-    return hints.is_count or not is_named(chart, start, hints)
+    label = chart.skip_back(start, "label")
+    # In "I want to order 3", it is a verb.
+    is_label = label < start and not chart.ending(label, "infinitive")
+    is_wanted = is_named(chart, label, hints) and not hints.is_count
+    return is_label and not is_wanted and bool(chart.starting(span.start, "figure"))
 
 
 def _is_house_number(chart: Chart, span: Span) -> bool:
@@ -218,9 +232,6 @@ def _is_house_number(chart: Chart, span: Span) -> bool:
     is_name = chart.is_noun(span.end) and chart.tokens[span.end].text.istitle()
     is_long = len(chart.text(span)) > 2
     return is_name and is_long and not chart.vocabulary.settings.get("capital_nouns")
-
-
-_NOT_IN_A_NAME = ("common", "until", "at", "on", "in", "for", "and", "of", "the", "please")
 
 
 def _fitted(senses: Senses, field: Field) -> Senses:

@@ -5,7 +5,7 @@ as `day of? month year?`, and adds what it finds under a kind of its own, for la
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache
@@ -36,6 +36,13 @@ class Senses:
     def doubted(self, when: object = True) -> "Senses":
         return self.at_best(Certainty.DOUBTFUL, when)
 
+    def unlikely(self, when: object = True) -> "Senses":
+        """The same, where the words are more likely to be about something else."""
+        return replace(self.at_best(Certainty.SPOKEN), free_standing=False) if when else self
+
+    def map(self, convert: Callable[[Any], Any]) -> "Senses":
+        return replace(self, values=tuple(map(convert, self.values)))
+
     def bound(self, when: object = True) -> "Senses":
         """The same, as part of something else."""
         return replace(self.doubted(), free_standing=False) if when else self
@@ -50,11 +57,11 @@ def spoken(values: Iterable[Any]) -> Senses:
 def merged(all_senses: Iterable[Senses]) -> Senses:
     """Several accounts of the same words. Where they disagree, none is sure."""
     accounts = list(all_senses)
-    accounts = [each for each in accounts if each.values] or accounts
     values = tuple(dict.fromkeys(value for each in accounts for value in each.values))
     certainty = max(each.certainty for each in accounts)
     senses = Senses(values, certainty, all(each.free_standing for each in accounts))
-    return senses.doubted(all(len(each.values) < len(values) for each in accounts))
+    is_disputed = all(len(each.values) < len(values) for each in accounts)
+    return senses.doubted(is_disputed or not all(each.values for each in accounts))
 
 
 class Span(NamedTuple):
@@ -63,9 +70,6 @@ class Span(NamedTuple):
     start: int
     end: int
     value: Any
-
-    def overlaps(self, other: "Span | Match") -> bool:
-        return self.start < other.end and other.start < self.end
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +107,12 @@ class Chart:
     def all(self, *kinds: str) -> list[Span]:
         found = (spans for kind in kinds for spans in self._starting.get(kind, {}).values())
         return [span for spans in found for span in spans]
+
+    def has(self, *kinds: str) -> bool:
+        return any(kind in self._starting for kind in kinds)
+
+    def is_a(self, kind: str, where: Span | Match) -> bool:
+        return any(span.end == where.end for span in self.starting(where.start, kind))
 
     def starting(self, index: int, *kinds: str) -> list[Span]:
         return [span for kind in kinds for span in self._starting.get(kind, {}).get(index, ())]
@@ -172,7 +182,7 @@ class Chart:
 
     def _matches(self, items: tuple["_Item", ...]) -> list[Match]:
         present = self._starting
-        if not all(i.optional or any(kind in present for kind in i.kinds) for i in items):
+        if not all(i.optional or self.has(*i.kinds) for i in items):
             return []
         matches: list[Match] = []
         may_begin = True

@@ -46,7 +46,9 @@ def add_lengths(chart: Chart) -> None:
             if then.step < first.step:
                 months, seconds = first.months + then.months, first.seconds + then.seconds
                 # After hours, `m` is plainly minutes.
-                certainty = first.certainty if then.step == 60 else max(first[3], then[3])
+                certainty = (
+                    first.certainty if then.step == 60 else max(first.certainty, then.certainty)
+                )
                 chart.add("length", m, Length(months, seconds, then.step, certainty))
     for m in chart.find("term whole"):
         is_minutes = m["term"].step == 3600 and m["whole"] < 60 and not chart.is_noun(m.end)
@@ -67,6 +69,13 @@ def _certainty(chart: Chart, m: Match) -> Certainty:
     if may_be_months and not chart.starting(m.end, "digits"):
         return Certainty.DOUBTFUL
     return Certainty.SPOKEN if "loose_number" in m else Certainty.SURE
+
+
+def distances(chart: Chart) -> list[tuple[Match, Length, int]]:
+    """Each "in 3 days" with 1, and each "3 days ago" with -1."""
+    ahead = chart.find("hence length", "length later_than|starting now")
+    back = chart.find("ago_before length", "length ago_after")
+    return [(m, m["length"], 1) for m in ahead] + [(m, m["length"], -1) for m in back]
 
 
 def find_durations(chart: Chart) -> list[Span]:

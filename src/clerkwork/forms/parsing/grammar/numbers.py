@@ -99,7 +99,7 @@ def add_numbers(chart: Chart, language: str | None, *, whole: bool) -> None:
 
 def _add_fractions(chart: Chart) -> None:
     for m in chart.find("a? fraction", "quantity fraction"):
-        if "quantity" not in m or m["quantity"] == 1:
+        if m["quantity"] in (None, 1):
             chart.add("part", m, Decimal(m["fraction"]))
     for m in chart.find("quantity and part"):
         if m["part"] < 1 and not _is_round(chart, m.parts["quantity"]):
@@ -112,21 +112,25 @@ def _is_round(chart: Chart, number: Span) -> bool:
 
 
 def _add_scaled(chart: Chart) -> None:
+    # The dot of "1,5 Mio. Euro".
+    for m in chart.find("scale ."):
+        if len(chart.word(m.start)) <= 3 and chart.starting(m.end, "unit"):
+            chart.add("scale", m, m["scale"])
     for m in chart.find("a? scale", "part of? a? scale"):
         if "a" in m or "part" in m or not chart.starting(m.start, "vague_number"):
             _add_multiple(chart, m, m["part"] or Decimal(1))
     # Twice, for "2 hundred thousand".
     for _ in range(2):
         for m in chart.find("quantity scale"):
-            is_figure = m.parts["quantity"][:2] in (
-                s[:2] for s in chart.starting(m.start, "figure")
-            )
+            is_figure = chart.is_a("figure", m.parts["quantity"])
             if is_figure or m["quantity"] < max(m["scale"], 100):
                 _add_multiple(chart, m, m["quantity"])
     for m in chart.find("multiple and part"):
         value, scale = m["multiple"]
         if m["part"] < 1:
-            chart.add("quantity", m, value + (scale * m["part"] if scale != 100 else m["part"]))
+            chart.add(
+                "quantity", m, value + (times(m["part"], scale) if scale != 100 else m["part"])
+            )
     for _ in range(3):
         for m in chart.find("multiple and? quantity"):
             value, scale = m["multiple"]

@@ -65,7 +65,7 @@ def tokens_in(line: str) -> list[Token]:
 def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
-    if not (text[0].isalpha() and any(map(str.isalpha, unicodedata.normalize("NFKD", text)))):
+    if not text[0].isalpha() or text in ("º", "ª"):
         return text
     letters = unicodedata.normalize("NFKD", text.casefold())
     return "".join(each for each in letters if not unicodedata.combining(each))
