@@ -123,13 +123,13 @@ def _may_lead(chart: Chart, unit: Span) -> bool:
 
 
 def _in_units(senses: Senses, units: frozenset[str], hints: Hints) -> Senses:
-    if units & hints.units:
+    if units & (hints.units or hints.usual_units):
         return senses
     is_money = any(map(is_currency, units))
     if "cent" in units and all(map(is_currency, hints.units)) and not hints.is_count:
         values = tuple(value.scaleb(-2) for value in senses.values)
         return Senses(values, senses.certainty).doubted(not hints.units)
-    if hints.units or (is_money and hints.is_count):
+    if hints.units or (is_money and (hints.is_count or hints.usual_units)):
         return Senses(free_standing=False)
     if is_money:
         # Pounds are a weight too, so the field has to say which.

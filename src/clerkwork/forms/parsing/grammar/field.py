@@ -34,6 +34,8 @@ class Hints:
 
     words: frozenset[str]
     units: frozenset[str]
+    # For a field that names no unit, the usual one: a weight is in kilograms.
+    usual_units: frozenset[str]
     is_count: bool
     is_past: bool
 
@@ -134,6 +136,7 @@ def _hints(title: str, description: str, tags: tuple[str, ...]) -> Hints:
     return Hints(
         frozenset(words),
         units,
+        frozenset(span.value for chart in both for span in chart.all("usual_unit")),
         is_count=any(chart.all("count_field") for chart in both),
         is_past=any(chart.all("past_field") for chart in both),
     )
