@@ -143,7 +143,9 @@ class Clerk:
         worker.settings.reader, worker.settings.locale = self._reader, self._locale
         for schedule in self._schedules:
             target = self.resolved(schedule.target)
-            await (timetable := ScheduleTimer(self.database, schedule, target)).run_due()
+            await (
+                timetable := ScheduleTimer(self.database, schedule, target, self.redact)
+            ).run_due()
             worker.periodic_tasks.append(timetable.run_due)
         if self._notify:
             self._notices = Notices(self.database, self._notify)

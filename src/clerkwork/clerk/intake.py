@@ -70,6 +70,12 @@ async def arguments(
     return wrapped_arguments(target, values, secrets), secrets
 
 
+async def is_late_secret(clerk: "Clerk", conversation: str, text: str) -> bool:
+    """For a line that is about to be taken as the answer to some other question."""
+    asked = (await shared_secrets.of_conversation(clerk.database, conversation)).last_asked
+    return bool(asked and await clerk.database.read(_is_late_secret, conversation, asked, text))
+
+
 def _typed(target: Target, values: dict[str, Any]) -> list[tuple[str, str]]:
     """The argument that a line of a chat would be, if there is one."""
     alone = len(values) == 1 or target.kind == "agent"

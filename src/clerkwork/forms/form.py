@@ -9,6 +9,7 @@ from typing import Any
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
 from clerkwork.contracts.schema.marked_fields import concealed_at
+from clerkwork.contracts.violations import nameable
 from clerkwork.errors import ContractError, Declined, UsageError
 from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.parsing.replies import Ambiguous, Unusable, as_json
@@ -27,7 +28,7 @@ from clerkwork.forms.question import SKIP, Question
 from clerkwork.forms.verdicts import agreement
 from clerkwork.forms.wording.messages import ENGLISH, language_of, say
 from clerkwork.paths import ABSENT, Path, dotted
-from clerkwork.secrets.wrap import revealed
+from clerkwork.secrets.wrap import MASK, Secret, revealed
 
 # Each question of a run stores the trail, so it is kept short.
 LONGEST_TRAIL = 20
@@ -313,9 +314,11 @@ class Form:
             k: v for k, v in more.items() if v
         }
 
-    def _concealed(self, change: list[Any]) -> list[Any]:
-        path, *value = change
-        return [path, *(concealed_at(self.contract.shape.loose, tuple(path), v) for v in value)]
+    def _concealed(self, change: list[Any]) -> Any:
+        shape, (path, *value) = self.contract.shape.loose, change
+        if nameable(shape, tuple(path)) != tuple(path):
+            return Secret(revealed(change), MASK)
+        return [path, *(concealed_at(shape, tuple(path), v) for v in value)]
 
     @classmethod
     def resume(

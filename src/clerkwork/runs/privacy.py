@@ -1,9 +1,15 @@
 """What a run may store of the values that it is given."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
+from clerkwork.forms.form import Form
+from clerkwork.forms.question import Question
+from clerkwork.forms.wording.calls import call_label
+from clerkwork.paths import leaves, map_leaves
 from clerkwork.runs.programs import Target
 from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.wrap import Secret
 
 V = TypeVar("V", str, str | None)
 
@@ -22,3 +28,33 @@ def masked_attributes(changes: dict[str, V], secrets: KnownSecrets) -> dict[str,
     ours = {key: text for key, text in changes.items() if key.startswith("$")}
     theirs = ((key, text) for key, text in changes.items() if key not in ours)
     return {secrets.mask(key): text and secrets.mask(text) for key, text in theirs} | ours
+
+
+def redacted_question(
+    question: Question, form: Form, stored: Any, secrets: KnownSecrets
+) -> Question:
+    """A question may quote its form's values, so it is redacted if the `stored` form had to be.
+
+    Otherwise it is left alone, since a mask in our own words would give away a secret such as "the".
+    """
+    if not any(type(leaf) is Secret and leaf.shown for _, leaf in leaves(stored)):
+        return question
+    # A long value is quoted in part, and half a secret is not recognised. So mask first, then word.
+    shown = Form.resume(form.contract, map_leaves(stored, _shown_if_text)).under(form.locale)
+    wording = {(each.kind, each.path): each.text for each in shown.questions}
+    about = question.about and call_label(form.contract, shown.values, form.locale)
+
+    def clean(text: str) -> str:
+        for each in form.questions:
+            text = text.replace(each.text, wording.get((each.kind, each.path), each.text))
+        return secrets.redact_text(text)
+
+    first, *upcoming = (
+        replace(each, text=clean(each.text), own_text=clean(each.own_text))
+        for each in (question, *question.upcoming)
+    )
+    return replace(first, about=about, upcoming=tuple(upcoming))
+
+
+def _shown_if_text(leaf: Any) -> Any:
+    return leaf.shown if type(leaf) is Secret and leaf.shown and type(leaf.value) is str else leaf

@@ -22,6 +22,7 @@ from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import read_events
 from clerkwork.journal.step_record import carried_out
 from clerkwork.runs.steps.base import Step
+from clerkwork.secrets.wrap import masked
 
 
 class ModelStep(Step):
@@ -50,7 +51,8 @@ class ModelStep(Step):
         try:
             prompt = state.prompt_for(model, attempts.overflows)
             with state.trace.model_call(model, prompt) as replied:
-                replied(reply := await self._reply(model, prompt, attempts.timeouts))
+                reply = await self._reply(model, prompt, attempts.timeouts)
+                replied(self._as_shown(reply))
         except ModelError as error:
             await self._recover(error, model, attempts)
             return
@@ -72,7 +74,7 @@ class ModelStep(Step):
             prompt = replace(prompt, settings=prompt.settings | {SO_FAR: timeouts})
         with Broadcast(run.database, run.id, run.last_seq) as readers:
             try:
-                reply = await model.reply(prompt, None if summary else readers)
+                reply = await model.reply(prompt, None if summary else run.secrets.masking(readers))
             except ClerkworkError:
                 raise
             except Exception as error:
@@ -87,6 +89,15 @@ class ModelStep(Step):
             empty.spent = reply
             raise empty
         return reply
+
+    def _as_shown(self, reply: Reply) -> Reply:
+        """A model can repeat a secret that was typed to it before anything asked for one."""
+        said = [reply.text, *(call.arguments for call in reply.calls)]
+        if (wrapped := self.run.secrets.wrap_quotes(said)) is said:
+            return reply
+        text, *arguments = masked(wrapped)
+        calls = (replace(call, arguments=a) for call, a in zip(reply.calls, arguments, strict=True))
+        return replace(reply, text=text, calls=tuple(calls))
 
     async def _keep(self, prompt: Prompt, reply: Reply, event: ModelReplied) -> None:
         state = self._state

@@ -53,5 +53,5 @@ def _is_awaited_in_clear(tx: Transaction, run: RunRow, topic: str) -> bool:
             case MessageReceived() as earlier if earlier.topic == topic:
                 return False
             case StepStarted(opens=("receive", name, _)) as step if name == topic:
-                return "in_clear" in step.data and (step.until is None or tx.now < step.until)
+                return step.in_clear and (step.until is None or tx.now < step.until)
     return False

@@ -1,5 +1,6 @@
 """What became of a question that asked for a secret."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from clerkwork.journal.database import Transaction
@@ -9,9 +10,11 @@ from clerkwork.journal.events import (
     QuestionDeclined,
     QuestionEvent,
 )
+from clerkwork.journal.queries import conversations
 from clerkwork.journal.queries.secret_events import SecretEvent
 from clerkwork.journal.queries.tables import (
     get_run,
+    read_entries,
     read_question_events,
     read_start,
     select_runs,
@@ -38,9 +41,17 @@ def just_missed(
         closed = run.updated if run.ending else last.question.deadline
     if closed is None or not closed <= tx.now <= closed + within:
         return None
-    latest = "WHERE conversation = ? ORDER BY number DESC LIMIT 1"
-    if any(turn.created > closed for turn in select_runs(tx, latest, [conversation])):
+    if any(at > closed for at in _latest_lines(tx, conversation)):
         return None
     root = get_run(tx, run.root)
     request = None if root.erased else read_start(tx, root).arguments.get("message")
     return Missed(request if isinstance(request, str) else "")
+
+
+def _latest_lines(tx: Transaction, conversation: str) -> Iterator[float]:
+    """When a line last started a run, and when one last answered a question."""
+    latest = "WHERE conversation = ? ORDER BY number DESC LIMIT 1"
+    yield from (turn.created for turn in select_runs(tx, latest, [conversation]))
+    if line := conversations.taken_line(tx, conversation):
+        asker = get_run(tx, line.asker).number
+        yield from (entry.at for _, entry in read_entries(tx, asker, line.seq - 1, line.seq))

@@ -20,6 +20,7 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.paths import Path
+from clerkwork.runs.privacy import redacted_question
 from clerkwork.runs.starting import follow_up_run
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.decisions import Ask, AskAgain, QuestionMove, Read, WaitForReply
@@ -54,7 +55,8 @@ class AskingStep(Step):
         if not self.log:
             self.record(StepStarted())
         form = ask.form and run.secrets.wrap(ask.form.snapshot())
-        question = replace(question, about=run.secrets.mask(question.about))
+        if ask.form:
+            question = redacted_question(question, ask.form, form, run.secrets)
         self._open(
             QuestionAsked(
                 id=question.id, purpose=ask.purpose, question=question, form=form, values=ask.values

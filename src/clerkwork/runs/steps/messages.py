@@ -25,7 +25,7 @@ class ReceiveStep(Step):
 
     def advance(self) -> None:
         if not self.log:
-            self.record(StepStarted(until=self._until))
+            self.record(StepStarted(until=self._until, in_clear=not self._codec.holds_secrets))
         until, message = self.log.until, self._next_message()
         # A message that came in time wins, however late a worker reads it.
         if message and (until is None or message.at <= until):

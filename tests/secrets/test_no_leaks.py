@@ -1,0 +1,473 @@
+"""Marked secrets go in by every way, and must come out by none. The models are scripted.
+
+A new way in is a function under `@way_in`, and a new way out is one under `@way_out`.
+"""
+
+import base64
+import html
+import json
+import logging
+import random
+import re
+import time
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote, quote_plus
+
+import pytest
+from mcp import Client
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic import Field, SecretStr
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from support import bytes_under
+from support.agents import question_of
+from support.serving import client_of, listening
+
+import clerkwork as cw
+from clerkwork import fleet
+from clerkwork.agents import Reading
+from clerkwork.agents.loop.tracing import CONTENT_VARIABLE
+from clerkwork.agents.prompt.model_calls import model_calls
+from clerkwork.errors import UsageError
+from clerkwork.explain.report.page import page
+from clerkwork.journal.export import export
+from clerkwork.remote import openapi_functions
+from clerkwork.serve import create_app
+from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.server import mcp_server
+from clerkwork.testing import Call, ScriptedModel
+from clerkwork.testing.recording import case_from
+
+SEED = 18
+# It travels beside the secrets. A way out that does not show it was not really looked into.
+CONTROL = "ControlWord"
+WAYS_IN, WAYS_OUT = [], []
+way_in, way_out = WAYS_IN.append, WAYS_OUT.append
+
+
+def copies(secret):
+    """The secret as careless code passes it on."""
+    encoded = base64.b64encode(f"ana:{secret}".encode()).decode()
+    escaped = [quote(secret), quote_plus(secret), json.dumps(secret), html.escape(secret)]
+    return " ".join([CONTROL, secret, *escaped, repr(secret), encoded])
+
+
+# What the runs call. `VAULT` is an outside system, which keeps what it is given and quotes it later.
+VAULT = []
+
+
+@cw.function(question_deadline=600)
+def store(password: SecretStr) -> str:
+    """Store a password."""
+    VAULT.append(password.get_secret_value())
+    return copies(VAULT[-1])
+
+
+@cw.function
+def status(fail: bool = False) -> dict:
+    """Show the status."""
+    if fail:
+        raise ConnectionError(copies(VAULT[-1]))
+    return {"note": copies(VAULT[-1]), "by_password": {VAULT[-1]: "in use"}}
+
+
+@cw.function
+def charge(cvv: SecretStr) -> None:
+    raise ValueError(f"{CONTROL} cvv<{cvv.get_secret_value()}>")
+
+
+@cw.function
+def issue() -> SecretStr:
+    return SecretStr(VAULT[-1])
+
+
+@cw.function
+def unlock(pins: Annotated[dict[str, int], Field(json_schema_extra={"writeOnly": True})]) -> str:
+    VAULT.extend(pins)
+    return copies(VAULT[-1])
+
+
+@cw.function(approval=True)
+def book(seats: int, note: str) -> str:
+    """Book seats."""
+    VAULT.append(note)
+    return note
+
+
+@cw.workflow
+async def enrol(ctx: cw.Context) -> None:
+    await ctx.call(store)
+
+
+@cw.workflow
+async def relay(ctx: cw.Context, note: str) -> dict:
+    await ctx.call(book, seats=1, note=note)
+    return await ctx.call(status)
+
+
+@cw.workflow
+async def parent(ctx: cw.Context) -> dict:
+    await ctx.call(enrol)
+    return await ctx.call(relay, note=(await ctx.call(status))["note"])
+
+
+@cw.workflow
+async def listen(ctx: cw.Context) -> None:
+    for _ in range(2):
+        await ctx.ask("Ready?", bool)
+        VAULT.append((await ctx.receive("code", SecretStr)).get_secret_value())
+    VAULT.append(await ctx.receive("note"))
+
+
+@cw.workflow
+async def renewing(ctx: cw.Context, again: bool = False) -> dict:
+    if not again:
+        await ctx.call(issue)
+        await ctx.renew({"again": True})
+    await ctx.ask("Ready?", bool)
+    return await ctx.call(status)
+
+
+CALLS = {
+    "Store it": Call("store", {}),
+    "Status": Call("status", {}),
+    "Break": Call("status", {"fail": True}),
+    "Book": Call("book", {}),
+}
+
+
+class Office:
+    """One journal, and everything that was seen to leave it."""
+
+    def __init__(self, journal, folder, monkeypatch):
+        self.journal, self.folder, self.monkeypatch = journal, folder, monkeypatch
+        self.random = random.Random(SEED)
+        self.marks, self.prompts, self.readings, self.replies = [], [], [], []
+        self.token = self.secret(odd="")
+        self.desk = cw.Agent(
+            "desk", model=ScriptedModel(self.script), reader=self, functions=[store, status, book]
+        )
+        self._open = AsyncExitStack()
+
+    def secret(self, odd='/+ &"é'):
+        """Its two marks are letters and digits, so that they show through any escape."""
+        marks = [f"Mk{self.random.getrandbits(64):016x}" for _ in range(2)]
+        self.marks += marks
+        return odd.join(marks)
+
+    def leaks_in(self, text):
+        def spellings(mark):
+            return [mark, *(base64.b64encode(mark[n : n + 15].encode()).decode() for n in range(3))]
+
+        found = re.finditer("|".join(re.escape(s) for m in self.marks for s in spellings(m)), text)
+        return [text[max(match.start() - 120, 0) : match.end()] for match in found]
+
+    def script(self, prompt):
+        self.prompts.append(repr(prompt.pieces[:]))
+        last = prompt.pieces[-1]
+        return CALLS.get(last.text) or f"I have: {last.text}"
+
+    async def read(self, request):
+        self.readings.append(repr([request.lines, request.question, request.fields]))
+        return Reading()
+
+    async def restart(self):
+        """Nothing that was learnt may live only in memory."""
+        await self.close()
+        targets = [self.desk, store, status, charge, unlock, parent, relay, listen, renewing]
+        clerk = cw.Clerk(self.journal, targets, redact=lambda t: re.sub(r"card:\w+", "[card]", t))
+        self.clerk = await self._open.enter_async_context(clerk)
+        self.app = create_app(clerk, token=self.token, rate_limit=0)
+        client = client_of(self.app, authorization=f"Bearer {self.token}")
+        self.http = await self._open.enter_async_context(client)
+
+    async def close(self):
+        await self._open.aclose()
+
+    async def finish(self, target, arguments=None, **options):
+        run = await self.clerk.start(target, arguments, **options)
+        self.replies.append(repr(await run.wait()))
+        return run
+
+    async def say(self, conversation, *lines):
+        for line in lines:
+            run = await self.clerk.say(self.desk, line, conversation=conversation)
+            self.replies.append(repr(await run.wait()))
+        return run
+
+    async def answer(self, run, *replies):
+        for reply in replies:
+            await run.answer(await question_of(run), reply)
+        self.replies.append(repr(await run.wait(through_sleep=0)))
+
+    @asynccontextmanager
+    async def mcp(self):
+        async with Client(mcp_server(self.app.state.service, lambda _: Caller())) as client:
+            yield client
+
+    async def each_run(self, look, kind=None):
+        runs = [run for run in await self.clerk.runs() if kind in (None, run.summary.kind)]
+        return repr([await look(run) for run in runs])
+
+
+# Ways in
+
+
+@way_in
+async def arguments(office):
+    labels = {"task": (plain := office.secret(odd="")), "repository": f"acme/{CONTROL}"}
+    await office.finish(store, {"password": plain}, attributes=labels)
+    await office.finish(store, {"pasword": office.secret()})
+    body = {"target": "store", "arguments": {"password": (secret := office.secret())}}
+    office.replies.append((await office.http.post("/api/runs?wait=60", json=body)).text)
+    assert VAULT[-1] == secret
+
+
+@way_in
+async def a_short_secret_in_its_own_error(office):
+    state = await (await office.finish(charge, {"cvv": "737"})).state()
+    assert state.error.endswith("cvv<********>")
+
+
+@way_in
+async def the_keys_of_a_secret_object(office):
+    run = await office.finish(unlock, {"pins": {office.secret(): "not a number"}})
+    await office.answer(
+        run, {office.secret(): "nor this"}, json.dumps({(key := office.secret()): 1})
+    )
+    assert VAULT[-1] == key
+
+
+@way_in
+async def a_reply_in_one_run_of_a_tree(office):
+    run = await office.finish(parent)
+    await office.answer(run, secret := office.secret())
+    await office.restart()
+    await office.answer(run := await office.clerk.get(run.id), "yes")
+    assert (await run.result())["note"] == copies(copies(secret))
+    await office.answer(await run.fork("2"), "yes")
+
+
+@way_in
+async def a_secret_result_before_a_renewal(office):
+    VAULT.append(office.secret())
+    run = await office.finish(renewing)
+    await office.restart()
+    await office.answer(await office.clerk.get(run.id), "yes")
+
+
+@way_in
+async def later_turns_of_a_conversation(office):
+    await office.say("turns", "Store it", secret := office.secret())
+    await office.restart()
+    await office.say("turns", "Status", "Break", f"Is it {copies(secret)}?")
+    await office.say("turns", "Book", f"{CONTROL}, two seats for {secret}, I think")
+    run = (await office.clerk.runs(conversation="turns", status="waiting"))[0]
+    await office.answer(run, secret, "2", copies(secret), "yes")
+    assert VAULT[-1] == copies(secret)
+    run = await office.say("turns", "Book")
+    await run.decline(await question_of(run), copies(secret))
+    await run.wait()
+    await office.say("turns", "Book", f"Never mind, {secret}")
+    run = await office.say("turns", "Book")
+    await run.set_attributes({"note": secret})
+    await run.cancel(copies(secret))
+
+
+@way_in
+async def a_password_after_its_question_expired(office):
+    run = await office.say("late", "Store it")
+    office.clerk.database.clock = lambda: time.time() + 601
+    await office.say("late", office.secret())
+    await run.cancel()
+    await office.restart()
+
+
+@way_in
+async def messages(office):
+    run, sent = await office.finish(listen), [office.secret(), office.secret()]
+    await run.send("code", sent[0])
+    await office.answer(run, "yes", "yes")
+    await run.send("code", sent[1])
+    await run.wait(through_sleep=0)
+    await run.send("note", copies(sent[0]))
+    await run.result()
+    assert VAULT[-3:] == [*sent, copies(sent[0])]
+
+
+@way_in
+async def what_redact_and_the_shapes_of_keys_find(office):
+    note = f"{CONTROL} card:{office.secret(odd='')} sk_live_{office.secret(odd='')}"
+    run = await office.finish(book, {"seats": 1, "note": note})
+    await office.answer(run, "yes")
+    assert await run.result() == note
+    await office.say("cards", note, "Book", f"{note}, I think")
+    run = await office.finish(listen)
+    await run.send("note", note)
+    await run.cancel(note)
+
+
+@way_in
+async def the_environment(office):
+    for name in ("DB_PWD", "SMTP_PASS", "GCP_CREDENTIALS"):
+        office.monkeypatch.setenv(name, secret := office.secret())
+        VAULT.append(secret)
+        await office.finish(status, {"fail": True})
+    await office.restart()
+    await office.say("environment", "Break", "Status")
+
+
+@way_in
+async def headers(office):
+    async def echo(scope, receive, send):
+        sent = Request(scope).headers["x-shop"]
+        await JSONResponse(copies(sent), 200 if "echo" in scope["path"] else 404)(
+            scope, receive, send
+        )
+
+    office.monkeypatch.setenv("SHOP", office.secret(odd="/+&"))
+    spec = str(Path(__file__).parents[1] / "remote" / "shop.yaml")
+    settings = {"headers": {"x-shop": "${SHOP}"}, "credentials": {"bearer": "${SHOP}"}}
+    async with (
+        listening(echo) as url,
+        openapi_functions("shop", spec=spec, url=url, exclude=["upload"], **settings) as functions,
+    ):
+        (look,) = (function for function in functions if function.name == "look")
+        for kind in ("echo", "404"):
+            state = await (await office.finish(look, {"kind": kind})).state()
+            assert CONTROL in (state.result or state.error)
+
+
+# Ways out
+
+
+@way_out
+async def the_journal(office):
+    if "://" not in office.journal:
+        return bytes_under(office.folder).decode(errors="replace")
+    # PostgreSQL compresses long rows in its files, so they are read as text as well.
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+
+    def dump(tx):
+        return [tx.rows(f"SELECT t::text FROM {name} AS t") for (name,) in tx.rows(tables)]
+
+    def files(tx):
+        tx.execute("CHECKPOINT")
+        paths = (
+            "SELECT pg_relation_filepath(oid) FROM pg_class WHERE relkind = 'r' "
+            "AND relnamespace = current_schema()::regnamespace"
+        )
+        return [tx.value("SELECT pg_read_binary_file(?)", [path]) for (path,) in tx.rows(paths)]
+
+    return repr([await office.clerk.database.write(look) for look in (dump, files)])
+
+
+@way_out
+async def prompts(office):
+    recorded = await office.each_run(lambda run: run.clerk.database.read(model_calls, run.id))
+    return repr(office.prompts) + recorded
+
+
+@way_out
+async def readings(office):
+    return repr(office.readings)
+
+
+@way_out
+async def states_and_events(office):
+    return repr(office.replies) + await office.each_run(lambda run: run.events())
+
+
+@way_out
+async def streams(office):
+    async def told(run):
+        return [event async for event in run.stream(follow=False)]
+
+    return await office.each_run(told)
+
+
+@way_out
+async def spans(office):
+    return "".join(span.to_json() for span in office.exporter.get_finished_spans())
+
+
+@way_out
+async def logs(office):
+    logging.getLogger("clerkwork").debug(CONTROL)
+    return office.caplog.text
+
+
+@way_out
+async def exports(office):
+    return await office.each_run(lambda run: run.clerk.database.read(export, run.id))
+
+
+@way_out
+async def eval_cases(office):
+    async def case(run):
+        with suppress(UsageError):
+            return await run.clerk.database.read(case_from, run.id)
+
+    return await office.each_run(case, "agent")
+
+
+@way_out
+async def why_reports(office):
+    runs = await office.clerk.runs(conversation="turns", status="completed")
+    report = await office.clerk.why(runs[-2].id, wrong=CONTROL, budget=30)
+    return repr(report.to_json()) + page(report)
+
+
+@way_out
+async def http_replies(office):
+    paths = ["/api/runs?limit=200", "/api/inbox"]
+    for run in await office.clerk.runs():
+        paths += [f"/api/runs/{run.id}{more}" for more in ("", "/timeline")]
+    return "".join([(await office.http.get(path)).raise_for_status().text for path in paths])
+
+
+@way_out
+async def pages(office):
+    paths = ["/inbox", "/runs", "/chat/turns", "/chat/late", "/chat/cards"]
+    paths += [f"/runs/{run.id}" for run in await office.clerk.runs()]
+    return "".join([(await office.http.get(path)).raise_for_status().text for path in paths])
+
+
+@way_out
+async def mcp_replies(office):
+    async with office.mcp() as client:
+        replies = [await client.call_tool("status", {"fail": fail}) for fail in (False, True)]
+        return repr([*replies, await client.call_tool("store", {"password": office.secret()})])
+
+
+@way_out
+async def fleet_snapshots(office):
+    return repr(await fleet.preview(office.clerk.database, {"machine": "m", "agents": True}))
+
+
+@pytest.fixture
+async def office(journal, tmp_path, monkeypatch, caplog):
+    office, provider = Office(journal, tmp_path, monkeypatch), TracerProvider()
+    office.exporter, office.caplog = InMemorySpanExporter(), caplog
+    provider.add_span_processor(SimpleSpanProcessor(office.exporter))
+    monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: provider)
+    monkeypatch.setenv(CONTENT_VARIABLE, "true")
+    caplog.set_level(logging.DEBUG)
+    return office
+
+
+async def test_no_secret_comes_out(office):
+    try:
+        await office.restart()
+        for plant in WAYS_IN:
+            await plant(office)
+        seen = {look.__name__: await look(office) for look in WAYS_OUT}
+    finally:
+        await office.close()
+    assert office.leaks_in(copies(office.secret())), "the search itself finds nothing"
+    assert {way: leaks[:3] for way, text in seen.items() if (leaks := office.leaks_in(text))} == {}
+    assert [way for way, text in seen.items() if CONTROL not in text] == []
