@@ -68,7 +68,8 @@ def test_an_attempt_without_an_outcome_is_repeated_only_if_that_is_safe():
 )
 def test_a_retry_waits_for_its_time(retry_at, decision):
     failed = events.AttemptFailed(error=TIMED_OUT, retry_at=retry_at)
-    assert decide(pending(pay, {"amount": 5}, events.CallStarted(), failed)) == decision
+    safe = pay.options(idempotent=True)
+    assert decide(pending(safe, {"amount": 5}, events.CallStarted(), failed)) == decision
 
 
 def test_a_queued_call_waits_until_it_is_admitted():

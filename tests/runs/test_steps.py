@@ -65,7 +65,7 @@ async def test_only_idempotent_functions_retry(journal, idempotent, attempts):
     @cw.function(idempotent=idempotent, backoff=0.01)
     async def flaky(call: cw.CallContext[str]) -> None:
         calls.append((call.deps, call.principal.id, call.idempotency_key))
-        raise ConnectionError("down")
+        raise ConnectionRefusedError("down")
 
     @cw.workflow
     async def careful(ctx: cw.Context) -> str:
@@ -76,7 +76,7 @@ async def test_only_idempotent_functions_retry(journal, idempotent, attempts):
 
     async with cw.Clerk(journal, [careful], deps="shop") as clerk:
         run = await clerk.start(careful, principal=cw.Principal("c-1"))
-        assert await run.result() == "ConnectionError"
+        assert await run.result() == "ConnectionRefusedError"
     assert calls == [("shop", "c-1", calls[0][2])] * attempts
 
 

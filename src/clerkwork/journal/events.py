@@ -166,6 +166,8 @@ class CancelRequested(Event):
     type = "cancel.requested"
 
     reason: str = ""
+    # It comes from a parent and not from a person, so calls in doubt are asked about first.
+    settle: bool = False
 
 
 @_event

@@ -8,6 +8,7 @@ from clerkwork.forms.question import PERSON
 from clerkwork.journal.events import (
     CallExpanded,
     Event,
+    InputRequested,
     QuestionAnswered,
     QuestionAsked,
     QuestionClosed,
@@ -112,6 +113,14 @@ class StepRecord:
     def has_begun(self) -> bool:
         """Whether its function or child run may have had an effect."""
         return self.child is not None or self.latest(StepAttempted) is not None
+
+    @property
+    def is_attempted(self) -> bool:
+        """Whether its function has been called, other than to learn that it needs more input."""
+        for event in reversed(self.events):
+            if isinstance(event, StepAttempted | InputRequested):
+                return isinstance(event, StepAttempted)
+        return False
 
     @property
     def open_question(self) -> QuestionAsked | None:

@@ -6,7 +6,7 @@ decided, by the agent as it is now.
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -34,7 +34,7 @@ from clerkwork.contracts.schema.shapes import BY_RESULT
 from clerkwork.errors import CallFailed, StepError
 from clerkwork.forms.reading.claims import Provenance
 from clerkwork.functions.function import Function
-from clerkwork.journal.events import StepCompleted
+from clerkwork.journal.events import StepCompleted, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path, dotted
 from clerkwork.runs.programs import Target
@@ -45,6 +45,10 @@ from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked, revealed
 
 _MOST_PROBLEMS = 10
+_NOT_ACCEPTED = (
+    "The answer was not accepted, because another call in the same reply did not succeed. "
+    "Read its result, then answer again."
+)
 
 
 def _refuse(message: str) -> NoReturn:
@@ -94,6 +98,26 @@ class Actions:
         if not (in_full or target.contract.shape.holds_stated):
             return None
         return TracedCall(target.contract, masked(self._values(call, target)), in_full)
+
+    async def perform_all(
+        self, ids: list[str], calls: Sequence[Call], provenances: list[Provenance]
+    ) -> list[StepRecord]:
+        """The calls of one reply run together. An answer among them waits to see how they end."""
+        work = dict(zip(ids, zip(calls, provenances, strict=True), strict=True))
+        if len(work) == 1:
+            return [await self.perform(ids[0], *work[ids[0]])]
+        answers = [
+            id
+            for id, call in zip(ids, calls, strict=True)
+            if call.name == FINAL_ANSWER and not (self._recorded(id) or self._inner_steps(id))
+        ]
+        first = [id for id in ids if id not in answers]
+        done = await asyncio.gather(*(self.perform(id, *work[id]) for id in first))
+        logs, failed = dict(zip(first, done, strict=True)), _has_failed_call(done)
+        for id in answers:
+            refusal = InstantStep(kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: _refuse(_NOT_ACCEPTED))
+            logs[id] = await (self._take(id, refusal) if failed else self.perform(id, *work[id]))
+        return [logs[id] for id in ids]
 
     async def perform(self, id: str, call: Call, provenance: Provenance) -> StepRecord:
         confirm = provenance.confirm
@@ -326,6 +350,18 @@ def _unstated(path: Path, by: str | None) -> str:
     if by and by.startswith(BY_RESULT):
         source = f"the result of `{by.removeprefix(BY_RESULT)}`"
     return f"`{dotted(path)}` must come from {source}, and this value does not."
+
+
+def _has_failed_call(logs: Sequence[StepRecord]) -> bool:
+    return any(log.kind != kinds.OUTPUT_STEP and log.latest(StepFailed) for log in logs)
+
+
+def accepted_answer(logs: Sequence[StepRecord]) -> StepCompleted | None:
+    """`logs` are the steps that followed one reply."""
+    for log in logs:
+        if log.kind == kinds.OUTPUT_STEP and isinstance(log.outcome, StepCompleted):
+            return None if _has_failed_call(logs) else log.outcome
+    return None
 
 
 def _step_kind(target: Target) -> str:

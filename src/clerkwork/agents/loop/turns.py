@@ -1,12 +1,11 @@
 """The agent's loop. It is workflow code: every model call and function call is a step."""
 
-import asyncio
 from collections.abc import Sequence
 from itertools import count
 from typing import Any, cast
 
 from clerkwork.agents.definition.agent import Agent
-from clerkwork.agents.loop.actions import Actions
+from clerkwork.agents.loop.actions import Actions, accepted_answer
 from clerkwork.agents.loop.model_step import ModelStep
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import InstantStep
@@ -15,7 +14,7 @@ from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import transcript as kinds
 from clerkwork.agents.reading.sources import SourcesStep, stored_provenance
 from clerkwork.errors import Superseded, Unanswered
-from clerkwork.journal.events import ModelReplied, StepCompleted, StepFailed
+from clerkwork.journal.events import ModelReplied, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked
@@ -43,9 +42,8 @@ async def converse(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> A
                 logs = [verdict]
             else:
                 return reply.text
-            for log in logs:
-                if log.kind == kinds.OUTPUT_STEP and isinstance(log.outcome, StepCompleted):
-                    return log.outcome.result
+            if answer := accepted_answer(logs):
+                return answer.result
             _keep_count(state, logs)
 
 
@@ -76,8 +74,7 @@ async def _make_calls(
     else:
         unstated = replied.confirm or [[]] * len(ids)
         provenances = [stored_provenance({"confirm": paths, "sources": {}}) for paths in unstated]
-    work = list(map(actions.perform, ids, reply.calls, provenances))
-    logs = [await work[0]] if len(work) == 1 else await asyncio.gather(*work)
+    logs = await actions.perform_all(ids, reply.calls, provenances)
     for id, call, log in zip(ids, reply.calls, logs, strict=True):
         state.transcript.add_result(id, call, log, replied.longest)
         state.count_readings(log)

@@ -28,6 +28,7 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.paths import ABSENT, value_at
+from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT, RESULT_MISSING
 from clerkwork.secrets.wrap import MASK, masked
 
 # The kinds of step that an agent adds to the engine's own.
@@ -136,6 +137,8 @@ def _told_of_failure(log: StepRecord, failed: StepFailed) -> str:
         return message
     if kind == "Declined" and (said := _reason_in(log)):
         return f"The call was not made: the person declined, and said: {said}"
+    if kind in (LEFT_IN_DOUBT, RESULT_MISSING):
+        return f"{message} Do not make the call again."
     if kind == "Superseded":
         return f"The call was not made. {message}"
     if kind == "RunCancelled":

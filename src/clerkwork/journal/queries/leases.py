@@ -280,4 +280,5 @@ def dismiss(tx: Transaction, worker: str, *, if_expired: bool = False) -> None:
     condition, parameters = ("AND expires < ?", [tx.now]) if if_expired else ("", [])
     if tx.execute(f"DELETE FROM workers WHERE id = ? {condition}", [worker, *parameters]):
         tx.execute("UPDATE runs SET worker = NULL WHERE worker = ?", [worker])
+        permits.release_left(tx, worker)
         tx.made_work = True

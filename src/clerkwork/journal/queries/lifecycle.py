@@ -146,6 +146,8 @@ def cancel(tx: Transaction, run_id: str, reason: str) -> None:
 
 def cancel_alone(tx: Transaction, run: RunRow, reason: str) -> None:
     entry = encode(RunCancelled(error=Failure("RunCancelled", reason)), tx.now, tx.sealer)
+    if run.worker:
+        permits.leave_with_worker(tx, run)
     end_all(tx, [(run, post(tx, run, entry), entry)])
     if run.problem:
         query = "UPDATE runs SET problem = NULL WHERE problem IS NOT NULL AND stalled = ?"

@@ -6,6 +6,9 @@ from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.events import StepAdmitted
 from clerkwork.journal.queries.tables import RunRow, get_run, post
 
+# Stands before a worker's id in the column `run`. No run's id holds a space.
+_WORKER = "worker "
+
 
 def request(tx: Transaction, run: RunRow, step: str, scope: str, limit: int) -> None:
     """Join the queue. The step gets mail when it is admitted."""
@@ -20,6 +23,27 @@ def request(tx: Transaction, run: RunRow, step: str, scope: str, limit: int) -> 
 
 def release(tx: Transaction, run_id: str, step: str) -> None:
     _make_room(tx, "DELETE FROM permits WHERE run = ? AND step = ?", [run_id, step])
+
+
+def leave_with_worker(tx: Transaction, run: RunRow, step: str | None = None) -> None:
+    """Pass a run's places, or one step's, to its worker, where the calls may still be running."""
+    tx.execute(
+        "UPDATE permits SET run = ?, step = number || ' ' || run || ' ' || step "
+        "WHERE run = ? AND granted = 1 AND step = coalesce(?, step)",
+        [f"{_WORKER}{run.worker}", run.id, step],
+    )
+
+
+def left_with(tx: Transaction, worker: str) -> dict[str, tuple[str, str]]:
+    """The run and step of each place that was passed to a worker, by the name of the place."""
+    places = tx.rows("SELECT step FROM permits WHERE run = ?", [_WORKER + worker])
+    return {place: tuple(place.split(" ", 2)[1:]) for (place,) in places}
+
+
+def release_left(tx: Transaction, worker: str, place: str | None = None) -> None:
+    """Free one of a worker's places, or all of them."""
+    change = "DELETE FROM permits WHERE run = ? AND step = coalesce(?, step)"
+    _make_room(tx, change, [_WORKER + worker, place])
 
 
 def release_all(tx: Transaction, run_ids: Sequence[str]) -> None:
@@ -39,7 +63,7 @@ def rejoin(tx: Transaction, run_id: str) -> None:
     )
 
 
-def _make_room(tx: Transaction, change: str, parameters: Sequence[str]) -> None:
+def _make_room(tx: Transaction, change: str, parameters: Sequence[str | None]) -> None:
     """Change some permits, and admit whoever now fits in their queues."""
     for scope in sorted({scope for (scope,) in tx.rows(f"{change} RETURNING scope", parameters)}):
         _admit(tx, scope)

@@ -26,8 +26,10 @@ from clerkwork.journal.queries.tables import (
     get_run,
     position,
     post,
+    read_events,
     read_question_events,
 )
+from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.secrets.wrap import Secret
 
 
@@ -101,6 +103,22 @@ def _saying_what_about(question: Question) -> Question:
 def step_of(tx: Transaction, question_id: str) -> str | None:
     step: str | None = tx.value("SELECT step FROM questions WHERE id = ?", [question_id])
     return step
+
+
+def calls_in_doubt_beside(tx: Transaction, run: RunRow) -> list[StepRecord]:
+    """The calls that the operator is being asked about in the other runs of a run's conversation."""
+    rows = tx.rows(
+        "SELECT asker.number, step, data FROM runs AS own "
+        "JOIN runs AS other ON other.conversation = own.conversation AND other.ending IS NULL "
+        "JOIN questions ON questions.root = other.id JOIN runs AS asker ON asker.id = questions.run "
+        "WHERE own.id = ? AND other.id != own.id",
+        [run.root],
+    )
+    return [
+        step_records(read_events(tx, number, unseal=True))[step]
+        for number, step, data in rows
+        if Question.from_json(from_json(data)).audience == OPERATOR
+    ]
 
 
 def inbox(tx: Transaction, limit: int, after: int = 0) -> list[tuple[int, Question]]:

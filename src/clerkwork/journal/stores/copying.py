@@ -44,6 +44,8 @@ async def copy_journal(source: Database, target: Database) -> dict[str, int]:
 def _copy(source: Transaction, target: Transaction) -> dict[str, int]:
     if target.rows("SELECT 1 FROM runs LIMIT 1"):
         raise Conflict("The journal to copy to already has runs. Choose an empty one.")
+    for dead in leases.workers(source):
+        leases.dismiss(source, dead, if_expired=True)
     counts = {}
     for table, (columns, _) in _TABLES.items():
         written, counts[table] = hashlib.sha256(), 0

@@ -20,6 +20,7 @@ from clerkwork.journal.events import (
     ValueNoted,
 )
 from clerkwork.journal.step_record import StepRecord, step_records
+from clerkwork.runs.replay.unheeded import UnheededCalls
 
 # In a fork of a run that has not ended, which may yet call anything.
 ANY_FUNCTION = "*"
@@ -45,6 +46,7 @@ class RunHistory:
         self.cancel: CancelRequested | None = None
         self.stopping: RunStopping | None = None
         self.renewal: events.RunRenewed | None = None
+        self.unheeded = UnheededCalls()
         if len(recorded) > 1:
             self._read(recorded[1:])
 
@@ -98,6 +100,7 @@ class RunHistory:
         self.renewal = renewal
         self.outcomes.clear()
         self.noted.clear()
+        self.unheeded = UnheededCalls()
         self.ended_children.clear()
 
     def locale(self, default: Locale) -> Locale:

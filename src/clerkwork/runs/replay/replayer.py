@@ -35,6 +35,8 @@ class Replay:
         self.main: asyncio.Task[Any]
         # Whether the code has been told of a cancel or a deadline.
         self.is_stopping = False
+        # The step whose outcome the code is acting on.
+        self.delivering: Step | None = None
         self.steps = 0
         # Whether to go on looking for clocks once the run is past what was recorded.
         self.keeps_watch = False
@@ -113,7 +115,9 @@ class Replay:
                 step.outcome.set_result(event)
             elif isinstance(event, StepFailed):
                 step.outcome.set_exception(rebuild(event.error))
+            self.delivering = step
             drain()
+            self.delivering = None
         if refusal := self.loop.refusal:
             self._check_refusal_stands(refusal)
         if self._difference or not self._checked:

@@ -31,6 +31,10 @@ class Step(ABC):
     disposable = True
     # Whether it has a place in the queue of a concurrency limit.
     queued = False
+    # Whether the work in flight is to be cut off, because a timeout round it has passed.
+    overdue = False
+    # For the timer of `asyncio.timeout` or `wait_for`: the task that set it.
+    times_out: asyncio.Task[Any] | None = None
 
     def __init__(self, kind: str, name: str = "", arguments: Any = None) -> None:
         self.kind = kind
@@ -42,6 +46,21 @@ class Step(ABC):
     @property
     def title(self) -> str:
         return title_of(self.kind, self.name)
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether it may have had an effect that must not be repeated, and has no outcome yet."""
+        return False
+
+    @property
+    def outlasts_timeouts(self) -> bool:
+        """Whether a timeout round it has to wait for its outcome."""
+        return False
+
+    def time_out(self) -> None:
+        """Come to an outcome as soon as possible."""
+        self.overdue = True
+        self.run.schedule(self)
 
     @abstractmethod
     def advance(self) -> None:

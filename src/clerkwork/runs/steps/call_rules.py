@@ -4,7 +4,8 @@ Nothing here reads a journal or a clock, or calls the function. A call that fail
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
@@ -29,6 +30,8 @@ from clerkwork.journal.events import (
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    QuestionEvent,
+    ReadingMade,
     ReplyRead,
     StepAdmitted,
     StepAttempted,
@@ -37,6 +40,7 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.failures import rebuild
+from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT, RESULT_MISSING, UnheededCalls
 from clerkwork.runs.steps.decisions import (
     Ask,
     AskAgain,
@@ -72,6 +76,7 @@ class PendingCall:
     in_chat: bool = False
     # The id of whoever the run is for.
     principal: str | None = None
+    unheeded: UnheededCalls = field(default_factory=UnheededCalls)
 
     @property
     def values(self) -> Values:
@@ -98,6 +103,33 @@ class PendingCall:
 
 
 def decide(call: PendingCall) -> Decision:
+    decision = _next_move(call)
+    if isinstance(decision, Attempt):
+        return _obstacle_to(call, decision.values) or decision
+    return decision
+
+
+def _obstacle_to(call: PendingCall, values: Values) -> Ask | None:
+    """Just before each attempt, by the policy as it is now. The call may have waited through a deploy."""
+    function, log = call.function, call.log
+    if log and (approval := _approval_for(function, values)):
+        whole = _with_defaults(function.contract, values)
+        if not _is_approved(log, approval, whole):
+            return _ask_approval(call, approval, whole)
+    if function.policy.idempotent or (log and _was_told_to_retry(log)):
+        return None
+    if log and log.is_attempted:
+        return _ask_in_doubt(call, "has been tried, and is no longer declared idempotent", values)
+    if log and log.attempts:
+        return None
+    if call.may_repeat:
+        return _ask_in_doubt(call, "may also run, or have run, in another run of this fork", values)
+    if call.unheeded.repeated_by(function.name, values):
+        return _ask_in_doubt(call, "repeats an earlier call whose result never arrived", values)
+    return None
+
+
+def _next_move(call: PendingCall) -> Decision:
     match call.log.last:
         case None:
             return _begin(call)
@@ -140,6 +172,12 @@ def _after_question(call: PendingCall) -> Decision:
             return _attempt_with_input(call, None)
         case "approval", QuestionDeclined(reason=reason, cause=None):
             raise ApprovalRefused(f"The call of `{name}` was not approved. {reason}".strip())
+        case "doubt", QuestionDeclined(reason=reason):
+            left = f"`{name}` may have run. The operator declined to say whether it did."
+            raise CallFailed(f"{left} {reason}".strip(), LEFT_IN_DOUBT)
+        case "result", QuestionDeclined(reason=reason):
+            missing = f"`{name}` has run, but the operator declined to give its result."
+            raise CallFailed(f"{missing} {reason}".strip(), RESULT_MISSING)
         case _, QuestionDeclined() as closing:
             raise declined(name, closing)
     raise unanswered(asked)
@@ -175,9 +213,7 @@ def _with_values(call: PendingCall, values: Values) -> Decision:
 def _cleared(call: PendingCall, values: Values) -> Decision:
     if call.function.expansion:
         return Expand(values)
-    if call.may_repeat and not call.function.policy.idempotent:
-        return _ask_in_doubt(call, "may also run, or have run, in another run of this fork", values)
-    return Attempt(values)
+    return Attempt(values, _input_not_passed_on(call) if call.log else None)
 
 
 # Approval
@@ -199,6 +235,14 @@ def _approval_for(function: Function, values: Values) -> Approval | None:
 
 def _audience(approval: Approval) -> str:
     return ROLE_PREFIX + approval.role if approval.role else PERSON
+
+
+def _is_approved(log: StepRecord, approval: Approval, values: Values) -> bool:
+    """A call gets no further than an approval that is not given, so the latest one asked was."""
+    shown = [asked for asked in log.all(QuestionAsked) if asked.purpose == "approval"]
+    if not shown or shown[-1].values != values:
+        return False
+    return not approval.role or shown[-1].question.audience == _audience(approval)
 
 
 def _ask_approval(call: PendingCall, approval: Approval, values: Values, trouble: str = "") -> Ask:
@@ -264,8 +308,7 @@ def _approval_answered(
     approval = _approval_for(call.function, values) or Approval()
     if agrees is None:
         return _ask_approval(call, approval, values, say("approval.yes_or_no", locale))
-    stricter = approval.role and _audience(approval) != asked.question.audience
-    if (whole := _with_defaults(contract, values)) != values or stricter:
+    if not _is_approved(call.log, approval, whole := _with_defaults(contract, values)):
         return _ask_approval(call, approval, whole)
     return _cleared(call, values)
 
@@ -310,7 +353,26 @@ def _attempt_with_input(call: PendingCall, given: Values | None) -> Attempt:
     return Attempt(call.values, [_needs(call)["state"], given])
 
 
+def _input_not_passed_on(call: PendingCall) -> list[Any] | None:
+    """What the person had given when a new approval came between them and the next attempt."""
+    before = StepRecord()
+    before.events = list(call.log.events)
+    while isinstance(before.last, QuestionEvent | ReadingMade):
+        if (asked := before.all(QuestionAsked)[-1]).purpose == "input":
+            attempt = _after_question(replace(call, log=before))
+            return attempt.answered if isinstance(attempt, Attempt) else None
+        while before.events.pop() is not asked:
+            pass
+    return None
+
+
 # Doubt
+
+
+def _was_told_to_retry(log: StepRecord) -> bool:
+    """Since its last attempt. No other answer to `in-doubt` leads to another."""
+    since = takewhile(lambda event: not isinstance(event, StepAttempted), reversed(log.events))
+    return any(isinstance(event, QuestionAsked) and event.purpose == "doubt" for event in since)
 
 
 def _after_crash(call: PendingCall) -> Decision:

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from typing import Any
 
@@ -31,6 +32,7 @@ from clerkwork.journal.events import (
     CallExpanded,
     CallStarted,
     InputRequested,
+    QuestionWithdrawn,
     StepAdmitted,
     StepAttempted,
     StepCleared,
@@ -53,9 +55,11 @@ from clerkwork.runs.steps.decisions import (
     WaitForReply,
     WaitUntil,
 )
+from clerkwork.runs.steps.lost_replies import may_have_happened
 from clerkwork.secrets.wrap import revealed
 
 _UNREAD = CallContext(None)
+_UNLIMITED = nullcontext()
 # The same text whatever the order of keys or the secrets known by then. It holds no secret.
 _canonical = json.JSONEncoder(
     sort_keys=True, default=lambda secret: secret.value if secret.shown else ""
@@ -89,6 +93,7 @@ class CallStep(AskingStep):
             run.history.locale(run.settings.locale),
             run.history.started.is_in_chat,
             run.row.principal,
+            run.history.unheeded,
         )
         match decide(call):
             case Attempt() as attempt:
@@ -102,6 +107,16 @@ class CallStep(AskingStep):
             case Complete(result):
                 self._values = call.values
                 self._succeed(result)
+
+    @property
+    def is_unsettled(self) -> bool:
+        over = self.disposable or self.ended or isinstance(self.log.last, QuestionWithdrawn)
+        return not over and self.log.is_attempted
+
+    @property
+    def outlasts_timeouts(self) -> bool:
+        asked = self.log.open_question
+        return self.is_unsettled or (asked is not None and asked.purpose in ("doubt", "result"))
 
     def attempt(self, attempt: Attempt) -> None:
         self._values, limit = attempt.values, self._policy.concurrency
@@ -147,7 +162,10 @@ class CallStep(AskingStep):
             self._leave_queue()
 
     def _leave_queue(self) -> None:
-        self.run.in_commit(lambda tx: permits.release(tx, self.run.id, self.id))
+        run = self.run
+        if (run.id, self.id) in run.settings.running:
+            run.in_commit(lambda tx: permits.leave_with_worker(tx, run.row, self.id))
+        run.in_commit(lambda tx: permits.release(tx, run.id, self.id))
         self.queued = False
 
     # One attempt
@@ -155,7 +173,8 @@ class CallStep(AskingStep):
     async def _invoke(self) -> None:
         try:
             limit = self._policy.timeout
-            result = await (self._run_body() if limit is None else self._within(seconds(limit)))
+            with self._running():
+                result = await (self._run_body() if limit is None else self._within(seconds(limit)))
         except InputNeeded as need:
             wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(InputRequested(needs=self.run.secrets.wrap(wanted)))
@@ -171,11 +190,15 @@ class CallStep(AskingStep):
             except ClerkworkError as error:
                 self.fail(CallFailed(f"`{self.name}` ran, but its result cannot be kept. {error}"))
 
+    def _running(self) -> AbstractContextManager[None]:
+        run = self.run
+        return run.settings.running.including(run.id, self.id) if self.queued else _UNLIMITED
+
     async def _within(self, limit: float) -> Any:
         try:
             async with asyncio.timeout(limit) as scope:
                 return await self._run_body()
-        except TimeoutError:
+        except Exception:
             if scope.expired():
                 raise OutcomeUnknown(f"It timed out after {limit:g} seconds.") from None
             raise
@@ -187,7 +210,7 @@ class CallStep(AskingStep):
         if function.is_async:
             return await function.body(values, self._context())
         result = await self.run.in_thread(
-            copy_context().run, _blocking, function.body, values, self._context()
+            copy_context().run, _blocking, function.body, values, self._context(), self._running()
         )
         return await result if inspect.isawaitable(result) else result
 
@@ -209,7 +232,9 @@ class CallStep(AskingStep):
         self.end_with(StepCompleted(result=result, values=changed))
 
     def _attempt_failed(self, error: BaseException) -> None:
-        unknown = isinstance(error, OutcomeUnknown)
+        # A function that is cut off may raise anything as it unwinds.
+        task = asyncio.current_task()
+        unknown = bool(task and task.cancelling()) or may_have_happened(error)
         described = self.run.describe(error)
         delay = self._policy.retry_delay(len(self.log.all(AttemptFailed)) + 1)
         if isinstance(error, ContractViolation) or getattr(error, "retryable", True) is False:
@@ -226,9 +251,12 @@ class CallStep(AskingStep):
             self.fail(error)
 
 
-def _blocking(body: Body, values: Values, call: CallContext) -> Any:
+def _blocking(
+    body: Body, values: Values, call: CallContext, running: AbstractContextManager[None]
+) -> Any:
     try:
-        return body(values, call)
+        with running:
+            return body(values, call)
     except StopIteration as error:
         # A future cannot carry this one, and would never finish.
         raise RuntimeError("The function raised StopIteration.") from error

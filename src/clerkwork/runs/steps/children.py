@@ -114,11 +114,21 @@ class SpawnStep(JoinStep):
         run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
         self.claimed()
 
+    @property
+    def outlasts_timeouts(self) -> bool:
+        return self.kind == "child" and self.log.has_begun and not self.ended
+
+    def time_out(self) -> None:
+        self._stop_child()
+
     def abandon(self) -> None:
         super().abandon()
+        self._stop_child()
+
+    def _stop_child(self) -> None:
         if self.kind == "child" and (child := self.log.child):
             reason = "Its parent no longer waits for it."
-            self.run.in_commit(lambda tx: cancelling.request(tx, child, reason))
+            self.run.in_commit(lambda tx: cancelling.request(tx, child, reason, settle=True))
 
     def claimed(self) -> None:
         child = self.log.child

@@ -1,7 +1,7 @@
 """What a step may ask of the run that it belongs to."""
 
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from clerkwork.forms.locale import UNKNOWN, Locale
@@ -12,6 +12,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event, Failure
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.replay.history import RunHistory
+from clerkwork.runs.steps.running import RunningCalls
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import Redact
 
@@ -39,6 +40,7 @@ class RunSettings:
     reader: Reader | None = None
     # Lets tests put another body in a function's place.
     stand_in: Callable[[Function], Function] | None = None
+    running: RunningCalls = field(default_factory=RunningCalls)
 
 
 class StepHost(Protocol):

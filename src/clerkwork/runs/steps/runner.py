@@ -18,6 +18,7 @@ from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
 from clerkwork.runs.steps.handed_on import HandedOn
 from clerkwork.runs.steps.host import StepHost
+from clerkwork.runs.steps.timeouts import outcome_despite_timeout
 from clerkwork.secrets.wrap import revealed
 
 T = TypeVar("T")
@@ -86,9 +87,20 @@ class StepRunner:
         step.id = id or branch.next_id()
 
     async def _outcome(self, step: Step) -> StepCompleted:
+        unheeded = self.run.history.unheeded
         try:
             done = await self.run.request(step)
+            unheeded.supersede(step.log)
+        except StepError:
+            unheeded.add(step.log)
+            raise
         except asyncio.CancelledError:
+            late = await outcome_despite_timeout(step)
+            # Even with a result: `gather` drops it, and reports the timeout all the same.
+            unheeded.add(step.log)
+            if late:
+                self.handed_on.note(step.log, late)
+                return late
             self.run.schedule(step)
             if self.run.replay.is_stopping and step.kind == "child" and step.log.child:
                 # As with a plain call, the child's `finally` blocks come before the caller's.

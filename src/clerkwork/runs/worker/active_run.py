@@ -31,9 +31,10 @@ from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.history import RunHistory
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.replay.replayer import Replay
-from clerkwork.runs.steps.base import SleepStep, Step
+from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.steps.runner import StepRunner
+from clerkwork.runs.steps.timeouts import TimerStep
 from clerkwork.runs.worker.ending import Ending
 from clerkwork.runs.worker.in_flight import WorkInFlight
 from clerkwork.runs.worker.threads import Threads
@@ -188,7 +189,7 @@ class ActiveRun:
         return self.replay.request(step)
 
     def _start_timer(self, delay: float) -> asyncio.Future[Any]:
-        step = SleepStep("timer", self.now() + delay)
+        step = TimerStep(self.now() + delay)
         step.id = current_branch.get().next_id("t")
         self.request(step).add_done_callback(lambda _: self.schedule(step))
         return step.outcome
@@ -212,7 +213,7 @@ class ActiveRun:
                 self._ending.forestalled.append(step)
             elif not self.closed:
                 self._in_flight.start(step, work, self, self._real_loop, self._host.context.copy())
-                if step.outcome.cancelled() or self._ending.is_near:
+                if step.outcome.cancelled() or step.overdue or self._ending.is_near:
                     # It was given up on while its intent was being written.
                     self.schedule(step)
 
@@ -355,7 +356,9 @@ class ActiveRun:
         while not (self._ending.event or self.closed or self._problem):
             replay.catch_up()
             if self._ending.holds_steps_back():
-                return
+                if self._ending.event or not self._settle_calls():
+                    return
+                continue
             steps, self._scheduled = self._scheduled + replay.fresh + self._waits.take_due(), []
             replay.fresh = []
             if not steps:
@@ -369,12 +372,26 @@ class ActiveRun:
                     replay.catch_up()
                     if self.closed or self._ending.holds_steps_back():
                         self._scheduled += steps[done:]
-                        return
+                        break
+
+    def _settle_calls(self) -> bool:
+        """Advance only the steps that the ending waits for. False if none was ready."""
+        ready = self._scheduled + self.replay.fresh + self._waits.take_due()
+        awaited = [step for step in ready if self._ending.waits_for(step)]
+        self._scheduled = [step for step in ready if not self._ending.waits_for(step)]
+        self.replay.fresh = []
+        for step in awaited:
+            self._advance(step)
+        return bool(awaited)
 
     def _advance(self, step: Step) -> None:
         if step.ended:
             return
-        if step.outcome.cancelled():
+        if step.overdue and self._in_flight.get(step, True):
+            step.overdue = False
+            if step in self._in_flight:
+                self._in_flight.cut_off(step, self)
+        if step.outcome.cancelled() and not self._ending.waits_for(step):
             self._abandon(step)
         elif self._host.draining:
             self._held_back = True

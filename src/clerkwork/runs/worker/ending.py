@@ -19,6 +19,7 @@ from clerkwork.journal.events import (
     RunFailed,
     RunRenewed,
     RunStopping,
+    StepAttempted,
 )
 from clerkwork.journal.queries import cancelling
 from clerkwork.runs.replay.replayer import Replay
@@ -54,6 +55,7 @@ class Ending:
         self.event: RunEnded | RunRenewed | None = None
         # Steps whose intent was being written when the cancel came. Their work never began.
         self.forestalled: list[Step] = []
+        self._children_cancelled = False
 
     def close(self) -> None:
         del self._run, self._steps
@@ -70,9 +72,11 @@ class Ending:
     def next_check(self) -> float | None:
         """When to look again, if nothing else happens."""
         when = self.stops_at
-        if when is None or not self._in_flight or not self._must_stop():
+        if when is None or not self._must_stop():
             return when
-        return when + GRACE if self._run.now() < when + GRACE else None
+        if self._in_flight:
+            return when + GRACE if self._run.now() < when + GRACE else None
+        return None if self._is_settling else when
 
     @property
     def is_near(self) -> bool:
@@ -82,15 +86,33 @@ class Ending:
         when = self.stops_at
         return when is not None and (self._history.cancel is not None or self._run.now() >= when)
 
+    def waits_for(self, step: Step) -> bool:
+        """Whether the step has to reach an outcome even if the code no longer waits for it.
+
+        Otherwise whoever started this run would take its failure to mean that nothing happened.
+        Only a person's cancel leaves a call in doubt.
+        """
+        cancel = self._history.cancel
+        if cancel and (not cancel.settle or step in self.forestalled):
+            return False
+        # A workflow waits for its children as it cleans up.
+        for_child = step.kind == "child" and self._run.row.kind != "workflow" and self._must_stop()
+        return step.outlasts_timeouts if for_child else step.is_unsettled
+
+    @property
+    def _is_settling(self) -> bool:
+        return any(map(self.waits_for, self._replay.open.values()))
+
     def holds_steps_back(self) -> bool:
         """End or stop the code if it is time to, once the calls that must not be cut off are over."""
         if not self.is_near:
             return False
-        out_of_grace = (when := self.stops_at) is not None and self._run.now() >= when + GRACE
         for step in self._in_flight:
-            if step.disposable or out_of_grace:
+            if self._is_to_be_cut_off(step):
                 self._in_flight.cut_off(step, self._run)
-        if self._in_flight:
+        if self._in_flight or self._is_settling:
+            if self._must_stop():
+                self._cancel_children()
             return True
         if self._replay.has_ended or self._run.row.kind != "workflow":
             self._end()
@@ -98,10 +120,19 @@ class Ending:
         self._stop()
         return self.holds_steps_back()
 
+    def _is_to_be_cut_off(self, step: Step) -> bool:
+        if step.disposable:
+            return not self.waits_for(step)
+        if (when := self.stops_at) is None or self._run.now() < when + GRACE:
+            return False
+        # An attempt that began later is the operator's `retry`.
+        attempt = step.log.latest(StepAttempted)
+        return attempt is None or attempt.at < when or not self.waits_for(step)
+
     def _reason_to_stop(self) -> Failure | None:
         if stopping := self._history.stopping:
             return stopping.error
-        if cancel := self._history.cancel:
+        if (cancel := self._history.cancel) and not (cancel.settle and self._replay.has_ended):
             return Failure(_CANCELLED, cancel.reason)
         return None if self._replay.has_ended else _OVERDUE
 
@@ -110,8 +141,7 @@ class Ending:
         run, history = self._run, self._history
         history.stopping = run.record(RunStopping(error=self._reason_to_stop() or _OVERDUE))
         history.outcomes.append(history.stopping)
-        if not history.cancel:
-            self._cancel_children()
+        self._cancel_children()
         self._fail_forestalled()
         self._replay.catch_up()
 
@@ -121,6 +151,10 @@ class Ending:
             self.forestalled.pop().fail(error)
 
     def _cancel_children(self) -> None:
+        """A cancel has reached them already."""
+        if self._history.cancel or self._children_cancelled:
+            return
+        self._children_cancelled = True
         row, reason = self._run.row, "Its parent passed its deadline."
         self._run.in_commit(lambda tx: cancelling.request_for_children(tx, row, reason))
 

@@ -11,6 +11,7 @@ from clerkwork.journal.encoding import check_whole, decode
 from clerkwork.journal.events import Event, RunEnded, RunRenewed, RunStarted, StepStarted
 from clerkwork.journal.privacy import shared_secrets
 from clerkwork.journal.queries.histories import end_of_history_with, read_history
+from clerkwork.journal.queries.questions import calls_in_doubt_beside
 from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run, select_runs
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import RunSettings
@@ -72,7 +73,13 @@ class Registry:
             sealed = any(entry.sealed for _, entry in entries)
             alone = not (row.lineage or row.conversation or any(map(_reaches_further, recorded)))
             shared = None if alone else await shared_secrets.of_run(self.database, row)
-            return ActiveRun(self, row, recorded, target, sealed=sealed, shared=shared)
+            # A run that follows an unfinished one in its conversation always begins here.
+            in_chat = row.conversation or (row.lineage and row.kind == "agent")
+            doubts = await self.database.read(calls_in_doubt_beside, row) if in_chat else []
+            active = ActiveRun(self, row, recorded, target, sealed=sealed, shared=shared)
+            for log in doubts:
+                active.history.unheeded.add(log)
+            return active
         except (LookupError, TypeError, ValueError):
             raise JournalError("An event of this run is damaged. Restore a backup.") from None
 

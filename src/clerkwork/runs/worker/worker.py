@@ -16,7 +16,7 @@ from clerkwork.errors import (
 from clerkwork.journal.database import Database, Transaction, settle
 from clerkwork.journal.events import RunEnded, StepCompleted, StepFailed
 from clerkwork.journal.privacy import shared_secrets
-from clerkwork.journal.queries import leases, lifecycle
+from clerkwork.journal.queries import leases, lifecycle, permits
 from clerkwork.journal.queries.leases import Scope
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow, get_run
@@ -207,6 +207,7 @@ class Worker(Registry):
                     next_round = clock() + ROUND
                     await self._heartbeat.dismiss_dead_workers()
                     await self._retry_stalled()
+                    await self._free_places()
                 for task in () if self.draining else self.periodic_tasks:
                     try:
                         await task()
@@ -230,6 +231,13 @@ class Worker(Registry):
                 await self.dry_replay(await self.database.read(get_run, run_id))
                 await self.database.write(leases.revive_one, run_id)
                 self._gave_up_on.discard(run_id)
+
+    async def _free_places(self) -> None:
+        """A call that timed out or was cancelled counts against its limit until it has ended."""
+        worker = self._heartbeat.id
+        for place, call in (await self.database.read(permits.left_with, worker)).items():
+            if call not in self.settings.running:
+                await self.database.write(permits.release_left, worker, place)
 
     async def _look(self) -> float:
         """Pass on mail and claim what is due. Returns how long there is nothing to do."""
