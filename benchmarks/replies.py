@@ -68,7 +68,7 @@ def near_miss(field, chance):
         return str(date.fromisoformat(value) + timedelta(chance.choice([-1, 1, 7])))
     if schema.get("format") == "time":
         return f"{(int(value[:2]) + chance.choice([1, 12])) % 24:02}{value[2:]}Z"
-    return chance.choice([value + 11, value * 10 + 10])
+    return chance.choice([value + 1, value * 10 or 10])
 
 
 def from_labels(fields, chance):
@@ -143,7 +143,11 @@ class Bench:
         self.counts[what] += 1
         if self.show and what not in ("right", "stated", "yes taken"):
             read = getattr(self.real, "last", None) if self.kind == "real" else None
-            print(f"  {what}: {row['line']!r}", *details, read and (read.words, read.values, read.verdict))
+            print(
+                f"  {what}: {row['line']!r}",
+                *details,
+                read and (read.words, read.values, read.verdict),
+            )
 
     async def replies(self, rows):
         for row in rows:
@@ -162,8 +166,10 @@ class Bench:
             ran = await self.chat(schemas, right, [row["line"]], reading)
             self.count("stated" if ran else "needless", row, right)
             name = self.chance.choice(list(fields))
-            # A faulty reader and the model may make the same mistake.
             wrong = near_miss(fields[name], self.chance)
+            if self.kind == "faulty" and not is_choice(fields[name]["schema"]):
+                # The reader and the model make the same mistake.
+                wrong = reading.values.get(name, wrong)
             if await self.chat(schemas, right | {name: wrong}, [row["line"]], reading):
                 self.count("passed", row, name, wrong)
         needless = self.counts["needless"] / len(rows)

@@ -9,11 +9,12 @@ from clerkwork.agents.models.protocol import Model, Reply, resolve_model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.reading.examples import EXAMPLES, INSTRUCTIONS, LANGUAGE, VERDICT
 from clerkwork.errors import ContractError, ModelError
-from clerkwork.forms.parsing.expressions import is_converted
+from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.parsing.replies import shown
-from clerkwork.forms.reading.pointing import Schema, is_choice, spans_of
+from clerkwork.forms.reading.pointing import Schema, is_choice, spans_of, without_preposition
 from clerkwork.forms.reading.protocol import Reader, Reading, ReadingRequest
 from clerkwork.forms.verdicts import Verdict, clauses, is_enquiry
+from clerkwork.paths import dotted
 
 _VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw"}
 # Of an agent's own settings, these say how to reach its model. The rest would shape its replies.
@@ -65,7 +66,8 @@ def _pieces(request: ReadingRequest) -> list[Piece]:
 def _task(request: ReadingRequest) -> str:
     lines = [f"Field {_described(name, schema)}" for name, schema in request.fields.items()]
     if question := request.question:
-        lines.append(f"Clerk: {' '.join(question.text.split())}")
+        # What follows the question itself is the field's description, and examples that get copied.
+        lines.append(f"Clerk: {' '.join(''.join(question.text.partition('?')[:2]).split())}")
     elif request.wants_verdict:
         lines.append(
             "Clerk: Shall I go on?" if request.fields else "Clerk: Your request is waiting."
@@ -120,16 +122,14 @@ def _words_and_value(request: ReadingRequest, name: str, given: Any) -> tuple[st
         return str(given.get("words") or ""), given.get("value")
     said = shown(given) if isinstance(given, str | int | float) else ""
     in_lines = any(spans_of(said, line, whole=False) for line in request.lines)
+    is_asked = request.question is not None and dotted(request.question.path) == name
     if is_choice(schema):
         # Only the field that was asked for may be given with no words to show for it.
-        is_asked = (
-            request.question is not None and ".".join(map(str, request.question.path)) == name
-        )
-        return (
-            (said if in_lines and not isinstance(given, bool) else "", given)
-            if is_asked
-            else (said, given)
-        )
+        return ("" if is_asked and not in_lines else said), given
     if is_converted(schema) and not in_lines:
-        return "", given
-    return said, None
+        # Small models work the value out for themselves, and get it wrong. Its words are what count.
+        line = request.lines[-1]
+        found = expressions_in(line, schema) if len(request.lines) == 1 and said else []
+        is_plain = len(found) == 1 and (is_asked or not isinstance(given, int | float))
+        return (line[found[0].start : found[0].end], None) if is_plain else ("", given)
+    return without_preposition(said), None

@@ -11,6 +11,7 @@ from clerkwork.forms.reading.pointing import (
     FIGURE,
     Schema,
     choices_named,
+    is_as_written,
     is_denied,
     same_value,
     spans_of,
@@ -107,9 +108,13 @@ def words_for(
     if isinstance(value, int | float) or is_converted(schema):
         schema = schema if is_converted(schema) else FIGURE
         for found in expressions_in(text, schema, locale):
-            is_certain = (found.sure or found.spoken) and (found.free_standing or not alone)
-            if is_certain and any(same_value(v, value, schema) for v, _ in found.readings):
-                return text[found.start : found.end]
+            words = text[found.start : found.end]
+            is_exact = found.sure or (
+                found.spoken and (len(found.readings) == 1 or is_as_written(value, words))
+            )
+            fits = any(same_value(each, value, schema) for each, _ in found.readings)
+            if fits and (not alone or (is_exact and found.free_standing)):
+                return words
         return None
     if "enum" in schema:
         return str(value) if value in choices_named(text, schema) else None

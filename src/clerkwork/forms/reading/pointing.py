@@ -20,6 +20,7 @@ Span: TypeAlias = tuple[int, int]
 FIGURE: Schema = {"type": "number"}
 
 _EDGE_MARKS = " \t\n.,;:!?\"'\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
+_WORD = r"[^\W\d_][\w']*"
 # A match may not begin or end inside a word, a code or a figure.
 _BEFORE, _AFTER = r"(?<!\w)(?<!\w[-@])(?<!\d[.,:/])", r"(?!\w|[-@]\w|(?<=\d)[.,:/]\d|\.\w+@)"
 
@@ -161,14 +162,21 @@ def _converted(line: str, schema: Schema, words: str, guess: Any, locale: Locale
     first, span = touched[0], (touched[0].start, touched[0].end)
     if all(each.sure for each in touched) and len(readings) == 1:
         return Found(readings, guess is ABSENT or guess is None or bool(fits(first)), span)
-    has_one_sense = len(readings) == 1 and guess is ABSENT
-    if (
-        len(touched) == 1
-        and first.spoken
-        and (picked := readings if has_one_sense else fits(first))
-    ):
-        return Found(picked[:1], True, span)
+    if len(touched) == 1 and first.spoken:
+        picked = readings if len(readings) == 1 and guess is ABSENT else fits(first)
+        # `10:30` is too likely meant as it is written for a reader to move it by twelve hours.
+        written = [value for value, _ in readings if is_as_written(value, line[slice(*span)], 9)]
+        if picked and picked[0][0] in (written or [picked[0][0]]):
+            return Found(picked[:1], True, span)
     return Found(readings, False, span, len(touched) == 1 and first.spoken)
+
+
+def is_as_written(value: Any, words: str, from_hour: int = 0) -> bool:
+    """Whether a value is the time of day that these words give in figures."""
+    clock = re.search(r"(\d\d?)(:\d\d)", words)
+    if clock is None or int(clock[1]) < from_hour:
+        return False
+    return bool(re.search(rf"(^|T){int(clock[1]):02}{clock[2]}", str(value)))
 
 
 def _text(line: str, schema: Schema, words: str, locale: Locale) -> Found | None:
@@ -214,19 +222,43 @@ def whole_name(line: str, span: Span) -> Span:
     start, end = span
     start -= len(re.search(r"(?:\w[-@.]?)*$", line[max(start - 80, 0) : start])[0])  # type: ignore[index]
     end += len(re.match(r"(?:[-@.]?\w)*", line[end : end + 80])[0])  # type: ignore[index]
-    while word := re.search(r"(?<![\w'])([^\W\d_][\w']*) $", line[max(start - 40, 0) : start]):
-        opens_sentence = not line[: start - len(word[0])].rstrip(" \"'(")[-1:].strip(".!?:\n")
-        is_capital = _is_name(word[1]) and not opens_sentence and line[start].isupper()
-        if not (is_capital or _is_one_of("name_start", word[1])):
-            break
-        start -= len(word[0])
-    while word := re.match(r" ([^\W\d_][\w']*)", line[end : end + 40]):
-        last = line[start:end].split()[-1]
-        is_capital = _is_name(word[1]) and (last[0].isupper() or last.isdecimal())
-        if not (is_capital or _is_one_of("name_end", word[1]) or _is_one_of("name_start", last)):
-            break
-        end += len(word[0])
+    while grown := _name_before(line, start, end):
+        start -= grown
+    while grown := _name_after(line, start, end):
+        end += grown
     return start, end
+
+
+def _name_before(line: str, start: int, end: int) -> int:
+    """How many characters before a name belong to it."""
+    before = re.search(
+        rf"(?<![\w'])({_WORD})(,? | (?:of|de|del|&) )$", line[max(start - 50, 0) : start]
+    )
+    if before is None:
+        return 0
+    word, first = before[1], line[start:end].split()[0]
+    opens_sentence = not line[: start - len(before[0])].rstrip(" \"'(")[-1:].strip(".!?:\n")
+    is_capital = _is_name(word) and first[0].isupper() and not opens_sentence
+    is_bound = before[2] == " " and (
+        _is_one_of("name_start", word) or _is_one_of("name_end", first)
+    )
+    return len(before[0]) if is_capital or is_bound or before[2] == " & " else 0
+
+
+def _name_after(line: str, start: int, end: int) -> int:
+    after = re.match(rf"( (?:of|de|del|&) | )({_WORD})", line[end : end + 50])
+    if after is None:
+        return 0
+    word, last = after[2], line[start:end].split()[-1]
+    is_capital = _is_name(word) and (last[0].isupper() or last.isdecimal())
+    is_bound = after[1] == " " and (_is_one_of("name_end", word) or _is_one_of("name_start", last))
+    return len(after[0]) if is_capital or is_bound or after[1] == " & " else 0
+
+
+def without_preposition(words: str) -> str:
+    """`Leeds`, from `near Leeds`."""
+    first, _, rest = words.partition(" ")
+    return rest if rest[:1].isupper() and _is_one_of("before_name", first) else words
 
 
 def _is_name(word: str) -> bool:
