@@ -3,6 +3,7 @@ import random
 import re
 from datetime import date
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -109,6 +110,33 @@ def test_dates_and_decimals_are_written_as_the_language_writes_them():
     assert "Donnerstag, 4. März 2027" in form.questions[0].text
     assert "20,50" in form.questions[1].text
     assert finished(form, "ja", "stimmt") == values
+
+
+FORMATS = ["date", "date-time", "date-time-local", "time", "time-local", "duration", "email", "uri"]
+
+
+@pytest.mark.parametrize("language", ["en", *OTHERS])
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_example_in_a_question_is_a_reply_that_it_takes(language, name):
+    form = cw.Form(contract("x", x=TEXT | {"format": name}), language=language)
+    example = re.search(r", (?:such as|etwa|como|comme) (.*)\.$", form.question.text)[1]
+    assert finished(form, example)
+
+
+@pytest.mark.parametrize("language", OTHERS)
+def test_no_english_is_left_in_a_complaint_or_a_reading(language):
+    schemas = [WHOLE, NUMBER, TEXT, {"type": "boolean"}, {"enum": ["2 kg", "5 kg", "a", "A"]}]
+    schemas += [TEXT | {"format": name} for name in FORMATS]
+    schemas += [list_of(each) for each in schemas]
+    replies = ["", "??", "1,500", "4,5", "03/04/2027", "5", "keine", "x, y und z", "1; 1.500"]
+    replies += ["14:30", "morgen", "/skip", "/back", 2.5, True, None, {}, float("nan")]
+    foreign, seen = words_of("en") - words_of(language) - {"april"}, set()
+    for schema, reply in product(schemas, replies):
+        form = cw.Form(contract("x", x=schema)).under(Locale(guessed=language)).answer(reply)
+        for asking in (form, form.answer("no")) if form.question else ():
+            seen.add(text := asking.question.text if asking.question else "")
+            assert not words_in(text.replace("/back", "")) & foreign, text
+    assert len(seen) > 100
 
 
 def test_plural_forms_follow_the_language():

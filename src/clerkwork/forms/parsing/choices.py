@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,9 +14,9 @@ from clerkwork.forms.parsing.grammar.field import Field
 from clerkwork.forms.parsing.json_text import folded, shown
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
 from clerkwork.forms.verdicts import agreement
+from clerkwork.forms.wording.messages import say
+from clerkwork.forms.wording.notation import written
 
-NO_SUCH_CHOICE = "That is not one of the choices."
-_EXACTLY = "Please write it exactly."
 _FIGURE = re.compile(r"(?<![^\W_])[0-9]+(?:[.,][0-9]+)*")
 
 
@@ -26,6 +26,7 @@ def read_choice(
     named = [(shown(choice), choice) for choice in choices] + list(titles.items())
     named += [(json.dumps(choice), choice) for choice in choices if not isinstance(choice, str)]
     names = {folded(name) for name, _ in named}
+    named += [(written(choice, locale), choice) for choice in choices if type(choice) is bool]
     agrees = agreement(text)
     is_verdict = agrees is not None and {"yes", "no"} <= names
     for spelling in (str, str.casefold, folded):
@@ -36,7 +37,7 @@ def read_choice(
         if len(found) == 1 and not may_refuse:
             return found.popitem()[1]
         if found:
-            raise Ambiguous([(each, shown(each)) for each in found.values()], _EXACTLY)
+            raise _which_of(found.values(), locale)
     return _read_number(text, choices, named, locale)
 
 
@@ -49,7 +50,7 @@ def _read_number(
     with suppress(Unusable):
         number = read_converted(bare, Field("number"), locale)
     if number is None or not re.fullmatch(r"[-+\w\s.,']+", bare):
-        raise Unusable(NO_SUCH_CHOICE)
+        raise Unusable(say("reply.no_such_choice", locale))
     is_place = text[0] in "#(" or is_ordinal(bare, locale)
     equal = [each for each in choices if type_of(each) in NUMBERS and each == number]
     if equal and not is_place:
@@ -58,9 +59,14 @@ def _read_number(
     placed = [choices[number - 1]] if type(number) is int and 1 <= number <= len(choices) else []
     meant = list({repr(each): each for each in own + placed}.values())
     if not meant:
-        raise Unusable(NO_SUCH_CHOICE)
+        raise Unusable(say("reply.no_such_choice", locale))
     # Among numbers, a number is more likely a wrong value than a place.
     is_among_numbers = any(_FIGURE.match(name.lstrip("-$€£")) for name, _ in named)
     if len(meant) > 1 or not placed or (is_among_numbers and not own and not is_place):
-        raise Ambiguous([(each, shown(each)) for each in meant], _EXACTLY)
+        raise _which_of(meant, locale)
     return meant[0]
+
+
+def _which_of(choices: Iterable[Any], locale: Locale) -> Ambiguous:
+    readings = [(each, written(each, locale)) for each in choices]
+    return Ambiguous(readings, say("reply.exactly", locale))

@@ -9,6 +9,7 @@ from clerkwork.forms.locale import Locale
 from clerkwork.forms.parsing.expressions import only_expression
 from clerkwork.forms.parsing.grammar.field import Field
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
+from clerkwork.forms.wording.messages import say
 
 _LONGEST = 400
 _INTEGER = re.compile(r"-?[1-9][0-9]{0,30}|0")
@@ -22,15 +23,15 @@ def read_converted(text: str, field: Field, locale: Locale) -> Any:
     """The JSON value of a reply. Raises `Ambiguous` for one that is not sure, or `Unusable`."""
     # "Null" is German for 0, and JSON for no value.
     if len(text) > _LONGEST or (text.lower() == "null" and not locale.language):
-        raise Unusable(_need(field))
+        raise Unusable(_need(field, locale))
     with suppress(ValueError):
         if (value := _standard(text, field)) is not None:
             return value
     found = only_expression(text, field, locale)
     if found is None or not found.readings or not found.free_standing:
-        raise Unusable(_need(field))
+        raise Unusable(_need(field, locale))
     if not found.sure:
-        raise Ambiguous(found.readings, _need(field))
+        raise Ambiguous(found.readings, _need(field, locale))
     return found.readings[0][0]
 
 
@@ -49,16 +50,7 @@ def _standard(text: str, field: Field) -> Any:
     return None
 
 
-def _need(field: Field) -> str:
-    zone = "" if field.local else " UTC"
-    match field.kind:
-        case "number":
-            return f"I need just a {'whole ' if field.whole else ''}number here."
-        case "date":
-            return "I need a date here, such as 5 Jan 2027."
-        case "time":
-            return f"I need a time of day here, such as 14:30{zone}."
-        case "moment":
-            return f"I need a date and a time here, such as 5 Jan 2027 14:30{zone}."
-        case "duration":
-            return "I need a length of time here, such as 90 minutes or 2 days."
+def _need(field: Field, locale: Locale) -> str:
+    if field.kind == "number":
+        return say("reply.integer_alone" if field.whole else "reply.number_alone", locale)
+    return say(f"reply.{field.kind}", locale, time="14:30" if field.local else "14:30 UTC")

@@ -8,9 +8,12 @@ from typing import Any, TypeAlias
 
 from clerkwork.contracts.schema.shapes import NUMBERS
 from clerkwork.forms.languages import catalogue, languages
+from clerkwork.forms.locale import Locale
 from clerkwork.forms.parsing.grammar.field import fields_of
-from clerkwork.forms.parsing.json_text import as_json, folded, shown
+from clerkwork.forms.parsing.json_text import as_json, folded
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
+from clerkwork.forms.wording.messages import listed, say
+from clerkwork.forms.wording.notation import written
 
 ReadEntry: TypeAlias = Callable[[str], Any]
 
@@ -19,31 +22,35 @@ _BULLET = re.compile(
 )
 _TIGHT_BULLET = re.compile(r"[-*](?=[^\W\d_]{3})")
 _COMMAS_IN_DIGITS = re.compile(r"-?[0-9.]+(?:,-?[0-9.]+)+")
-_ONE_BY_ONE = "Please write each entry in full, on a line of its own or with a semicolon after it."
 
 
-def read_list(text: str, items: Mapping[str, Any], read: ReadEntry, secret: bool) -> list[Any]:
+def read_list(
+    text: str, items: Mapping[str, Any], read: ReadEntry, secret: bool, locale: Locale
+) -> list[Any]:
     if text.startswith("[") and isinstance(value := as_json(text), list):
         return value
     if secret:
-        return _read_entries(_pieces(text), read)
+        return _read_entries(_pieces(text, locale), read, locale)
     if folded(text) in _listed("nothing"):
         if not (entry := _readings(text, read)):
             return []
-        readings = [([], "an empty list"), (entry[:1], f"the one entry {text}")]
-        raise Ambiguous(readings, "Please write [] for an empty list.")
+        readings = [
+            ([], say("reading.empty_list", locale)),
+            (entry[:1], say("reading.one_entry", locale, text=text)),
+        ]
+        raise Ambiguous(readings, say("reply.empty_list", locale))
     if inside := re.fullmatch(r"\[([^\[\]]*)\]", text):
         is_python = re.fullmatch(r"\s*'[^'\"]*'(\s*,\s*'[^'\"]*')*\s*", inside[1])
         text = inside[1].replace("'", '"') if is_python else inside[1]
     elif items.get("type") in NUMBERS and "enum" not in items:
-        _refuse_lone_number(text, read)
+        _refuse_lone_number(text, read, locale)
     # The "and" between quoted entries.
     text = re.sub(
         rf'(?<="),? (?:{"|".join(map(re.escape, _listed("last_entry")))}) (?=")', ", ", text
     )
     if {field.kind for field in fields_of(items)} & {"date", "moment"}:
-        return _read_dates(text, items, read)
-    return _read_any(_splits(text, _pieces(text), items), read)
+        return _read_dates(text, items, read, locale)
+    return _read_any(_splits(text, _pieces(text, locale), items), read, locale)
 
 
 def _listed(kind: str) -> list[str]:
@@ -58,7 +65,7 @@ def _readings(text: str, read: ReadEntry) -> list[Any]:
         return [value for value, _ in trouble.readings] if isinstance(trouble, Ambiguous) else []
 
 
-def _refuse_lone_number(text: str, read: ReadEntry) -> None:
+def _refuse_lone_number(text: str, read: ReadEntry, locale: Locale) -> None:
     """`1,500`, `4,5` and `100 200` may each be two numbers, or one."""
     pieces = re.split("[, ]", text, maxsplit=100)
     if len(pieces) < 2 or not all(re.fullmatch(r"-?[0-9.]+", piece) for piece in pieces):
@@ -68,14 +75,16 @@ def _refuse_lone_number(text: str, read: ReadEntry) -> None:
     except Unusable:
         return
     if alone := _readings(text, read):
-        readings = [([number], f"the one number {number}") for number in alone]
-        readings.append((apart, " and ".join(map(str, apart))))
-        raise Ambiguous(readings, "Please put a comma and a space between numbers.")
+        readings = [
+            ([n], say("reading.one_number", locale, number=written(n, locale))) for n in alone
+        ]
+        readings.append((apart, listed((written(n, locale) for n in apart), locale, "and")))
+        raise Ambiguous(readings, say("reply.part_numbers", locale))
     if any(re.fullmatch("0[0-9]{2}", piece) for piece in pieces):
-        raise Unusable("Please put a comma and a space between numbers.")
+        raise Unusable(say("reply.part_numbers", locale))
 
 
-def _pieces(text: str) -> list[str]:
+def _pieces(text: str, locale: Locale) -> list[str]:
     """Split at line ends or, failing those, at semicolons or commas outside quotes."""
     if len(lines := text.splitlines()) > 1:
         pieces = [line.strip().rstrip(",;") for line in lines]
@@ -88,14 +97,14 @@ def _pieces(text: str) -> list[str]:
         try:
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
         except csv.Error:
-            raise Unusable("I can't split that into entries. Please give it as JSON.") from None
+            raise Unusable(say("reply.cannot_split", locale)) from None
         pieces = [cell.replace("\0", ",").strip() for cell in cells]
     return [piece for piece in pieces if piece]
 
 
-def _read_dates(text: str, items: Mapping[str, Any], read: ReadEntry) -> list[Any]:
+def _read_dates(text: str, items: Mapping[str, Any], read: ReadEntry, locale: Locale) -> list[Any]:
     pieces: list[str] = []
-    for piece in _pieces(text):
+    for piece in _pieces(text, locale):
         # The commas in `Monday, Jan 5, 2027` part nothing.
         may_go_on = pieces and "\n" not in text and not re.match(r"[0-9]{4}-", piece)
         if may_go_on and _readings(both := f"{pieces[-1]}, {piece}", read):
@@ -103,11 +112,11 @@ def _read_dates(text: str, items: Mapping[str, Any], read: ReadEntry) -> list[An
         else:
             pieces.append(piece)
     splits = _splits(text, pieces, items)
-    dates = _read_any(splits, read)
+    dates = _read_any(splits, read, locale)
     # In "3 May and 4 May 2029", the year may be that of both.
     has_year = {bool(re.search("[0-9]{4}", piece)) for piece in splits[0]}
     if len(has_year) > 1 and len({each[:4] for each in dates}) > 1:
-        raise Ambiguous([(dates, " / ".join(dates))], _ONE_BY_ONE)
+        raise Ambiguous([(dates, " / ".join(dates))], say("reply.part_entries", locale))
     return dates
 
 
@@ -150,30 +159,30 @@ def _around_and(pieces: list[str], *, at_commas: bool) -> list[list[str]]:
     return [*parted, pieces]
 
 
-def _read_any(splits: list[list[str]], read: ReadEntry) -> list[Any]:
+def _read_any(splits: list[list[str]], read: ReadEntry, locale: Locale) -> list[Any]:
     """The one list that the splits come to. Where several can be read, it asks."""
     distinct = list(dict.fromkeys(map(tuple, splits)))
     if len(distinct) == 1:
-        return _read_entries(list(distinct[0]), read)
+        return _read_entries(list(distinct[0]), read, locale)
     lists: list[list[Any]] = []
     is_sure = True
     for split in distinct:
         with suppress(Unusable):
             try:
-                lists.append(_read_entries(list(split), read))
+                lists.append(_read_entries(list(split), read, locale))
             except Ambiguous as doubt:
                 lists += [value for value, _ in doubt.readings]
                 is_sure = False
     lists = [each for index, each in enumerate(lists) if each not in lists[:index]]
     if not lists:
-        return _read_entries(splits[0], read)
+        return _read_entries(splits[0], read, locale)
     if len(lists) == 1 and is_sure:
         return lists[0]
-    readings = [(each, " / ".join(map(shown, each))) for each in lists]
-    raise Ambiguous(readings, _ONE_BY_ONE)
+    readings = [(each, " / ".join(written(v, locale) for v in each)) for each in lists]
+    raise Ambiguous(readings, say("reply.part_entries", locale))
 
 
-def _read_entries(pieces: list[str], read: ReadEntry) -> list[Any]:
+def _read_entries(pieces: list[str], read: ReadEntry, locale: Locale) -> list[Any]:
     values: list[Any] = []
     doubt: tuple[int, Ambiguous] | None = None
     for index, piece in enumerate(pieces):
@@ -181,13 +190,17 @@ def _read_entries(pieces: list[str], read: ReadEntry) -> list[Any]:
             values.append(read(piece))
         except Unusable as trouble:
             if doubt or not isinstance(trouble, Ambiguous):
-                raise Unusable(f"Entry {index + 1} is unclear to me. {trouble}") from None
+                unclear = say("reply.entry", locale, number=index + 1, reason=trouble)
+                raise Unusable(unclear) from None
             doubt = index, trouble
     if doubt is None:
         return values
     index, ambiguous = doubt
     readings = [
-        ([*values[:index], value, *values[index:]], f"{words} for entry {index + 1}")
+        (
+            [*values[:index], value, *values[index:]],
+            say("reading.entry", locale, reading=words, number=index + 1),
+        )
         for value, words in ambiguous.readings
     ]
     raise Ambiguous(readings, str(ambiguous))

@@ -1,12 +1,14 @@
 """A converted value as JSON, and in the words in which it is said back."""
 
 import re
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from clerkwork.forms.locale import Locale
 from clerkwork.forms.parsing.grammar.field import Field
-from clerkwork.forms.parsing.grammar.vocabulary import conventions
+from clerkwork.forms.wording.messages import conventions, is_english, language_of, say
+from clerkwork.forms.wording.notation import clock_time, number
 
 _MONTHS = "January February March April May June July August September October November December"
 
@@ -20,11 +22,10 @@ def as_value(value: Decimal | date | time | timedelta, field: Field) -> Any:
 
 
 def in_words(value: Decimal | date | time | timedelta, language: str) -> str:
-    known = None if language.partition("-")[0] == "en" else conventions(language)
+    locale = Locale(guessed=language)
+    known = None if is_english(language_of(locale)) else conventions(language)
     if isinstance(value, Decimal):
-        digits = f"{value:f}"
-        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        return digits.replace(".", known.number_symbols["latn"]["decimal"]) if known else digits
+        return number(value, locale)
     if isinstance(value, timedelta):
         from babel.units import format_unit
 
@@ -32,7 +33,7 @@ def in_words(value: Decimal | date | time | timedelta, language: str) -> str:
         named = [(n, unit) for n, unit in counts if n] or [(0, "second")]
         return " ".join(format_unit(n, f"duration-{u}", locale=known or "en") for n, u in named)
     if isinstance(value, time):
-        return _clock(value)
+        return clock_time(value)
     if known:
         from babel.dates import format_date
 
@@ -40,14 +41,8 @@ def in_words(value: Decimal | date | time | timedelta, language: str) -> str:
     else:
         day = f"{value.day} {_MONTHS.split()[value.month - 1]} {value.year:04}"
     if isinstance(value, datetime):
-        return f"{day}{',' if known else ' at'} {_clock(value.timetz())}"
+        return say("value.moment", locale, day=day, time=clock_time(value.timetz()))
     return day
-
-
-def _clock(clock: time) -> str:
-    offset = clock.utcoffset()
-    digits = f"{clock:%H:%M:%S}" if clock.second else f"{clock:%H:%M}"
-    return digits if offset is None else f"{digits} {timezone(offset)}"
 
 
 def _parts(length: timedelta) -> tuple[int, int, int, int]:

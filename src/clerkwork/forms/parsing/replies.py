@@ -8,7 +8,7 @@ from typing import Any
 
 from clerkwork.contracts.schema.shapes import same, type_of
 from clerkwork.forms.locale import UNKNOWN, Locale
-from clerkwork.forms.parsing.choices import NO_SUCH_CHOICE, read_choice
+from clerkwork.forms.parsing.choices import read_choice
 from clerkwork.forms.parsing.converted import read_converted
 from clerkwork.forms.parsing.expressions import with_name
 from clerkwork.forms.parsing.grammar.field import EXACT_KEYWORD, fields_of, kind_of, options_of
@@ -17,6 +17,7 @@ from clerkwork.forms.parsing.lists import read_list
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
 from clerkwork.forms.question import Question
 from clerkwork.forms.verdicts import agreement
+from clerkwork.forms.wording.messages import say
 from clerkwork.paths import ABSENT
 
 __all__ = [
@@ -32,11 +33,11 @@ __all__ = [
 
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 _NEEDS = {
-    "boolean": "A yes or a no will do.",
-    "integer": "I need a whole number here.",
-    "number": "I need a number here.",
-    "string": "I need text here.",
-    "array": "I need a list here.",
+    "boolean": "approval.yes_or_no",
+    "integer": "reply.integer",
+    "number": "reply.number",
+    "string": "reply.string",
+    "array": "reply.array",
 }
 
 
@@ -62,22 +63,24 @@ def read_value(schema: Mapping[str, Any], text: str, locale: Locale = UNKNOWN) -
 def _read(schema: Mapping[str, Any], reply: Any, secret: bool, locale: Locale) -> Any:
     kind = schema.get("type")
     if not isinstance(reply, str):
-        return _read_json(schema, reply)
+        return _read_json(schema, reply, locale)
     if reply in schema.get("enum", ()) and kind != "boolean":
         return reply
     if secret and reply and kind in ("string", None) and "anyOf" not in schema:
         return reply
     if not (text := reply.strip()):
-        raise Unusable("I didn't catch that.")
+        raise Unusable(say("reply.unclear", locale))
     if kind == "boolean":
-        return _read_boolean(text, schema.get("enum", ()))
+        return _read_boolean(text, schema.get("enum", ()), locale)
     if "enum" in schema:
         titles = {o["title"]: o["const"] for o in schema.get("oneOf", ()) if "title" in o}
         return read_choice(text, schema["enum"], titles, locale)
     hints = {key: schema[key] for key in ("title", "description") if key in schema}
     if kind == "array":
         items = hints | (schema.get("items") or {"type": "string"})
-        return read_list(text, items, lambda piece: _read(items, piece, secret, locale), secret)
+        return read_list(
+            text, items, lambda piece: _read(items, piece, secret, locale), secret, locale
+        )
     is_plain = all(kind_of(each) and "enum" not in each for each in options_of(schema))
     if is_plain and len(fields := fields_of(schema)) == 1:
         return read_converted(text, fields[0], locale)
@@ -89,33 +92,33 @@ def _read(schema: Mapping[str, Any], reply: Any, secret: bool, locale: Locale) -
     return text if (value := as_json(text)) is ABSENT else value
 
 
-def _read_json(schema: Mapping[str, Any], value: Any) -> Any:
+def _read_json(schema: Mapping[str, Any], value: Any, locale: Locale) -> Any:
     kind, given = schema.get("type"), type_of(value)
     if "enum" in schema and kind != "boolean":
         if any(same(value, choice) for choice in schema["enum"]):
             return value
         if given in ("boolean", "integer"):
-            return _read(schema, shown(value), False, UNKNOWN)
-        raise Unusable(NO_SUCH_CHOICE)
+            return _read(schema, shown(value), False, locale)
+        raise Unusable(say("reply.no_such_choice", locale))
     if kind == "string" and type(value) is int:
         return str(value)
     if kind == "array" and given not in ("array", "null"):
-        return [_read_json(schema.get("items") or {}, value)]
+        return [_read_json(schema.get("items") or {}, value, locale)]
     if (
         isinstance(kind, str)
         and kind in _NEEDS
         and kind != given
         and (kind, given) != ("number", "integer")
     ):
-        raise Unusable(_NEEDS[kind])
+        raise Unusable(say(_NEEDS[kind], locale))
     return value
 
 
-def _read_boolean(text: str, choices: Sequence[Any]) -> bool:
+def _read_boolean(text: str, choices: Sequence[Any], locale: Locale) -> bool:
     if choices and text in ("1", "2")[: len(choices)]:
         text = shown(choices[int(text) - 1])
     if (truth := _TRUTH.get(folded(text), agreement(text))) is None:
-        raise Unusable(_NEEDS["boolean"])
+        raise Unusable(say(_NEEDS["boolean"], locale))
     return truth
 
 
@@ -129,7 +132,7 @@ def _read_either(
         o.get("type") == "string" and not {"enum", "format", "pattern"} & o.keys() for o in options
     ]
     literal = as_json(reply)
-    trouble = Unusable(NO_SUCH_CHOICE)
+    trouble = Unusable(say("reply.no_such_choice", locale))
     if re.fullmatch(r"0[0-9]+", code := reply.strip()) and any(
         "pattern" in option and matches(option["pattern"], code) for option in options
     ):
@@ -148,7 +151,7 @@ def _read_either(
                 trouble = error
         elif literal is not ABSENT and json.dumps(literal) == reply.strip() and not secret:
             with suppress(Unusable):
-                return _read_json(option, literal) if type(literal) is not str else literal
+                return _read_json(option, literal, locale) if type(literal) is not str else literal
     if any(is_free):
         return _read({"type": "string"}, reply, secret, locale)
     raise trouble

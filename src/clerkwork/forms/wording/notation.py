@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from typing import Any
 
@@ -77,10 +77,12 @@ def moment(shape: Shape, text: str, locale: Locale) -> str:
         if kind == "date":
             return _day(date.fromisoformat(text), locale)
         if kind == "time":
-            return _clock(time.fromisoformat(text.upper()))
+            return clock_time(time.fromisoformat(text.upper()))
         if kind == "date-time":
             when = datetime.fromisoformat(text.upper())
-            return say("value.moment", locale, day=_day(when, locale), time=_clock(when.timetz()))
+            return say(
+                "value.moment", locale, day=_day(when, locale), time=clock_time(when.timetz())
+            )
     return _duration(text, locale) if kind.endswith("duration") else ""
 
 
@@ -90,9 +92,9 @@ def _day(day: date, locale: Locale) -> str:
     return format_date(day, "full", conventions(language_of(locale)))
 
 
-def _clock(at: time) -> str:
+def clock_time(at: time) -> str:
     clock = at.replace(tzinfo=None).isoformat("auto" if at.second or at.microsecond else "minutes")
-    return f"{clock} {at.tzname()}" if at.tzinfo else clock
+    return clock if (offset := at.utcoffset()) is None else f"{clock} {timezone(offset)}"
 
 
 def _duration(text: str, locale: Locale) -> str:
