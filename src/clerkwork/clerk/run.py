@@ -249,6 +249,15 @@ class Run(Generic[R]):
         await self.clerk.drive(forked := await self.clerk.get(row.id))
         return forked
 
+    async def retry(self) -> "Run[R]":
+        """Ask the model again, in a new run that takes this failed turn's place in its conversation.
+
+        The steps that had ended are kept, so nothing is said or done twice.
+        """
+        row = await self.clerk.database.write(forks.retry, self.id)
+        await self.clerk.drive(retried := await self.clerk.get(row.id))
+        return retried
+
     def stream(
         self, after: str | int | None = None, *, follow: bool = True
     ) -> "AsyncGenerator[StreamEvent, None]":

@@ -15,7 +15,7 @@ Values: TypeAlias = dict[str, Any]
 Purpose: TypeAlias = Literal["values", "approval", "input", "doubt", "result"]
 # Why an attempt on a model failed. "Too long" is in tokens, and "too large" in bytes.
 FailureCause: TypeAlias = Literal[
-    "", "unavailable", "timeout", "empty", "rejected", "too long", "too large"
+    "", "unavailable", "timeout", "empty", "rejected", "too long", "too large", "other"
 ]
 
 # Fields whose stored key is another.
@@ -347,6 +347,9 @@ class ModelAttemptFailed(AttemptFailed):
     # The next attempt leaves out these pieces, each for its cause, or asks the model to go on.
     leave_out: dict[str, str] | None = None
     nudge: bool = False
+    # As for a reply, so that the prompt of a step that never got one can be shown.
+    prefix: list[str] | None = None
+    history: dict[str, Any] | None = None
 
 
 @_event
@@ -401,6 +404,14 @@ class ModelReplied(StepCompleted):
     # Where the prompt's prefix is stored, and which earlier runs it held. Set when they change.
     prefix: list[str] | None = None
     history: dict[str, Any] | None = None
+    # The pieces that were left out to get this reply, each with its cause, and what the person is
+    # told of that.
+    leave_out: dict[str, str] | None = None
+    notice: str = ""
+    # The model had said nothing, and was asked to go on.
+    nudged: bool = False
+    # The model is shown the images in its calls' results. Format 1 showed none.
+    shows_images: bool = False
 
     @property
     def is_summary(self) -> bool:

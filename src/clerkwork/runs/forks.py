@@ -18,7 +18,7 @@ from clerkwork.journal.events import (
     StepFailed,
     ValueNoted,
 )
-from clerkwork.journal.queries import lifecycle, records
+from clerkwork.journal.queries import conversations, lifecycle, records
 from clerkwork.journal.queries.state import family_of, forks_in
 from clerkwork.journal.queries.tables import (
     RunRow,
@@ -33,7 +33,28 @@ from clerkwork.runs.replay.history import ANY_FUNCTION, spans
 from clerkwork.runs.starting import checked_id, fresh_id
 
 
-def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> RunRow:
+def retry(tx: Transaction, run_id: str) -> RunRow:
+    """A fork from the model call at which a run failed, which takes its place in its conversation."""
+    run = get_run(tx, run_id)
+    steps = list(step_records(read_events(tx, run.number)).values())
+    failed_there = steps and steps[-1].kind == "model" and isinstance(steps[-1].outcome, StepFailed)
+    if not run.erased and (run.status != "failed" or not failed_there or run.parent):
+        raise Conflict(
+            f"Run {run.id} is not an agent's turn that failed at a model call, so it cannot be "
+            "retried. Fork it to do some of its steps again."
+        )
+    if run.conversation and not run.erased:
+        conversations.give_up_place(tx, run)
+    return fork(tx, run.id, None, None, run.conversation)
+
+
+def fork(
+    tx: Transaction,
+    run_id: str,
+    step: str | None,
+    new_id: str | None,
+    conversation: str | None = None,
+) -> RunRow:
     run = get_run(tx, run_id)
     if run.erased:
         raise RunExpired(f"The data of run {run.id} has been erased, so it cannot be forked.")
@@ -49,7 +70,12 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
     repeats = sorted({*_repeats(tx, run, family, kept), *(first.repeats or ())})
     # The seed stays, so that a function which is idempotent by its key gets the same key again.
     started = replace(
-        first, deadline=None, conversation=None, fork_of=run.id, attributes=labels, repeats=repeats
+        first,
+        deadline=None,
+        conversation=conversation,
+        fork_of=run.id,
+        attributes=labels,
+        repeats=repeats,
     )
     places = {event.seq: place for place, event in enumerate(kept, 2)}
     entries = [encode(started, tx.now, tx.sealer)]
@@ -57,7 +83,17 @@ def fork(tx: Transaction, run_id: str, step: str | None, new_id: str | None) -> 
     row = RunRow(
         0,
         fresh_id(tx.now) if new_id is None else checked_id(new_id, "run id"),
-        *(run.name, run.kind, run.name, "", run.principal, None, run.priority, tx.now, tx.now),
+        *(
+            run.name,
+            run.kind,
+            run.name,
+            "",
+            run.principal,
+            conversation,
+            run.priority,
+            tx.now,
+            tx.now,
+        ),
         transient=run.transient,
     )
     manifest = records.get(tx, records.MANIFEST, run.id)

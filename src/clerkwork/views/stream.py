@@ -141,7 +141,7 @@ class _Reader:
 
     def event(self, event: Event) -> Iterator[StreamEvent]:
         if isinstance(event, ModelReplied):
-            yield from self._whole_reply(event.seq, event.said)
+            yield from self._whole_reply(event.seq, event.said, event.notice)
             return
         if isinstance(event, StepInterrupted | RunEnded):
             yield from self.start_over()
@@ -183,8 +183,10 @@ class _Reader:
         if rest := text[self.length :]:
             yield self.more_text(rest)
 
-    def _whole_reply(self, seq: int, text: str) -> Iterator[StreamEvent]:
+    def _whole_reply(self, seq: int, text: str, notice: str = "") -> Iterator[StreamEvent]:
         yield from self._catch_up(text)
+        if notice:
+            yield self.tell("left_out", text=notice)
         self.seq, self.length, self.checksum = seq, 0, 0
         if text:
             yield self.tell("reply", text=text)

@@ -18,9 +18,11 @@ def server(monkeypatch):
 
 @pytest.fixture
 def talk(server, tmp_path):
-    async def talk(model, *script, message="10 kg by air", **options):
+    async def talk(model, *script, message="Send 10", **options):
         server.script += script
-        agent = cw.Agent("desk", model=model, **{"functions": [quote_shipping]} | options)
+        agent = cw.Agent(
+            "desk", model=model, **{"functions": [quote_shipping], "reader": False} | options
+        )
         async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
             run = await clerk.start(agent, message)
             told = [event async for event in run.stream()]

@@ -211,3 +211,22 @@ async def test_any_failure_of_a_model_goes_to_the_fallback_and_is_cleaned(talk, 
     assert (state.result, broken.calls) == ("Hello.", 1)
     assert b"RuntimeError" in bytes_under(tmp_path)
     assert b"hunter2" not in bytes_under(tmp_path)
+
+
+async def test_a_configured_pydantic_ai_model_is_used_as_it_is(server, talk, monkeypatch):
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    provider = OpenAIProvider(f"{server.url}/v1", "first-key")
+    first = OpenAIChatModel("qwen3:8b", provider=provider, settings={"seed": 7})
+    provider = AnthropicProvider(base_url=server.url, api_key="second-key")
+    second = AnthropicModel("claude-sonnet-4-6", provider=provider)
+    script = Turn(calls=[QUOTE]), Refusal(404, "not_found_error"), Turn("It is 42.")
+    state, told, calls, _ = await talk(first, *script, fallbacks=[second])
+    assert [call.model for call in calls] == ["openai/qwen3/8b", "anthropic/claude-sonnet-4-6"]
+    assert (state.manifest["model"], server.requests[0]["seed"]) == ("openai/qwen3/8b", 7)
+    assert server.headers[0]["Authorization"] == "Bearer first-key"
+    assert "second-key" in str(server.headers[2])
+    assert [event.text for event in told if event.type == "text"] == ["It i", "s 42."]

@@ -8,7 +8,7 @@ from clerkwork.agents.definition import attachments
 from clerkwork.agents.definition.facts import Computed, Fact, Skill
 from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
-from clerkwork.agents.models.protocol import Model, resolve_model
+from clerkwork.agents.models.protocol import Model, is_library_model, resolve_model
 from clerkwork.agents.reading.model_reader import as_reader, default_reader
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
@@ -20,6 +20,8 @@ from clerkwork.secrets.redact import Redact, redact_text
 from clerkwork.secrets.wrap import masked
 
 if TYPE_CHECKING:
+    from pydantic_ai.models import Model as LibraryModel
+
     from clerkwork.agents.prompt.prompt_store import PromptPrefix
     from clerkwork.agents.prompt.retrieval import Retriever
     from clerkwork.runs.steps.host import StepHost
@@ -33,7 +35,8 @@ MESSAGE = {"type": "string", "description": "What to say to the agent."}
 class Agent(Program[Any]):
     """Start it with a message, call it from a workflow, or list it among another's functions.
 
-    `model` is `"provider:name"`, a `Model`, or a function of the `CallContext` that gives either.
+    `model` is `"provider:name"`, a pydantic-ai model, a `Model`, or a function of the `CallContext`
+    that gives one.
     `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
     `reader` reads the person's replies. It is the agent's own model if that is a provider's.
     """
@@ -46,7 +49,7 @@ class Agent(Program[Any]):
         self,
         name: str,
         *,
-        model: str | Model | Computed[str | Model],
+        model: "str | Model | LibraryModel | Computed[str | Model | LibraryModel]",
         instructions: str | Fact = "",
         functions: Iterable[Target] = (),
         facts: Facts | None = None,
@@ -56,7 +59,7 @@ class Agent(Program[Any]):
         memory: bool = False,
         output: Any = None,
         description: str = "",
-        fallbacks: Iterable[str | Model] = (),
+        fallbacks: "Iterable[str | Model | LibraryModel]" = (),
         settings: Mapping[str, Any] | None = None,
         limits: Limits | None = None,
         reader: Reader | str | Model | Literal[False] | None = None,
@@ -64,8 +67,8 @@ class Agent(Program[Any]):
         if not isinstance(name, str) or not name.strip():
             raise ContractError(f"An agent needs a name, such as 'desk', not {name!r}.")
         self.name = name
-        self.choice = model
-        self.fallbacks = [fallbacks] if isinstance(fallbacks, str) else list(fallbacks)
+        self.choice = _wrapped(model)
+        self.fallbacks = [fallbacks] if isinstance(fallbacks, str) else [*map(_wrapped, fallbacks)]
         self.settings = dict(settings or {})
         self.limits = limits or Limits()
         self._reader = reader if reader is None or reader is False else as_reader(reader)
@@ -94,7 +97,7 @@ class Agent(Program[Any]):
                 raise ContractError(
                     f"The agent `{self.name}` needs a model such as 'openai:gpt-6.1-sol', not {model!r}."
                 )
-            self.model_for(model)  # type: ignore[arg-type]
+            self.model_for(model)
 
     @property
     def chooses_model(self) -> bool:
@@ -106,6 +109,7 @@ class Agent(Program[Any]):
     def model_for(self, model: str | Model) -> Model:
         """The model itself, or the one of that name. Each provider's client is made once."""
         if not isinstance(model, str):
+            model = resolve_model(model)
             self._models[model.name] = model
             return model
         if model not in self._models:
@@ -116,7 +120,7 @@ class Agent(Program[Any]):
     def model(self) -> Model:
         if self.chooses_model:
             raise UsageError(f"The agent `{self.name}` chooses its model for each run.")
-        return self.model_for(self.choice)  # type: ignore[arg-type]
+        return self.model_for(self.choice)
 
     @cached_property
     def contract(self) -> Contract:  # type: ignore[override]
@@ -183,6 +187,10 @@ class Agent(Program[Any]):
         from clerkwork.agents.loop.turns import converse
 
         return await converse(self, steps, values)
+
+
+def _wrapped(model: Any) -> Any:
+    return resolve_model(model) if is_library_model(model) else model
 
 
 def _is_contract(output: Any) -> bool:

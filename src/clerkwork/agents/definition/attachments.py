@@ -28,6 +28,8 @@ _SIGNATURES = {
     "application/pdf": rb"%PDF-",
 }
 LARGEST = 20 * 2**20
+# Of one result. MCP has an image three levels down, in `content` and then `resource`.
+MOST_IMAGES, _DEEPEST_IMAGE = 20, 3
 
 SCHEMA = {
     "type": "array",
@@ -66,6 +68,26 @@ def _attachment(part: Any) -> dict[str, str]:
         raise UsageError(f"{path} is larger than {LARGEST >> 20} MB. Attach a smaller file.")
     media_type = _type_of(data) or media_type
     return {"name": path.name, "media_type": media_type, "data": base64.b64encode(data).decode()}
+
+
+def without_images(result: Any, images: list[tuple[str, str]], depth: int = 0) -> Any:
+    """A result with each image moved to `images`, as its type and its base64.
+
+    An image is an object with both, as an attachment and MCP's image block are.
+    """
+    if depth > _DEEPEST_IMAGE or type(result) not in (dict, list):
+        return result
+    if type(result) is list:
+        return [without_images(item, images, depth + 1) for item in result]
+    media_type = result.get("media_type") or result.get("mimeType") or result.get("mime_type")
+    if type(media_type) is str and media_type in _SIGNATURES and media_type.startswith("image/"):
+        key = "data" if "data" in result else "blob"
+        if type(data := result.get(key)) is str and data:
+            if len(images) >= MOST_IMAGES:
+                return result | {key: "[not shown]"}
+            images.append((media_type, data))
+            return result | {key: f"[shown as image {len(images)}]"}
+    return {key: without_images(item, images, depth + 1) for key, item in result.items()}
 
 
 def with_true_type(piece: Piece) -> Piece:

@@ -11,14 +11,15 @@ from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, EmptyReply, cause_of
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.models.arguments import decoded
-from clerkwork.agents.models.protocol import Model, PromptTooLong, Reply, resolve_model
+from clerkwork.agents.models.protocol import Model, Reply, resolve_model
 from clerkwork.agents.models.timeouts import SO_FAR
 from clerkwork.agents.models.usage import Usage
+from clerkwork.agents.prompt import omissions
 from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.agents.prompt.transcript import MODEL_STEP, stored_reply
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
-from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
+from clerkwork.journal.events import FailureCause, ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import read_events
 from clerkwork.journal.step_record import carried_out
 from clerkwork.runs.steps.base import Step
@@ -47,9 +48,9 @@ class ModelStep(Step):
         await state.prepare()
         attempts = Attempts(self.log.all(ModelAttemptFailed), len(state.models), state.agent.limits)
         model = await self._model(attempts.place)
-        began, prompt = time.perf_counter(), None
+        began = time.perf_counter()
         try:
-            prompt = state.prompt_for(model, attempts.overflows)
+            prompt = self._prompt(model, attempts, attempts.overflows)
             with state.trace.model_call(model, prompt) as replied:
                 reply = await self._reply(model, prompt, attempts.timeouts)
                 replied(self._as_shown(reply))
@@ -57,7 +58,16 @@ class ModelStep(Step):
             await self._recover(error, model, attempts)
             return
         seconds = round(time.perf_counter() - began, 3)
-        await self._keep(prompt, reply, ModelReplied(model=model.name, seconds=seconds))
+        event = ModelReplied(model=model.name, seconds=seconds, nudged=attempts.nudged)
+        if attempts.omissions:
+            event.leave_out = attempts.omissions[-1]
+            event.notice = omissions.notice(state.window.pieces, event.leave_out)
+        self._keep(prompt, reply, event)
+
+    def _prompt(self, model: Model, attempts: Attempts, overflows: int) -> Prompt:
+        leave_out = attempts.omissions[-1] if attempts.omissions else None
+        amendments = self._state.transcript.amendments(self.id, leave_out, attempts.nudged)
+        return self._state.prompt_for(model, overflows, amendments)
 
     async def _model(self, place: int) -> Model:
         agent, models = self._state.agent, self._state.models
@@ -99,13 +109,13 @@ class ModelStep(Step):
         calls = (replace(call, arguments=a) for call, a in zip(reply.calls, arguments, strict=True))
         return replace(reply, text=text, calls=tuple(calls))
 
-    async def _keep(self, prompt: Prompt, reply: Reply, event: ModelReplied) -> None:
+    def _keep(self, prompt: Prompt, reply: Reply, event: ModelReplied) -> None:
         state = self._state
         if prompt.purpose == "summary":
             event.sources = list(prompt.pieces[-1].origin.sources)
         if reply.calls:
             reply = replace(reply, calls=self._storable(reply.calls))
-            event.longest = state.agent.limits.result_length
+            event.longest, event.shows_images = state.agent.limits.result_length, True
         wrap, stored = self.run.secrets.wrap_quotes, stored_reply(reply)
         event.reply = {name: v if type(v) is int else wrap(v) for name, v in stored.items()}
         state.note_prompt(self.id, event)
@@ -140,24 +150,42 @@ class ModelStep(Step):
             spent=_usage_in(getattr(error, "spent", None)),
         )
         self._state.usage += Usage.wasted(failed)
-        if isinstance(error, PromptTooLong) and self._can_compact(model, attempts):
-            self.record(replace(failed, next=attempts.place, retry_at=0, overflow=True))
-        elif planned := attempts.after(failed, error, self.run.now(), lambda _: {}):
+        self._state.note_prompt(self.id, failed)
+        if planned := self._plan(failed, error, model, attempts):
             self.record(planned)
             if planned.delayed and not any(earlier.delayed for earlier in attempts.failures):
                 warning = "Run %s waits for its model, and will go on when it is back. %s"
                 logging.getLogger("clerkwork").warning(warning, self.run.id, failed.error.message)
-        else:
-            done = carried_out(await self.run.read(read_events, self.run.row.number))
-            if failed.spent:
-                self.record(failed)
-            so_far = f" Already carried out: {', '.join(done)}." if done else ""
-            self.fail(ModelError(f"{str(error).rstrip('.')}.{so_far}" if done else str(error)))
+            return
+        done = carried_out(await self.run.read(read_events, self.run.row.number))
+        if failed.spent or not attempts.failures:
+            self.record(failed)
+        so_far = f"{str(error).rstrip('.')}. Already carried out: {', '.join(done)}."
+        self.fail(ModelError(so_far if done else str(error)))
 
-    def _can_compact(self, model: Model, attempts: Attempts) -> bool:
-        if attempts.overflows >= MOST_OVERFLOWS:
+    def _plan(
+        self, failed: ModelAttemptFailed, error: ModelError, model: Model, attempts: Attempts
+    ) -> ModelAttemptFailed | None:
+        pieces, again = self._state.window.pieces, replace(failed, next=attempts.place, retry_at=0)
+        if failed.cause == "empty" and pieces[-1].kind == "result" and not attempts.nudged:
+            # The same request would get the same silence.
+            return replace(again, nudge=True)
+        if failed.cause in ("too long", "too large") and self._can_compact(
+            model, attempts, failed.cause
+        ):
+            return replace(again, overflow=True)
+
+        def suspects(cause: FailureCause) -> dict[str, str]:
+            return omissions.suspects(pieces, self.run.id, cause, attempts.omissions)
+
+        return attempts.after(failed, error, self.run.now(), suspects)
+
+    def _can_compact(self, model: Model, attempts: Attempts, cause: FailureCause) -> bool:
+        left_out = attempts.omissions[-1] if attempts.omissions else {}
+        pieces = [piece for piece in self._state.window.pieces if piece.id not in left_out]
+        if attempts.overflows >= MOST_OVERFLOWS or omissions.is_the_trouble(pieces, cause):
             return False
-        return self._state.prompt_for(model, attempts.overflows + 1).purpose == "summary"
+        return self._prompt(model, attempts, attempts.overflows + 1).purpose == "summary"
 
 
 def _usage_in(reply: Reply | None) -> dict[str, Any] | None:

@@ -85,14 +85,14 @@ class PrefixBuilder:
         if self.memory_scope:
             notes = await self._run.read(memory.recall, self.memory_scope)
             self._omitted += notes[: -memory.SHOWN_NOTES]
-            self._shown += notes[-memory.SHOWN_NOTES :]
+            self._shown += [replace(note, inline=True) for note in notes[-memory.SHOWN_NOTES :]]
 
     async def _add_fact(self, id: str, fact: Fact) -> None:
         wanted = fact.when is None or await self.compute(f"The condition of `{id}`", fact.when)
         text = fact.text
         if callable(text):
             text = self._clean(await self.compute(f"`{id}`", text)) if wanted else ""
-        piece = Piece(id, _kind_of(id), text, fact.origin)
+        piece = Piece(id, _kind_of(id), text, fact.origin, inline=_is_inline(id, fact))
         (self._shown if wanted and text else self._omitted).append(piece)
 
     async def _add_passages(self, message: str) -> None:
@@ -105,7 +105,7 @@ class PrefixBuilder:
             id = f"passage:{passage.source}:{passage.line}"
             ids.add(id := f"{id}:{rank + 1}" if id in ids else id)
             origin = Origin(file=passage.source, line=passage.line)
-            piece = Piece(id, "passage", self._clean(passage.text), origin)
+            piece = Piece(id, "passage", self._clean(passage.text), origin, inline=True)
             (self._shown if rank < limit else self._omitted).append(piece)
 
     def _clean(self, text: Any) -> str:
@@ -137,7 +137,9 @@ class PrefixBuilder:
                 )
             if body.text:
                 (shown if name in loaded else omitted).append(body)
-        return PromptPrefix(shown, omitted, self._tools(loaded), self._agent.settings)
+        varies = bool(self.memory_scope) or self._agent.retrieval is not None
+        varies |= any(_is_inline(id, fact) for id, fact in parts.facts.items())
+        return PromptPrefix(shown, omitted, self._tools(loaded), self._agent.settings, varies)
 
     def _tools(self, loaded: frozenset[str]) -> list[Tool]:
         agent, parts = self._agent, self._agent.parts
@@ -156,6 +158,11 @@ class PrefixBuilder:
                 Tool(FINAL_ANSWER, f"{purpose} {output.description}".strip(), output.schema)
             )
         return tools
+
+
+def _is_inline(id: str, fact: Fact) -> bool:
+    """Instructions stay in the system prompt even if they are computed, to keep their authority."""
+    return _kind_of(id) == "fact" and (callable(fact.text) or fact.when is not None)
 
 
 def _kind_of(id: str) -> PieceKind:

@@ -40,7 +40,7 @@ _CAUSES: dict[type[Exception], FailureCause] = {
 
 
 def cause_of(error: Exception) -> FailureCause:
-    return next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), "")
+    return next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), "other")
 
 
 @dataclass(frozen=True)

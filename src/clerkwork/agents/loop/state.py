@@ -5,6 +5,7 @@ called, from the code and the journal as they are then. That is why a deploy can
 """
 
 from collections import Counter, deque
+from collections.abc import Sequence
 from typing import Any
 
 from clerkwork.agents.definition import manifest
@@ -16,13 +17,13 @@ from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.usage import Usage, usage_under
 from clerkwork.agents.prompt.compaction import BYTES_PER_TOKEN, summary_prompt, to_summarise
 from clerkwork.agents.prompt.history import ConversationHistory, Window, current_history
-from clerkwork.agents.prompt.pieces import Pieces, Prompt
+from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
 from clerkwork.agents.prompt.transcript import Transcript, replayed
 from clerkwork.errors import ModelError
 from clerkwork.forms.reading.evidence import Evidence, Item, Replied
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import ModelReplied
+from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.host import StepHost
@@ -62,6 +63,7 @@ class AgentState:
 
     def take(self, replied: ModelReplied) -> Reply:
         """Take in a model's step, recorded or new."""
+        self.transcript.amend_for(replied)
         reply = self.transcript.add_reply(replied)
         self.usage += Usage.of(replied)
         self.turns += not replied.is_summary
@@ -129,19 +131,19 @@ class AgentState:
                 "Limit `tokens` instead."
             )
 
-    def prompt_for(self, model: Model, overflows: int) -> Prompt:
+    def prompt_for(self, model: Model, overflows: int, amendments: Sequence[Piece] = ()) -> Prompt:
         """The next prompt, or first a request for a summary. Each overflow halves the room."""
         prefix, window = self._prefix, self.window
-        room = self._room(model, overflows)
+        if amendments:
+            (window := window.copy()).extend(amendments)
+        room = window.size >> overflows if overflows else self._room(model)
         if room is not None and window.size > room:
             unfinished = self._history.unfinished
             if sources := to_summarise(window, self.run.id, unfinished, room):
                 return summary_prompt(sources, self.run.id, prefix.settings)
-        return Prompt(Pieces(prefix.pieces, window.pieces), prefix.tools, prefix.settings)
+        return prefix.prompt(window.pieces)
 
-    def _room(self, model: Model, overflows: int) -> int | None:
-        if overflows:
-            return self.window.size >> overflows
+    def _room(self, model: Model) -> int | None:
         tokens = self.agent.limits.context
         if tokens is None and (whole := getattr(model, "context_window", None)):
             tokens = min(int(whole * _USABLE_WINDOW), _LONGEST_PROMPT)
@@ -152,7 +154,7 @@ class AgentState:
 
     # After it
 
-    def note_prompt(self, step: str, replied: ModelReplied) -> None:
+    def note_prompt(self, step: str, replied: ModelReplied | ModelAttemptFailed) -> None:
         """Add what the journal still lacks for this prompt to be rebuilt."""
         run, prefix, agent = self.run, self._prefix, self.agent
         if (place := [store_scope(run.row), prefix.key]) != self._recorded_prefix:

@@ -12,7 +12,7 @@ from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_jsonable_python
 
 from clerkwork.agents.models.outgoing import Outgoing, UserTurn
-from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.models.protocol import PromptRejected, Reply
 from clerkwork.agents.models.server_events import Listener, listener
 from clerkwork.agents.models.thinking import ThinkingFilter
 from clerkwork.agents.models.toolset import Toolset, as_object
@@ -122,16 +122,18 @@ def _messages(outgoing: Outgoing, *, cached: bool) -> list[messages.ModelMessage
 
 
 def _user_part(turn: UserTurn, *, marks_cache: bool) -> messages.UserPromptPart:
-    content: list[Any] = [
-        part
-        if isinstance(part, str)
-        else messages.BinaryContent(base64.b64decode(part.data), media_type=part.media_type)
-        for part in turn.parts
-    ]
+    content: list[Any] = [part if isinstance(part, str) else _file(part) for part in turn.parts]
     if marks_cache and turn.lasting is not None:
         # The next message's prompt is the same as this one only as far as here.
         content.insert(turn.lasting, messages.CachePoint())
     return messages.UserPromptPart(content[0] if len(content) == 1 else content)
+
+
+def _file(piece: Piece) -> messages.BinaryContent:
+    try:
+        return messages.BinaryContent(base64.b64decode(piece.data), media_type=piece.media_type)
+    except ValueError:
+        raise PromptRejected("The data of an attachment is not base64.") from None
 
 
 def _response(piece: Piece) -> messages.ModelResponse:

@@ -43,6 +43,12 @@ _PASSING = (
 )
 # llama.cpp answers with HTTP 500 when it cannot read an image, or its model takes none.
 _BAD_IMAGE = re.compile(r"image input is not supported|failed to load image", re.IGNORECASE)
+# A gateway passes on the words of whichever provider is behind it.
+_TOO_LONG = re.compile(
+    r"(prompt|input|message|string|text)s? (is |are )?too long|too many tokens"
+    r"|context[ _](length|window|size)",
+    re.IGNORECASE,
+)
 # OpenAI's 401 quotes the key's first and last characters.
 _QUOTED_KEY = re.compile(r"(API key(?: provided)?): *\S+", re.IGNORECASE)
 
@@ -160,7 +166,9 @@ class ProviderModel:
             return ModelUnavailable(message, getattr(error, "retry_after", None))
         refusals = exceptions.ModelRequestRejectedError | exceptions.ContentFilterError
         is_rejection = isinstance(error, refusals) or status in (400, 415, 422)
-        return PromptRejected(message) if is_rejection else ModelFailure(message)
+        if not is_rejection:
+            return ModelFailure(message)
+        return PromptTooLong(message) if _TOO_LONG.search(message) else PromptRejected(message)
 
 
 def _named(name: str) -> models.Model:

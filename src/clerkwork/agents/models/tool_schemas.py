@@ -141,9 +141,15 @@ def _rename_fields(node: Node, names: dict[str, str]) -> None:
 
 def _make_plain(node: Node, definitions: dict[str, Node]) -> None:
     """Merge in the parts of its `allOf`, and what a `$ref` that does not stand alone leads to."""
+    if len(parts := node.get("allOf", ())) == 1 and as_node(parts[0]).keys() == {"$ref"}:
+        node.setdefault("$ref", node.pop("allOf")[0]["$ref"])
+    if "$ref" in node and node.keys().isdisjoint({"allOf", "properties"}):
+        target = definitions.get(node["$ref"].rpartition("/")[2])
+        # Writing out a large definition at each use, for the sake of a description, multiplies it.
+        if len(node) == 1 or target is None or any(subschemas(target)):
+            _keep_only(node, node["$ref"])
+            return
     waiting, followed = [node], set[str]()
-    if len(node) == 1 and "$ref" in node:
-        return
     while waiting:
         part = waiting.pop(0)
         waiting += map(as_node, part.get("allOf", ()))
@@ -157,8 +163,12 @@ def _make_plain(node: Node, definitions: dict[str, Node]) -> None:
     reference = node.pop("$ref", None)
     # A schema that holds itself cannot be written out, so only the reference is kept.
     if reference == "#" or (reference and _holds(node, node)):
-        node.clear()
-        node["$ref"] = reference
+        _keep_only(node, reference)
+
+
+def _keep_only(node: Node, reference: str) -> None:
+    node.clear()
+    node["$ref"] = reference
 
 
 def _holds(outer: Node, node: Node) -> bool:

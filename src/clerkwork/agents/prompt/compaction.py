@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from clerkwork.agents.prompt.history import Window, size_of
-from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
+from clerkwork.agents.prompt.history import Window
+from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt, size_of
 from clerkwork.journal.encoding import dumps
 
 BYTES_PER_TOKEN = 4

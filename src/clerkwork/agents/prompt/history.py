@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from clerkwork.agents.prompt.omissions import stand_in
 from clerkwork.agents.prompt.pending import PendingCall, pending_text, waiting_under
-from clerkwork.agents.prompt.pieces import Piece
+from clerkwork.agents.prompt.pieces import Origin, Piece, size_of
 from clerkwork.agents.prompt.prompt_store import erased_in
 from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
 from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.encoding import dumps
-from clerkwork.journal.events import Event, ReadingMade
+from clerkwork.journal.events import Event, ReadingMade, RunCancelled
 from clerkwork.journal.queries import conversations
 from clerkwork.journal.queries.tables import (
     LAST_SEQ,
@@ -27,13 +27,8 @@ from clerkwork.journal.queries.tables import (
 from clerkwork.journal.step_record import step_records
 
 CACHED_CONVERSATIONS, CACHED_BYTES = 256, 128 * 2**20
-# About what providers charge for an image, at four bytes to the token.
-_ATTACHMENT_SIZE = 6000
-
-
-def size_of(piece: Piece) -> int:
-    calls = sum(len(call.name) + len(dumps(call.arguments)) for call in piece.calls)
-    return len(piece.text.encode()) + calls + (_ATTACHMENT_SIZE if piece.data else 0)
+# Recorded prompts are rebuilt with these words, so they are part of the stored format.
+_CANCELLED = "That message was cancelled. Do no more for it, unless the person asks again."
 
 
 class Window:
@@ -52,7 +47,9 @@ class Window:
 
     def extend(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            if piece.left_out:
+            if piece.left_out == "rejected":
+                self._replace(piece)
+            elif piece.left_out:
                 self.left_out.append(piece)
             elif piece.kind == "summary":
                 self._compact(piece)
@@ -61,6 +58,12 @@ class Window:
                 self.size += size_of(piece)
                 if piece.origin.skill:
                     self.skills |= {piece.origin.skill}
+
+    def _replace(self, omission: Piece) -> None:
+        ids, cause = omission.origin.sources, omission.text
+        self.left_out += [replace(p, left_out="rejected") for p in self.pieces if p.id in ids]
+        self.pieces = [stand_in(p, cause) if p.id in ids else p for p in self.pieces]
+        self.size = sum(map(size_of, self.pieces))
 
     def _compact(self, summary: Piece) -> None:
         sources = set(summary.origin.sources)
@@ -85,16 +88,19 @@ class ConversationHistory:
     evidence: list[Item] = field(default_factory=list)
     # A reader's latest guess.
     language: str | None = None
+    # Whether a cancelled message is marked as such. Format 1 marked none.
+    notes_cancels: bool = False
 
     def mark(self) -> dict[str, Any]:
         """All that a reader needs to see the same history again."""
         mark = {"before": self.before_id, "runs": self.runs}
+        mark |= {"cancels": True} if self.notes_cancels else {}
         return mark | {"unfinished": self.unfinished, "detailed": True} if self.unfinished else mark
 
     def read_up_to(self, tx: Transaction, run: RunRow, mark: dict[str, Any] | None = None) -> None:
         self.unfinished |= mark.get("unfinished", {}) if mark else {}
         for earlier in conversations.earlier_turns(tx, run, self.before):
-            if earlier.erased:
+            if earlier.erased or conversations.was_retried(tx, earlier):
                 continue
             recorded = read_events(
                 tx, earlier.number, until=self.unfinished.get(earlier.id, LAST_SEQ)
@@ -106,6 +112,12 @@ class ConversationHistory:
                 self.unfinished[earlier.id] = recorded[-1].seq
             if earlier.id in self.unfinished and (not mark or mark.get("detailed")):
                 pieces = self._with_pending_calls(tx, earlier.id, recorded, pieces)
+            is_cancelled = earlier.ending and any(isinstance(e, RunCancelled) for e in recorded)
+            if is_cancelled and (not mark or mark.get("cancels")):
+                pieces.append(
+                    Piece(f"{earlier.id}/cancelled", "note", _CANCELLED, Origin(run=earlier.id))
+                )
+                self.notes_cancels = True
             self.window.extend(pieces)
             self.evidence += transcript.evidence
             guesses = (e.language for e in recorded if isinstance(e, ReadingMade) and e.language)

@@ -26,7 +26,10 @@ PieceKind: TypeAlias = Literal[
 
 SYSTEM_KINDS = frozenset({"instructions", "fact", "skill", "passage", "memory", "summary"})
 
-# These share the system prompt with the instructions, and must not pass for them.
+# About what providers charge for an image, at four bytes to the token.
+_ATTACHMENT_SIZE = 6000
+
+# These must not pass for instructions.
 _LABELS = {
     "passage": "A passage from the documents, for reference:\n",
     "memory": "A note that you kept about this person:\n",
@@ -92,10 +95,6 @@ class Piece(_EncodedOnce):
     # For an attachment: its type, and its bytes in base64.
     media_type: str = ""
     data: str = field(default="", repr=False)
-    # The part of it that came from the person or a function, where a `Stated` value may be found.
-    evidence: str = field(default="", repr=False)
-    # The model's own arguments, which a result does not vouch for by repeating them.
-    unvouched: Any = field(default=None, repr=False, hash=False)
     # Why the model was not shown it, if it was not.
     left_out: Literal["", "not selected", "compacted", "cut", "rejected"] = ""
     # A fact, passage or memory that is sent with the message, so that the system prompt stays as it is.
@@ -110,6 +109,11 @@ class Piece(_EncodedOnce):
     def shown(self) -> str:
         """The text as the model is sent it."""
         return _LABELS.get(self.kind, "") + self.text
+
+
+def size_of(piece: Piece) -> int:
+    calls = sum(len(call.name) + len(dumps(call.arguments)) for call in piece.calls)
+    return len(piece.text.encode()) + calls + (_ATTACHMENT_SIZE if piece.data else 0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,13 +5,13 @@ A model's step names a stored list, and that list names the pieces and tools.
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from clerkwork.agents.prompt.pieces import Origin, Piece, Tool
+from clerkwork.agents.prompt.pieces import Origin, Piece, Pieces, Prompt, Tool
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import records
@@ -38,6 +38,17 @@ class PromptPrefix:
     omitted: Sequence[Piece] = ()
     tools: Sequence[Tool] = ()
     settings: dict[str, Any] = field(default_factory=dict)
+    # Whether the agent has sources that may differ for each message, whose pieces are `inline`.
+    varies: bool = False
+
+    def prompt(self, talk: Sequence[Piece]) -> Prompt:
+        """What varies goes after the earlier messages, so that a provider's cache can serve them."""
+        head = self.pieces
+        if self.varies and talk and talk[0].id != "message":
+            own = next((at for at in range(len(talk) - 1, 0, -1) if talk[at].id == "message"), 0)
+            fixed, inline = ([p for p in head if p.inline is late] for late in (False, True))
+            head, talk = [*fixed, *talk[:own], *inline], talk[own:]
+        return Prompt(Pieces(head, talk), self.tools, self.settings, has_inline_context=self.varies)
 
     @cached_property
     def _items(self) -> dict[str, Any]:
@@ -50,6 +61,8 @@ class PromptPrefix:
         keyed = {name: {digest(item): item for item in group} for name, group in groups.items()}
         contents: dict[str, Any] = {name: list(group) for name, group in keyed.items()}
         contents["settings"] = recordable(self.settings)
+        if self.varies:
+            contents["inline"] = [at for at, piece in enumerate(self.pieces) if piece.inline]
         return keyed["pieces"] | keyed["omitted"] | keyed["tools"] | {digest(contents): contents}
 
     @cached_property
@@ -115,4 +128,7 @@ class PrefixReader:
 
         tools = [Tool(*self._item(scope, key)) for key in contents["tools"]]
         omitted = pieces("omitted", left_out="not selected")
-        return PromptPrefix(pieces("pieces"), omitted, tools, contents["settings"])
+        shown = pieces("pieces")
+        for at in contents.get("inline", ()):
+            shown[at] = replace(shown[at], inline=True)
+        return PromptPrefix(shown, omitted, tools, contents["settings"], "inline" in contents)

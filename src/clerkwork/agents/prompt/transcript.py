@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from clerkwork.agents.definition.attachments import without_images
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
 from clerkwork.forms.question import PERSON
@@ -39,6 +40,7 @@ MISTAKE_STEP, CORRECTION_STEP = "mistake", "correction"
 
 _REAL_WORK = ("call", "child", COMPOUND_STEP)
 _CUT_OFF = "The call was cancelled part way. Whether it took effect is not known."
+_NUDGE = "Please continue: tell the person the outcome, or make the next call."
 _REPLY_DEFAULTS = {name: getattr(Reply(), name) for name in Reply.__slots__}
 
 
@@ -63,6 +65,7 @@ class Transcript:
     def __init__(self, run_id: str, values: dict[str, Any], at: float, prefix: str = "") -> None:
         self._run = run_id
         self._prefix = prefix
+        self._shows_images = False
         message = str(values.get("message", ""))
         self.pieces = [Piece(f"{prefix}message", "message", message, Origin(run=run_id))]
         # What was said and returned, in which the source of a later value may be found.
@@ -73,13 +76,30 @@ class Transcript:
             origin = Origin(run=run_id, file=file.get("name"))
             self.pieces.append(Piece(id, "attachment", f"Attached: {name}", origin, **content))
 
+    def amendments(self, step: str, leave_out: dict[str, str] | None, nudged: bool) -> list[Piece]:
+        """What a step changed in the prompt to get a reply. A `Window` knows how to apply them."""
+        pieces = []
+        for id, cause in (leave_out or {}).items():
+            origin = Origin(run=self._run, sources=[self._whole_id(id)])
+            pieces.append(Piece("", "note", cause, origin, left_out="rejected"))
+        if nudged:
+            origin = Origin(run=self._run, step=step)
+            pieces.append(Piece(f"{self._prefix}nudge:{step}", "note", _NUDGE, origin))
+        return pieces
+
+    def _whole_id(self, id: str) -> str:
+        return id if "/" in id else self._prefix + id
+
+    def amend_for(self, replied: ModelReplied) -> None:
+        if replied.leave_out or replied.nudged:
+            self.pieces += self.amendments(replied.step, replied.leave_out, replied.nudged)
+
     def add_reply(self, replied: ModelReplied) -> Reply:
         reply, step, prefix = loaded_reply(masked(replied.reply)), replied.step, self._prefix
         origin = Origin(run=self._run, step=step)
+        self._shows_images = replied.shows_images
         if replied.sources is not None:
-            origin = replace(
-                origin, sources=[s if "/" in s else prefix + s for s in replied.sources]
-            )
+            origin = replace(origin, sources=[*map(self._whole_id, replied.sources)])
             self.pieces.append(Piece(f"{prefix}summary:{step}", "summary", reply.text, origin))
         elif reply.text or reply.calls:
             id = f"{prefix}reply:{step}"
@@ -97,7 +117,8 @@ class Transcript:
     ) -> None:
         """`over` says that the run has ended, so that a call without an outcome never gets one."""
         outcome = log.outcome
-        text = _told(log, outcome) if outcome else _no_outcome(log, over)
+        images: list[tuple[str, str]] | None = [] if self._shows_images else None
+        text = _told(log, outcome, images) if outcome else _no_outcome(log, over)
         self.evidence += _evidence_in(log)
         loaded = log.kind == SKILL_STEP and isinstance(outcome, StepCompleted)
         origin = Origin(
@@ -108,6 +129,11 @@ class Transcript:
             child=log.child,
             skill=log.name if loaded else None,
         )
+        for number, (media_type, data) in enumerate(images or (), 1):
+            id, caption = f"{self._prefix}image:{step}:{number}", f"Image {number} of {call.name}:"
+            self.pieces.append(
+                Piece(id, "attachment", caption, origin, media_type=media_type, data=data)
+            )
         id = f"{self._prefix}result:{step}"
         piece = Piece(id, "result", text, origin)
         if len(text) > longest:
@@ -117,13 +143,16 @@ class Transcript:
         self.pieces.append(piece)
 
 
-def _told(log: StepRecord, outcome: StepCompleted | StepFailed) -> str:
-    """What the model is told of a call that has ended."""
+def _told(
+    log: StepRecord, outcome: StepCompleted | StepFailed, images: list[tuple[str, str]] | None
+) -> str:
+    """What the model is told of a call that has ended. Images that it is to see go into `images`."""
     if isinstance(outcome, StepFailed):
         return _told_of_failure(log, outcome)
     if log.kind == OUTPUT_STEP:
         return "The answer was delivered."
-    result = _without_media(masked(outcome.result))
+    result = masked(outcome.result)
+    result = _without_media(result if images is None else without_images(result, images))
     text = result if type(result) is str and result.strip() else dumps(result)
     if outcome.values and outcome.values != log.arguments:
         used = {key: value for key, value in masked(outcome.values).items() if value != MASK}
@@ -227,6 +256,7 @@ def _turns(
 ) -> Iterator[ModelReplied]:
     number = 1
     while replied := logs[step := str(number)].latest(ModelReplied):
+        transcript.amend_for(replied)
         yield replied
         for index, call in enumerate(transcript.add_reply(replied).calls, 1):
             id = f"{step}.{index}"

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from clerkwork.agents.models.protocol import Model, Reply, resolve_model
+from clerkwork.agents.models import timeouts
+from clerkwork.agents.models.protocol import Model, Reply, is_library_model, resolve_model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.reading.examples import EXAMPLES, INSTRUCTIONS, LANGUAGE, VERDICT
 from clerkwork.errors import ContractError, ModelError
@@ -18,7 +19,7 @@ from clerkwork.paths import dotted
 
 _VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw"}
 # Of an agent's own settings, these say how to reach its model. The rest would shape its replies.
-_CONNECTION_SETTINGS = ("extra_headers", "timeout", "service_tier")
+_CONNECTION_SETTINGS = ("extra_headers", "timeout", "service_tier", *timeouts.DEFAULTS)
 _MOST_CHOICES, _LONGEST_DESCRIPTION = 30, 150
 
 
@@ -42,6 +43,8 @@ def as_reader(reader: Any) -> Reader:
     """A reader, from itself, a model, or a model's name."""
     if hasattr(reader, "read"):
         return reader  # type: ignore[no-any-return]
+    if is_library_model(reader):
+        return ModelReader(resolve_model(reader))
     if (isinstance(reader, str) and reader) or hasattr(reader, "reply"):
         return ModelReader(reader)
     raise ContractError(

@@ -71,6 +71,21 @@ def conversation_of(tx: Transaction, run: RunRow) -> str | None:
     return None if has_an_agent(tx, run.parent) else get_run(tx, run.root).conversation
 
 
+def give_up_place(tx: Transaction, run: RunRow) -> None:
+    """Take a failed run out of its conversation, for a retry that is made in the same commit."""
+    tx.lock(f"conversation:{run.conversation}")
+    query = "SELECT id FROM runs WHERE conversation = ? AND number > ? LIMIT 1"
+    if later := tx.value(query, [run.conversation, run.number]):
+        raise Conflict(
+            f"Run {run.id} cannot be retried: its conversation went on with run {later}."
+        )
+    records.put(tx, run.id, f"retried:{run.id}", "", True)
+
+
+def was_retried(tx: Transaction, run: RunRow) -> bool:
+    return run.status == "failed" and records.get(tx, f"retried:{run.id}", "") is not None
+
+
 # Lines
 
 
