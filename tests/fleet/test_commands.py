@@ -1,14 +1,14 @@
 import json
 import os
-import shutil
 import subprocess
 import time
 from contextlib import ExitStack, closing
 
 import pytest
-from support import clerkwork, clerkwork_json, command_line, require
+from support import clerkwork, clerkwork_json, command_line
 from support.browser import browser_page
 from support.fleet import agent, running_hub, snapshot, started
+from support.proxy import self_signed
 from support.waiting import until
 
 import clerkwork as cw
@@ -80,10 +80,7 @@ def test_tokens_are_made_listed_and_revoked(tmp_path):
 
 
 async def test_over_https_and_across_a_kill(tmp_path, store):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey ed25519 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
-    openssl = require(shutil.which("openssl"), "openssl")
-    subprocess.run([openssl, *request.split(), "-out", cert, "-keyout", key], check=True)
+    cert, key = self_signed(tmp_path)
     folder = await machine(tmp_path / "laptop", 'machine = "laptop"\nagents = true', asks={})
     store.accept(snapshot("attic", time.time() - 7200, agent("old")))
     env = {
@@ -103,7 +100,7 @@ async def test_over_https_and_across_a_kill(tmp_path, store):
     assert lines[4].split()[:7] == ["working", "attic", "2", "h", "ago", "(stale)", "old"]
 
 
-async def test_three_publishers_show_as_one_fleet_in_a_browser(tmp_path, store):
+async def test_three_publishers_show_as_one_fleet_in_a_browser_over_https(tmp_path, store):
     from playwright.async_api import expect
 
     machines = {
@@ -112,17 +109,21 @@ async def test_three_publishers_show_as_one_fleet_in_a_browser(tmp_path, store):
         "<i>laptop": ("agents = true", {"asks": {}}),
     }
     store.accept(snapshot("attic", time.time() - 7200, agent("old")))
-    with running_hub(store) as url, ExitStack() as publishers:
+    cert, key = self_signed(tmp_path)
+    with running_hub(store, "--cert", cert, "--key", key) as url, ExitStack() as publishers:
         for index, (name, (setting, runs)) in enumerate(machines.items()):
             table = f'hub = "{url}"\nmachine = "{name}"\ninterval = 1\n{setting}'
             folder = await machine(tmp_path / str(index), table, **runs)
             env = os.environ | {"CLERKWORK_FLEET_TOKEN": store.add_token(Identity("machine", name))}
+            env |= {"SSL_CERT_FILE": str(cert), "no_proxy": "*"}
             publishers.enter_context(started("publish", "--watch", cwd=folder, env=env))
-        async with browser_page() as page:
+        async with browser_page(ignore_https_errors=True) as page:
             await page.goto(url)
+            await expect(page.locator("main")).not_to_contain_text("link")
             await page.get_by_label("Token").fill(store.add_token(Identity("reader", "ann")))
             await page.get_by_role("button", name="Sign in").click()
             await expect(page.locator("#summary")).to_have_text("4 machines, 1 stale")
+            assert [cookie["secure"] for cookie in await page.context.cookies()] == [True]
             rows, cards = page.locator("#agents tbody tr"), page.locator("#machines li")
             await expect(rows.locator(".mono")).to_have_text(["asks", "old", "ended"])
             await expect(rows).to_contain_text(["<i>laptop", "2 h ago · stale", "JIRA-12"])

@@ -124,7 +124,7 @@ async def test_only_an_operator_is_told_what_is_wrong_with_the_journal(users, cl
 
 async def test_links_keep_the_mount_point(users, start):
     await start("quote_shipping", id="q")
-    for path in ["/", "/runs", "/runs/q", "/inbox/q", "/forms", "/forms/refund", "/chat"]:
+    for path in ["/", "/runs", "/runs/q", "/inbox/q", "/forms", "/forms/refund", "/chat", "/chats"]:
         page = (await users["op"].get(path)).text
         assert page.count('="/') == page.count('="/desk/') + page.count('name="after"') > 0, path
     url = (await users["op"].post("/api/runs/q/links")).json()["url"]

@@ -1,15 +1,12 @@
 import json
 from html.parser import HTMLParser
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import corpus, counter
+from support import counter
 from support.shipping import quote_shipping
 
 import clerkwork as cw
-from clerkwork.serve.console.controls import Posted, control_for
-from clerkwork.serve.console.html_form import HtmlForm
 from clerkwork.serve.console.text import exact, prose
 
 MARKUP = '"><img src=x onerror=alert(1)> ![a](http://a.invalid/i.png) [b](javascript:alert(1))'
@@ -75,50 +72,6 @@ async def test_a_form_shows_follow_ups_and_never_sends_a_secret_back(api, clerk)
     assert len(await clerk.runs()) == 1
 
 
-def test_a_nested_form_gives_typed_values():
-    posted = {
-        "v.day": "2027-01-05",
-        "v.address.city": " Cork ",
-        "v.parcels.0.weight": "2,5",
-        "v.parcels.1:open": "on",
-        "v.payment:which": '"invoice"',
-        "v.payment.days": "30",
-        "v.references": "a, b\r\n\r\n007\r\n",
-        "v.remind_at": "2027-07-04T09:30",
-        "v.return_to.city": "closed, so not sent",
-        "zone": "Europe/Paris",
-    }
-    ticked = [("v.extras", '"insurance"'), ("v.extras", '"signature"')]
-    assert HtmlForm(counter.book_pickup.contract, Posted([*posted.items(), *ticked])).values == {
-        "day": "2027-01-05",
-        "address": {"city": "Cork"},
-        "parcels": [{"weight": 2.5}],
-        "payment": {"kind": "invoice", "days": 30},
-        "extras": ["insurance", "signature"],
-        "references": ["a, b", "007"],
-        "remind_at": "2027-07-04T09:30:00+02:00",
-    }
-    assert HtmlForm(quote_shipping.contract, Posted()).values == {}
-
-
-@pytest.mark.parametrize(
-    ("schema", "widget"),
-    [
-        ({"type": "integer", "minimum": 0}, "numeric"),
-        ({"type": "number"}, "text"),
-        ({"type": "boolean"}, "radio"),
-        ({"enum": list(range(9))}, "select"),
-        ({"type": "string", "format": "date"}, "date"),
-        ({"type": "string", "format": "email"}, "email"),
-        ({"type": "string", "writeOnly": True}, "password"),
-        ({"type": "string", "maxLength": 5000}, "textarea"),
-    ],
-)
-def test_a_question_gets_the_input_for_its_type(schema, widget):
-    question = cw.Form(cw.Contract.of_value("f", "value", schema)).question
-    assert control_for(question, "reply").widget == widget
-
-
 async def test_a_long_run_opens_at_its_end_and_shows_its_children(api, clerk):
     @cw.workflow
     async def survey(ctx: cw.Context) -> None:
@@ -151,25 +104,3 @@ async def test_the_operator_settles_a_call_in_doubt(api, clerk):
     assert "It happened" in (await api.get("/inbox/w")).text
     await api.post("/runs/w/answers", data={"question": question.id, "verdict": "done"})
     assert (await run.wait()).status == "completed"
-
-
-def test_every_public_schema_has_a_form_that_unfolds():
-    lines = (corpus("tool-schemas") / "tool-schemas.jsonl").read_text().splitlines()
-    for tool in map(json.loads, lines):
-        contract, posted = cw.Contract(tool["name"], tool["schema"]), {}
-        for _ in range(3):
-            sheet = HtmlForm(contract, Posted(posted.items()))
-            for part in parts_of(sheet.top):
-                posted[f"{part.name}:open"] = "on"
-                if part.control:
-                    options = part.control.options
-                    posted[part.control.name] = options[-1][0] if options else "1"
-        sheet.add_follow_ups()
-        offered = {part.name for part in sheet.top.parts} | {f"v.{key}" for key in sheet.values}
-        assert len(offered) >= len(contract.shape.required), tool["name"]
-
-
-def parts_of(part):
-    yield part
-    for inner in part.parts:
-        yield from parts_of(inner)

@@ -1,5 +1,6 @@
-"""A real browser: the `chromium` on PATH, driven by Playwright."""
+"""A real browser, driven by Playwright: `chromium`, or Firefox if `CLERKWORK_TEST_FIREFOX` names it."""
 
+import os
 import shutil
 from contextlib import asynccontextmanager
 
@@ -18,28 +19,46 @@ _NO_BACKGROUND_TRAFFIC = [
 
 
 @asynccontextmanager
-async def browser_page(**options):
-    """A page, with the options of `new_context`. A script error or a breach of the CSP fails."""
+async def launched():
     from playwright.async_api import async_playwright, expect
 
-    chromium = require(shutil.which("chromium"), "chromium")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=30_000)
+    async with async_playwright() as playwright:
+        if firefox := os.environ.get("CLERKWORK_TEST_FIREFOX"):
+            path = require(shutil.which(firefox), firefox)
+            browser = await playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        else:
+            path = require(shutil.which("chromium"), "chromium")
+            browser = await playwright.chromium.launch(
+                executable_path=path, args=_NO_BACKGROUND_TRAFFIC
+            )
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+@asynccontextmanager
+async def page_in(browser, **options):
+    """A page, with the options of `new_context`. A script error or a breach of the CSP fails."""
     faults = []
 
     def note(message):
-        if "Content Security Policy" in message.text:
+        if "content security policy" in message.text.lower().replace("-", " "):
             faults.append(message.text)
 
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=chromium, args=_NO_BACKGROUND_TRAFFIC
-        )
-        try:
-            context = await browser.new_context(**{"viewport": DESKTOP, **options})
-            context.set_default_timeout(60_000)
-            context.on("console", note)
-            context.on("weberror", lambda error: faults.append(str(error.error)))
-            yield await context.new_page()
-        finally:
-            await browser.close()
+    context = await browser.new_context(**{"viewport": DESKTOP, **options})
+    context.set_default_timeout(30_000)
+    context.on("console", note)
+    context.on("weberror", lambda error: faults.append(str(error.error)))
+    try:
+        yield await context.new_page()
+    finally:
+        await context.close()
     assert not faults
+
+
+@asynccontextmanager
+async def browser_page(**options):
+    async with launched() as browser, page_in(browser, **options) as page:
+        yield page

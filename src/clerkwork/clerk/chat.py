@@ -147,7 +147,9 @@ class _Line:
 
         def answer(tx: Transaction) -> None:
             more = {"follow_up": follow_up} if will_be_read and self._target.kind == "agent" else {}
-            questions.answer(tx, question.run, question.id, reply, {}, self._by, **details, **more)
+            questions.answer(
+                tx, question.run, question.id, reply, {}, self._by, self._id, **details, **more
+            )
 
         taken = await self._write(question, answer)
         if not will_be_read:

@@ -22,7 +22,7 @@ from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_sta
 from clerkwork.journal.queries.tables import RunRow, get_run, read_ending, read_events
 from clerkwork.runs import forks
 from clerkwork.runs.privacy import masked_attributes
-from clerkwork.runs.starting import check_size
+from clerkwork.runs.starting import check_size, checked_id
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -185,11 +185,13 @@ class Run(Generic[R]):
         *,
         by: Principal | None = None,
         also: Mapping[int, Any] | None = None,
+        id: str | None = None,
     ) -> None:
         """Answer a question of this run or of a descendant, with text as typed or a JSON value.
 
         `also` answers questions in `question.upcoming`, by index. Of two replies one wins, and the
-        other raises `Conflict`. In an agent's work, a reply such as "never mind" declines.
+        other raises `Conflict`, unless it is a repeat with the same `id`. In an agent's work, a reply
+        such as "never mind" declines.
         """
         check_size({"reply": reply, "also": list((also or {}).values())})
         if await chat.withdraws(self, _id_of(question), reply, _checked(by)):
@@ -198,11 +200,16 @@ class Run(Generic[R]):
         reply = await screen(jsonable(reply))
         more = {index: await screen(jsonable(value)) for index, value in (also or {}).items()}
         await self.clerk.database.write(
-            questions.answer, self.id, _id_of(question), reply, more, _checked(by)
+            questions.answer, self.id, _id_of(question), reply, more, _checked(by), _reply_id(id)
         )
 
     async def decline(
-        self, question: str | Question, reason: str = "", *, by: Principal | None = None
+        self,
+        question: str | Question,
+        reason: str = "",
+        *,
+        by: Principal | None = None,
+        id: str | None = None,
     ) -> None:
         """Refuse to answer. The step raises `Declined`."""
         await self.clerk.database.write(
@@ -211,6 +218,7 @@ class Run(Generic[R]):
             _id_of(question),
             await intake.reason(self.clerk, self._row, str(reason or "")),
             _checked(by),
+            _reply_id(id),
         )
 
     async def cancel(self, reason: str = "", *, force: bool = False) -> None:
@@ -288,6 +296,10 @@ class FoundRun(Run[Any]):
 
 def _id_of(question: str | Question) -> str:
     return question.id if isinstance(question, Question) else str(question)
+
+
+def _reply_id(id: str | None) -> str | None:
+    return None if id is None else checked_id(id, "reply's id")
 
 
 def _checked(by: object) -> Principal | None:

@@ -4,10 +4,10 @@ The API, the console, the MCP server, the command line and evals all go through 
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.clerk import chat
@@ -25,11 +25,32 @@ from clerkwork.journal.queries.state import Filter, RunState, find
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import StartOptions
+from clerkwork.views.dialogue import (
+    ClosedQuestion,
+    DialogueLine,
+    closed_questions,
+    dialogue,
+    spoken_lines,
+)
 
 NO_LONGER_OPEN = "That question is no longer open, so your reply was not used."
 
 # Deals with one of a run's open questions, and says whether to go on to the next.
 Respond: TypeAlias = Callable[[RunState], Awaitable[bool]]
+
+
+class Thread(NamedTuple):
+    """As much of a run's dialogue as one viewer may see."""
+
+    state: RunState
+    lines: list[DialogueLine]
+    # The open questions that they may answer.
+    questions: list[Question]
+    closed: list[ClosedQuestion]
+    may_read: bool
+    may_inspect: bool
+    may_cancel: bool
+    may_ask_why: bool
 
 
 class RunService:
@@ -107,17 +128,57 @@ class RunService:
         bare = state.id, state.name, state.kind, state.status, state.created, state.updated
         return RunState(*bare, questions)
 
+    async def closed_questions(self, who: Principal, run_id: str) -> list[ClosedQuestion]:
+        """Those that they could have answered or, with `inspect`, all of them."""
+        run = await self.clerk.database.read(get_run, run_id)
+        closed = await self.clerk.database.read(closed_questions, run_id)
+        if not closed or await self.may(who, "inspect", run):
+            return closed
+        may_read = await self.may(who, "read", run)
+        # Approvers learn which of them it was. A customer learns no name of the staff.
+        return [
+            replace(each, by=None) if each.question.audience == PERSON else each
+            for each in closed
+            if (may_read and each.question.audience == PERSON)
+            or await self.may_answer(who, each.question, run)
+        ]
+
+    async def thread(self, who: Principal, state: RunState) -> Thread:
+        may_inspect = await self.may(who, "inspect", state)
+        may_read = may_inspect or await self.may(who, "read", state)
+        spoken = await self.clerk.database.read(spoken_lines, state.id) if may_read else []
+        questions, closed = (
+            await self.theirs(who, state),
+            await self.closed_questions(who, state.id),
+        )
+        # One may have closed since the state was read.
+        questions = [q for q in questions if all(each.question.id != q.id for each in closed)]
+        has_reply = any(line.kind == "reply" for line in spoken) or state.result is not None
+        return Thread(
+            await self.shown(who, state),
+            dialogue(spoken, closed),
+            questions,
+            closed,
+            may_read,
+            may_inspect,
+            may_cancel=not state.ended and await self.may(who, "cancel", state),
+            may_ask_why=has_reply and await self.may(who, "why", state),
+        )
+
     async def runs(self, who: Principal, wanted: Filter) -> tuple[list[RunState], str | None]:
-        """A page of runs, and the cursor of the next. Without `list_all`, only their own."""
+        """A page of runs, and the cursor of the next in the direction that was asked for.
+
+        Without `list_all` they are only the caller's own.
+        """
         if not await self.allows(who, Action("list_all")):
             if wanted.attributes or wanted.recipe:
                 await self.require(who, Action("list_all"))
             wanted = replace(wanted, principal=who.id, children=False)
         limit = wanted.limit or 50
         found = await self.clerk.database.read(find, replace(wanted, limit=limit + 1))
-        page = [state for _, state in found[:limit]]
+        page = [state for _, state in (found[-limit:] if wanted.after else found[:limit])]
         shown = [await self.shown(who, s) for s in page if await self.may(who, "read", s)]
-        return shown, page[-1].id if len(found) > limit else None
+        return shown, page[0 if wanted.after else -1].id if len(found) > limit else None
 
     async def inbox(
         self, who: Principal, limit: int, after: int = 0, kind: str = ""
@@ -168,7 +229,9 @@ class RunService:
         options["principal"] = principal
         return await self.clerk.start(target, arguments, **options)
 
-    async def say(self, who: Principal, name: str, text: str, *, conversation: str) -> Run:
+    async def say(
+        self, who: Principal, name: str, text: str, *, conversation: str, **options: Any
+    ) -> Run:
         """Take a line of their chat with an agent."""
         agent = await self.target(who, name)
         if agent.kind != "agent":
@@ -179,27 +242,19 @@ class RunService:
             if any(each.audience == PERSON and each not in theirs for each in run.questions):
                 raise NotAllowed("A question is open in this conversation that you may not answer.")
         return await chat.say(
-            self.clerk, agent, text, conversation=conversation, principal=acting_for(who), by=who
+            self.clerk,
+            agent,
+            text,
+            conversation=conversation,
+            principal=acting_for(who),
+            by=who,
+            **options,
         )
 
-    async def answer(
-        self,
-        who: Principal,
-        run_id: str,
-        question_id: str,
-        reply: Any,
-        also: Mapping[int, Any] | None = None,
-    ) -> Run:
-        run = await self._to_answer(who, run_id, question_id)
-        await run.answer(question_id, reply, by=who, also=also)
-        return run
-
-    async def decline(self, who: Principal, run_id: str, question_id: str, reason: str) -> Run:
-        run = await self._to_answer(who, run_id, question_id)
-        await run.decline(question_id, reason, by=who)
-        return run
-
-    async def _to_answer(self, who: Principal, run_id: str, question_id: str) -> Run:
+    async def to_answer(
+        self, who: Principal, run_id: str, question_id: str
+    ) -> tuple[Run, Question | None]:
+        """The run to send their reply to, and the question if it is still open."""
         run = await self.clerk.get(run_id)
         state = await run.state()
         question = next((q for q in state.questions if q.id == question_id), None)
@@ -208,7 +263,7 @@ class RunService:
             raise Conflict(NO_LONGER_OPEN)
         # A question that is not open never will be, so the journal is left to say why.
         await self.require(who, on_run("answer" if question else "read", state, question))
-        return run
+        return run, question
 
     # Taking a run to its next question
 

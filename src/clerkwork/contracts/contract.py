@@ -25,6 +25,10 @@ _SCHEMA_SIGNS = {"type", "properties", "required", "$ref", "$schema", "allOf", "
 _FILE_KEYS = ("name", "version", "description", "inputs", "outputs", "rules")
 
 
+class SomeValues(dict[str, Any]):
+    """Values for a loader, among which required ones may still be lacking."""
+
+
 class Loader(Protocol):
     def __call__(self, values: Any, /) -> dict[str, Any]:
         """Turn JSON values into Python types, or raise `ContractViolation`."""

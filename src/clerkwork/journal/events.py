@@ -447,8 +447,9 @@ class QuestionAsked(QuestionEvent):
 
 @_event
 class QuestionClosed(QuestionEvent):
-    # The id of whoever replied.
+    # The id of whoever replied, and the id that they gave their reply.
     by: str | None = None
+    reply_id: str | None = None
 
     @property
     def fate(self) -> str:

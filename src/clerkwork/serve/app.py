@@ -56,6 +56,10 @@ def create_app(
     elif token:
         raise UsageError("Give `authenticate` or `token`, not both.")
     pages = site.console_pages()
+    if isinstance(token, GeneratedToken):
+        pages.environment.globals["sign_in_help"] = (
+            "Enter your token, or open the link that the server printed when it started."
+        )
     app = guarded_app(
         pages,
         identify=authenticate,
@@ -71,7 +75,6 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.pages = RunService(clerk, allow), pages
-    app.state.inquiries = {}
     for router in (runs.router, inbox.router, access.router):
         app.include_router(router, responses={"4XX": {"model": bodies.Problem}})
     for router in site.routers():

@@ -1,79 +1,174 @@
 """What was said in a run: the message, the agent's replies, and questions with their answers."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from clerkwork.forms.question import PERSON, Question
-from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.encoding import dumps
+from clerkwork.agents.prompt.transcript import MODEL_STEP
+from clerkwork.forms.parsing.replies import agreement, shown
+from clerkwork.forms.question import SKIP, Question
+from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import (
-    Event,
     ModelReplied,
     QuestionAnswered,
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    ReplyRead,
     RunStarted,
+    StepFailed,
 )
 from clerkwork.journal.queries.tables import (
+    RunRow,
+    descendants,
     get_run,
     read_events,
     read_question_events,
 )
+from clerkwork.journal.step_record import carried_out, step_records
 
 LONGEST = 200
 
 
 class DialogueLine(NamedTuple):
-    seq: int
-    kind: Literal["message", "reply", "question", "answer", "aside"]
+    # Unique in a run and its descendants, and the same each time that they are read.
+    key: str
+    at: float
+    # `broken` is a reply that was cut short, and `aside` is a remark of ours.
+    kind: Literal["message", "reply", "broken", "question", "answer", "aside"]
     text: str
     by: str | None = None
+    question: Question | None = None
 
 
-async def dialogue(
-    database: Database, run_id: str, *, staff: bool, open_now: Iterable[Question]
-) -> list[DialogueLine]:
-    """Open questions are left out. Only `staff` see what others were asked, and who answered."""
-    said = await database.read(_said, run_id)
-    return list(_lines(said, staff, {each.id for each in open_now}))[-LONGEST:]
+@dataclass(slots=True)
+class ClosedQuestion:
+    asker: RunRow
+    asked: QuestionAsked
+    # None if the run ended while the question was open.
+    closing: QuestionClosed | None = None
+    reading: ReplyRead | None = None
+    # Who replied, where the viewer may know that.
+    by: str | None = None
+
+    @property
+    def question(self) -> Question:
+        return self.asked.question
+
+    @property
+    def fate(self) -> str:
+        """Approved, refused, answered, declined, expired, withdrawn or cancelled."""
+        match self.closing:
+            case None:
+                return "cancelled" if self.asker.status == "cancelled" else "withdrawn"
+            case QuestionDeclined() if self.question.kind == "approve":
+                return "refused"
+            case QuestionAnswered(reply=reply) if self.question.kind == "approve":
+                verdict = self.reading and self.reading.verdict
+                agrees = verdict == "yes" if verdict else agreement(reply)
+                return {True: "approved", False: "refused", None: "answered"}[agrees]
+        return self.closing.fate
+
+    @property
+    def reply_id(self) -> str | None:
+        return self.closing.reply_id if self.closing else None
 
 
-def _said(tx: Transaction, run_id: str) -> list[Event]:
-    """Only an agent speaks in its steps, so those of a long workflow are not read."""
-    run = get_run(tx, run_id)
-    return (read_events if run.kind == "agent" else read_question_events)(tx, run.number)
+def closed_questions(tx: Transaction, run_id: str) -> list[ClosedQuestion]:
+    """Those of a run and its descendants that are open no longer, the last to close last."""
+    run, closed = get_run(tx, run_id), list[ClosedQuestion]()
+    for asker in [run, *descendants(tx, run)]:
+        # A question that is asked again under its id counts by its last asking.
+        by_id: dict[str, ClosedQuestion] = {}
+        by_step: dict[str, ClosedQuestion] = {}
+        for event in [] if asker.erased else read_question_events(tx, asker.number):
+            match event:
+                case QuestionAsked():
+                    by_id[event.id] = by_step[event.step] = ClosedQuestion(asker, event)
+                case QuestionClosed() if event.id in by_id:
+                    by_id[event.id].closing, by_id[event.id].by = event, event.by
+                case ReplyRead() if event.step in by_step:
+                    by_step[event.step].reading = event
+        closed += [each for each in by_id.values() if each.closing or asker.ending]
+    return sorted(closed, key=_closed_at)[-LONGEST:]
 
 
-def _lines(recorded: list[Event], staff: bool, open_ids: set[str]) -> Iterator[DialogueLine]:
-    shown: set[str] = set()
-    for event in recorded:
+def _closed_at(closed: ClosedQuestion) -> float:
+    return closed.closing.at if closed.closing else closed.asker.updated
+
+
+def spoken_lines(tx: Transaction, run_id: str) -> list[DialogueLine]:
+    """An agent's message and replies. What its sub-agents say is for the agent alone."""
+    run, lines = get_run(tx, run_id), []
+    for event in read_events(tx, run.number) if run.kind == "agent" else ():
+        key = f"{run.id}-{event.seq}"
         match event:
-            case RunStarted(kind="agent") if message := event.arguments.get("message"):
-                yield DialogueLine(event.seq, "message", _text(message))
+            case RunStarted() if message := event.arguments.get("message"):
+                lines.append(DialogueLine(key, event.at, "message", shown(message)))
             case ModelReplied(said=said) if said:
-                yield DialogueLine(event.seq, "reply", said)
-            case QuestionAsked(question=question) if question.id and question.id not in open_ids:
-                if staff or question.audience == PERSON:
-                    shown.add(question.id)
-                    yield DialogueLine(event.seq, "question", question.text)
-            case QuestionClosed() if event.id in shown:
-                yield _closing(event, event.by if staff else None)
+                lines.append(DialogueLine(key, event.at, "reply", said))
+            case ModelReplied(is_summary=False, reply={"cut": cut, "text": text}) if cut and text:
+                lines.append(DialogueLine(key, event.at, "broken", text))
+    return lines
 
 
-def _closing(event: QuestionClosed, by: str | None) -> DialogueLine:
-    match event:
-        case QuestionAnswered():
-            replies = [event.reply, *(reply for _, reply in event.also or ())]
-            return DialogueLine(event.seq, "answer", ", ".join(map(_text, replies)), by)
+class Breakdown(NamedTuple):
+    """How far a turn had come when it failed or was stopped."""
+
+    # The functions that it had carried out, and whether it had so much as begun a call.
+    done: list[str]
+    has_called: bool
+    is_the_models_fault: bool
+
+
+def breakdown(tx: Transaction, run_id: str) -> Breakdown:
+    events = read_events(tx, get_run(tx, run_id).number)
+    steps = list(step_records(events).values())
+    has_called = any(step.kind in ("call", "child") for step in steps)
+    last_failed = [step.kind for step in steps[-1:] if isinstance(step.outcome, StepFailed)]
+    return Breakdown(carried_out(events), has_called, last_failed == [MODEL_STEP])
+
+
+def dialogue(
+    spoken: Iterable[DialogueLine], closed: Iterable[ClosedQuestion]
+) -> list[DialogueLine]:
+    lines = [*spoken, *(line for each in closed for line in _exchange(each))]
+    # The message comes first, even where clocks differ between machines.
+    return sorted(lines, key=lambda line: (line.kind != "message", line.at))[-LONGEST:]
+
+
+def _exchange(closed: ClosedQuestion) -> Iterator[DialogueLine]:
+    """Each field that was answered, followed by its own answer."""
+    question, key, at = closed.question, f"{closed.asker.id}-{closed.asked.seq}", _closed_at(closed)
+
+    def line(suffix: str, kind: Any, text: str, by: str | None = None) -> DialogueLine:
+        return DialogueLine(f"{key}-{suffix}", at, kind, text, by, question)
+
+    match closed.closing:
+        case QuestionAnswered(in_chat=True, reply=reply):
+            yield line("q", "question", question.text if question.own_text else question.bare_text)
+            # A line that was also for the agent stands as the message of its own turn.
+            if not (closed.reading and closed.reading.aside):
+                yield line("a", "answer", _reply_in_words(question, reply), closed.by)
+        case QuestionAnswered(reply=reply, also=also):
+            pairs = [(question, reply), *((question.upcoming[n], more) for n, more in also or ())]
+            for number, (asked, given) in enumerate(pairs):
+                yield line(f"q{number}", "question", asked.bare_text)
+                yield line(f"a{number}", "answer", _reply_in_words(asked, given), closed.by)
         case QuestionDeclined(reason=reason):
-            return DialogueLine(
-                event.seq, "answer", reason or "Declined", by and f"{by}, declining"
-            )
-    return DialogueLine(event.seq, "aside", f"This question was {event.fate}.")
+            yield line("q", "question", question.bare_text)
+            text = closed.fate.capitalize() + (f": {reason}" if reason else "")
+            yield line("a", "answer", text, closed.by)
+        case _:
+            yield line("q", "question", question.bare_text)
+            verb = "" if closed.fate == "expired" else "was "
+            yield line("a", "aside", f"This question {verb}{closed.fate}.")
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return value if isinstance(value, str) else dumps(value)
+def _reply_in_words(question: Question, reply: Any) -> str:
+    if reply == SKIP:
+        return "Skipped"
+    for option in question.schema.get("oneOf", ()):
+        if option.get("const") == reply and "title" in option:
+            return str(option["title"])
+    return ", ".join(map(shown, reply)) or "None" if isinstance(reply, list) else shown(reply)

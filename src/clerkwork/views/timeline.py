@@ -10,6 +10,7 @@ from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import (
     AttemptFailed,
+    CancelRequested,
     ModelReplied,
     QuestionAnswered,
     QuestionAsked,
@@ -92,6 +93,8 @@ class Timeline:
     # Of this run and its descendants.
     usage: Usage = field(default_factory=Usage)
     entries: list[TimelineEntry] = field(default_factory=list)
+    # Whether it was asked to stop, and is running its `finally` blocks.
+    cancelling: bool = False
 
     def walk(self, depth: int = 0) -> Iterator[tuple[int, "Timeline", TimelineEntry]]:
         """Every entry with its depth and its run, each followed by those of its child."""
@@ -99,6 +102,13 @@ class Timeline:
             yield depth, self, entry
             if entry.child:
                 yield from entry.child.walk(depth + 1)
+
+    @property
+    def last_reply(self) -> str | None:
+        """What a model last said or called, in this run or else in a descendant."""
+        steps = [entry for _, _, entry in self.walk()] + self.entries
+        replies = [e.result for e in steps if e.kind == "model" and e.status == "completed"]
+        return next(filter(None, reversed(replies)), None)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -119,8 +129,10 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
             line.result = ending.result
         elif isinstance(ending, RunFailed | RunCancelled) and not run.erased:
             line.error = ending.error.message
-    for step in step_records(read_events(tx, run.number)).values():
-        if step.kind not in ("timer", ""):
+    events = read_events(tx, run.number)
+    line.cancelling = not ending and any(isinstance(event, CancelRequested) for event in events)
+    for step in step_records(events).values():
+        if step.kind not in ("timer", "sources", ""):
             line.entries.append(entry := _entry(step))
             if child := children.pop(step.child or "", None):
                 entry.child = _timeline(tx, child, children)

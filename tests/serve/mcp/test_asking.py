@@ -81,7 +81,7 @@ async def test_only_a_plain_yes_approves(connect, paid):
     person = Person({}, {"approve": "perhaps"}, {"approve": True}, {"approve": False})
     async with connect(person) as client:
         assert text_of(await client.call_tool("pay", {"amount": "5"})) == "paid"
-        assert len(person.shown) == 3 and '"5"' in person.shown[0].message
+        assert len(person.shown) == 3 and "amount: 5" in person.shown[0].message
         assert (await client.call_tool("pay", {"amount": "6"})).is_error
     assert paid == [Decimal(5)]
 

@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 from uuid import UUID
 
-from clerkwork.contracts.contract import Contract, Loader
+from clerkwork.contracts.contract import Contract, Loader, SomeValues
 from clerkwork.contracts.python.codec import Codec, Exact, declaring, violations_of
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.schema.shapes import BY_PERSON, BY_RESULT, STATED_KEYWORD
@@ -90,6 +90,7 @@ class Signature:
         # A parameter of just one of these types gets the same value back from its JSON.
         lossless = (date, Decimal, UUID, SecretStr)
         self._lossless = {f: hints[k] for k, f in self.field_names.items() if hints[k] in lossless}
+        self._hints = fields
         self.result = Codec(hints.get("return", Any))
         self.contract = Contract(
             name,
@@ -122,11 +123,19 @@ class Signature:
                 fields[key] = field if info.is_required() else NotRequired[field]
         return fields
 
+    @functools.cached_property
+    def _validate_some(self) -> Callable[..., Any]:
+        from typing_extensions import TypedDict
+
+        arguments = typing.cast("Any", TypedDict)(self.contract.name, self._hints, total=False)
+        return Codec(arguments).adapter.validate_python
+
     def load(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turn valid JSON values into keyword arguments of the declared types."""
+        validate = self._validate_some if type(values) is SomeValues else self._validate
         try:
             # The schema has been strict already, and JSON has no dates or tuples to be strict about.
-            arguments: dict[str, Any] = self._validate(values, strict=False)
+            arguments: dict[str, Any] = validate(values, strict=False)
         except ValueError as error:
             raise self._violation(error, values) from None
         return arguments

@@ -15,6 +15,12 @@ from clerkwork.explain.search.minimal_sets import Stopped
 from clerkwork.explain.sources.probes import Probes
 from clerkwork.journal.encoding import dumps
 
+# What Markdown does not draw: the marks of lists, headings, quotes, tables, code and emphasis.
+_MARKUP = re.compile(
+    r"^ {0,8}(?:[-+*>]|#{1,6}|[0-9]{1,4}[.)])(?= )|^[-|: ]+$|[`|\\]|(?<!\w)[*_]|[*_](?![^\W_])",
+    re.M,
+)
+
 
 class ModelAnswer(str):
     """What a predicate is given: a reply's text, with the functions that it calls in `calls`."""
@@ -37,17 +43,23 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+def _says(text: str, words: str) -> bool:
+    """Also where the words were copied from the text as a page draws its Markdown."""
+    bare = _plain(_MARKUP.sub("", words))
+    return _plain(words) in _plain(text) or (bool(bare) and bare in _plain(_MARKUP.sub("", text)))
+
+
 def stated(
     wrong: str | Predicate | None, expected: str | None, call: str | None, *, read_calls: bool
 ) -> Criterion:
     """All of what the user said holds. With `read_calls`, a reply's calls count as its text."""
     tests: list[tuple[str, Predicate]] = []
     if isinstance(wrong, str):
-        tests.append((f'says "{wrong}"', lambda answer: _plain(wrong) in _plain(answer)))
+        tests.append((f'says "{wrong}"', lambda answer: _says(answer, wrong)))
     elif wrong is not None:
         tests.append(("meets the predicate", wrong))
     if expected is not None:
-        tests.append((f'lacks "{expected}"', lambda a: _plain(expected) not in _plain(a)))
+        tests.append((f'lacks "{expected}"', lambda a: not _says(a, expected)))
     if call is not None:
         tests.append((f"calls {call}", lambda answer: any(c.name == call for c in answer.calls)))
 

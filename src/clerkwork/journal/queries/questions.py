@@ -135,9 +135,12 @@ def answer(
     reply: Any,
     also: Mapping[int, Any],
     by: Principal | None,
+    reply_id: str | None = None,
     **details: Any,
 ) -> None:
     """`details` are further fields of the `QuestionAnswered` event."""
+    if reply_id and _was_taken(tx, run_id, question_id, reply_id, by):
+        return
     asker, question = _answerable(tx, run_id, question_id, by)
     if not set(also) <= set(range(len(question.upcoming))):
         raise UsageError("Each key of `also` is the index of a question in `question.upcoming`.")
@@ -149,14 +152,31 @@ def answer(
     answered = QuestionAnswered(
         id=question_id, reply=reply, also=more or None, by=by.id if by else None
     )
-    close(tx, asker.id, replace(answered, **details))
+    close(tx, asker.id, replace(answered, reply_id=reply_id, **details))
 
 
 def decline(
-    tx: Transaction, run_id: str, question_id: str, reason: str, by: Principal | None
+    tx: Transaction,
+    run_id: str,
+    question_id: str,
+    reason: str,
+    by: Principal | None,
+    reply_id: str | None = None,
 ) -> None:
+    if reply_id and _was_taken(tx, run_id, question_id, reply_id, by):
+        return
     asker, _ = _answerable(tx, run_id, question_id, by)
-    close(tx, asker.id, QuestionDeclined(id=question_id, reason=reason, by=by.id if by else None))
+    name = by.id if by else None
+    close(tx, asker.id, QuestionDeclined(id=question_id, reason=reason, by=name, reply_id=reply_id))
+
+
+def _was_taken(
+    tx: Transaction, run_id: str, question_id: str, reply_id: str, by: Principal | None
+) -> bool:
+    """Whether this very reply has closed the question already."""
+    run = get_run(tx, run_id, lock=True)
+    last = None if step_of(tx, question_id) else _last_event(tx, run, question_id)
+    return isinstance(last, QuestionClosed) and (last.reply_id, last.by) == (reply_id, by and by.id)
 
 
 def _answerable(
@@ -181,14 +201,18 @@ def _answerable(
     return asker, question
 
 
-def _not_open(tx: Transaction, run: RunRow, question_id: str) -> UsageError:
+def _last_event(tx: Transaction, run: RunRow, question_id: str) -> QuestionEvent | None:
     for member in [run, *descendants(tx, run)]:
         for event in reversed(read_question_events(tx, member.number)):
             if isinstance(event, QuestionEvent) and event.id == question_id:
-                fate = event.fate if isinstance(event, QuestionClosed) else "closed"
-                return Conflict(
-                    f"Question {question_id} is already {fate}, so this reply was not used."
-                )
+                return event
+    return None
+
+
+def _not_open(tx: Transaction, run: RunRow, question_id: str) -> UsageError:
+    if event := _last_event(tx, run, question_id):
+        fate = event.fate if isinstance(event, QuestionClosed) else "closed"
+        return Conflict(f"Question {question_id} is already {fate}, so this reply was not used.")
     return NotFound(
         f"Run {run.id} has no question {question_id!r}. `clerkwork show {run.id}` lists them."
     )

@@ -1,5 +1,6 @@
 """What a run looks like from outside, and how runs are found."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -124,6 +125,10 @@ class Filter:
     # The id of the last run on the page before.
     before: str | None = None
     limit: int | None = None
+    # Each is the start of the id, or a part of the name, in any case.
+    words: tuple[str, ...] = ()
+    # The id of the first run on the page after.
+    after: str | None = None
 
 
 def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
@@ -153,14 +158,26 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
                 raise UsageError(f"Runs are found by the {column}'s id, which is a string.")
             conditions.append(f"runs.{column} = ?")
             parameters.append(value)
+    for word in wanted.words:
+        # SQLite folds the case of ASCII alone, so the usual spellings are each tried.
+        literal = re.sub(r"[!%_]", r"!\g<0>", word).replace("\0", "")
+        parts = [f"%{each}%" for each in (literal.lower(), literal.upper(), literal.capitalize())]
+        tests = [f"lower(runs.{c}) LIKE lower(?) ESCAPE '!'" for c in ("id", *["name"] * 3)]
+        conditions.append(f"({' OR '.join(tests)})")
+        parameters += [f"{literal}%", *parts]
     # Ordering by the index that drives the search lets a page stop early.
     order = "a0.run" if labels else "runs.number"
     if wanted.before is not None:
         conditions.append(f"{order} < ?")
         parameters.append(get_run(tx, wanted.before).number)
+    if wanted.after is not None:
+        conditions.append(f"{order} > ?")
+        parameters.append(get_run(tx, wanted.after).number)
     limit = "" if wanted.limit is None else f" LIMIT {min(max(int(wanted.limit), 0), 2**62)}"
-    rest = f"{joins} WHERE {' AND '.join(conditions)} ORDER BY {order} DESC{limit}"
-    return select_runs(tx, rest, parameters)
+    rest = f"{joins} WHERE {' AND '.join(conditions)} ORDER BY {order}"
+    if wanted.after is not None:
+        return select_runs(tx, f"{rest}{limit}", parameters)[::-1]
+    return select_runs(tx, f"{rest} DESC{limit}", parameters)
 
 
 def find(tx: Transaction, wanted: Filter) -> list[tuple[RunRow, RunState]]:

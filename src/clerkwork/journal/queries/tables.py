@@ -159,7 +159,9 @@ def _read_one(tx: Transaction, run: RunRow, seq: int, cls: type[E], unseal: bool
 
 
 def read_question_events(tx: Transaction, number: int) -> list[Event]:
-    entries = _checked(tx, "AND type LIKE ?", number, 0, LAST_SEQ, "question.%")
+    """With what each reply was read to mean."""
+    condition = "AND (type LIKE ? OR type = 'reading.checked')"
+    entries = _checked(tx, condition, number, 0, LAST_SEQ, "question.%")
     return [decode(seq, entry) for seq, entry in entries]
 
 

@@ -389,6 +389,9 @@ def _ask_in_doubt(call: PendingCall, why: str, values: Values) -> Ask:
         "Please check, then say retry to run it again, done if it happened, or fail to give up.",
         schema={"type": "string", "enum": list(_DOUBT_CHOICES)},
         choices=_DOUBT_CHOICES,
+        # A page lists the arguments, and has a button for each choice.
+        own_text=f"{summary_of(call.function.contract)}: this call {why}, so I cannot tell "
+        "whether it took effect. Please check.",
         audience=OPERATOR,
         arguments=masked(values),
     )

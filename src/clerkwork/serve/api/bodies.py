@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
@@ -34,19 +34,27 @@ class Start(Body):
     priority: int = 0
 
 
+ReplyId = Annotated[
+    str | None, Field(description="A reply that is sent again with it is no error.")
+]
+
+
 class Answer(Body):
     question: str = Field(description="The id of an open question.")
     reply: Any = Field(description="Text as a person typed it, or a JSON value.")
     also: dict[int, Any] = Field({}, description="Replies to the question's `upcoming`, by index.")
+    id: ReplyId = None
 
 
 class Decline(Body):
     question: str
     reason: str = ""
+    id: ReplyId = None
 
 
 class Cancel(Body):
     reason: str = ""
+    force: bool = Field(False, description="End it now, without running its `finally` blocks.")
 
 
 class Message(Body):

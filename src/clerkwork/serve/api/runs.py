@@ -76,7 +76,8 @@ async def wait_for_run(request: Request, id: str, wait: Wait = 30) -> Response:
 @router.post("/{id}/answers", responses=_STATE)
 async def answer(request: Request, id: str, body: bodies.Answer, wait: Wait = BRIEFLY) -> Response:
     """Answer a question. A reply that cannot be used gives a new question that says why."""
-    run = await service_of(request).answer(request.user, id, body.question, body.reply, body.also)
+    run, _ = await service_of(request).to_answer(request.user, id, body.question)
+    await run.answer(body.question, body.reply, by=request.user, also=body.also, id=body.id)
     return await _state(request, run, wait)
 
 
@@ -85,7 +86,8 @@ async def decline(
     request: Request, id: str, body: bodies.Decline, wait: Wait = BRIEFLY
 ) -> Response:
     """Decline a question, or refuse an approval with a reason."""
-    run = await service_of(request).decline(request.user, id, body.question, body.reason)
+    run, _ = await service_of(request).to_answer(request.user, id, body.question)
+    await run.decline(body.question, body.reason, by=request.user, id=body.id)
     return await _state(request, run, wait)
 
 
@@ -93,7 +95,7 @@ async def decline(
 async def cancel(request: Request, id: str, body: bodies.Cancel | None = None) -> Response:
     """End the run and its descendants."""
     run = await service_of(request).run(request.user, "cancel", id)
-    await run.cancel(body.reason if body else "")
+    await run.cancel(body.reason if body else "", force=bool(body and body.force))
     return await _state(request, run)
 
 

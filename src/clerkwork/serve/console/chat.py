@@ -1,39 +1,38 @@
 """A chat with an agent. Each message is a run, and the conversation is what links them."""
 
 import secrets
-from typing import NamedTuple
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
-from clerkwork.clerk.access import acting_for, on_run
-from clerkwork.clerk.service import RunService
+from clerkwork.clerk.access import acting_for
 from clerkwork.errors import UsageError
-from clerkwork.forms.question import Question
-from clerkwork.functions.calling import Principal
+from clerkwork.journal.attributes import FORK
 from clerkwork.journal.queries.state import Filter, RunState
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.views import page
 from clerkwork.serve.http.pages import redirect
 from clerkwork.serve.http.parameters import service_of
-from clerkwork.serve.http.signin import form_fields
-from clerkwork.views.dialogue import DialogueLine, dialogue
+from clerkwork.serve.http.signin import form_fields, local_path
+from clerkwork.views.dialogue import breakdown
 
 TURNS_ON_A_PAGE = 20
+CONVERSATIONS_ON_A_PAGE = 50
+RECENT_CONVERSATIONS = 5
 
 router = APIRouter()
-
-
-class Turn(NamedTuple):
-    run: RunState
-    lines: list[DialogueLine]
-    # The open questions that the viewer may answer.
-    questions: list[Question]
-    staff: bool
 
 
 @router.get("/chat")
 async def new_chat(request: Request, agent: str = "") -> Response:
     return await chat(request, f"chat-{secrets.token_hex(6)}", agent)
+
+
+@router.get("/chats")
+async def conversations(request: Request, cursor: str = "") -> Response:
+    service, who = service_of(request), request.user
+    found, older = await service.conversations(who, CONVERSATIONS_ON_A_PAGE, cursor or None)
+    return page(request, "chats.html", here="/chat", chats=found, older=older, cursor=cursor)
 
 
 @router.get("/chat/{conversation}")
@@ -44,28 +43,31 @@ async def chat(request: Request, conversation: str, agent: str = "", cursor: str
         conversation=conversation, children=False, before=cursor or None, limit=TURNS_ON_A_PAGE
     )
     found, earlier = await service.runs(who, wanted)
-    turns = [await _turn(service, who, summary.id) for summary in reversed(found)]
+    states = [await (await service.clerk.get(summary.id)).state() for summary in reversed(found)]
+    turns = [await service.thread(who, state) for state in _without_retried(states)]
+    broken = [s.id for s in states if s.status in ("failed", "cancelled") and not s.expired]
     agent = found[0].name if found else agent or next(iter(agents), "")
     principal = acting_for(who)
     return page(
         request,
         "chat.html",
-        conversation=conversation,
+        here=f"/chat/{quote(conversation)}",
         agent=agent,
         agents=agents,
         turns=turns,
+        breakdowns={id: await service.clerk.database.read(breakdown, id) for id in broken},
         earlier=earlier,
+        cursor=cursor,
+        chats=[] if found else (await service.conversations(who, RECENT_CONVERSATIONS))[0],
         can_talk=agent in agents
         and all(s.principal == (principal and principal.id) for s in found),
     )
 
 
-async def _turn(service: RunService, who: Principal, run_id: str) -> Turn:
-    run = await service.clerk.get(run_id)
-    state = await run.state()
-    staff = await service.allows(who, on_run("inspect", state))
-    lines = await dialogue(run.clerk.database, run.id, staff=staff, open_now=state.questions)
-    return Turn(await service.shown(who, state), lines, await service.theirs(who, state), staff)
+def _without_retried(states: list[RunState]) -> list[RunState]:
+    """A turn that is tried again is a fork, which holds all that the failed run had said."""
+    lines = [state.attributes.get(FORK, state.id) for state in states]
+    return [state for n, state in enumerate(states) if lines[n] not in lines[n + 1 : n + 2]]
 
 
 @router.post("/chat/{conversation}")
@@ -73,5 +75,9 @@ async def send(request: Request, conversation: str) -> Response:
     service, who, posted = service_of(request), request.user, Posted(await form_fields(request))
     if not (text := posted.text("text").strip()):
         raise UsageError("Type a message first.")
-    await service.say(who, posted.text("agent"), text, conversation=conversation)
-    return redirect(request, f"/chat/{conversation}")
+    shown = posted.text("shown").split() if "shown" in posted else None
+    id = posted.text("id") or None
+    await service.say(
+        who, posted.text("agent"), text, conversation=conversation, id=id, shown=shown
+    )
+    return redirect(request, local_path(f"/chat/{conversation}"))

@@ -1,23 +1,25 @@
-"""The right input for one value of any type, and the reply that a posted form holds for it."""
+"""The HTML control for one input: what it shows for a value, and the reply that it holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from clerkwork.contracts.schema.document import SchemaDocument
-from clerkwork.contracts.schema.shapes import COMPOSITES, NUMBERS, Shape
+from clerkwork.contracts.schema.shapes import Shape, same
+from clerkwork.forms.locale import UNKNOWN
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.question import Question
-from clerkwork.forms.wording.phrasing import choice_titles
+from clerkwork.forms.wording.notation import number
 from clerkwork.journal.encoding import dumps
 from clerkwork.paths import ABSENT
+from clerkwork.serve.inputs import Input, input_for
 
 MOST_RADIO_BUTTONS = 6
 LONGEST_LINE = 300
+SEALED = "It is stored sealed, and is never shown again."
 _BY_FORMAT = {
     "date": "date",
     "date-time": "datetime-local",
@@ -33,11 +35,7 @@ _BOUNDS = {
     "exclusiveMaximum": "less than {}",
     "maxLength": "at most {} characters",
 }
-_HINTS = {
-    "lines": "One on each line, or with commas between.",
-    "json": "As JSON.",
-    "password": "It is stored sealed, and is never shown again.",
-}
+_HINTS = {"lines": "One on each line.", "json": "As JSON."}
 
 
 class Posted:
@@ -60,98 +58,125 @@ class Posted:
 
 @dataclass(frozen=True)
 class Control:
-    """`widget` is a type of `<input>`, an `inputmode`, or select, textarea, tick, lines or json."""
+    """`widget` is a type of `<input>`, an `inputmode`, or one of these.
+
+    `select`; `tick`, a lone tick box; `line`, text that grows to several lines; and `textarea`,
+    `lines` and `json`, which have several from the start.
+    """
 
     name: str
     widget: str
-    choices: tuple[Any, ...] = ()
+    # Each choice with its words. Beside typed text, they are suggestions.
+    options: tuple[tuple[Any, str], ...] = ()
     hint: str = ""
-    placeholder: str = ""
+    # What it holds, as a browser sends it: the text, or the JSON of each picked choice.
+    held: tuple[str, ...] = ()
     # Whether a date and time takes the browser's time zone.
     zoned: bool = False
-    # The choices that have titles of their own, by their JSON.
-    titles: Mapping[str, str] = field(default_factory=dict)
+    # What is typed into it is never sent back to the page, or kept by the browser.
+    secret: bool = False
 
     @property
-    def options(self) -> list[tuple[str, str]]:
-        """Each choice as the form sends it, and as a person reads it."""
-        return [(dumps(c), self.titles.get(dumps(c)) or shown(c)) for c in self.choices]
+    def is_picked(self) -> bool:
+        return self.widget in ("radio", "select", "checkbox", "tick")
 
-    def reply(self, posted: Posted) -> Any:
+    @property
+    def values(self) -> list[tuple[str, str]]:
+        """Each choice as the form sends it, and as a person reads it."""
+        return [(dumps(choice), words) for choice, words in self.options]
+
+    @property
+    def text(self) -> str:
+        return self.held[0] if self.held else ""
+
+    def showing(self, value: Any) -> "Control":
+        if value is ABSENT or value is None:
+            return replace(self, held=())
+        if self.is_picked:
+            picked = value if self.widget == "checkbox" else [value]
+            held = [dumps(c) for c, _ in self.options if any(same(c, each) for each in picked)]
+            return replace(self, held=tuple(held))
+        if self.widget == "lines":
+            return replace(self, held=("\n".join(map(shown, value)),))
+        is_text = isinstance(value, str) and self.widget != "json"
+        return replace(self, held=(value if is_text else dumps(value),))
+
+    def as_posted(self, posted: Posted) -> "Control":
+        return replace(self, held=tuple(posted.all(self.name)))
+
+    def reply(self, zone: str = "") -> Any:
         """Text as it was typed, or the JSON value that was picked. None if it was left empty."""
-        if self.choices:
-            picked = [choice for choice in self.choices if dumps(choice) in posted.all(self.name)]
+        if self.is_picked:
+            picked = [choice for choice, _ in self.options if dumps(choice) in self.held]
             return (picked if self.widget == "checkbox" else picked[0]) if picked else None
-        if not (text := posted.text(self.name)).strip():
+        if not self.text.strip():
             return None
         with suppress(ValueError, LookupError, OSError):
             if self.widget == "time":
-                return time.fromisoformat(text).isoformat()
+                return time.fromisoformat(self.text).isoformat()
             if self.widget == "datetime-local":
-                moment = datetime.fromisoformat(text)
-                zone = moment.tzinfo or (ZoneInfo(posted.text("zone")) if self.zoned else None)
-                return moment.replace(tzinfo=zone).isoformat()
-        return text
+                moment = datetime.fromisoformat(self.text)
+                tzinfo = moment.tzinfo or (ZoneInfo(zone) if self.zoned else None)
+                return moment.replace(tzinfo=tzinfo).isoformat()
+        return self.text
 
 
 def control_for(question: Question, name: str) -> Control:
-    """The input for a question's reply. The question's own text says what is allowed."""
-    document = SchemaDocument(question.schema)
-    control = control_of(Shape(document, [document.root]), name, required=True)
+    """The control for a question's reply. The question's own text says what is allowed."""
     if question.secret:
-        control = secret_control(name)
-    elif question.choices and control.widget != "checkbox":
-        control = replace(control, widget=_picker(question.choices, True), choices=question.choices)
-    return replace(control, hint=_HINTS.get(control.widget, ""))
+        return secret_control(name)
+    default = question.schema.get("default", ABSENT)
+    control = control_of(input_for(question), name, default, can_be_empty=False)
+    # Here the run reads the text, and it also splits a single line.
+    hint = "One on each line, or with commas between." if control.widget == "lines" else None
+    return replace(control.showing(default), hint=hint or _HINTS.get(control.widget, ""))
 
 
 def secret_control(name: str) -> Control:
-    return Control(name, "password", hint=_HINTS["password"])
+    return Control(name, "password", hint=SEALED, secret=True)
 
 
-def control_of(shape: Shape, name: str, *, required: bool) -> Control:
-    widget, choices = _widget(shape.present, required)
-    if choices == (True, False) and not required and shape.default is False:
-        return Control(name, "tick", (True,))
+def control_of(input: Input, name: str, default: Any, *, can_be_empty: bool) -> Control:
+    widget = _widget(input, default, can_be_empty)
+    hint = " ".join(filter(None, [_limits(input), _HINTS.get(widget)]))
+    return Control(name, widget, input.options, hint, zoned="date-time" in input.formats)
+
+
+def _limits(input: Input) -> str:
     limits = [
-        phrase.format(bound)
+        phrase.format(number(bound, UNKNOWN))
         for keyword, phrase in _BOUNDS.items()
-        if (bound := shape.present.numeric.get(keyword)) is not None
+        if (bound := input.shape.numeric.get(keyword)) is not None and input.kind != "choice"
     ]
-    hints = [", ".join(limits).capitalize() + "." if limits else "", _HINTS.get(widget, "")]
-    has_default = shape.default is not ABSENT and shape.default not in (None, "", [], {})
-    placeholder = f"Default: {shown(shape.default)}" if has_default else ""
-    titles = {dumps(choice): title for choice, title in choice_titles(shape.present)}
-    zoned = "date-time" in shape.loose.all_of("format")
-    return Control(name, widget, choices, " ".join(filter(None, hints)), placeholder, zoned, titles)
+    text = ", ".join(limits).capitalize() + "." if limits else ""
+    if input.kind == "mixed" and input.options:
+        return f"{text} You can also write: {', '.join(w for _, w in input.options)}.".strip()
+    return text
 
 
-def _widget(shape: Shape, required: bool) -> tuple[str, tuple[Any, ...]]:
-    types = shape.types - {"null"}
-    if choices := (True, False) if types == {"boolean"} else _choices(shape):
-        return _picker(choices, required), choices
-    if types == {"array"}:
-        item = shape.child(0).present
-        if choices := _choices(item):
-            return "checkbox", choices
-        return "json" if item.types <= COMPOSITES else "lines", ()
-    if types and types <= COMPOSITES:
-        return "json", ()
-    if shape.is_decimal or (types and types <= NUMBERS):
-        # `type=number` drops a decimal comma unseen, and a phone's number pad has no minus.
-        if shape.least is None or shape.least < 0:
-            return "text", ()
-        return "numeric" if types == {"integer"} else "decimal", ()
+def _widget(input: Input, default: Any, can_be_empty: bool) -> str:
+    match input.kind:
+        case "boolean" | "choice":
+            # A radio button cannot be unset, so an optional choice gets a list with an empty line.
+            is_short = len(input.options) <= MOST_RADIO_BUTTONS
+            return "radio" if is_short and not can_be_empty else "select"
+        case "integer" | "number":
+            # `type=number` drops a decimal comma unseen, and a phone's number pad has no minus.
+            if input.shape.least is None or input.shape.least < 0:
+                return "text"
+            return "numeric" if input.kind == "integer" else "decimal"
+        case "string":
+            return _text_widget(input.shape, input.formats, default)
+        case "mixed":
+            return "text" if input.options else "line"
+    return {"choices": "checkbox", "list": "lines", "json": "json"}[input.kind]
+
+
+def _text_widget(shape: Shape, formats: set[str], default: Any) -> str:
     if shape.get("maxLength", 0) > LONGEST_LINE or shape.get("contentMediaType"):
-        return "textarea", ()
-    known = [_BY_FORMAT[each] for each in shape.loose.all_of("format") if each in _BY_FORMAT]
-    return known[0] if known and types == {"string"} and len(set(known)) == 1 else "text", ()
-
-
-def _choices(shape: Shape) -> tuple[Any, ...]:
-    return tuple(choice for choice in shape.choices or () if choice is not None)
-
-
-def _picker(choices: tuple[Any, ...], required: bool) -> str:
-    """A radio button cannot be unset, so an optional choice gets a list with an empty line."""
-    return "radio" if required and len(choices) <= MOST_RADIO_BUTTONS else "select"
+        return "textarea"
+    if len(known := {_BY_FORMAT[each] for each in formats if each in _BY_FORMAT}) != 1:
+        return "line"
+    # The browser's own inputs for a time would hide a default that has a zone or seconds.
+    has_default = default is not ABSENT and default is not None
+    return "text" if has_default and known & {"time", "datetime-local"} else known.pop()

@@ -14,6 +14,7 @@ from clerkwork.serve.http.replies import event
 
 # Seconds between two updates of a page, however busy its runs are.
 PACE = 0.08
+_ABOUT_THE_MODEL = ("slow", "delayed")
 
 router = APIRouter()
 
@@ -31,27 +32,31 @@ class _PageUpdates:
     """Holds only the latest of everything, so a slow page costs no more than a quick one."""
 
     def __init__(self) -> None:
-        self._unsent: dict[str, bytes] = {}
+        self._unsent: dict[str, tuple[str, object]] = {}
         self._any = asyncio.Event()
 
     def _post(self, topic: str, name: str, data: object = None) -> None:
-        self._unsent[topic] = event(name, data).encode()
+        self._unsent[topic] = name, data
         self._any.set()
 
     def _changed(self) -> None:
         self._post("", "changed")
 
     async def _follow_drafts(self, run: Run) -> None:
-        text = ""
+        """A reply that broke off stays, and is marked, until another takes its place."""
+        text, is_broken = "", False
         async with aclosing(run.stream()) as stream:
             async for told in stream:
-                if told.type == "reply":
+                if told.type == "text":
+                    text, is_broken = ("" if is_broken else text) + (told.text or ""), False
+                elif told.type == "restart":
+                    is_broken = True
+                elif told.type in ("reply", "completed"):
                     # The page itself now holds the reply.
-                    text = ""
-                    self._unsent.pop(run.id, None)
-                elif told.type in ("text", "restart"):
-                    text = text + told.text if told.text else ""
-                    self._post(run.id, "draft", {"run": run.id, "text": text})
+                    text, is_broken = "", False
+                status = told.text if told.type in _ABOUT_THE_MODEL else ""
+                draft = {"run": run.id, "text": text, "broken": is_broken, "status": status}
+                self._post(run.id, "draft", draft)
 
     async def events(self, runs: list[Run], drafts: bool) -> AsyncGenerator[bytes, None]:
         with ExitStack() as stack:
@@ -63,5 +68,5 @@ class _PageUpdates:
             while await self._any.wait():
                 self._any.clear()
                 news, self._unsent = self._unsent, {}
-                yield b"".join(news.values())
+                yield b"".join(event(*each).encode() for each in news.values())
                 await asyncio.sleep(PACE)

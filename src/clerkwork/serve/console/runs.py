@@ -1,18 +1,23 @@
 """The list of runs, one run's timeline, and what a model saw."""
 
 import time
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from clerkwork.agents.prompt.model_calls import model_calls
-from clerkwork.clerk.access import on_run
 from clerkwork.errors import NotFound
 from clerkwork.journal.queries.state import STATUSES
+from clerkwork.serve.console.controls import Posted
+from clerkwork.serve.console.search import searched
+from clerkwork.serve.console.text import person
 from clerkwork.serve.console.views import page
 from clerkwork.serve.http.links import DEFAULT_LIFE, answer_link
 from clerkwork.serve.http.pages import base_url, redirect
 from clerkwork.serve.http.parameters import RunQuery, service_of
+from clerkwork.serve.http.signin import form_fields, local_path
 from clerkwork.views.timeline import timeline
 
 STEPS_ON_A_PAGE = 100
@@ -20,18 +25,31 @@ STEPS_ON_A_PAGE = 100
 router = APIRouter()
 
 
+class RunSearch(RunQuery):
+    q: str = Field(default="", max_length=500)
+    # Pages back, as `cursor` pages on.
+    newer: str = ""
+
+
 @router.get("/runs")
-async def runs(request: Request, wanted: Annotated[RunQuery, Query()]) -> Response:
-    found, following = await service_of(request).runs(request.user, wanted.to_filter())
-    older = following and request.url.include_query_params(cursor=following).query
-    return page(request, "runs.html", runs=found, wanted=wanted, statuses=STATUSES, older=older)
+async def runs(request: Request, wanted: Annotated[RunSearch, Query()]) -> Response:
+    narrowed = replace(searched(wanted.to_filter(), wanted.q), after=wanted.newer or None)
+    found, more = await service_of(request).runs(request.user, narrowed)
+    first, last = (found[0].id, found[-1].id) if found else (None, None)
+    cursors = {
+        "newer": more if wanted.newer else wanted.cursor and first,
+        "cursor": last if wanted.newer else more,
+    }
+    url = request.url.remove_query_params(list(cursors))
+    pages = {key: id and url.include_query_params(**{key: id}).query for key, id in cursors.items()}
+    return page(request, "runs.html", runs=found, wanted=wanted, statuses=STATUSES, pages=pages)
 
 
 @router.get("/runs/{id}")
 async def one_run(request: Request, id: str, skip: int | None = Query(None, ge=0)) -> Response:
     service, who = service_of(request), request.user
     state = await (await service.clerk.get(id)).state()
-    if not await service.allows(who, on_run("inspect", state)):
+    if not await service.may(who, "inspect", state):
         return redirect(request, f"/inbox/{id}")
     line = await service.clerk.database.read(timeline, id)
     steps = list(line.walk())
@@ -49,10 +67,8 @@ async def one_run(request: Request, id: str, skip: int | None = Query(None, ge=0
         per_page=STEPS_ON_A_PAGE,
         span=max(now - state.created if line.seconds is None else line.seconds, 1e-6),
         questions=await service.theirs(who, state),
-        may={
-            verb: await service.allows(who, on_run(verb, state))
-            for verb in ("why", "cancel", "share")
-        },
+        closed=await service.closed_questions(who, id),
+        may={verb: await service.may(who, verb, state) for verb in ("why", "cancel", "share")},
     )
 
 
@@ -68,8 +84,9 @@ async def prompt(request: Request, id: str, step: str) -> Response:
 @router.post("/runs/{id}/cancel")
 async def cancel(request: Request, id: str) -> Response:
     run = await service_of(request).run(request.user, "cancel", id)
-    await run.cancel(f"Cancelled by {request.user.id}.")
-    return redirect(request, f"/runs/{id}")
+    posted = Posted(await form_fields(request))
+    await run.cancel(f"Cancelled by {person(request.user.id)}.", force="force" in posted)
+    return redirect(request, local_path(posted.text("after") or f"/runs/{id}"))
 
 
 @router.post("/runs/{id}/links")

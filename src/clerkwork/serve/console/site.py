@@ -3,8 +3,10 @@
 from fastapi import APIRouter
 
 from clerkwork.explain.report.page import body
-from clerkwork.serve.console import answering, chat, forms, live, runs, text, why
+from clerkwork.secrets.wrap import MASK
+from clerkwork.serve.console import answering, chat, live, runs, starting, text, why
 from clerkwork.serve.console.controls import control_for
+from clerkwork.serve.console.views import post_id
 from clerkwork.serve.http.pages import Pages, Tab
 
 _TABS = [
@@ -18,9 +20,14 @@ _TABS = [
 def console_pages() -> Pages:
     pages = Pages("Clerkwork", _TABS, packages=["clerkwork.serve.console"])
     pages.environment.filters |= text.FILTERS
-    pages.environment.globals |= {"control_for": control_for, "report_body": body}
+    pages.environment.globals |= {
+        "control_for": control_for,
+        "post_id": post_id,
+        "mask": MASK,
+        "report_body": body,
+    }
     return pages
 
 
 def routers() -> list[APIRouter]:
-    return [module.router for module in (answering, chat, forms, runs, why, live)]
+    return [module.router for module in (answering, chat, starting, runs, why, live)]

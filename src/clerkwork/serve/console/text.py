@@ -10,7 +10,9 @@ from markupsafe import Markup
 
 from clerkwork.fleet import unsafe_text
 from clerkwork.forms.question import OPERATOR, ROLE_PREFIX, Question
+from clerkwork.forms.wording import names
 from clerkwork.serve.http.pages import pretty
+from clerkwork.views.dialogue import ClosedQuestion
 
 LONGEST_SHOWN = 10_000
 
@@ -46,16 +48,35 @@ def clipped(value: Any, most: int = LONGEST_SHOWN) -> str:
 
 
 def words(name: str) -> str:
-    text = name.replace("_", " ").strip()
+    """A name from the code, as a heading."""
+    text = names.words(name)
     return text[:1].upper() + text[1:]
+
+
+def person(id: str) -> str:
+    """The id that the journal has for someone, as others would call them."""
+    kind, _, name = id.partition(":")
+    known = {"operator": name or "the operator", "link": f"{name or 'someone'}, through a link"}
+    return known.get(kind, id)
+
+
+def fate(closed: ClosedQuestion) -> str:
+    """What became of a question, for someone who was looking at it."""
+    sentences = {
+        "expired": "The time for an answer ran out.",
+        "cancelled": "This was cancelled, so it needs no answer.",
+        "withdrawn": "This question was withdrawn, so it needs no answer.",
+    }
+    by = f" by {person(closed.by)}" if closed.by else ""
+    return sentences.get(closed.fate) or f"This was already {closed.fate}{by}."
 
 
 def audience(question: Question) -> str:
     if question.audience.startswith(ROLE_PREFIX):
-        return f"For the role {question.audience.removeprefix(ROLE_PREFIX)}"
+        return f"For the role {names.words(question.audience.removeprefix(ROLE_PREFIX))}"
     return "For the operator" if question.audience == OPERATOR else ""
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (prose, exact, clipped, words, audience)
+    each.__name__: each for each in (prose, exact, clipped, words, person, fate, audience)
 }

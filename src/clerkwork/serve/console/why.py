@@ -1,84 +1,99 @@
-"""The Why button: ask, watch the search, and read the report."""
+"""The Why button: ask, watch the search, and read the report.
+
+A search lasts as long as its request, so leaving the page stops it, and any server can take one.
+Its replays stay in the journal, and asking again reads them back.
+"""
 
 import asyncio
-import secrets
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from clerkwork.clerk.run import Run
-from clerkwork.clerk.service import RunService
-from clerkwork.errors import ClerkworkError, RunExpired, UsageError
-from clerkwork.explain.report.findings import Progress, Report
+from clerkwork.errors import ClerkworkError, NotFound, RunExpired, UsageError
+from clerkwork.explain.report.findings import Progress
 from clerkwork.explain.why import DEFAULT_BUDGET
+from clerkwork.journal.queries.state import RunState
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.views import page
-from clerkwork.serve.http.pages import redirect
 from clerkwork.serve.http.parameters import service_of
+from clerkwork.serve.http.replies import event
 from clerkwork.serve.http.signin import form_fields
+from clerkwork.views.timeline import timeline
 
-MOST_AT_ONCE = 8
-# How long a report stays in memory, in seconds. Its probes stay in the journal.
-KEPT_FOR = 3600
-_FIELDS = ("wrong", "expected", "wrong_call")
+# Seconds between two reports of progress.
+PACE = 0.3
+_TEXTS = ("wrong", "expected", "wrong_call")
 
 router = APIRouter()
 
 
-class WhySearch:
-    """A search that goes on while its page is closed or reloaded."""
+class WhyPage:
+    def __init__(self, request: Request, state: RunState, reply: str, given: Posted) -> None:
+        self._request = request
+        self._state = state
+        self._reply = reply
+        self._typed = {name: given.text(name).strip() for name in _TEXTS}
+        self._typed["budget"] = given.text("budget").strip() or str(DEFAULT_BUDGET)
+        self._progress: Progress | None = None
 
-    def __init__(self, service: RunService, run: Run, options: dict[str, Any]) -> None:
-        self.run_id = run.id
-        self.options = options
-        self.progress = Progress("Starting", 0, options["budget"])
-        self.report: Report | None = None
-        self.problem = ""
-        self.task = asyncio.create_task(self._search(service))
+    @classmethod
+    async def open(cls, request: Request, id: str, given: Posted) -> "WhyPage":
+        run = await service_of(request).run(request.user, "why", id)
+        if (state := await run.state()).expired:
+            raise RunExpired(
+                f"The data of run {id} has been erased, so there is nothing to examine."
+            )
+        if (reply := (await run.clerk.database.read(timeline, id)).last_reply) is None:
+            raise NotFound("No model has replied in this run, so there is nothing to explain.")
+        return cls(request, state, reply, given)
 
-    async def _search(self, service: RunService) -> None:
-        def note(progress: Progress) -> None:
-            self.progress = progress
+    def render(self, **outcome: Any) -> Response:
+        context = {"report": None, "problem": "", "progress": None} | outcome
+        fixed = {"run": self._state, "reply": self._reply, "typed": self._typed}
+        return page(self._request, "why.html", **fixed, **context)
 
+    async def search(self) -> Response:
+        service, budget = service_of(self._request), self._typed["budget"]
+        texts = {name: self._typed[name] or None for name in _TEXTS}
         try:
+            if not (budget.isascii() and budget.isdigit() and len(budget) < 6):
+                raise UsageError("The most model calls is a whole number, below 100,000.")
+            self._progress = Progress("Starting", 0, int(budget))
             async with service.waits.at_most(None):
-                self.report = await service.clerk.why(self.run_id, progress=note, **self.options)
+                report = await service.clerk.why(
+                    self._state.id, budget=int(budget), progress=self._note, **texts
+                )
+                return self.render(report=report)
         except ClerkworkError as error:
-            self.problem = str(error)
+            return self.render(problem=str(error))
+        return self.render(problem="The server is stopping. Ask again to go on from here.")
+
+    def _note(self, progress: Progress) -> None:
+        self._progress = progress
+
+    async def as_it_goes(self) -> AsyncGenerator[ServerSentEvent, None]:
+        """The whole page, again and again, until it holds the outcome."""
+        task, told = asyncio.create_task(self.search()), None
+        try:
+            while not (await asyncio.wait([task], timeout=PACE))[0]:
+                if told != (told := self._progress):
+                    yield event("page", bytes(self.render(progress=told).body).decode())
+            yield event("page", bytes(task.result().body).decode())
+        finally:
+            task.cancel()
 
 
 @router.get("/runs/{id}/why")
-async def why_page(request: Request, id: str, inquiry: str = "") -> Response:
-    """Opening the page never calls a model. After a restart it offers to ask again."""
-    run = await service_of(request).run(request.user, "why", id)
-    if (state := await run.state()).expired:
-        raise RunExpired(f"The data of run {id} has been erased, so there is nothing to examine.")
-    found = request.app.state.inquiries.get((id, state.created, inquiry))
-    return page(
-        request,
-        "why.html",
-        run=state,
-        inquiry=found,
-        lost=bool(inquiry) and not found,
-        options=found.options if found else {"budget": DEFAULT_BUDGET},
-    )
+async def why_page(request: Request, id: str) -> Response:
+    """Opening the page never calls a model. The query fills in its form."""
+    return (await WhyPage.open(request, id, Posted(request.query_params.items()))).render()
 
 
 @router.post("/runs/{id}/why")
 async def ask_why(request: Request, id: str) -> Response:
-    service, posted = service_of(request), Posted(await form_fields(request))
-    run = await service.run(request.user, "why", id)
-    inquiries: dict[tuple[str, float, str], WhySearch] = request.app.state.inquiries
-    if sum(not each.task.done() for each in inquiries.values()) >= MOST_AT_ONCE:
-        raise UsageError(f"{MOST_AT_ONCE} searches are under way. Ask again when one has ended.")
-    budget = posted.text("budget").strip() or str(DEFAULT_BUDGET)
-    if not (budget.isascii() and budget.isdigit() and len(budget) < 6):
-        raise UsageError("The budget is a whole number of model calls, below 100,000.")
-    options = {name: posted.text(name).strip() or None for name in _FIELDS} | {
-        "budget": int(budget)
-    }
-    key = id, (await run.state()).created, secrets.token_hex(6)
-    inquiries[key] = inquiry = WhySearch(service, run, options)
-    later = asyncio.get_running_loop().call_later
-    inquiry.task.add_done_callback(lambda _: later(KEPT_FOR, inquiries.pop, key))
-    return redirect(request, f"/runs/{id}/why?inquiry={key[2]}")
+    why = await WhyPage.open(request, id, Posted(await form_fields(request)))
+    if "text/event-stream" in request.headers.get("accept", ""):
+        return EventSourceResponse(why.as_it_goes(), sep="\n")
+    return await why.search()

@@ -30,6 +30,7 @@ class AnswerLink(NamedTuple):
     holder: Principal
     # The open questions that are addressed to the holder.
     questions: list[Question]
+    audience: str
 
 
 async def answer_link(
@@ -105,4 +106,5 @@ async def follow(clerk: Clerk, note: str) -> AnswerLink:
     known_as = f"link:{name}" if name else "link"
     holder = Principal(known_as, [role]) if role else Principal(state.principal or known_as)
     audience = ROLE_PREFIX + role if role else PERSON
-    return AnswerLink(run, state, holder, [q for q in state.questions if q.audience == audience])
+    theirs = [question for question in state.questions if question.audience == audience]
+    return AnswerLink(run, state, holder, theirs, audience)

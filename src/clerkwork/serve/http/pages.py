@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -41,8 +42,18 @@ class Pages:
             lstrip_blocks=True,
             undefined=jinja2.StrictUndefined,
         )
-        self.environment.globals |= {"site": name, "tabs": list(tabs), "static": static_path}
-        self.environment.filters |= {"ago": ago, "duration": duration, "pretty": pretty}
+        self.environment.globals |= {
+            "site": name,
+            "tabs": list(tabs),
+            "static": static_path,
+            "sign_in_help": "Enter your token.",
+        }
+        self.environment.filters |= {
+            "ago": ago,
+            "duration": duration,
+            "pretty": pretty,
+            "plain": plain,
+        }
 
     def compile_all(self) -> None:
         """Spare each page's first visitor the wait."""
@@ -111,6 +122,13 @@ def ago(moment: float) -> Markup:
     exact = datetime.fromtimestamp(min(max(moment, 0), 2.5e11), UTC)
     return Markup('<time datetime="{}" title="{}">{}</time>').format(
         exact.isoformat(timespec="seconds"), f"{exact:%Y-%m-%d %H:%M:%S} UTC", text
+    )
+
+
+def plain(message: str) -> str:
+    """One of the library's messages for a page, with the names that it quotes as plain words."""
+    return re.sub(
+        r"`([^`\n]*)`", lambda m: m[1].replace("_", " ") if m[1].islower() else m[1], message
     )
 
 

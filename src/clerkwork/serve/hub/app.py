@@ -19,13 +19,14 @@ from clerkwork.serve.http.web import guarded_app
 from clerkwork.serve.hub.store import Identity, Store, digest_of
 
 _TABS = [Tab("Agents", "/", "runs"), Tab("Machines", "/machines", "fleet")]
+_SIGN_IN_HELP = "Enter your reader's token. Whoever runs this hub can make you one."
 
 
 def hub_app(
     store: Store, *, hosts: Iterable[str] = (), stale_after: float = STALE_AFTER
 ) -> FastAPI:
     pages = Pages("Clerkwork fleet", _TABS, ["clerkwork.serve.hub"])
-    pages.environment.globals["link"] = _link
+    pages.environment.globals |= {"link": _link, "sign_in_help": _SIGN_IN_HELP}
     # A stored key would let a copy of the store, with its digests, forge a session.
     sign_in = SignIn(
         os.urandom(32), lambda token: digest_of(token) if store.holder(digest_of(token)) else None

@@ -7,6 +7,7 @@ from typing import Any
 from clerkwork.forms.question import Question
 from clerkwork.paths import dotted
 from clerkwork.remote.mcp.elicitation import CONSENT
+from clerkwork.serve.inputs import input_for
 
 _FORMATS = ("date", "date-time", "email", "uri")
 _BOUNDS = {
@@ -105,34 +106,21 @@ def _property(name: str, question: Question) -> dict[str, Any]:
 
 def _input(question: Question) -> dict[str, Any]:
     """The nearest of the protocol's few inputs. Text will always do, since the form reads it."""
-    schema = _without_null(question.schema)
-    kind, items = schema.get("type"), schema.get("items")
+    input = input_for(question)
+    labels = [_label(choice) for choice, _ in input.options]
     if question.kind == "confirm":
         return {"type": "string"}
-    if kind == "array" and isinstance(items, dict) and (names := items.get("enum")):
-        if all(isinstance(name, str) for name in names):
-            return {"type": "array", "items": {"type": "string", "enum": names}}
-    elif question.choices and kind not in ("boolean", "array"):
-        return _select(question)
-    if kind not in _BOUNDS:
+    if input.kind == "choices" and all(isinstance(choice, str) for choice, _ in input.options):
+        return {"type": "array", "items": {"type": "string", "enum": labels}}
+    if input.kind == "choice":
+        # Unlike `oneOf`, `enumNames` is understood by clients of every revision.
+        names = [words for _, words in input.options]
+        return {"type": "string", "enum": labels} | (
+            {"enumNames": names} if names != labels else {}
+        )
+    if input.kind not in _BOUNDS:
         return {"type": "string"}
-    plain = {"type": kind} | {key: schema[key] for key in _BOUNDS[kind] if key in schema}
-    if kind == "string" and schema.get("format") in _FORMATS:
-        plain["format"] = schema["format"]
-    return plain
-
-
-def _select(question: Question) -> dict[str, Any]:
-    labels = [_label(choice) for choice in question.choices]
-    options = question.schema.get("oneOf", ())
-    titles = {_label(o["const"]): o["title"] for o in options if {"const", "title"} <= o.keys()}
-    # Unlike `oneOf`, `enumNames` is understood by clients of every revision.
-    names = {"enumNames": [titles.get(label, label) for label in labels]} if titles else {}
-    return {"type": "string", "enum": labels, **names}
-
-
-def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(kinds := schema.get("type"), list):
-        kinds = [kind for kind in kinds if kind != "null"]
-        return schema | {"type": kinds[0] if len(kinds) == 1 else None}
-    return schema
+    keywords = {key: input.shape.get(key) for key in _BOUNDS[input.kind]}
+    if (format := input.shape.get("format")) in _FORMATS:
+        keywords["format"] = format
+    return {"type": input.kind} | {key: v for key, v in keywords.items() if v is not None}

@@ -1,92 +1,85 @@
-// Pages are rendered by the server and work without this file. It keeps them up to date in place,
-// and sends forms without losing what was typed when the server is away.
+// Pages are rendered by the server and work without scripts. This one keeps them up to date in
+// place, and sends their forms.
+"use strict";
 
 const root = document.documentElement;
 const main = document.querySelector("main");
 const notice = document.querySelector("#notice");
-const AWAY = "The server cannot be reached. Nothing is lost; try again in a moment.";
+const AWAY = "The server cannot be reached. This page goes on when it is back.";
+const UNSURE = "The server cannot be reached, so this may or may not have arrived. It is safe to send again: it counts only once.";
+const SIGNED_OUT = "Your sign-in has ended, so this was not sent. Reload the page to sign in; what you typed is kept.";
 let source, timer, refreshing, again;
 // Counts forms sent, so that a page fetched before one cannot replace the page that follows it.
-let sent = 0;
+let sends = 0;
+// The last form whose response was lost: the form, its id, and the message if it held one.
+let unsure;
 
-// Make `old` look like `fresh`. Elements keep their identity, and so their focus, typing and
-// open state, for as long as their id and tag stay the same.
-function patch(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.isEqualNode(fresh) || (old.dataset.keep && old.dataset.keep === fresh.dataset.keep)) return;
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    if (name === "open" || name === "aria-busy") continue;
-    const value = fresh.getAttribute(name);
-    if (value === null) old.removeAttribute(name);
-    else if (value !== old.getAttribute(name)) old.setAttribute(name, value);
-  }
-  const key = (node) => node.getAttribute?.("id") ?? "";
-  const wanted = new Set([...fresh.children].map(key));
-  for (const child of [...old.children]) if (key(child) && !wanted.has(key(child))) child.remove();
-  const named = new Map([...old.children].filter(key).map((child) => [key(child), child]));
-  let next = old.firstChild;
-  for (const child of [...fresh.childNodes]) {
-    const twin = key(child) ? named.get(key(child)) : next && !key(next) && next;
-    if (twin?.nodeName !== child.nodeName) {
-      old.insertBefore(child, next);
-      continue;
-    }
-    // Drop the nameless nodes before it: moving an element would take its focus away.
-    while (next && next !== twin && !key(next)) next = removed(next);
-    if (twin === next) next = next.nextSibling;
-    else old.insertBefore(twin, next);
-    patch(twin, child);
-  }
-  while (next) next = removed(next);
-}
+// Showing a page
 
-function removed(node) {
-  const following = node.nextSibling;
-  node.remove();
-  return following;
-}
-
-function show(page) {
-  const following = isAtEnd();
-  const known = new Set(main.querySelectorAll("[autofocus]"));
-  document.title = page.title;
-  patch(main, page.querySelector("main"));
-  const tabs = page.querySelector("#tabs");
-  if (tabs) patch(document.querySelector("#tabs"), tabs);
-  const arrived = [...main.querySelectorAll("[autofocus]")].find((each) => !known.has(each));
-  const active = document.activeElement;
-  // Never take the focus from someone who is typing.
-  if (active === document.body || (active.matches("textarea") && !active.value)) {
-    (arrived ?? (active === document.body && main.querySelector("#say")))?.focus?.({ preventScroll: true });
-  }
-  if (following) follow();
-  watch();
-}
-
+const controls = () => [...main.querySelectorAll("input, select, textarea")];
 const isAtEnd = () => root.scrollHeight - root.scrollTop - root.clientHeight < 120;
 const follow = () => "follow" in main.dataset && scrollTo(0, root.scrollHeight);
 
+// `sent` is the form to which the page is the response, if that form was used.
+function show(page, sent) {
+  const following = isAtEnd() && !main.querySelector(".asking");
+  const known = new Set([...controls(), ...main.querySelectorAll("[autofocus]")]);
+  if (unsure && page.querySelector(`[data-post^="${unsure.id}"]`)) {
+    sent = isComposer(unsure.form) ? unsure.form : sent;
+    used(unsure.form, unsure.text);
+  }
+  guarding(() => {
+    keepClosedQuestions(page, sent);
+    document.title = page.title;
+    patch(main, page.querySelector("main"));
+    const tabs = page.querySelector("#tabs");
+    if (tabs) patch(document.querySelector("#tabs"), tabs);
+    if (following || isComposer(sent)) follow();
+    if (sent || !main.querySelector("[data-closed]")) focusOnNews(known, sent);
+  });
+  recall(controls().filter((each) => !known.has(each)));
+  noteQuestionsInSight();
+  watch();
+}
+
+// Never take the focus from someone who is typing.
+function focusOnNews(known, sent) {
+  const arrived = [...main.querySelectorAll("[autofocus]")].find((each) => !known.has(each));
+  const active = document.activeElement;
+  if (active !== document.body && !(active.id === "say" && !active.value)) return;
+  (arrived ?? main.querySelector("#say"))?.focus({ preventScroll: true });
+  if (sent) (arrived?.closest(".asking") ?? arrived)?.scrollIntoView({ block: "nearest" });
+}
+
+// A message may answer only the questions that were on the page when its writer began.
+function noteQuestionsInSight(evenIfWriting) {
+  const composer = main.querySelector("#composer");
+  if (composer && (evenIfWriting || !composer.text.value)) composer.shown.value = composer.dataset.questions;
+}
+
+// Following the server
+
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
 async function load(url, options) {
   const response = await fetch(url, { ...options, headers: { accept: "text/html" } });
-  return [response, new DOMParser().parseFromString(await response.text(), "text/html")];
+  return [response, parse(await response.text())];
 }
 
 async function refresh() {
-  if (!main.dataset.live && !main.dataset.poll) return;
+  if (!main.dataset.live && !main.dataset.poll && !main.querySelector("#composer")) return;
   if (refreshing) return void (again = true);
   refreshing = true;
-  const [before, began] = [sent, performance.now()];
+  const [before, began] = [sends, performance.now()];
   try {
     const [response, page] = await load(location.href);
     if (response.status === 401) location.reload();
+    if (response.status >= 500) throw new Error(response.statusText);
     if (notice.textContent === AWAY) notice.textContent = "";
-    if (before !== sent || main.querySelector("form[aria-busy]")) again = true;
+    if (before !== sends || main.querySelector("form[aria-busy]")) again = true;
     else if (response.ok) show(page);
   } catch {
-    notice.textContent = AWAY;
+    notice.textContent ||= AWAY;
   }
   // The server is also the worker, so a page that is slow to make is asked for less often.
   const rest = Math.min(Math.max(4 * (performance.now() - began), 50), 5000);
@@ -99,9 +92,9 @@ async function refresh() {
 
 // A browser allows six connections to a server, so a tab that is out of sight holds none.
 function watch() {
-  const { live, poll } = document.hidden ? {} : main.dataset;
+  const { live, poll = unsure && main.querySelector("#composer") && 2 } = document.hidden ? {} : main.dataset;
   clearTimeout(timer);
-  if (poll) timer = setTimeout(refresh, poll * 1000);
+  if (poll && !document.hidden) timer = setTimeout(refresh, poll * 1000);
   if (source && source.path === live && source.readyState !== EventSource.CLOSED) return;
   source?.close();
   source = live && Object.assign(new EventSource(live), { path: live });
@@ -111,13 +104,20 @@ function watch() {
   source.onerror = () => setTimeout(refresh, 1000);
 }
 
-// A reply as far as the model has written it.
-function draft({ run, text }) {
+// A reply as far as the model has written it, and word of a model that is slow or down.
+function draft({ run, text, broken, status }) {
   const place = document.getElementById(`draft-${run}`);
+  if (!place) return;
   const following = isAtEnd();
-  if (place) place.textContent = text;
-  if (following) follow();
+  guarding(() => {
+    place.querySelector(".draft").textContent = text;
+    place.querySelector(".broke").hidden = !(broken && text);
+    place.querySelector("[role=status]").textContent = status;
+    if (following) follow();
+  });
 }
+
+// Sending forms
 
 function fieldsOf(form, submitter) {
   const fields = new URLSearchParams(new FormData(form, submitter));
@@ -125,67 +125,193 @@ function fieldsOf(form, submitter) {
   return fields;
 }
 
-// Ask the server what it makes of a form so far, so that follow-ups show before it is sent.
+// Ask the server what it makes of a form so far, so that it unfolds and its rules show.
 async function check(form) {
-  if (form.hasAttribute("aria-busy")) return;
-  const mine = ++sent;
-  const [response, page] = await load(form.dataset.check, { method: "POST", body: fieldsOf(form) });
-  if (response.ok && mine === sent) show(page);
+  if (!form.isConnected || form.ariaBusy) return;
+  const mine = ++sends;
+  try {
+    const [response, page] = await load(form.dataset.check, { method: "POST", body: addRemembered(form, fieldsOf(form)) });
+    if (response.ok && mine === sends) show(page);
+  } catch {
+    notice.textContent ||= AWAY;
+  }
 }
 
-document.addEventListener("submit", async (event) => {
+// What is shown must stay what was sent. Only a chat's next message can be written meanwhile.
+function setBusy(form, busy) {
+  form.ariaBusy = busy ? "true" : null;
+  if (!isComposer(form)) for (const field of form.querySelectorAll("input, textarea")) field.readOnly = busy;
+}
+
+async function send(form, submitter) {
+  const [body, text] = [fieldsOf(form, submitter), isComposer(form) ? form.text.value : ""];
+  if (postId(form)) remember(postId(form));
+  setBusy(form, true);
+  sends++;
+  const [response, page] = await load(form.getAttribute("action"), { method: "POST", body }).catch(() => []);
+  sends++;
+  setBusy(form, false);
+  if (!response || response.status >= 500) {
+    unsure = body.has("id") ? { form, id: body.get("id"), text } : undefined;
+    notice.textContent = page?.querySelector("#problem")?.textContent || UNSURE;
+    refresh();
+  } else if (!response.ok) {
+    await refused(response, page);
+  } else if (response.redirected) {
+    used(form, text);
+    goTo(response.url, page, form);
+    if (form.isQueued && form.text.value.trim()) setTimeout(() => form.requestSubmit());
+  } else {
+    notice.textContent = "";
+    show(page);
+    showProblem();
+  }
+  form.isQueued = false;
+}
+
+async function refused(response, page) {
+  if (response.status === 409) {
+    // Show what the person missed. Sending again is then a reply to that.
+    const [current, fresh] = await load(location.href).catch(() => []);
+    if (current?.ok) show(fresh);
+    noteQuestionsInSight(true);
+  }
+  const fallback = response.status === 401 ? SIGNED_OUT : "The server refused this, so it was not used.";
+  notice.textContent = page.querySelector("#problem")?.textContent || fallback;
+}
+
+// A form has done its work. In a chat, whatever was written after the message stays.
+function used(form, text) {
+  unsure = undefined;
+  notice.textContent = "";
+  if (form.dataset.draft) tab.set(form.dataset.draft, null);
+  if (!isComposer(form)) return form.contains(document.activeElement) && document.activeElement.blur();
+  if (form.text.value.startsWith(text)) form.text.value = form.text.value.slice(text.length);
+  remember(form.text);
+  renewId(form);
+}
+
+function goTo(url, page, form) {
+  if (new URL(url).pathname === location.pathname) {
+    history.replaceState(null, "", url);
+  } else {
+    history.pushState(null, "", url);
+    main.querySelector("#questions")?.remove();
+    scrollTo(0, 0);
+  }
+  address = location.pathname + location.search;
+  show(page, form);
+}
+
+function showProblem() {
+  const problem = main.querySelector("[data-problem]");
+  problem?.closest(".field, .group")?.querySelector("input, select, textarea")?.focus({ preventScroll: true });
+  problem?.scrollIntoView({ block: "center" });
+}
+
+// The response is the whole page, again and again. Coming back to it asks again, which costs nothing.
+async function sendAndWatch(form) {
+  const body = new URLSearchParams(new FormData(form));
+  history.replaceState({ asked: true }, "", `?${body}`);
+  setBusy(form, true);
+  try {
+    const response = await fetch(form.getAttribute("action"), { method: "POST", body, headers: { accept: "text/event-stream, text/html" } });
+    if (!response.ok) return await refused(response, parse(await response.text()));
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let unread = "", chunk; !(chunk = await reader.read()).done; ) {
+      const lines = (unread + chunk.value).split("\n");
+      unread = lines.pop();
+      for (const line of lines) if (line.startsWith("data: ")) show(parse(JSON.parse(line.slice(6))));
+    }
+    if (main.querySelector("#searching")) throw new Error("The response ended early.");
+    showProblem();
+  } catch {
+    notice.textContent = "The search was cut off. Reload the page to go on from where it was.";
+  } finally {
+    setBusy(form, false);
+  }
+}
+
+document.addEventListener("submit", (event) => {
   const form = event.target;
+  if ("signsOut" in form.dataset) tab.clear();
   if (form.getAttribute("method") !== "post" || "plain" in form.dataset) return;
   event.preventDefault();
   const question = event.submitter?.dataset.confirm;
-  if (form.hasAttribute("aria-busy") || (question && !confirm(question))) return;
-  const body = fieldsOf(form, event.submitter);
-  form.setAttribute("aria-busy", "true");
-  sent++;
-  try {
-    const [response, page] = await load(form.getAttribute("action"), { method: "POST", body });
-    sent++;
-    if (!response.ok) {
-      const signedOut = response.status === 401 && "Sign in again in another tab, then send this again.";
-      notice.textContent = page.querySelector("#problem")?.textContent || signedOut || AWAY;
-      return;
-    }
-    notice.textContent = "";
-    if (response.redirected) {
-      form.reset();
-      if (form.id !== "composer") document.activeElement.blur();
-      if (response.url !== location.href.split("#")[0]) {
-        history.pushState(null, "", response.url);
-        scrollTo(0, 0);
-      }
-    }
-    show(page);
-    follow();
-  } catch {
-    notice.textContent = AWAY;
-  } finally {
-    form.removeAttribute("aria-busy");
-  }
+  if (form.ariaBusy) form.isQueued = isComposer(form);
+  else if ("watched" in form.dataset) sendAndWatch(form);
+  else if (!question || confirm(question)) send(form, event.submitter);
 });
+
+// Keys, clicks and selections
 
 document.addEventListener("keydown", (event) => {
   const field = event.target;
-  if (event.key !== "Enter" || event.isComposing || !field.matches("textarea")) return;
-  if (event.ctrlKey || event.metaKey || ("enterSends" in field.dataset && !event.shiftKey)) {
+  if (event.key !== "Enter" || event.isComposing) return;
+  // A key that is held down would go on to whatever comes next.
+  if (event.repeat && !field.matches("textarea:not([data-enter-sends])")) return event.preventDefault();
+  if (!field.matches("textarea")) return;
+  const isOneLine = field.id === "say" || !(field.value.includes("\n") || matchMedia("(pointer: coarse)").matches);
+  if (event.ctrlKey || event.metaKey || ("enterSends" in field.dataset && isOneLine && !event.shiftKey)) {
     event.preventDefault();
-    field.form.requestSubmit(field.form.querySelector("button"));
+    field.form.querySelector("button").click();
   }
 });
 
-document.addEventListener("change", (event) => {
-  const { form, dataset } = event.target;
-  if ("sends" in dataset) form.requestSubmit();
+document.addEventListener("change", ({ target }) => {
+  if ("sends" in target.dataset) target.form.requestSubmit();
+  else if (!target.form?.dataset.check) return;
   // A note that appeared under the pointer would move the button that is being pressed.
-  else if (form?.dataset.check) setTimeout(() => form.isConnected && check(form).catch(() => {}), 250);
+  else setTimeout(check, target.matches("select, [type=checkbox], [type=radio]") ? 0 : 250, target.form);
 });
-document.addEventListener("focusin", (event) => event.target.readOnly && event.target.select());
+
+document.addEventListener("input", () => noteQuestionsInSight());
+
+document.addEventListener("click", ({ target }) => {
+  if (target === notice) notice.textContent = "";
+  if (!target.matches(".closing button")) return;
+  guarding(() => target.closest(".asking").remove());
+  refresh();
+});
+
+// Words that are selected in a reply are the ones that Why is asked about.
+document.addEventListener("selectionchange", () => {
+  const words = getSelection().toString().replace(/\s+/g, " ").trim();
+  const reply = words && getSelection().anchorNode.parentElement?.closest(".prose");
+  if (!reply) return;
+  const [field, link] = [main.querySelector("#wrong"), (reply.closest(".turn") ?? main).querySelector("a[data-why]")];
+  if (field) remember(Object.assign(field, { value: words }));
+  if (link) link.wrong = words;
+});
+document.addEventListener("click", ({ target }) => {
+  const link = target.closest("a[data-why]");
+  if (link?.wrong) link.search = new URLSearchParams({ wrong: link.wrong });
+});
+
+document.addEventListener("focusin", ({ target }) => "selects" in target.dataset && target.select());
 document.addEventListener("visibilitychange", () => (document.hidden ? watch() : refresh()));
-notice.addEventListener("click", () => (notice.textContent = ""));
-addEventListener("popstate", () => location.hash || location.reload());
-follow();
+
+// A new chat takes its own address at once, so that a reload stays in it.
+const chatPath = main.querySelector("#composer")?.getAttribute("action");
+if (chatPath) history.replaceState(null, "", chatPath + location.search + location.hash);
+
+// A step to an anchor is a step in the history too, but needs no other page.
+let address = location.pathname + location.search;
+addEventListener("popstate", () => address === location.pathname + location.search || location.reload());
+
+// A page opens at the question that its address names, or else at its first. A chat opens at its end.
+const opening = document.getElementById(location.hash.slice(1)) ?? ("follow" in main.dataset ? null : main.querySelector(".asking"));
+const enter = () => (opening.querySelector(".field :is(input, select, textarea)") ?? opening).focus({ preventScroll: true });
+if (opening?.matches(".asking")) {
+  enter();
+  opening.scrollIntoView();
+  // Once it has loaded the page, the browser moves the focus to what the address names.
+  addEventListener("load", () => setTimeout(() => document.activeElement === opening && enter()));
+} else {
+  follow();
+}
+recall(controls());
+for (const form of main.querySelectorAll("form[data-check]")) if (tab.get(form.dataset.draft).id) check(form);
+holdAfterNavigation();
 watch();
+if (history.state?.asked) main.querySelector("form[data-watched]")?.requestSubmit();

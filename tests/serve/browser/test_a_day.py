@@ -24,7 +24,7 @@ async def six_questions(page, server):
 
     async def asked(kind, words):
         question = page.locator(f".asking[data-kind={kind}] .lead", has_text=words)
-        await expect(question.locator("input").first).to_be_focused()
+        await expect(question.locator("input, textarea").first).to_be_focused()
 
     async def reply(text):
         await page.keyboard.type(text)
@@ -52,6 +52,7 @@ async def six_questions(page, server):
 
 async def chat_with_an_approval(page, server):
     await page.get_by_role("link", name="Chat").click()
+    await page.get_by_role("link", name="Desk").click()
     await page.get_by_label("Your message").fill("Please pay me back")
     await page.keyboard.press("Enter")
     await expect(page.locator(".asking")).to_contain_text("amount")
@@ -62,7 +63,7 @@ async def chat_with_an_approval(page, server):
 
     manager = await page.context.new_page()
     await manager.goto(server.url)
-    await manager.get_by_role("link", name="refund").click()
+    await manager.get_by_role("link", name="Pay an order back").click()
     await expect(manager.locator(".exact dd")).to_have_text(
         ['"A-17"', re.compile("80.5"), '"damaged"']
     )

@@ -1,12 +1,12 @@
 """A form for each function and workflow."""
 
-import secrets
-
 from fastapi import APIRouter, Request, Response
 
+from clerkwork.errors import Conflict
 from clerkwork.serve.console.controls import Posted
+from clerkwork.serve.console.form_values import follow_ups
 from clerkwork.serve.console.html_form import HtmlForm
-from clerkwork.serve.console.views import NEXT_QUESTION_WAIT, page
+from clerkwork.serve.console.views import page, post_id, until_next_question
 from clerkwork.serve.http.pages import redirect
 from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.signin import form_fields
@@ -24,8 +24,7 @@ async def catalogue(request: Request) -> Response:
 async def empty_form(request: Request, name: str) -> Response:
     target = await service_of(request).target(request.user, name)
     form = HtmlForm(target.contract, Posted())
-    # The run's id is chosen now, so that a form that is sent twice starts one run.
-    return page(request, "form.html", target=target, form=form, id=f"f-{secrets.token_hex(8)}")
+    return page(request, "form.html", target=target, form=form, id=post_id())
 
 
 @router.post("/forms/{name:path}")
@@ -33,9 +32,14 @@ async def filled_form(request: Request, name: str, check: bool = False) -> Respo
     service, posted = service_of(request), Posted(await form_fields(request))
     target = await service.target(request.user, name)
     form, id = HtmlForm(target.contract, posted), posted.text("id")
-    if check or form.unreadable:
-        form.add_follow_ups()
-        return page(request, "form.html", target=target, form=form, id=id)
-    run = await service.start(request.user, name, form.values, id=id)
-    await service.settled(run, within=NEXT_QUESTION_WAIT, through_sleep=NEXT_QUESTION_WAIT)
+    if check or form.unreadable or form.unfolded:
+        for question in follow_ups(target.contract, form.values):
+            form.note(question)
+        return page(request, "form.html", target=target, form=form, id=id, refused=not check)
+    try:
+        # The form's id is the run's, so that a form that is sent twice starts one run.
+        run = await service.start(request.user, name, form.values, id=id)
+    except Conflict:
+        return page(request, "form.html", target=target, form=form, id=post_id(), earlier=id)
+    await until_next_question(request, run)
     return redirect(request, f"/inbox/{run.id}")
