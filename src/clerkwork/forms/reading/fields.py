@@ -13,7 +13,7 @@ from clerkwork.forms.planning.planned import can_be_typed
 from clerkwork.forms.planning.reply_schemas import reply_schema
 from clerkwork.forms.question import Question
 from clerkwork.forms.reading.pointing import Schema
-from clerkwork.forms.wording.phrasing import name_of
+from clerkwork.forms.wording.names import name_of
 from clerkwork.paths import Path
 
 # A reading stays small. The fields that are being asked for come first.

@@ -13,7 +13,6 @@ from clerkwork.forms.languages import messages
 from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.wording import patterns
 from clerkwork.forms.wording.messages import ENGLISH, listed, say
-from clerkwork.forms.wording.names import name_of as name_of
 from clerkwork.forms.wording.notation import mentioned, number, written
 
 T = TypeVar("T")
