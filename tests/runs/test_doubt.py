@@ -140,6 +140,30 @@ async def test_a_timeout_round_gather_does_not_repeat_the_call_that_was_confirme
     assert (state.result, charge.made) == (["second"], 1)
 
 
+@pytest.mark.parametrize("how", ["gather", "race"])
+async def test_a_task_that_nothing_waits_for_stays_cancelled(tmp_path, charge, how):
+    async def charge_twice(ctx):
+        return await ctx.call(charge), await ctx.call(charge, amount=1)
+
+    @cw.workflow
+    async def order(ctx: cw.Context) -> None:
+        work = asyncio.gather(charge_twice(ctx), ctx.sleep(99)) if how == "gather" else None
+        task = asyncio.create_task(asyncio.wait_for(work or charge_twice(ctx), SOON))
+        await asyncio.wait([task], timeout=SOON + 0.1)
+        task.cancel()
+        await ctx.set_attributes({"gave": "up"})
+        await ctx.receive("go on")
+
+    async with cw.Clerk(tmp_path / "runs.db", [order]) as clerk:
+        run = await clerk.start(order)
+        await until(lambda: clerk.runs(attributes={"gave": "up"}))
+        for reply in ("done", "charged"):
+            await run.answer((await questions_of(run))[0], reply)
+        await status_of(run, "sleeping")
+        await run.send("go on")
+        assert ((await run.wait()).status, charge.made) == ("completed", 1)
+
+
 @pytest.fixture
 def flaky():
     @cw.function

@@ -33,8 +33,6 @@ class Step(ABC):
     queued = False
     # Whether the work in flight is to be cut off, because a timeout round it has passed.
     overdue = False
-    # For the timer of `asyncio.timeout` or `wait_for`: the task that set it.
-    times_out: asyncio.Task[Any] | None = None
 
     def __init__(self, kind: str, name: str = "", arguments: Any = None) -> None:
         self.kind = kind

@@ -95,12 +95,11 @@ class StepRunner:
             unheeded.add(step.log)
             raise
         except asyncio.CancelledError:
-            late = await outcome_despite_timeout(step)
-            # Even with a result: `gather` drops it, and reports the timeout all the same.
-            unheeded.add(step.log)
-            if late:
+            if late := await outcome_despite_timeout(step):
+                unheeded.supersede(step.log)
                 self.handed_on.note(step.log, late)
                 return late
+            unheeded.add(step.log)
             self.run.schedule(step)
             if self.run.replay.is_stopping and step.kind == "child" and step.log.child:
                 # As with a plain call, the child's `finally` blocks come before the caller's.

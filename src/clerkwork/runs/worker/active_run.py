@@ -34,7 +34,7 @@ from clerkwork.runs.replay.replayer import Replay
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.steps.runner import StepRunner
-from clerkwork.runs.steps.timeouts import TimerStep
+from clerkwork.runs.steps.timeouts import timer_step
 from clerkwork.runs.worker.ending import Ending
 from clerkwork.runs.worker.in_flight import WorkInFlight
 from clerkwork.runs.worker.threads import Threads
@@ -189,7 +189,7 @@ class ActiveRun:
         return self.replay.request(step)
 
     def _start_timer(self, delay: float) -> asyncio.Future[Any]:
-        step = TimerStep(self.now() + delay)
+        step = timer_step(self.now() + delay)
         step.id = current_branch.get().next_id("t")
         self.request(step).add_done_callback(lambda _: self.schedule(step))
         return step.outcome
