@@ -1,8 +1,10 @@
 """People's own words, from public data sets that are kept outside the project."""
 
 import json
+import re
 from datetime import UTC, datetime
 
+import pytest
 from support import corpus
 
 from clerkwork.forms.locale import Locale
@@ -30,10 +32,12 @@ def labelled():
     ]
 
 
-def outcome(line, schema, words, value):
-    start = line.index(words)
+def outcome(line, schema, words, value, cut=slice(None)):
+    """What comes of pointing at the words, or at only some of them."""
+    spans = [each.span() for each in re.finditer(r"\S+", words)][cut]
+    start, end = line.index(words) + spans[0][0], line.index(words) + spans[-1][1]
     found = expressions_in(line, schema, LOCALE)
-    touched = [each for each in found if each.start < start + len(words) and start < each.end]
+    touched = [each for each in found if each.start < end and start < each.end]
     if len(touched) != 1:
         return "asked"
     values = [str(each).removesuffix("+00:00") for each, _ in touched[0].readings]
@@ -54,7 +58,10 @@ def test_spelled_values_are_read_right_or_asked_about():
     assert right >= 0.75 * len(rows("spelled"))
 
 
-def test_values_in_sentences_are_found_and_never_wrong():
-    outcomes = [(outcome(*case), case) for case in labelled()]
+@pytest.mark.parametrize(
+    "cut", [slice(None), slice(1), slice(-1, None)], ids=["all", "first", "last"]
+)
+def test_values_in_sentences_are_found_and_never_wrong(cut):
+    outcomes = [(outcome(*case, cut), case) for case in labelled()]
     assert [case for name, case in outcomes if name == "wrong"] == []
     assert sum(name != "asked" for name, _ in outcomes) > 0.97 * len(outcomes)

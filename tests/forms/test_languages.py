@@ -239,6 +239,16 @@ def test_an_added_language_words_questions_and_takes_its_own_yes(add):
     assert finished(form, "Jawel!", "a") == {"gift": True, "x": "a"}
 
 
+def test_an_added_language_reads_its_own_numbers_and_dates(add):
+    add("nl", values='[unit]\nkilogram = "kilogram"')
+    fields = contract("weight_kg day", weight_kg=WHOLE, day=TEXT | {"format": "date"})
+    form = cw.Form(fields, language="nl", timezone="UTC")
+    assert finished(form, "twintig kilogram", "5 maart 2027") == {
+        "weight_kg": 20,
+        "day": "2027-03-05",
+    }
+
+
 def test_an_override_changes_one_message_of_one_tag_even_after_it_was_used(add):
     count = contract("n", n=WHOLE)
     assert "eine ganze Zahl" in cw.Form(count, language="de-AT").question.text

@@ -74,7 +74,7 @@ def test_a_reply_means(schema, reply, value):
     ("schema", "replies"),
     [
         (NUMBER, ["NaN", "inf", "-Infinity", float("nan"), float("inf"), "1e999", "", True, None]),
-        (NUMBER, ["4 5", "1,2,3", "1.2.3", "5²", "½", "12 kg", "0x10", "--1", "9" * 5000, [1]]),
+        (NUMBER, ["4 5", "1,2,3", "1.2.3", "5²", "½", "12 %", "0x10", "--1", "9" * 5000, [1]]),
         (WHOLE, ["2.5", 2.5, "2,5", "1.234,5"]),
         (FLAG, ["maybe", 1]),
         (MODE, ["rail", "0", "4", ["air"]]),

@@ -19,6 +19,7 @@ from clerkwork.forms.languages import (
     shipped_part,
 )
 from clerkwork.forms.locale import checked_tag
+from clerkwork.forms.parsing.grammar.vocabulary import check_entries
 from clerkwork.forms.verdicts import folded
 
 LARGEST_FILE = 1024 * 1024
@@ -89,6 +90,8 @@ def _checked(part: Part, entries: dict[str, Any]) -> dict[str, Any]:
         for phrases in entry.values() if is_table else [entry]:
             if not isinstance(phrases, str) and key != "settings":
                 raise UsageError(f'`{key}` takes text with commas in it, such as "ja, zeker".')
+    if part == "values":
+        check_entries(entries)
     return entries
 
 

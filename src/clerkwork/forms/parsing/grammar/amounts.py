@@ -89,16 +89,19 @@ def _add_measures(chart: Chart, hints: Hints) -> None:
 
 def _add_parts_of_units(chart: Chart, hints: Hints) -> None:
     """As in "a kilo and a half", "20 euros 50" and "20,- €"."""
-    for m in chart.find("quantity|a? units and part"):
-        whole = 1 if m["quantity"] is None else m["quantity"]
-        senses = Senses((whole + m["part"],))
-        chart.add("amount", m, _in_units(senses, m["units"], hints))
-    for m in chart.find("quantity units and? cents=whole small=units?"):
-        is_cents = "cent" in m["small"] if "small" in m else not chart.is_noun(m.end)
-        if is_cents and m["cents"] < 100 and any(map(is_currency, m["units"])):
-            senses = Senses((m["quantity"] + Decimal(m["cents"]).scaleb(-2),))
-            is_plain = "small" in m or (m["cents"] >= 10 and "and" not in m)
-            chart.add("amount", m, _in_units(senses.doubted(not is_plain), m["units"], hints))
+    for m in chart.find("quantity|a? units"):
+        chart.add("measure", m, (1 if m["quantity"] is None else m["quantity"], m["units"]))
+    for m in chart.find("measure and part"):
+        whole, units = m["measure"]
+        chart.add("amount", m, _in_units(Senses((whole + m["part"],)), units, hints))
+    for m in chart.find("measure and? cents=whole units?"):
+        whole, units = m["measure"]
+        is_cents = "cent" in m["units"] if "units" in m else not chart.is_noun(m.end)
+        is_counted = not chart.starting(m.start, "units")
+        if is_cents and is_counted and m["cents"] < 100 and any(map(is_currency, units)):
+            senses = Senses((whole + Decimal(m["cents"]).scaleb(-2),))
+            is_plain = "units" in m or (m["cents"] >= 10 and "and" not in m)
+            chart.add("amount", m, _in_units(senses.doubted(not is_plain), units, hints))
     for m in chart.find("count , - units?"):
         if chart.is_joined(m.parts[","].start) and chart.is_joined(m.parts["-"].start):
             senses = _in_units(m["count"], m["units"], hints) if "units" in m else m["count"]
@@ -134,7 +137,9 @@ def _in_units(senses: Senses, units: frozenset[str], hints: Hints) -> Senses:
     if is_money:
         # Pounds are a weight too, so the field has to say which.
         return senses.doubted(not all(map(is_currency, units)))
-    return senses.bound()
+    if hints.is_measure or hints.is_count or units & {"percent", "permille"}:
+        return senses.bound()
+    return senses.at_best(Certainty.SPOKEN)
 
 
 def _add_signs(chart: Chart) -> None:
@@ -188,10 +193,12 @@ def _has_unknown_unit(chart: Chart, span: Span, hints: Hints) -> bool:
         return True
     if not chart.is_noun(span.end) or is_named(chart, span.end + 1, hints):
         return False
-    word = chart.tokens[span.end].text
-    return bool(hints.units) or (
-        word.isupper() and len(word) in (3, 4) and not chart.line.isupper()
-    )
+    return bool(hints.units) or _is_abbreviation(chart, span.end)
+
+
+def _is_abbreviation(chart: Chart, index: int) -> bool:
+    text = chart.tokens[index].text if chart.is_noun(index) else ""
+    return text.isupper() and 2 <= len(text) <= 4
 
 
 def _is_two_figures(chart: Chart, span: Span) -> bool:
@@ -206,10 +213,11 @@ def _is_labelled(chart: Chart, span: Span, hints: Hints) -> bool:
     """Whether it follows "order" or "#", and the field is not for that very thing."""
     start = chart.skip_back(span.start, ":", "copula")
     label = chart.skip_back(start, "label")
-    # In "I want to order 3", it is a verb.
-    is_label = label < start and not chart.ending(label, "infinitive")
+    # "PO 4500" is a code, and "to LA 3 tickets" is not.
+    if label == start and len(chart.text(span)) > 2 and _is_abbreviation(chart, start - 1):
+        label -= 1
     is_wanted = is_named(chart, label, hints) and not hints.is_count
-    return is_label and not is_wanted and bool(chart.starting(span.start, "figure"))
+    return label < start and not is_wanted and bool(chart.starting(span.start, "figure"))
 
 
 def _is_house_number(chart: Chart, span: Span) -> bool:

@@ -147,6 +147,10 @@ class Chart:
         is_unknown = self.word(index).isalpha() and index not in self.known
         return is_unknown or bool(self.starting(index, "unit"))
 
+    def is_weak(self, span: Span) -> bool:
+        """Whether it is a word such as "may", without the capital that makes it a month."""
+        return bool(self.starting(span.start, "weak")) and self.text(span).islower()
+
     def is_whole(self, where: Span | Match) -> bool:
         """Whether the line holds nothing else that matters."""
         start = self.skip_back(where.start, "on", "at", "the", "for", "please", ",", "\n")
@@ -214,8 +218,10 @@ class Chart:
             ends = range(min(start + reach.get(words[start], 0), len(words)), start, -1)
             end = next((end for end in ends if tuple(words[start:end]) in phrases), start + 1)
             for kind, value in phrases.get(tuple(words[start:end]), ()):
-                self.add(kind, Span(start, end, None), value)
-                self.known.update(range(start, end))
+                # The German "ten" of "5ten" is no word of its own.
+                if kind != "ordinal_suffix" or self.is_joined(start):
+                    self.add(kind, Span(start, end, None), value)
+                    self.known.update(range(start, end))
             if end > start + 1:
                 self.in_phrase.update(range(start, end))
             start = end

@@ -98,18 +98,21 @@ class WrittenDates:
     def _add_named_months(self) -> None:
         chart = self.chart
         for m in chart.find(*_WRITTEN):
+            # The 2 of "1st of March 2 rooms".
+            has_day = chart.ending(chart.skip_back(m.start, "of"), "ordinal", "dotted")
+            if has_day and m.parts["day"].end == m.end and chart.is_noun(m.end):
+                continue
             senses = self._in_its_year(m, partial(_on, m["month"], m["day"]))
             # "2 may be enough."
-            month = m.parts["month"]
-            is_weak = chart.starting(month.start, "weak") and chart.text(month).islower()
+            is_weak = chart.is_weak(m.parts["month"]) and not chart.ending(m.start, "weekday", "on")
             is_bare = len(m.parts) == 2 and not chart.is_a("ordinal", m.parts["day"])
-            chart.add("dated", m, senses.unlikely(is_weak and is_bare and not chart.is_whole(m)))
+            chart.add("dated", m, senses.bound(is_weak and is_bare and not chart.is_whole(m)))
 
     def _add_places_in_month(self) -> None:
         for place in PLACES_IN_MONTH:
             for m in self.chart.find(f"{place} of|in? month", f"{place} of|in? month {_YEAR}"):
                 day = partial(within_month, month=m["month"], weekday=m["weekday"], nth=m["nth"])
-                senses = self._in_its_year(m, day).at_best(Certainty.SPOKEN, "end_of" in m)
+                senses = self._in_its_year(m, day).doubted("end_of" in m)
                 self.chart.add("date", m, senses)
 
     def _add_range_starts(self) -> None:

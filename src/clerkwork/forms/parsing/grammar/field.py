@@ -36,6 +36,8 @@ class Hints:
     units: frozenset[str]
     # For a field that names no unit, the usual one: a weight is in kilograms.
     usual_units: frozenset[str]
+    # It is money, a length or the like, so that an unnamed unit is not simply any.
+    is_measure: bool
     is_count: bool
     is_past: bool
 
@@ -137,8 +139,9 @@ def _hints(title: str, description: str, tags: tuple[str, ...]) -> Hints:
         frozenset(words),
         units,
         frozenset(span.value for chart in both for span in chart.all("usual_unit")),
-        is_count=any(chart.all("count_field") for chart in both),
-        is_past=any(chart.all("past_field") for chart in both),
+        is_measure=any(chart.has("measure_field", "usual_unit") for chart in both),
+        is_count=any(chart.has("count_field") for chart in both),
+        is_past=any(chart.has("past_field") for chart in both),
     )
 
 

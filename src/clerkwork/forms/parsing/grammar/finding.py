@@ -41,8 +41,10 @@ def _apart_from(chart: Chart, spans: list[Span], field: Field, *kinds: str) -> l
     """Digits that belong to a date or a time are no value of their own."""
     owners: dict[int, list[Span]] = {}
     for other in chart.all(*kinds):
+        # "About" does not make a time of "about 3".
+        is_plain = other.value.free_standing and not chart.starting(other.start, "roughly")
         for index in range(other.start, other.end):
-            if other.value.free_standing and chart.starting(index, "digits", "spelled"):
+            if is_plain and chart.starting(index, "digits", "spelled"):
                 owners.setdefault(index, []).append(other)
     judged = []
     for span in spans:

@@ -40,8 +40,8 @@ def among_neighbours(chart: Chart, spans: list[Span], kind: Kind) -> list[Span]:
                 or _is_changed_after(chart, span, kind)
                 or _is_negated(chart, span, starts)
             )
-            is_rough = kind in ("number", "duration") and chart.ending(span.start, "roughly")
-            senses = senses.at_best(Certainty.SPOKEN, is_rough)
+            if kind in ("number", "duration") and chart.ending(span.start, "roughly"):
+                senses = senses.at_best(Certainty.SPOKEN).doubted(kind == "number")
         judged.append(span._replace(value=senses))
     return judged
 
@@ -62,6 +62,8 @@ def _are_linked(chart: Chart, first: Span, second: Span, kind: Kind) -> bool:
         # The two ends of a stay are each a date that was meant.
         return first.end == second.start
     if kind == "number" and chart.ending(first.end, "units"):
+        if is_across("of") and not first.value.free_standing:
+            return True  # "20% of 500."
         # "5 feet 10" and "a week and 2 days".
         is_measure = chart.ending(second.end, "units")
         if first.end == second.start or (is_measure and (gap == second.start or is_across("and"))):
@@ -124,11 +126,14 @@ def _is_changed_after(chart: Chart, span: Span, kind: Kind) -> bool:
     end = chart.skip(span.end, "-")
     if chart.starting(end, "changes_last"):
         return True
+    if chart.starting(end, "changes_length") and chart.ending(span.end, "length"):
+        return True
     # "March 3 or 4" and "an hour or two".
     for link in chart.starting(span.end, "joiner"):
-        if kind != "time" and chart.starting(link.end, "digits", "spelled"):
+        is_number = chart.starting(link.end, "digits", "spelled")
+        if kind != "time" and is_number and not _is_time_of_day(chart, link.end, kind):
             return True
-    if kind in ("date", "moment") and _has_more_calendar(chart, span):
+    if kind in ("date", "moment") and _has_more_calendar(chart, span, kind):
         return True
     if kind in ("time", "moment"):
         return _has_unknown_zone(chart, span)
@@ -139,21 +144,28 @@ def _is_changed_after(chart: Chart, span: Span, kind: Kind) -> bool:
     return bool(is_counted or has_rest or has_part)
 
 
-def _has_more_calendar(chart: Chart, span: Span) -> bool:
+def _has_more_calendar(chart: Chart, span: Span, kind: Kind) -> bool:
     """Whether it goes on in a way that no rule took, as in "Friday of the following week"."""
     after = chart.skip(span.end, "of", "in", "the")
-    if chart.starting(after, *_CALENDAR, "changes_last_date"):
+    if chart.starting(after, *_CALENDAR):
         return True
+    if links := chart.starting(after, "changes_last_date"):
+        return not _is_time_of_day(chart, links[0].end, kind)
     units = {each.value for index in (after, after + 1) for each in chart.starting(index, "unit")}
     is_own_clause = chart.starting(after, "for", ",", ".", "quantity")
     return bool(units & {"week", "month", "year"}) and not is_own_clause
+
+
+def _is_time_of_day(chart: Chart, index: int, kind: Kind) -> bool:
+    """Whether a time begins here, which leaves a date as it is: "Friday after 5 pm"."""
+    return kind == "date" and any(s.value.free_standing for s in chart.starting(index, "time"))
 
 
 def _has_unknown_zone(chart: Chart, span: Span) -> bool:
     """As in "5 pm NZST", "5 pm berlin time" and "5 pm New York time"."""
     after = chart.skip(span.end, "(", ",")
     words = [token.text for token in chart.tokens[after : after + 2]]
-    if words and re.fullmatch("[A-Z]{1,4}T", words[0]):
+    if words and chart.is_noun(after) and re.fullmatch("[A-Z]{2,5}", words[0]):
         return True
     name = 2 if all(map(str.istitle, words)) else 1 if chart.is_noun(after) else 0
     return any(chart.starting(after + length, "zone_word") for length in range(name + 1))

@@ -47,6 +47,8 @@ def _spelled(chart: Chart, index: int) -> str:
     token = chart.tokens[index]
     if index in chart.in_phrase or not token.word.isalpha() or len(token.word) > 100:
         return ""
+    if chart.starting(index, "roughly"):  # text2num takes "unos" for 1.
+        return ""
     word = unicodedata.normalize("NFC", token.text.lower())
     for typed, proper in chart.vocabulary.spellings.items():
         word = word.replace(typed, proper)
@@ -132,9 +134,10 @@ def _add_scaled(chart: Chart) -> None:
                 "quantity", m, value + (times(m["part"], scale) if scale != 100 else m["part"])
             )
     for _ in range(3):
-        for m in chart.find("multiple and? quantity"):
+        for m in chart.find("multiple and|,? quantity"):
             value, scale = m["multiple"]
-            if 1 <= m["quantity"] < scale and scale >= 100:
+            # A comma is written in "one thousand, two hundred", and before nothing smaller.
+            if (100 if "," in m else 1) <= m["quantity"] < scale and scale >= 100:
                 chart.add("quantity", m, value + m["quantity"])
 
 

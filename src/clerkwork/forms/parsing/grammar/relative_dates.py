@@ -16,8 +16,8 @@ from clerkwork.forms.parsing.grammar.chart import Certainty, Chart, Match, Sense
 from clerkwork.forms.parsing.grammar.dates import PLACES_IN_MONTH
 from clerkwork.forms.parsing.grammar.durations import DAY, distances
 
-# Words that may move a weekday to another week, wherever in the line they stand.
-_ANCHORS = ("month", "weeks_away", "months_away", "numeric_date", "vague_date", "counted_date")
+# A weekday or a day of the month is tried after this many other dates of its line.
+_MOST_ANCHORS = 4
 
 
 class RelativeDates:
@@ -57,12 +57,12 @@ class RelativeDates:
 
     def _add_in_counted_months(self) -> None:
         chart, counted = self.chart, self.present.counted
-        for m in chart.find("day of|in? the? months_away", "months_away ,? on? the day"):
+        for m in chart.find("day of|in|,? the? months_away", "months_away ,? on? the day"):
             days = real_day(*month_after(self.today, m["months_away"]), m["day"])
             chart.add("dated", m, counted(Senses(days)))
         for m in chart.find(*(f"{place} of|in? the? months_away" for place in PLACES_IN_MONTH)):
             days = within_month(*month_after(self.today, m["months_away"]), m["weekday"], m["nth"])
-            chart.add("date", m, counted(Senses(days)).at_best(Certainty.SPOKEN, "end_of" in m))
+            chart.add("date", m, counted(Senses(days)).doubted("end_of" in m))
 
     def _add_in_counted_weeks(self) -> None:
         chart, counted = self.chart, self.present.counted
@@ -78,16 +78,39 @@ class RelativeDates:
             days += [day + timedelta(7) for day in days if weekday < self.today.isoweekday()]
             chart.add("date", m, counted(spoken(days).at_best(Certainty.SPOKEN)))
 
+    def _anchors(self) -> list[date]:
+        """The other days, weeks and months of the line, from which a bare day may be counted."""
+        chart, today = self.chart, self.today
+        days = [day for span in chart.all("dated", "counted_date") for day in span.value.values]
+        days += [in_week_of(today + timedelta(weeks=s.value), 1) for s in chart.all("weeks_away")]
+        ahead = [span.value for span in chart.all("months_away")]
+        if not chart.has("dated"):
+            months = [s for s in chart.all("month") if not chart.is_weak(s)]
+            ahead += [(span.value - today.month) % 12 for span in months]
+        days += [day for months in ahead for day in real_day(*month_after(today, months), 1)]
+        return [max(day, today) for day in days[:_MOST_ANCHORS] if day.year < date.max.year]
+
     def _add_weekdays(self) -> None:
         chart = self.chart
-        is_anchored = chart.has(*_ANCHORS) or any(s.value == "week" for s in chart.all("unit"))
-        for m in chart.find("this|next|last? weekday", "weekday next|last"):
+        anchors = self._anchors()
+        weeks = [span for span in chart.all("unit") if span.value == "week"]
+        # "In Easter week, on the Friday."
+        is_vague = chart.has("vague_date") or any(not chart.ending(s.end, "length") for s in weeks)
+        earlier: list[date] = []
+        found = chart.find("this|next|last? weekday", "weekday next|last")
+        for m in sorted(found, key=lambda each: each.start):
             # "Sat" and "sun" are words of their own.
             is_weak = chart.starting(m.start, "weak") and not chart.is_whole(m)
             if chart.word(m.end - 1) == "." or (is_weak and not chart.ending(m.start, "on")):
                 continue
-            senses = spoken(self.today + timedelta(days) for days in self._days_to(m))
-            senses = senses.at_best(Certainty.SPOKEN, is_weak or (is_anchored and "this" not in m))
+            days = [self.today + timedelta(ahead) for ahead in self._days_to(m)]
+            is_alone = len(m.parts) == 1
+            if is_alone:
+                # In "from Monday to Friday", it is the Friday after that Monday.
+                starts = anchors + (earlier if chart.ending(m.start, "until") else [])
+                days += [day + timedelta((m["weekday"] - day.isoweekday()) % 7) for day in starts]
+            earlier = days[:1]
+            senses = spoken(days).at_best(Certainty.SPOKEN, is_weak).doubted(is_alone and is_vague)
             senses = senses.doubted(self.is_past and "last" not in m)
             chart.add("date", m, self.present.counted(senses))
 
@@ -107,8 +130,8 @@ class RelativeDates:
     def _add_days_of_month(self) -> None:
         """A day with no month is the next one, unless the conversation is about another month."""
         chart = self.chart
-        starts = [self.today, *[day for s in chart.all("dated") for day in s.value.values][:4]]
-        for m in chart.find("the|on? day_unit? day", "weekday ,? the? day"):
+        starts = [self.today, *self._anchors()]
+        for m in chart.find("the|on? day_unit? day", "this|next? weekday ,? the? day"):
             is_led = len(m.parts) > 1 and not chart.starting(m.start, "not_before_day")
             is_figure_enough = chart.vocabulary.settings.get("cardinal_days")
             day = m.parts["day"]
@@ -122,7 +145,10 @@ class RelativeDates:
                 fitting = [each for each in days if each.isoweekday() == m["weekday"]]
                 senses = spoken(fitting) if fitting else senses.doubted()
             elif chart.is_noun(m.end) or chart.starting(m.end, "pronoun", "label"):
-                senses = senses.unlikely()
+                # "The second one", "the 3rd floor" and "first thing".
+                is_figure = chart.starting(day.start, "digits")
+                is_other = not is_figure or chart.starting(m.end, "pronoun", "label")
+                senses = senses.unlikely().doubted(is_other)
             chart.add("date", m, self.present.counted(senses))
 
     def _add_named_weekdays(self) -> None:

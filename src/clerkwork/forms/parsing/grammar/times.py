@@ -38,7 +38,9 @@ def add_times(chart: Chart) -> None:
         "daypart ,? lead? clock half_day?",
     ):
         if (senses := _as_time(chart, m, _senses(chart, m, dayparts))) is not None:
-            chart.add("time", m, senses)
+            # With one sense, nothing would ask whether it is a time at all.
+            is_lone = len(senses.values) == 1 and not senses.free_standing
+            chart.add("time", m, senses.doubted(is_lone))
     # "At 7 tomorrow evening."
     for m in chart.find("lead clock date in|of? the? daypart"):
         chart.add("time", m, senses := _senses(chart, m, dayparts))
@@ -62,10 +64,10 @@ def _as_time(chart: Chart, m: Match, senses: Senses) -> Senses | None:
         is_count = chart.starting(m.end, "units") or ("daypart" in m and not is_led)
         return None if is_count else senses.unlikely("daypart" not in m)
     if "daypart" not in m:
-        is_rough = not is_led or chart.starting(m.start, "roughly")
-        return senses.at_best(Certainty.SPOKEN, is_rough).unlikely(
-            not (is_led or chart.is_whole(m))
-        )
+        if chart.is_whole(m):
+            return senses.at_best(Certainty.SPOKEN, not is_led)
+        # "About 3" is a count as well.
+        return senses.unlikely(not is_led or chart.starting(m.start, "roughly"))
     if is_led or is_last:
         return senses
     if chart.starting(m.end, "clock"):

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from clerkwork.errors import UsageError
 from clerkwork.forms.languages import catalogue
 
 if TYPE_CHECKING:
@@ -28,6 +29,19 @@ _ALIKE = {
         " ": "\t\r\u00a0\u2009\u202f\u200b\u200e\u200f\ufeff",
     }.items()
     for each in marks
+}
+# The tables whose keys are values, each with the form of a key and an example.
+_KEYS = {
+    **dict.fromkeys(("scale", "loose_number", "named_length"), ("[1-9][0-9]{0,15}", "12")),
+    **dict.fromkeys(
+        ("days_away", "weeks_away", "months_away", "years_away"), ("-?[0-9]{1,2}", "-1")
+    ),
+    "month": ("[1-9]|1[0-2]", "1 for January"),
+    "weekday": ("[1-7]", "1 for Monday"),
+    "fraction": (r"[0-9]\.[0-9]{1,4}", '"0.5"'),
+    "daypart": ("[0-9]{1,2}-[0-9]{1,2}", "12-20"),
+    "named_hour": ("1?[0-9]|2[0-3]", "12"),
+    "hour_prefix": ("-?[0-5]?[0-9]", "-30"),
 }
 
 
@@ -110,6 +124,21 @@ def _build(language: str, entries: Mapping[str, Any]) -> Vocabulary:
         tuple(each[0] for each in _phrases(entries.get("street_ending", ""))),
         tuple(each[0] for each in _phrases(entries.get("half_suffix", ""))),
     )
+
+
+def check_entries(entries: Mapping[str, Any]) -> None:
+    """Refuse the keys and settings of a user's catalogue that the grammar could not use."""
+    for table, (pattern, example) in _KEYS.items():
+        for key in entries.get(table, ()):
+            if not re.fullmatch(pattern, key):
+                raise UsageError(f"`{key}` is no key of `{table}`. Write one such as {example}.")
+    english = catalogue("en", "values")["settings"]
+    for name, value in entries.get("settings", {}).items():
+        if name not in english:
+            raise UsageError(f"There is no setting `{name}`. They are {', '.join(english)}.")
+        if type(value) is not type(english[name]):
+            kind = "true or false" if isinstance(english[name], bool) else "a list of numbers"
+            raise UsageError(f"The setting `{name}` must be {kind}.")
 
 
 def _entries(source: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
