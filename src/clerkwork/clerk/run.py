@@ -18,7 +18,14 @@ from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event, RunEnded
 from clerkwork.journal.queries import conversations, lifecycle, questions
-from clerkwork.journal.queries.state import ENDED, RunState, next_work, read_state, state_of
+from clerkwork.journal.queries.state import (
+    ENDED,
+    RunState,
+    next_work,
+    read_state,
+    state_of,
+    status_of,
+)
 from clerkwork.journal.queries.tables import RunRow, get_run, read_ending, read_events
 from clerkwork.runs import forks
 from clerkwork.runs.privacy import masked_attributes
@@ -90,7 +97,7 @@ class Run(Generic[R]):
 
         def look(tx: Transaction) -> RunState | None:
             nonlocal asking_since
-            status = tx.value("SELECT status FROM runs WHERE number = ?", [self._number])
+            status = status_of(tx, self._number)
             asking_since = (asking_since or clock()) if status == "waiting" else 0.0
             if status == "waiting":
                 done = next_work(tx, self.root) != 0 or clock() - asking_since >= SETTLING_TIME

@@ -15,11 +15,11 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.encoding import unsealed
 from clerkwork.journal.events import RunFailed
 from clerkwork.journal.queries import records, secret_events
+from clerkwork.journal.queries.state import newest_page
 from clerkwork.journal.queries.tables import (
     RunRow,
     read_attributes,
     read_ending,
-    select_runs,
 )
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
 from clerkwork.secrets.wrap import secrets_in
@@ -46,12 +46,11 @@ class Chosen(dict[tuple[str, str], RunRow]):
     def overflowing(self) -> bool:
         return len(self) > MAX_AGENTS
 
-    def offer_page(self, tx: Transaction, condition: str, before: int) -> int | None:
-        """Offer matching runs, newest first. Returns where the next page starts, if it is needed."""
+    def offer_page(self, tx: Transaction, status: str | None, before: int) -> int | None:
+        """Offer runs of a status, or else ended ones. Returns where the next page starts, if needed."""
         if self.overflowing:
             return None
-        rest = f"WHERE {condition} AND number < ? ORDER BY number DESC LIMIT {RUNS_A_PAGE}"
-        runs = select_runs(tx, rest, [before])
+        runs = newest_page(tx, status, before, RUNS_A_PAGE)
         for run in runs:
             key = ("session", run.conversation) if run.conversation else ("run", run.id)
             self.setdefault(key, run)
@@ -64,7 +63,7 @@ def _unfinished(tx: Transaction) -> Chosen:
     for status in ("waiting", "running", "sleeping"):
         before: int | None = _AFTER_EVERY_RUN
         while before:
-            before = chosen.offer_page(tx, f"status = '{status}'", before)
+            before = chosen.offer_page(tx, status, before)
     return chosen
 
 
@@ -153,7 +152,7 @@ class SnapshotCollector:
         before: int | None = _AFTER_EVERY_RUN
         while before:
             await asyncio.sleep(0)
-            before = await self._database.read(chosen.offer_page, "ending IS NOT NULL", before)
+            before = await self._database.read(chosen.offer_page, None, before)
         return chosen
 
     def _agents(self, tx: Transaction, runs: list[RunRow]) -> list[Agent]:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from clerkwork.errors import UsageError
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.queries import lifecycle, settings
-from clerkwork.journal.queries.tables import run_exists
+from clerkwork.journal.queries.conversations import find_run
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.starting import StartOptions, new_run
@@ -132,7 +132,7 @@ class ScheduleTimer:
         table = _read_timetable(stored, own).seen_at(tx.now) if stored else own
         if (due := table.due(tx.now)) is not None:
             run_id = f"{self._schedule.name}:{datetime.fromtimestamp(due, UTC):%Y%m%dT%H%M%SZ}"
-            if not run_exists(tx, run_id):
+            if not find_run(tx, run_id):
                 lifecycle.create_all(tx, [self._new_run(run_id)])
         if not self._has_started and (table.cron, table.timezone) != (own.cron, own.timezone):
             table = own

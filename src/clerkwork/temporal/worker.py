@@ -13,10 +13,10 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from clerkwork.errors import ClerkworkError, JournalUnavailable, NotFound, UsageError
-from clerkwork.journal.queries import settings
+from clerkwork.journal.queries import outbox, settings
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs.worker.worker import ROUND, Worker
-from clerkwork.temporal import dispatch, outbox
+from clerkwork.temporal import dispatch
 
 _SIGNALS_AT_ONCE = 50
 _HEARTBEAT = 2.0

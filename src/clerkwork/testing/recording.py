@@ -16,6 +16,7 @@ from clerkwork.journal.events import (
     StepAttempted,
     StepFailed,
 )
+from clerkwork.journal.queries.conversations import earlier_turns
 from clerkwork.journal.queries.tables import (
     RunRow,
     descendants,
@@ -23,7 +24,6 @@ from clerkwork.journal.queries.tables import (
     read_ending,
     read_events,
     read_start,
-    select_runs,
 )
 from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.paths import dotted
@@ -100,8 +100,7 @@ def case_from(tx: Transaction, run_id: str) -> Case:
         raise UsageError(f"Run {run_id} did not begin with a message to the agent.")
     if run.status not in ("completed", "waiting"):
         raise UsageError(f"Run {run_id} is {run.status}. Save one that completed or is waiting.")
-    query = "WHERE conversation = ? AND number < ? AND kind = 'agent' AND erased IS NULL"
-    before = select_runs(tx, f"{query} ORDER BY number", [run.conversation, run.number])
+    before = [earlier for earlier in earlier_turns(tx, run, 0) if not earlier.erased]
     observed = observe(tx, run_id)
     for call in observed.calls:
         # A secret is masked, and what one model says to another is wording too.

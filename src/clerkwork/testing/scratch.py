@@ -13,6 +13,7 @@ from clerkwork.clerk.clerk import Clerk
 from clerkwork.functions.calling import CallContext, Duration, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Transaction
+from clerkwork.journal.queries.state import first_due
 from clerkwork.runs.programs import Target
 from clerkwork.runs.worker.worker import Worker
 
@@ -53,8 +54,7 @@ class ScratchClerk(Clerk):
         goal = clock() + seconds(duration)
         await self._settle()
         while (now := clock()) < goal:
-            query = "SELECT min(due) FROM runs WHERE due > ?"
-            due = await self.database.read(Transaction.value, query, [now])
+            due = await self.database.read(first_due, now)
             self._offset += max(min(due or goal, goal) - now, 0)
             if self._worker:
                 for task in self._worker.periodic_tasks:
@@ -64,7 +64,7 @@ class ScratchClerk(Clerk):
 
     async def _settle(self) -> None:
         def is_busy(tx: Transaction) -> bool:
-            return bool(tx.rows("SELECT 1 FROM runs WHERE due <= ? LIMIT 1", [tx.now]))
+            return (due := first_due(tx)) is not None and due <= tx.now
 
         give_up = time.monotonic() + _SETTLING_TIME
         while await self.database.read(is_busy):

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from itertools import product
 
-import clerkwork.clerk.clerk
+import support.generated.trial
+import support.servers  # noqa: F401
 from support.generated.workflows import APPROVALS, Deploy, targets
 
 with suppress(ImportError):

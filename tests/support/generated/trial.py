@@ -76,9 +76,12 @@ class Trial:
                     await work()
                     await self._act()
                     setting.ahead += WAIT * 1.2 * (chance.random() < 0.25)
-            before, written = written, await self.clerk.database.read(_count_events)
+            before, written = written, await self.count_events()
             idle = idle + 1 if written == before else 0
             assert idle < PATIENCE, f"stuck: {[*self._subjects]}"
+
+    async def count_events(self):
+        return await self.clerk.database.read(lambda tx: tx.value("SELECT count(*) FROM events"))
 
     # What people do
 
@@ -194,10 +197,6 @@ class Trial:
             for strictness, approvals in self.ledger.get("effect", node.key):
                 needed = {"guarded": AUDIENCES[strictness], "vetted": "person"}.get(node.function)
                 assert needed in (None, *approvals), f"{node.key} ran without approval by {needed}"
-
-
-def _count_events(tx):
-    return tx.value("SELECT count(*) FROM events")
 
 
 async def run_trial(folder, journal, seeds, worker=in_this_process):

@@ -4,11 +4,16 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from contextlib import asynccontextmanager
+from functools import cache
+from multiprocessing import forkserver
+from unittest.mock import patch
 
 import clerkwork as cw
 from support.generated.workflows import Ledger, Life, targets
+from support.waiting import until
 
 
 async def _open(setting, life):
@@ -56,23 +61,37 @@ def _victim(setting, fuse, key, ready):
     asyncio.run(work())
 
 
+@cache
+def _processes():
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["support.generated.preloaded"])
+    # The server is not given `sys.path`, and passes over what it cannot import.
+    with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+        forkserver.ensure_running()
+    return processes
+
+
 @asynccontextmanager
 async def in_a_process(trial, fuse):
     """It is killed inside a function if its fuse runs out, and otherwise wherever it happens to be."""
 
     async def work():
-        await asyncio.sleep(trial.chance.random() * 0.04)
+        """Until just after its next write, so that a slow machine moves the kill nowhere else."""
+        before, give_up = await trial.count_events(), time.monotonic() + 0.1
+        while victim.is_alive() and time.monotonic() < give_up:
+            await asyncio.sleep(0.003)
+            if await trial.count_events() != before:
+                break
+        await asyncio.sleep(trial.chance.random() * 0.01)
 
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["support.generated.preloaded"])
-    ours, theirs = processes.Pipe()
+    ours, theirs = _processes().Pipe()
     arguments = (trial.setting, fuse, os.environ.get("CLERKWORK_KEY", ""), theirs)
-    victim = processes.Process(target=_victim, args=arguments)
+    victim = _processes().Process(target=_victim, args=arguments)
     victim.start()
     try:
-        # Some die while they are still starting.
-        while trial.chance.random() > 0.002 and victim.is_alive() and not ours.poll():
-            await asyncio.sleep(0.001)
+        # One in ten may still be starting when it dies.
+        if trial.chance.random() > 0.1:
+            await until(lambda: ours.poll() or not victim.is_alive())
         yield work
     finally:
         victim.kill()

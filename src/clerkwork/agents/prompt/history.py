@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 from clerkwork.agents.prompt.omissions import stand_in
 from clerkwork.agents.prompt.pending import PendingCall, pending_text, waiting_under
 from clerkwork.agents.prompt.pieces import Origin, Piece, size_of
-from clerkwork.agents.prompt.prompt_store import erased_in
 from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
 from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event, ReadingMade, RunCancelled
 from clerkwork.journal.queries import conversations
+from clerkwork.journal.queries.conversations import erased_in
 from clerkwork.journal.queries.tables import (
     LAST_SEQ,
     RunRow,

@@ -15,6 +15,7 @@ from clerkwork.agents.prompt.pieces import Origin, Piece, Pieces, Prompt, Tool
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import records
+from clerkwork.journal.queries.conversations import erased_in
 from clerkwork.journal.queries.tables import RunRow
 
 _ORIGIN_FIELDS = ("file", "line", "recipe", "run", "skill")
@@ -88,16 +89,6 @@ def store_scope(run: RunRow) -> str:
     """A run that is to be erased keeps to itself, so that no other depends on it."""
     shared = run.conversation and not run.transient
     return f"conversation:{run.conversation}" if shared else f"tree:{run.root}"
-
-
-def erased_in(tx: Transaction, run: RunRow, before: int | None = None) -> int:
-    """How many runs of the conversation, or of those numbered below `before`, are erased."""
-    if run.conversation is None:
-        return 0
-    query = "SELECT count(*) FROM runs WHERE conversation = ? AND erased IS NOT NULL"
-    if before is None:
-        return int(tx.value(query, [run.conversation]))
-    return int(tx.value(f"{query} AND number + 0 < ?", [run.conversation, before]))
 
 
 def _stored(piece: Piece) -> list[Any]:

@@ -64,6 +64,16 @@ def earlier_turns(tx: Transaction, run: RunRow, since: int) -> list[RunRow]:
     return [row for row in inner if not has_an_agent(tx, row.ancestors[-1])]
 
 
+def erased_in(tx: Transaction, run: RunRow, before: int | None = None) -> int:
+    """How many runs of the conversation, or of those numbered below `before`, are erased."""
+    if run.conversation is None:
+        return 0
+    query = "SELECT count(*) FROM runs WHERE conversation = ? AND erased IS NOT NULL"
+    if before is None:
+        return int(tx.value(query, [run.conversation]))
+    return int(tx.value(f"{query} AND number + 0 < ?", [run.conversation, before]))
+
+
 def conversation_of(tx: Transaction, run: RunRow) -> str | None:
     """The conversation that an agent's run takes part in. A sub-agent talks to its caller instead."""
     if run.parent is None:

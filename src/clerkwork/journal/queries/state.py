@@ -102,6 +102,29 @@ def read_state(tx: Transaction, run_id: str) -> RunState:
     return state
 
 
+def status_of(tx: Transaction, number: int) -> str:
+    status: str = tx.value("SELECT status FROM runs WHERE number = ?", [number])
+    return status
+
+
+def first_due(tx: Transaction, after: float = -1) -> float | None:
+    """When any run next has work, later than this time. It is 0 for one that has work now."""
+    due: float | None = tx.value("SELECT min(due) FROM runs WHERE due > ?", [after])
+    return due
+
+
+def unfinished_page(tx: Transaction, after: int) -> list[RunRow]:
+    """Oldest first, from the run that follows this number."""
+    return select_runs(tx, "WHERE ending IS NULL AND number > ? ORDER BY number LIMIT 500", [after])
+
+
+def newest_page(tx: Transaction, status: str | None, before: int, limit: int) -> list[RunRow]:
+    """Runs numbered below `before` that have this status or, for None, that have ended."""
+    condition, given = ("status = ?", [status]) if status else ("ending IS NOT NULL", [])
+    rest = f"WHERE {condition} AND number < ? ORDER BY number DESC LIMIT {limit}"
+    return select_runs(tx, rest, [*given, before])
+
+
 def next_work(tx: Transaction, root: str) -> float | None:
     """When anything in a run tree next has work, in seconds from now. None: only mail wakes it."""
     queued = "SELECT 1 FROM runs JOIN permits ON run = id WHERE id = ? OR root = ? LIMIT 1"

@@ -69,10 +69,6 @@ def get_run(tx: Transaction, run_id: str, *, lock: bool = False) -> RunRow:
     raise NotFound(f"There is no run {run_id!r:.80} in this journal. `clerkwork runs` lists them.")
 
 
-def run_exists(tx: Transaction, run_id: str) -> bool:
-    return bool(tx.rows("SELECT 1 FROM runs WHERE id = ?", [run_id]))
-
-
 def descendants(tx: Transaction, run: RunRow) -> list[RunRow]:
     family = select_runs(tx, "WHERE root = ? ORDER BY number", [run.root])
     return [other for other in family if run.id in other.ancestors]

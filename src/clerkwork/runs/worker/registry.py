@@ -12,7 +12,8 @@ from clerkwork.journal.events import Event, RunEnded, RunRenewed, RunStarted, St
 from clerkwork.journal.privacy import shared_secrets
 from clerkwork.journal.queries.histories import end_of_history_with, read_history
 from clerkwork.journal.queries.questions import calls_in_doubt_beside
-from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run, select_runs
+from clerkwork.journal.queries.state import unfinished_page
+from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.worker.active_run import ActiveRun
@@ -101,8 +102,7 @@ class Registry:
     async def check_all(self) -> dict[str, str]:
         """Replay every unfinished run, and give the problem of each that would stall."""
         problems, after = {}, 0
-        page = "WHERE ending IS NULL AND number > ? ORDER BY number LIMIT 500"
-        while rows := await self.database.read(select_runs, page, [after]):
+        while rows := await self.database.read(unfinished_page, after):
             after = rows[-1].number
             for row in rows:
                 try:
