@@ -55,6 +55,8 @@ SENTENCES = [
     (NUMBER | {"title": "weight"}, "[10 kg !10] by air | [10 lb ?#10] by air | [$10 ?#]"),
     (NUMBER, "[12 kg ~12] of it | [12m3 ~12] | [12% ?#12] of it | [Twenty dollars !20] back on it"),
     (NUMBER | {"title": "volume_m3"}, "[12m3 !12] | [12 m³ !12] | [12 m2 ?#]"),
+    (NUMBER | {"description": "Refund, paid within 30 days"}, "[$20 !20] please"),
+    (SEATS, "ring me on [03012345678 ?#3012345678]"),
     (WHOLE | {"title": "year"}, "a song from [2018 !2018] | from the year '[16 ?16]"),
     (WHOLE | {"title": "order"}, "It is order [4500 !4500]"),
     (

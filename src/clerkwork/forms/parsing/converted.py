@@ -3,16 +3,20 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.parsing.expressions import only_expression
 from clerkwork.forms.parsing.grammar.field import Field
+from clerkwork.forms.parsing.readings import as_value
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
 from clerkwork.forms.wording.messages import say
 
 _LONGEST = 400
 _INTEGER = re.compile(r"-?[1-9][0-9]{0,30}|0")
+# Three digits after the point may be thousands.
+_FRACTION = re.compile(r"-?[1-9][0-9]{0,30}\.(?![0-9]{3}$)[0-9]+|-?0\.0*[1-9][0-9]*")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _MOMENT = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}T[0-9]{2}:?[0-9]{2}[-+:.0-9]*Z?")
 _UTC_MOMENT = re.compile(rf"{_DATE.pattern}T[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}(\.[0-9]+)?Z")
@@ -39,6 +43,8 @@ def _standard(text: str, field: Field) -> Any:
     """The value of a reply in the form that programs write, which needs no grammar."""
     if field.kind == "number" and _INTEGER.fullmatch(text):
         return text if field.as_text else int(text)
+    if field.kind == "number" and not field.whole and _FRACTION.fullmatch(text):
+        return as_value(Decimal(text), field)
     if field.kind == "date" and _DATE.fullmatch(text):
         return date.fromisoformat(text).isoformat()
     if field.kind == "moment" and _MOMENT.fullmatch(text):

@@ -180,7 +180,7 @@ def _in_context(chart: Chart, span: Span, hints: Hints) -> Senses:
         is_wanted = "year" in hints.units and not hints.is_count
         senses = senses.doubted(not is_year) if is_wanted else senses.bound(is_year)
     return senses.bound(
-        (is_code and not hints.names("number"))
+        (is_code and (hints.is_count or not hints.names("number")))
         or _is_labelled(chart, span, hints)
         or (text[0].isdecimal() and _is_house_number(chart, span) and not hints.names("house"))
     )

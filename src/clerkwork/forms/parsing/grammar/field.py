@@ -125,8 +125,8 @@ def _hints(title: str, description: str, tags: tuple[str, ...]) -> Hints:
     charts = [[Chart(text, tokens_in(text), vocabulary(tag)) for tag in tags] for text in texts]
     # "Peso" is money in English and weight in Spanish, "an" is a year in French.
     likeliest = max(range(len(tags)), key=lambda n: (len(charts[1][n].known), tags[n] == "en"))
-    in_name = frozenset().union(*map(_units_named, charts[0]))
-    units = in_name or _units_named(charts[1][likeliest])
+    in_name = frozenset().union(*(_units_named(chart, is_prose=False) for chart in charts[0]))
+    units = in_name or _units_named(charts[1][likeliest], is_prose=True)
     both = charts[0] + charts[1]
     filler = ("common", "the", "a", "of", "in", "for", "and", "on", "at", "until", "changes_last")
     words = {
@@ -145,13 +145,14 @@ def _hints(title: str, description: str, tags: tuple[str, ...]) -> Hints:
     )
 
 
-def _units_named(chart: Chart) -> frozenset[str]:
+def _units_named(chart: Chart, *, is_prose: bool) -> frozenset[str]:
     add_units(chart)
     named = [
         span.value
         for span in chart.all("units")
         if not chart.ending(span.start, "per", "/")
         and not chart.starting(span.start, "not_a_field_unit")
+        and not (is_prose and _is_mere_mention(chart, span))
         # `min` is minutes in `wait_min`, and not in `min_price`.
         and (
             not chart.starting(span.start, "weak")
@@ -164,3 +165,10 @@ def _units_named(chart: Chart) -> frozenset[str]:
         return frozenset(["cent"])
     named = money or named
     return (frozenset.intersection(*named) or frozenset.union(*named)) if named else frozenset()
+
+
+def _is_mere_mention(chart: Chart, unit: Span) -> bool:
+    """The days of "Refund, paid within 30 days" and "Seats for the day" are no field's unit."""
+    is_time = bool(unit.value & {"hour", "day", "week", "month", "year"})
+    is_led = chart.word(unit.start - 1).isdecimal() or chart.ending(unit.start, "the", "a")
+    return is_time and bool(is_led)
