@@ -66,7 +66,7 @@ class Deposit(BaseModel):
 
 class Withdrawal(BaseModel):
     amount: int
-    urgent: bool = True
+    purpose: str | None = None
 
 
 @cw.function(rules=[cw.ordered("arrival", "departure"), cw.requires("parking", "number_plate")])

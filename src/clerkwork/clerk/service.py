@@ -251,6 +251,12 @@ class RunService:
             **options,
         )
 
+    async def retry(self, who: Principal, run_id: str) -> Run:
+        """Go on with a turn whose model failed. They must be able to start its agent."""
+        run = await self.run(who, "cancel", run_id)
+        await self.target(who, run.name)
+        return await run.retry()
+
     async def to_answer(
         self, who: Principal, run_id: str, question_id: str
     ) -> tuple[Run, Question | None]:

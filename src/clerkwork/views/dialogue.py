@@ -18,6 +18,7 @@ from clerkwork.journal.events import (
     RunStarted,
     StepFailed,
 )
+from clerkwork.journal.queries.conversations import was_retried
 from clerkwork.journal.queries.tables import (
     RunRow,
     descendants,
@@ -102,6 +103,8 @@ def spoken_lines(tx: Transaction, run_id: str) -> list[DialogueLine]:
     run, lines = get_run(tx, run_id), []
     for event in read_events(tx, run.number) if run.kind == "agent" else ():
         key = f"{run.id}-{event.seq}"
+        if isinstance(event, ModelReplied) and event.notice:
+            lines.append(DialogueLine(f"{key}-notice", event.at, "aside", event.notice))
         match event:
             case RunStarted() if message := event.arguments.get("message"):
                 lines.append(DialogueLine(key, event.at, "message", shown(message)))
@@ -119,14 +122,19 @@ class Breakdown(NamedTuple):
     done: list[str]
     has_called: bool
     is_the_models_fault: bool
+    # Whether another run has taken its place, which holds all that this one had said.
+    was_retried: bool
 
 
 def breakdown(tx: Transaction, run_id: str) -> Breakdown:
-    events = read_events(tx, get_run(tx, run_id).number)
+    run = get_run(tx, run_id)
+    events = read_events(tx, run.number)
     steps = list(step_records(events).values())
     has_called = any(step.kind in ("call", "child") for step in steps)
     last_failed = [step.kind for step in steps[-1:] if isinstance(step.outcome, StepFailed)]
-    return Breakdown(carried_out(events), has_called, last_failed == [MODEL_STEP])
+    return Breakdown(
+        carried_out(events), has_called, last_failed == [MODEL_STEP], was_retried(tx, run)
+    )
 
 
 def dialogue(

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import Usage
+from clerkwork.agents.reading.sources import SOURCES_STEP
 from clerkwork.functions.printing import call_text
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
@@ -132,7 +133,9 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     events = read_events(tx, run.number)
     line.cancelling = not ending and any(isinstance(event, CancelRequested) for event in events)
     for step in step_records(events).values():
-        if step.kind not in ("timer", "sources", ""):
+        # Tracing a call's values to their sources is worth a line only where a model was paid for it.
+        is_routine = step.kind == SOURCES_STEP and not step.latest(ReadingMade)
+        if step.kind not in ("timer", "") and not is_routine:
             line.entries.append(entry := _entry(step))
             if child := children.pop(step.child or "", None):
                 entry.child = _timeline(tx, child, children)

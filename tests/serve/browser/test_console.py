@@ -185,7 +185,7 @@ async def test_a_form_sends_what_it_shows_and_loses_nothing(site, visit):
     await move.get_by_label("Which kind").select_option(label="Deposit")
     await move.get_by_label("Amount").fill("50")
     await move.get_by_label("Which kind").select_option(label="Withdrawal")
-    await expect(move.get_by_label("Urgent")).to_be_checked()
+    await expect(move.get_by_label("Purpose")).to_be_visible()
     await expect(move.get_by_label("Amount")).to_have_value("")
     await move.get_by_label("Amount").fill("70")
     await page.get_by_label("Which kind").last.select_option(index=2)
@@ -317,6 +317,32 @@ async def test_a_chat_keeps_its_thread_and_what_is_being_written(site, visit):
     await page.get_by_role("link", name="Book").click()
     await expect(page.get_by_label("Your message")).to_have_value("Half a")
     assert site.paid("chat") == [10]
+
+
+async def test_a_chat_says_what_is_wrong_with_the_model(site, visit):
+    page = await visit("/chat/trouble?agent=porter")
+    (site.folder / "broken").touch()
+    await say(page, "Hello")
+    await expect(button(page, "Try again")).to_be_visible()
+    (site.folder / "broken").unlink()
+    failed = site.runs(conversation="trouble")[0]["id"]
+    await expect(page.get_by_role("link", name="Why?")).to_have_count(0)
+    await button(page, "Try again").click()
+    await expect(page.locator(".turn .line:not(.draft)")).to_have_text(["Hello", "You said: Hello"])
+
+    (site.folder / "down").touch()
+    await say(page, "Again")
+    await expect(page.locator(".drafting [role=status]").last).to_contain_text("cannot answer")
+    await button(page, "Stop").click()
+    await expect(page.get_by_text("This was stopped.")).to_be_visible()
+    (site.folder / "down").unlink()
+    await say(page, "Ramble")
+    await expect(page.locator(".broken").first).to_contain_text("This reply broke off.")
+
+    await page.goto(f"{site.url}/runs/{failed}")
+    await page.locator(".step summary").click()
+    await page.get_by_role("link", name="What the model saw").click()
+    await expect(page.locator(".piece").last).to_contain_text("Hello")
 
 
 async def test_runs_are_found_from_one_box_and_paged_both_ways(site, visit):

@@ -99,6 +99,12 @@ async def cancel(request: Request, id: str, body: bodies.Cancel | None = None) -
     return await _state(request, run)
 
 
+@router.post("/{id}/retry", responses=_STATE)
+async def retry(request: Request, id: str, wait: Wait = BRIEFLY) -> Response:
+    """Go on with an agent's turn whose model failed, as a new run. Nothing is done twice."""
+    return await _state(request, await service_of(request).retry(request.user, id), wait)
+
+
 @router.post("/{id}/send", responses=_STATE)
 async def send(request: Request, id: str, body: bodies.Message, wait: Wait = 0) -> Response:
     """Queue a message for `ctx.receive(topic)`."""

@@ -1,14 +1,14 @@
 """A chat with an agent. Each message is a run, and the conversation is what links them."""
 
 import secrets
+from contextlib import suppress
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
 from clerkwork.clerk.access import acting_for
-from clerkwork.errors import UsageError
-from clerkwork.journal.attributes import FORK
-from clerkwork.journal.queries.state import Filter, RunState
+from clerkwork.errors import Conflict, UsageError
+from clerkwork.journal.queries.state import Filter
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.views import page
 from clerkwork.serve.http.pages import redirect
@@ -44,8 +44,10 @@ async def chat(request: Request, conversation: str, agent: str = "", cursor: str
     )
     found, earlier = await service.runs(who, wanted)
     states = [await (await service.clerk.get(summary.id)).state() for summary in reversed(found)]
-    turns = [await service.thread(who, state) for state in _without_retried(states)]
     broken = [s.id for s in states if s.status in ("failed", "cancelled") and not s.expired]
+    breakdowns = {id: await service.clerk.database.read(breakdown, id) for id in broken}
+    retried = [id for id, each in breakdowns.items() if each.was_retried]
+    turns = [await service.thread(who, state) for state in states if state.id not in retried]
     agent = found[0].name if found else agent or next(iter(agents), "")
     principal = acting_for(who)
     return page(
@@ -55,19 +57,13 @@ async def chat(request: Request, conversation: str, agent: str = "", cursor: str
         agent=agent,
         agents=agents,
         turns=turns,
-        breakdowns={id: await service.clerk.database.read(breakdown, id) for id in broken},
+        breakdowns=breakdowns,
         earlier=earlier,
         cursor=cursor,
         chats=[] if found else (await service.conversations(who, RECENT_CONVERSATIONS))[0],
         can_talk=agent in agents
         and all(s.principal == (principal and principal.id) for s in found),
     )
-
-
-def _without_retried(states: list[RunState]) -> list[RunState]:
-    """A turn that is tried again is a fork, which holds all that the failed run had said."""
-    lines = [state.attributes.get(FORK, state.id) for state in states]
-    return [state for n, state in enumerate(states) if lines[n] not in lines[n + 1 : n + 2]]
 
 
 @router.post("/chat/{conversation}")
@@ -81,3 +77,11 @@ async def send(request: Request, conversation: str) -> Response:
         who, posted.text("agent"), text, conversation=conversation, id=id, shown=shown
     )
     return redirect(request, local_path(f"/chat/{conversation}"))
+
+
+@router.post("/runs/{id}/retry")
+async def retry(request: Request, id: str) -> Response:
+    # If it was sent twice, or the chat has gone on since, the page shows how things stand.
+    with suppress(Conflict):
+        await service_of(request).retry(request.user, id)
+    return redirect(request, local_path(Posted(await form_fields(request)).text("after")))

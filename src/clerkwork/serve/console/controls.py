@@ -13,6 +13,7 @@ from clerkwork.forms.locale import UNKNOWN
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.question import Question
 from clerkwork.forms.wording.notation import number
+from clerkwork.forms.wording.phrasing import expectation, sentences
 from clerkwork.journal.encoding import dumps
 from clerkwork.paths import ABSENT
 from clerkwork.serve.inputs import Input, input_for
@@ -148,10 +149,9 @@ def _limits(input: Input) -> str:
         for keyword, phrase in _BOUNDS.items()
         if (bound := input.shape.numeric.get(keyword)) is not None and input.kind != "choice"
     ]
-    text = ", ".join(limits).capitalize() + "." if limits else ""
     if input.kind == "mixed" and input.options:
-        return f"{text} You can also write: {', '.join(w for _, w in input.options)}.".strip()
-    return text
+        limits = [expectation(input.shape, UNKNOWN)]
+    return sentences(", ".join(limits)) + "." if limits else ""
 
 
 def _widget(input: Input, default: Any, can_be_empty: bool) -> str:

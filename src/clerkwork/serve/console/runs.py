@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -75,7 +76,7 @@ async def one_run(request: Request, id: str, skip: int | None = Query(None, ge=0
 @router.get("/runs/{id}/prompt")
 async def prompt(request: Request, id: str, step: str) -> Response:
     run = await service_of(request).run(request.user, "inspect", id)
-    for call in await run.clerk.database.read(model_calls, id):
+    for call in await run.clerk.database.read(partial(model_calls, failed=True), id):
         if call.step == step:
             return page(request, "prompt.html", run=run, call=call)
     raise NotFound(f"Run {id} made no model call at step {step!r:.80}.")

@@ -71,6 +71,13 @@ def fate(closed: ClosedQuestion) -> str:
     return sentences.get(closed.fate) or f"This was already {closed.fate}{by}."
 
 
+def subject(question: Question) -> str:
+    """The call that a question is for. A workflow's own question, and a decision, say it themselves."""
+    if question.arguments is not None or question.function == "ask":
+        return ""
+    return question.about or words(question.function)
+
+
 def audience(question: Question) -> str:
     if question.audience.startswith(ROLE_PREFIX):
         return f"For the role {names.words(question.audience.removeprefix(ROLE_PREFIX))}"
@@ -78,5 +85,5 @@ def audience(question: Question) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (prose, exact, clipped, words, person, fate, audience)
+    each.__name__: each for each in (prose, exact, clipped, words, person, fate, subject, audience)
 }

@@ -22,7 +22,8 @@ const follow = () => "follow" in main.dataset && scrollTo(0, root.scrollHeight);
 
 // `sent` is the form to which the page is the response, if that form was used.
 function show(page, sent) {
-  const following = isAtEnd() && !main.querySelector(".asking");
+  // The page does not scroll from under a question that may be being read.
+  const following = sent || (isAtEnd() && !main.querySelector(".asking"));
   const known = new Set([...controls(), ...main.querySelectorAll("[autofocus]")]);
   if (unsure && page.querySelector(`[data-post^="${unsure.id}"]`)) {
     sent = isComposer(unsure.form) ? unsure.form : sent;
@@ -34,8 +35,8 @@ function show(page, sent) {
     patch(main, page.querySelector("main"));
     const tabs = page.querySelector("#tabs");
     if (tabs) patch(document.querySelector("#tabs"), tabs);
-    if (following || isComposer(sent)) follow();
-    if (sent || !main.querySelector("[data-closed]")) focusOnNews(known, sent);
+    if (following) follow();
+    if (sent || !main.querySelector("[data-closed]")) focusOnNews(known, following);
   });
   recall(controls().filter((each) => !known.has(each)));
   noteQuestionsInSight();
@@ -43,12 +44,12 @@ function show(page, sent) {
 }
 
 // Never take the focus from someone who is typing.
-function focusOnNews(known, sent) {
+function focusOnNews(known, following) {
   const arrived = [...main.querySelectorAll("[autofocus]")].find((each) => !known.has(each));
   const active = document.activeElement;
   if (active !== document.body && !(active.id === "say" && !active.value)) return;
   (arrived ?? main.querySelector("#say"))?.focus({ preventScroll: true });
-  if (sent) (arrived?.closest(".asking") ?? arrived)?.scrollIntoView({ block: "nearest" });
+  if (following) (arrived?.closest(".asking") ?? arrived)?.scrollIntoView({ block: "nearest" });
 }
 
 // A message may answer only the questions that were on the page when its writer began.

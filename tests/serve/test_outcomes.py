@@ -1,0 +1,105 @@
+"""Who is told what became of a question, and what a reply that comes twice does."""
+
+import pytest
+from support import counter, hotel
+from support.serving import client_of
+
+import clerkwork as cw
+from clerkwork.agents.models.protocol import Reply
+from clerkwork.explain.search.criteria import stated
+from clerkwork.serve import create_app
+
+USERS = {
+    "cy": cw.Principal("cy"),
+    "di": cw.Principal("di"),
+    "mo": cw.Principal("mo", roles=["manager"]),
+    "ny": cw.Principal("ny", roles=["manager"]),
+    "op": cw.Operator("op"),
+}
+
+
+@pytest.fixture
+async def clerk(journal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    targets = [hotel.back_office, hotel.porter, hotel.pay_twice, counter.refund]
+    async with cw.Clerk(journal, targets) as clerk:
+        yield clerk
+
+
+@pytest.fixture
+async def send(clerk):
+    app = create_app(clerk, authenticate=lambda request: USERS[request.headers["x-user"]])
+    async with client_of(app) as client:
+
+        async def send(who, path, **body):
+            method = "POST" if body else "GET"
+            return await client.request(method, path, headers={"x-user": who}, **body)
+
+        yield send
+
+
+async def test_a_customer_reaches_the_main_agent_and_no_sub_agent(send):
+    for who in ("cy", "op"):
+        assert "With Porter" in (await send(who, "/chat")).text
+    assert "Back office" not in (await send("cy", "/chat")).text
+    assert "back_office" not in (await send("cy", "/api/contracts")).text
+    for path, body in [
+        ("/api/runs", {"json": {"target": "back_office", "arguments": "Hi"}}),
+        ("/chat/c", {"data": {"agent": "back_office", "text": "Hi"}}),
+        ("/forms/back_office", {"data": {"id": "f", "v.message": "Hi"}}),
+    ]:
+        assert (await send("cy", path, **body)).status_code == 403, path
+
+
+async def test_people_list_only_their_own_conversations(send, clerk):
+    for who, conversation, text in [
+        ("cy", "a", "One"),
+        ("di", "b", "Two"),
+        ("cy", "c", "Three"),
+        ("cy", "a", "Four"),
+    ]:
+        await (
+            await clerk.say("porter", text, conversation=conversation, principal=USERS[who])
+        ).result()
+    page = (await send("cy", "/chats")).text
+    assert 0 < page.find("One") < page.find("Three") and "Two" not in page and "Four" not in page
+    assert "No chats yet" in (await send("op", "/chats")).text
+
+
+async def test_an_approver_who_is_too_late_learns_who_decided_and_a_customer_does_not(send, clerk):
+    run = await clerk.start("refund", {"order": "A-1", "amount": 5}, principal=USERS["cy"], id="r")
+    fields = {"question": (await run.wait()).questions[0].id, "verdict": "yes"}
+    for _ in range(2):
+        assert (await send("mo", "/runs/r/answers", data=fields | {"id": "1"})).status_code == 303
+    late = await send("ny", "/runs/r/answers", data=fields | {"id": "2", "decline": "yes"})
+    assert late.status_code == 409 and "already approved by mo" in late.text
+    page = (await send("ny", "/inbox/r")).text
+    assert "approved by mo" in page and "Refunded" not in page
+    assert "by mo" not in (await send("cy", "/inbox/r")).text
+    assert (await send("di", "/inbox/r")).status_code == 303
+
+
+async def test_a_reply_that_is_repeated_with_its_id_counts_once(send, clerk):
+    run = await clerk.start("pay_twice", {"to": "x"}, id="p")
+    first = {"question": (await run.wait()).questions[0].id, "reply": "yes", "id": "one"}
+    for _ in range(2):
+        state = (await send("op", "/api/runs/p/answers?wait=60", json=first)).json()
+        assert state["questions"][0]["arguments"]["amount"] == 900
+    assert (await send("op", "/api/runs/p/answers", json=first | {"id": "two"})).status_code == 409
+    for _ in range(2):
+        await run.decline(state["questions"][0]["id"], id="three")
+    assert (await run.wait()).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "selected", "is_found"),
+    [
+        ("It is **fully** _approved_.", "is fully approved.", True),
+        ("## Steps\n1. Pay `now`\n2. Leave", "Steps Pay now Leave", True),
+        ("| a | b |\n|---|---|\n| 1 | 2 |", "a b 1 2", True),
+        ("2*3 is 6", "23", False),
+        ("It is fine", "*", False),
+    ],
+)
+async def test_why_finds_words_as_the_page_drew_them(reply, selected, is_found):
+    assert await stated(selected, None, None, read_calls=False).is_wrong(Reply(reply)) is is_found
