@@ -228,12 +228,12 @@ def _withdrawal(question: Question, reason: str, by: Principal | None) -> Questi
     )
 
 
-async def respond(run: "Run", question: Question, text: str) -> None:
+async def respond(run: "Run", question_id: str, text: str) -> None:
     """Take a line that was typed at a question, outside any conversation."""
-    if not await withdraws(run, question.id, text, None, in_chat=True):
+    if not await withdraws(run, question_id, text, None, in_chat=True):
         reply = await intake.reply(run.clerk, await run.clerk.database.read(get_run, run.id), text)
         write = run.clerk.database.write
-        await write(questions.answer, run.id, question.id, reply, {}, None, in_chat=True)
+        await write(questions.answer, run.id, question_id, reply, {}, None, in_chat=True)
 
 
 async def withdraws(

@@ -156,7 +156,7 @@ async def working(
                 targets=loaded.targets,
                 worker=worker,
                 schedules=loaded.schedules if worker is True else (),
-                **options,
+                **loaded.clerk_options | options,
             ) as clerk,
         ):
             fleet = loaded.config.get("fleet") if worker is True else None

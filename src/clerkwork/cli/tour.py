@@ -15,13 +15,13 @@ from clerkwork.folder.layout import STATE_FOLDER, create_folder, default_journal
 
 _INPUT = '{"express":true,"api_key":"k-123","oauth_token":"t-456","volume":2500}'
 _REPLIES = {
-    ("missing", "mode"): "air",
-    ("missing", "weight"): "6000",
-    ("correct", "weight"): "4500",
-    ("confirm", "weight"): "4500",
-    ("lower", "volume"): "1500",
-    ("follow-up", "customs_code"): "HS-42",
-    ("choose", "api_key"): "api_key",
+    ("missing", "mode"): "By air, please.",
+    ("missing", "weight"): "It comes to six thousand kilos.",
+    ("correct", "weight"): "Then I will send four and a half thousand kilos.",
+    ("confirm", "weight"): "It is 4500 kg.",
+    ("lower", "volume"): "I can get that down to 1500.",
+    ("follow-up", "customs_code"): "The code is HS-42, I believe.",
+    ("choose", "api_key"): "Keep the API key.",
 }
 _MOST_SUPPLIED_REPLIES = 12
 
@@ -62,7 +62,7 @@ class Desk:
                 reply = _typed(f"[{reply}] > " if reply else "> ") or reply
             elif not reply or (supplied := supplied + 1) > _MOST_SUPPLIED_REPLIES:
                 raise ClerkworkError("The tour has no reply to that. Run it in a terminal.")
-            state = self.command("answer", state["id"], reply, *options)
+            state = self.command("answer", state["id"], reply, "--chat", *options)
         return state
 
 
@@ -86,7 +86,7 @@ def take_tour(model: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix="clerkwork-demo-") as folder:
         desk = Desk(Path(folder))
         create_folder(desk.folder)
-        create_folder(desk.folder, "booking")
+        create_folder(desk.folder, "tour")
         _asks(desk)
         _survives(desk)
         if model:
@@ -100,7 +100,8 @@ def _asks(desk: Desk) -> None:
     act(
         "It asks for what is missing",
         "This request has six things wrong with it. Nobody wrote the questions: they come from the\n"
-        "function's signature and rules. Each reply goes to a new process, and could come days later.",
+        "function's signature and rules. Each reply goes to a new process, and could come days later.\n"
+        "The reader is scripted, so that the tour needs no key: it points, and code does the rest.",
     )
     state = desk.converse(desk.command("call", "quote_shipping", "--input", _INPUT))
     say(f"The quote: {state['result']['price']} {state['result']['currency']}", "green")
@@ -129,7 +130,8 @@ def _survives(desk: Desk) -> None:
 
 def _talks(desk: Desk, model: str) -> None:
     act("It does not guess", f"The desk's agent runs on {model}, and is not told the weight.")
-    (desk.folder / "functions" / "booking.py").unlink()
+    for added in ("functions/booking.py", "reader.py"):
+        (desk.folder / added).unlink()
     state = desk.command("run", "Quote a shipment by air", "--model", model)
     say(desk.converse(state, "--model", model)["result"], "green")
 

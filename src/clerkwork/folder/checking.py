@@ -21,7 +21,8 @@ from clerkwork.folder.problems import FolderError, nearest
 
 # The share of words that two descriptions have in common: in order for an error, or else a warning.
 NEARLY_ALIKE, RATHER_ALIKE = 0.9, 0.8
-_PARTS = ("instructions.md", "agent.toml", "functions", "facts", "skills", "recipes", "agents")
+_FOLDERS = ("functions", "facts", "skills", "recipes", "agents", "languages")
+_PARTS = ("instructions.md", "agent.toml", "reader.py", *_FOLDERS)
 _ARTICLES = ("a", "an", "the")
 
 
@@ -49,7 +50,7 @@ async def check_folder(
 def _check_models(config: Config, override: str | None) -> None:
     values = config.values
     named = [
-        ("model", values.get("model")),
+        *((key, values.get(key)) for key in ("model", "reader")),
         *(("fallbacks", m) for m in values.get("fallbacks", ())),
     ]
     for key, written in [("model", override)] if override else named:

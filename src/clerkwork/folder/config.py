@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from clerkwork.agents.definition.limits import Limits
 from clerkwork.folder.layout import read_text, read_toml
@@ -15,9 +15,12 @@ from clerkwork.runs.starting import MAX_PRIORITY
 
 _TEXTS = list[str]
 _ON_QUESTION = ("ask", "fail")
+_MODEL_OR_FALSE = Literal[False] | str
 _PRIORITY = range(-MAX_PRIORITY, MAX_PRIORITY + 1)
 AGENT_KEYS: dict[str, Any] = {
     **dict.fromkeys(("name", "description", "model", "documents", "output"), str),
+    **dict.fromkeys(("language", "timezone"), str),
+    "reader": _MODEL_OR_FALSE,
     **dict.fromkeys(("fallbacks", "recipes"), _TEXTS),
     "memory": bool,
     **dict.fromkeys(("settings", "limits", "schedules", "mcp", "openapi", "fleet"), dict),
@@ -53,6 +56,7 @@ _NAMES = {
     dict: "a table",
     int: "a whole number",
     float: "a number",
+    _MODEL_OR_FALSE: "a model's name in quotes, or false",
     _ON_QUESTION: '"ask" or "fail"',
     _PRIORITY: f"a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}",
 }
@@ -153,6 +157,8 @@ class Config:
 def _fits(value: Any, kind: Any) -> bool:
     if kind == _TEXTS:
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    if kind == _MODEL_OR_FALSE:
+        return value is False or (isinstance(value, str) and bool(value))
     if isinstance(kind, tuple | range):
         return type(value) is type(kind[0]) and value in kind
     return kind is object or type(value) is kind or (kind is float and type(value) is int)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.definition.recipe_ids import checked_id, checked_version
@@ -15,6 +15,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.errors import UsageError
 from clerkwork.folder import remote
 from clerkwork.folder.config import AGENT_KEYS, RECIPE_KEYS, Config
+from clerkwork.folder.languages import locale_options, reader_in
 from clerkwork.folder.layout import entries, entry, read_env_file
 from clerkwork.folder.parts import FolderParts
 from clerkwork.folder.problems import FolderError, Problems, suggestion
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 AGENT_NAME = "agent"
 DEEPEST_AGENT = 8
-_ROOT_ONLY = ("schedules", "fleet")
+_ROOT_ONLY = ("schedules", "fleet", "language", "timezone")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Folder:
     targets: list[Target]
     agent: Agent | None
     schedules: "list[Schedule]" = field(default_factory=list)
+    # The `reader`, `language` and `timezone` that the folder gives, for a Clerk.
+    clerk_options: dict[str, Any] = field(default_factory=dict)
+
+
+class _Inherited(NamedTuple):
+    """What a sub-agent has from its parent, unless it names its own."""
+
+    model: str | Model | None = None
+    reader: Any = None
 
 
 @asynccontextmanager
@@ -75,6 +85,7 @@ class FolderReader:
         # Each agent's folder that was read, with its settings and all that its model may call.
         self.read_agents: list[tuple[Config, ResolvedRecipes]] = []
         self.recipes: dict[Path, Recipe] = {}
+        self._readers: dict[Path, Any] = {}
         self._model = model
         self._connections = connections
 
@@ -85,30 +96,42 @@ class FolderReader:
             read_env_file(self.root)
         config = Config(entry(self.root, "agent.toml"), AGENT_KEYS, self.problems)
         name = config.values.get("name", AGENT_NAME)
-        agent, targets = await self._agent(self.root, config, name, None, 0)
+        options = locale_options(self.root, config, self.problems)
+        agent, targets = await self._agent(self.root, config, name, _Inherited(), 0)
+        if reader := self._reader(self.root, config):
+            options["reader"] = reader
         if agent and name in [target.name for target in targets]:
             problem = f'A function is named `{name}`, as the agent is. Set `name = "..."`.'
             config.complain(("name",), problem)
         targets = [*targets, agent] if agent else targets
         schedules = self._schedules(config, targets, agent)
-        return Folder(self.root, config.raw, targets, agent, schedules)
+        return Folder(self.root, config.raw, targets, agent, schedules, options)
 
     async def _agent(
-        self, folder: Path, config: Config, name: str, inherited: str | Model | None, depth: int
+        self, folder: Path, config: Config, name: str, inherited: _Inherited, depth: int
     ) -> tuple[Agent | None, list[Target]]:
         values = config.values
-        model = self._model or config.expanded("model", value=values.get("model")) or inherited
+        model = (
+            self._model or config.expanded("model", value=values.get("model")) or inherited.model
+        )
+        if (reader := self._reader(folder, config)) is None:
+            reader = inherited.reader
         parts = self.parts.of(folder)
         parts["functions"] += await self._remote(folder, config)
-        parts["functions"] += await self._sub_agents(folder, model, depth + 1)
+        parts["functions"] += await self._sub_agents(folder, _Inherited(model, reader), depth + 1)
         parts["recipes"] = self._recipes(folder, config, ())
         options = self._options(folder, config)
         with self.problems.at(config.file, config.line("recipes")):
-            agent = Agent(name, model=model, **parts, **options) if model else None
+            agent = Agent(name, model=model, reader=reader, **parts, **options) if model else None
             resolved = agent.parts if agent else ResolvedRecipes(name, AgentParts(**parts), {})
             self.read_agents.append((config, resolved))
             return agent, list(resolved.functions.values())
         return None, parts["functions"]
+
+    def _reader(self, folder: Path, config: Config) -> Any:
+        if folder not in self._readers:
+            self._readers[folder] = reader_in(folder, config, self.problems, self._model)
+        return self._readers[folder]
 
     def _options(self, folder: Path, config: Config) -> dict[str, Any]:
         values = config.values
@@ -143,9 +166,7 @@ class FolderReader:
             config.complain(getattr(each, "key", ()), str(each))
         return []
 
-    async def _sub_agents(
-        self, folder: Path, model: str | Model | None, depth: int
-    ) -> list[Target]:
+    async def _sub_agents(self, folder: Path, inherited: _Inherited, depth: int) -> list[Target]:
         agents: list[Target] = []
         for home in entries(entry(folder, "agents")):
             if depth > DEEPEST_AGENT:
@@ -158,7 +179,7 @@ class FolderReader:
             if not (name.isascii() and name.replace("-", "_").isidentifier() and len(name) <= 64):
                 problem = f"A model cannot call `{name}`. Use letters, digits, `-` and `_`."
                 self.problems.add(home, None, problem)
-            agent, _ = await self._agent(home, config, name, model, depth)
+            agent, _ = await self._agent(home, config, name, inherited, depth)
             agents += [agent] if agent else []
         return agents
 

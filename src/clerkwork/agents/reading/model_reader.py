@@ -8,7 +8,7 @@ from typing import Any
 from clerkwork.agents.models import timeouts
 from clerkwork.agents.models.protocol import Model, Reply, is_library_model, resolve_model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
-from clerkwork.agents.reading.examples import EXAMPLES, INSTRUCTIONS, LANGUAGE, VERDICT
+from clerkwork.agents.reading.examples import INSTRUCTIONS, LANGUAGE, VERDICT, examples_for
 from clerkwork.errors import ContractError, ModelError
 from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.parsing.replies import shown
@@ -60,7 +60,7 @@ def default_reader(model: Model, settings: Mapping[str, Any]) -> Reader | None:
 
 def _pieces(request: ReadingRequest) -> list[Piece]:
     pieces = [Piece("instructions", "instructions", INSTRUCTIONS)]
-    for number, (example, answer) in enumerate(EXAMPLES):
+    for number, (example, answer) in enumerate(examples_for(request)):
         pieces.append(Piece(f"example:{number}", "message", _task(example)))
         pieces.append(Piece(f"answer:{number}", "reply", json.dumps(answer, ensure_ascii=False)))
     return [*pieces, Piece("message", "message", _task(request))]

@@ -122,7 +122,8 @@ async def evaluate(
     with diverted_output():
         async with open_folder(folder, model=model) as loaded:
             for name, case in cases.items():
-                outcomes.append(outcome := await run_case(agent_of(loaded), case, name))
+                outcome = await run_case(agent_of(loaded), case, name, **loaded.clerk_options)
+                outcomes.append(outcome)
                 if not as_json:
                     verdict = "pass" if outcome.passed else "FAIL"
                     say(

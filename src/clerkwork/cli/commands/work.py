@@ -26,6 +26,12 @@ NewId = Annotated[
     str | None, typer.Option("--id", help="Starting twice with one id gives one run.")
 ]
 Attributes = Annotated[list[str] | None, typer.Option("--attribute", metavar="KEY=VALUE")]
+Language = Annotated[
+    str | None, typer.Option(metavar="TAG", help="The person's language, such as de or en-GB.")
+]
+Timezone = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Their time zone, such as Europe/Berlin.")
+]
 Retention = Annotated[str, typer.Option(help="0 erases the run's data when it ends.")]
 
 
@@ -68,6 +74,8 @@ async def call(
     id: NewId = None,
     attribute: Attributes = None,
     retention: Retention = "default",
+    language: Language = None,
+    timezone: Timezone = None,
     folder: Dir = HERE,
     journal: Journal = None,
     model: Model = None,
@@ -77,6 +85,7 @@ async def call(
     from clerkwork.cli.driving import drive
 
     values, options = read_input(input), start_options(id, attribute, retention)
+    options |= {"language": language, "timezone": timezone}
     async with working(folder, journal, model=model) as (clerk, _):
         return await drive(await clerk.start(name, values, **options), as_json=as_json)
 
@@ -92,12 +101,16 @@ async def answer(
     decline: Annotated[
         bool, typer.Option("--decline", help="Refuse; REPLY is the reason.")
     ] = False,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Read REPLY as a sentence that the person typed.")
+    ] = False,
     folder: Dir = HERE,
     journal: Journal = None,
     model: Model = None,
     as_json: AsJson = False,
 ) -> int:
     """Answer a run's question, or resume it. The run goes as far as it can."""
+    from clerkwork.clerk.chat import respond
     from clerkwork.cli.driving import ask, drive
 
     if reply and reply.startswith("--") and "--" not in sys.argv:
@@ -125,7 +138,8 @@ async def answer(
                 )
             await run.answer(chosen, await ask(asked[0]))
         else:
-            await run.answer(chosen, await _from_stdin() if reply == "-" else reply)
+            line = await _from_stdin() if reply == "-" else reply
+            await (respond(run, chosen, line) if chat else run.answer(chosen, line))
         return await drive(run, as_json=as_json)
 
 

@@ -23,7 +23,7 @@ class Quote(BaseModel):
 )
 def quote_shipping(
     mode: Literal["air", "sea", "road"],
-    weight: Annotated[float, Field(ge=1, le=5000), cw.Stated],
+    weight: Annotated[float, Field(ge=1, le=5000, description="In kg"), cw.Stated],
     volume: Annotated[float, Field(ge=0)] = 0,
     express: bool = False,
     customs_code: str | None = None,
