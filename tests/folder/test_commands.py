@@ -27,7 +27,7 @@ def clerk_of_few_words(request):
 
 @pytest.fixture
 def env(desk):
-    (desk / "agent.toml").write_text('model = "openai-chat:gpt-4o"\n')
+    (desk / "agent.toml").write_text('model = "openai-chat:gpt-4o"\nreader = false\n')
     with ProviderServer(clerk_of_few_words) as server:
         yield server.env
 
@@ -39,7 +39,9 @@ def test_a_chat_with_questions_a_change_of_subject_and_a_manager(desk, env):
         ("Refund it", "reason"),
         ("actually, forget it, where is my order?", "Told: The call was not made"),
         ("Refund it", "reason"),
-        ("It is broken", "waits for someone else"),
+        ("When do you open?", "At nine."),
+        ("It is broken", 'Do you mean "It is broken"'),
+        ("yes", "waits for someone else"),
         ("When do you open?", "At nine."),
     ]:
         terminal.expect("> ")

@@ -239,3 +239,36 @@ async def test_descriptions_that_are_only_rather_alike_are_a_warning(write, one,
     code = function("first", one) + function("second", other)
     _, problems = await check_folder(write({"functions/alike.py": code}))
     assert [problem.warning for problem in problems] == warnings
+
+
+async def test_a_folder_says_how_people_are_read(write):
+    files = {
+        "agent.toml": 'model = "a:big"\nreader = "a:small"\nlanguage = "de"\ntimezone = "UTC"\n',
+        "agents/quiet/agent.toml": "reader = false\n",
+        "agents/heir/instructions.md": "Help.\n",
+        "agents/own/reader.py": "from clerkwork.testing import ScriptedReader as R\nreader = R({})\n",
+    }
+    async with open_folder(write(files)) as folder:
+        assert folder.clerk_options == {"reader": "a:small", "language": "de", "timezone": "UTC"}
+        readers = {name: await agent.reader(None) for name, agent in folder.agent.functions.items()}
+    kinds = {name: type(reader).__name__ for name, reader in readers.items()}
+    assert kinds == {"heir": "ModelReader", "own": "ScriptedReader", "quiet": "bool"}
+    async with open_folder(write({}), model="b:other") as folder:
+        assert folder.clerk_options["reader"] == "b:other"
+
+
+@pytest.mark.parametrize(
+    ("files", "problem"),
+    [
+        ({"agent.toml": "reader = true"}, "a model's name in quotes, or false"),
+        ({"agent.toml": 'language = "German"'}, "is not a language"),
+        ({"agent.toml": 'timezone = "Berlin"'}, "Europe/Berlin"),
+        ({"reader.py": "class reader:\n    def read(self): ..."}, "Set `reader` to an object"),
+        ({"reader.py": "", "agent.toml": "reader = false"}, "Keep one of them"),
+        ({"languages/nl/messages.toml": 'ask.valeu = "Wat?"'}, "Did you mean `ask.value`?"),
+        ({"agents/a/agent.toml": 'language = "de"'}, "belongs in the top folder"),
+    ],
+)
+async def test_mistakes_in_how_people_are_read_are_named(write, files, problem):
+    _, problems = await check_folder(write(files))
+    assert any(problem in str(each) for each in problems), problems

@@ -247,3 +247,11 @@ async def test_a_field_left_out_of_a_reply_is_not_given_its_default(connect, cle
         run = (await client.call_tool("pack", too_many)).structured_content["run"]
         half = await client.call_tool(CONTINUE, {"run": run, "answers": {"bags": 2}})
         assert half.is_error and "lacks boxes" in text_of(half)
+
+
+async def test_a_stated_value_from_the_clients_model_is_put_to_the_person(connect):
+    person = Person({"weight": 10})
+    async with connect(person) as client:
+        result = await client.call_tool("quote_shipping", {"mode": "sea", "weight": 100})
+    assert "100" in person.shown[0].message
+    assert result.structured_content == {"price": "3.50", "currency": "EUR"}

@@ -14,7 +14,7 @@ from clerkwork.forms.wording.values import describe_values
 from clerkwork.secrets.wrap import masked
 
 # A question's `arguments` hold each value in full.
-LONGEST_VALUE = 500
+LONGEST_VALUE = 4000
 _VALUES_IN_A_LABEL = 3
 
 
