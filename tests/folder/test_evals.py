@@ -29,7 +29,7 @@ async def test_a_saved_run_passes_until_the_agent_changes_and_pays_nothing(tmp_p
     lines = "Hello.", Call("pay", {"amount": 40}), "Paid."
     async with ScratchClerk([desk(*lines)]) as clerk:
         terms = {"conversation": "c", "principal": cw.Principal("ana", roles=["gold"])}
-        await (await clerk.start("desk", "I owe 40, not 4", **terms)).result()
+        await (await clerk.start("desk", "One bill is 40. The other is 4.", **terms)).result()
         run = await clerk.start("desk", "Pay it", **terms)
         await run.answer(await question_of(run), "no")
         await run.result()
