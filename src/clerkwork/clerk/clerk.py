@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
-from clerkwork.agents.reading.model_reader import as_reader
 from clerkwork.clerk import chat, intake
 from clerkwork.clerk.run import FoundRun, KnownEnding, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
@@ -67,7 +66,11 @@ class Clerk:
         self.targets: dict[str, Target] = {}
         self.deps = deps
         self.redact = redact
-        self._reader = as_reader(reader) if reader else None
+        self._reader = None
+        if reader:
+            from clerkwork.agents.reading.model_reader import as_reader
+
+            self._reader = as_reader(reader)
         self._locale = Locale.given(language, timezone)
         self._journal = journal
         self._mode = worker

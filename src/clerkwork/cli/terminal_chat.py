@@ -54,7 +54,7 @@ class TerminalChat:
         """Print until every run stops, and then show the question that the next line would answer."""
         for printer in list(self._printers.values()):
             self._close_if_over(printer, await printer.until_it_stops())
-        asked = []
+        asked: list[Question] = []
         # A later run may have withdrawn an earlier one's call, so each is looked at again.
         for printer in list(self._printers.values()):
             if not self._close_if_over(printer, state := await printer.until_it_stops()):
