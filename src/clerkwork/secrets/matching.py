@@ -2,7 +2,6 @@
 
 import base64
 import codecs
-import html
 import json
 import re
 from bisect import bisect_right
@@ -33,6 +32,12 @@ def _unslashed(escape: str) -> str:
     )
 
 
+def _unescaped_html(escape: str) -> str:
+    import html
+
+    return html.unescape(escape)
+
+
 # For URLs, for JSON and `repr`, and for HTML: how an escape starts, all of it, and its meaning.
 _ESCAPES: tuple[tuple[str, str, Callable[[str], str]], ...] = (
     ("%", r"(?i)%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}", unquote),
@@ -42,7 +47,7 @@ _ESCAPES: tuple[tuple[str, str, Callable[[str], str]], ...] = (
         r"|x[0-9a-fA-F]{2}|.)",
         _unslashed,
     ),
-    ("&", r"&#?\w{1,10};", html.unescape),
+    ("&", r"&#?\w{1,10};", _unescaped_html),
 )
 
 
