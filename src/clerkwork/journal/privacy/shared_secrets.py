@@ -1,9 +1,10 @@
 """The secrets of a conversation or a run tree, in memory. Only what is new is read and unsealed."""
 
+import asyncio
 from collections import deque
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.database import Database
 from clerkwork.journal.encoding import unsealed
 from clerkwork.journal.queries import secret_events
 from clerkwork.journal.queries.secret_events import SecretEvent
@@ -19,23 +20,31 @@ class SharedSecrets(SecretTexts):
     def __init__(self, scope: str) -> None:
         super().__init__()
         self.scope = scope
-        self.place = 0
+        self._place = 0
+        self._reading = asyncio.Lock()
+        self._reads_begun = self._last_read = 0
         # The latest question that asked for a secret.
         self.last_asked: SecretEvent | None = None
 
     async def bring_up_to_date(self, database: Database) -> None:
-        self.take(database, await database.read(secret_events.after, self.scope, self.place))
+        """Callers who wait together share one read, or each of many children would read it all."""
+        wanted = self._reads_begun + 1
+        async with self._reading:
+            if self._last_read < wanted:
+                self._reads_begun += 1
+                self._take(
+                    database, await database.read(secret_events.after, self.scope, self._place)
+                )
+                self._last_read = self._reads_begun
 
-    def take(self, database: Database, events: list[SecretEvent]) -> None:
+    def _take(self, database: Database, events: list[SecretEvent]) -> None:
         for event in events:
-            if event.place <= self.place:
-                continue
             if event.question:
                 self.last_asked = event
             elif event.sealed:
                 for text in secrets_in([s for _, s in unsealed(event.sealed, database.sealer)]):
                     self.add(text)
-            self.place = event.place
+            self._place = event.place
 
 
 class _Cache:
@@ -74,15 +83,8 @@ async def of_conversation(database: Database, conversation: str) -> SharedSecret
 async def of_run(database: Database, run: RunRow) -> SharedSecrets:
     if run.conversation:
         return await of_conversation(database, run.conversation)
-    known = _cache_of(database).by_scope
-
-    def read(tx: Transaction) -> tuple[str, SharedSecrets | None, list[SecretEvent]]:
-        # Holding on to it keeps it from being dropped before the events are added.
-        before = known.get(scope := secret_events.scope_of(tx, run.number))
-        return scope, before, secret_events.after(tx, scope, 0 if before is None else before.place)
-
-    scope, _before, events = await database.read(read)
-    (shared := in_scope(database, scope)).take(database, events)
+    shared = in_scope(database, await database.read(secret_events.scope_of, run.number))
+    await shared.bring_up_to_date(database)
     return shared
 
 
