@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from pydantic import SecretStr
 from support import bytes_under
@@ -127,6 +129,18 @@ async def test_which_lines_count_as_a_late_password(wait, lines, seen):
         assert [line for line in lines if line in prompt] == [s for s in seen if s in lines]
 
 
+async def test_a_late_password_is_sealed_when_another_question_has_opened():
+    agent = desk(Call("log_in", {}), Call("rate", {}), "OK")
+    async with ScratchClerk([agent]) as clerk:
+        await (run := await clerk.say(agent, "Log me in", conversation="c")).wait()
+        await clerk.advance(61)
+        for line in ("hunter-22", "4"):
+            await (await clerk.say(agent, line, conversation="c")).wait()
+        assert await run.result() == "OK"
+        stored = [await each.events() for each in await clerk.runs()]
+        assert "hunter-22" not in str(stored) and "result=4" in str(stored)
+
+
 async def test_a_question_quotes_no_part_of_a_secret():
     @cw.function
     async def post(note: str, copies: int) -> None:
@@ -153,3 +167,19 @@ async def test_a_secret_that_a_model_repeats_is_not_streamed():
                 await run.answer(event.id, "hunter-22")
     said = "".join(event.text for event in told if event.type == "text")
     assert said == "So it is ********, as you said." + " Thanks." * 5
+
+
+@pytest.mark.parametrize(
+    ("password", "shown"), [("hunter-x", "[n] ********"), ("hunter-2222", "********")]
+)
+async def test_text_that_redact_changes_hides_a_secret_that_comes_with_it(
+    tmp_path, password, shown
+):
+    @cw.function
+    async def save(note: str, token: SecretStr) -> None: ...
+
+    async with cw.Clerk(tmp_path / "runs.db", redact=lambda t: re.sub(r"\d{4}", "[n]", t)) as clerk:
+        run = await clerk.start(save, {"note": f"4111 {password}", "token": password})
+        await run.result()
+        assert (await run.events())[0].arguments["note"] == shown
+    assert b"hunter" not in bytes_under(tmp_path)

@@ -109,7 +109,10 @@ def test_a_short_secret_is_masked_in_an_error_where_it_stands_alone():
         ("DB_PWD SMTP_PASS GCP_CREDENTIALS PGPASSWORD apiKey X-Api-Key GITHUB_PAT", True),
         ("SECRET_KEY_BASE API_KEYS MYSQLPWD SLACK_WEBHOOK_URL Authorization --password", True),
         ("PWD OLDPWD PATH AUTHOR KEYBOARD BYPASS SSH_AUTH_SOCK TOKEN_FILE MAX_TOKENS", False),
-        ("STRIPE_PUBLISHABLE_KEY AUTH_URL TOKENIZERS_PARALLELISM SHIPPING", False),
+        (
+            "STRIPE_PUBLISHABLE_KEY AUTH_URL TOKENIZERS_PARALLELISM SHIPPING sortKey input_tokens",
+            False,
+        ),
     ],
 )
 def test_which_names_are_those_of_secrets(names, expected):

@@ -20,6 +20,7 @@ from clerkwork.journal.queries.tables import RunRow, get_run, last_seq
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import StartOptions, check_size, checked_id, follow_up_of
 from clerkwork.runs.steps.reading import READER_TIMEOUT
+from clerkwork.secrets.wrap import Secret
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -144,6 +145,8 @@ class _Line:
         # A reader is shown the rest of a line that holds something private.
         screen = intake.message if will_be_read else intake.reply
         reply = await screen(self._clerk, row, self._text)
+        if await intake.is_late_secret(self._clerk, self._conversation, self._text):
+            reply = Secret(self._text)
 
         def answer(tx: Transaction) -> None:
             more = {"follow_up": follow_up} if will_be_read and self._target.kind == "agent" else {}

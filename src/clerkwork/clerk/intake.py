@@ -41,7 +41,7 @@ async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
     if value is None or type(value) is bool:
         return value
     (its_own := KnownSecrets()).learn(value)
-    return (await secrets_of(clerk, run)).wrap(its_own.wrap_quotes(value))
+    return its_own.wrap_quotes((await secrets_of(clerk, run)).wrap(value))
 
 
 async def reason(clerk: "Clerk", run: RunRow, text: str) -> str:
@@ -55,14 +55,14 @@ async def reason(clerk: "Clerk", run: RunRow, text: str) -> str:
 async def arguments(
     clerk: "Clerk", target: Target, values: dict[str, Any], conversation: Any
 ) -> tuple[dict[str, Any], KnownSecrets]:
-    """What a run is started with. Keep the second until the run exists, so that it can share them."""
+    """What a run is started with. Hold the secrets until the run exists, so that they stay cached."""
     shared = None
     if isinstance(conversation, str) and conversation.isascii() and conversation.isprintable():
         shared = await shared_secrets.of_conversation(clerk.database, conversation)
     # No function needs an agent's message, so what `redact` removes from it is not kept.
     secrets = KnownSecrets(shared, None if target.kind == "agent" else clerk.redact)
-    if shared is not None and shared.last_asked and (texts := _typed(target, values)):
-        ((name, text),) = texts
+    if shared is not None and shared.last_asked and (line := _typed(target, values)):
+        name, text = line
         if await clerk.database.read(_is_late_secret, conversation, shared.last_asked, text):
             return values | {name: Secret(text)}, secrets
     if isinstance(target, Program):
@@ -76,11 +76,11 @@ async def is_late_secret(clerk: "Clerk", conversation: str, text: str) -> bool:
     return bool(asked and await clerk.database.read(_is_late_secret, conversation, asked, text))
 
 
-def _typed(target: Target, values: dict[str, Any]) -> list[tuple[str, str]]:
+def _typed(target: Target, values: dict[str, Any]) -> tuple[str, str] | None:
     """The argument that a line of a chat would be, if there is one."""
-    alone = len(values) == 1 or target.kind == "agent"
-    texts = [(name, value) for name, value in values.items() if type(value) is str]
-    return texts[:1] if alone else []
+    if len(values) != 1 and target.kind != "agent":
+        return None
+    return next(((name, value) for name, value in values.items() if type(value) is str), None)
 
 
 def _is_late_secret(tx: Transaction, conversation: str, asked: SecretEvent, text: str) -> bool:

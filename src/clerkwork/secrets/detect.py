@@ -29,6 +29,7 @@ _TELLTALE_NAME = (
 _HARMLESS_NAME = (
     r"_(file|path|dir|sock|mode|type|method|provider|limit|name|enabled)$"
     r"|(auth|token)_(ur[li]|host|domain)$|(^|_)(max|public|publishable)_"
+    r"|(primary|foreign|sort|partition|cache|idempotency)_key|(put|prompt|completion|total)_tokens"
 )
 
 # How each starts, and the rest of it.

@@ -15,7 +15,7 @@ from clerkwork.secrets.matching import (
     TextIndex,
     mask_spans,
 )
-from clerkwork.secrets.redact import Redact, redact_error, redact_text
+from clerkwork.secrets.redact import Redact, redact_error, redact_text, redact_value
 from clerkwork.secrets.wrap import FIELD_NAME, MASK, Secret, revealed, secrets_in
 
 T = TypeVar("T")
@@ -106,11 +106,19 @@ class KnownSecrets:
         """Wrap only the texts that quote a known secret."""
         return self._wrapped(value, self.mask) if self._texts else value
 
+    def redact_value(self, value: Any) -> Any:
+        """For a value that only a model will read. Keys, and what `redact` removes, are not kept."""
+        if self._redact or _may_hold_a_key(value):
+            return redact_value(self.wrap_quotes(value), lambda t: self._redacted(redact_text(t)))
+        return self.wrap_quotes(value)
+
     def _wrapped(self, value: T, clean: Callable[[str], str]) -> T:
         def wrap(item: Any) -> Any:
             if type(item) is str or type(item) is int:
                 shown = clean(text := str(item))
                 return item if shown == text else Secret(item, shown or MASK)
+            if type(item) is Secret and item.shown:
+                return self._masked_further(item, item.shown)
             if type(item) is list:
                 return list(map(wrap, item))
             if type(item) is not dict:
@@ -126,6 +134,14 @@ class KnownSecrets:
             return Secret(revealed(item), f"{{{','.join(pairs)}}}")
 
         return wrap(value)  # type: ignore[no-any-return]
+
+    def _masked_further(self, quote: Secret, shown: str) -> Secret:
+        """It may have been wrapped before one of the secrets in it was known."""
+        shown = self.mask(shown)
+        # If `redact` has changed a part of the secret, the rest of it can no longer be found.
+        if type(quote.value) is str and self.mask(quote.value).count(MASK) > shown.count(MASK):
+            shown = MASK
+        return Secret(quote.value, shown)
 
     def _may_be_data(self, key: str) -> bool:
         """A secret that is a plain word does not count in a key, since fields have such names."""
