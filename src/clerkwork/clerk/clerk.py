@@ -22,7 +22,7 @@ from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
 from clerkwork.journal.stores.opening import open_journal
-from clerkwork.runs.programs import Target, arguments_for, check_target
+from clerkwork.runs.programs import Target, arguments_for, check_target, exact_arguments
 from clerkwork.runs.schedules import Schedule, ScheduleTimer
 from clerkwork.runs.starting import StartOptions, check_size, new_run
 from clerkwork.runs.worker.active_run import ActiveRun
@@ -246,6 +246,8 @@ class Clerk:
         values = arguments_for(target, arguments)
         check_size(values)
         values, _secrets = await intake.arguments(self, target, values, options.get("conversation"))
+        if exact := exact_arguments(target, arguments, values):
+            details = (details or {}) | {"exact": exact}
         new = new_run(self.database, target, values, options, details=details)
         if new.row.conversation and target.kind == "agent":
             await chat.make_way(self, new.row, values.get("message"), in_chat=in_chat)
@@ -327,7 +329,9 @@ class Clerk:
 
     async def check_replay(self) -> dict[str, str]:
         """Try this code against every unfinished run, executing nothing. Gives each one's problem."""
-        return await Registry(self.database, self.targets).check_all()
+        registry = Registry(self.database, self.targets)
+        registry.settings.redact = self.redact
+        return await registry.check_all()
 
     async def health(self) -> dict[str, Any]:
         """`queue_depth`, `oldest_wait` in seconds, and the numbers of `workers` and `stalled` runs."""

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 from typing_extensions import TypeVar
 
 from clerkwork.clerk import cancelling, chat, intake
-from clerkwork.contracts.python.codec import Codec
-from clerkwork.contracts.values import jsonable
+from clerkwork.contracts.python.codec import UNTYPED
+from clerkwork.contracts.values import is_json, jsonable
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
 from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
@@ -157,8 +157,10 @@ class Run(Generic[R]):
         if isinstance(ending, events.RunFailed):
             raise RunFailed(f"Run {self.id} failed. {ending.error.message}", ending.error.type)
         target = self.clerk.targets.get(self.name)
-        stored = cast(events.RunCompleted, ending).result
-        result: R = (target.result if target else Codec()).load(stored)
+        done = cast(events.RunCompleted, ending)
+        result: R = (
+            target.result.load(done.result, done.exact) if target else UNTYPED.load(done.result)
+        )
         return result
 
     async def _ending(self) -> RunEnded:
@@ -244,10 +246,9 @@ class Run(Generic[R]):
         """Queue a message for `ctx.receive(topic)`. An agent's goes to the workflow that waits."""
         if not isinstance(topic, str):
             raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
-        value = await intake.message(self.clerk, self._row, jsonable(value))
-        await self.clerk.database.write(
-            lambda tx: lifecycle.send(tx, conversations.recipient(tx, self.id, topic), topic, value)
-        )
+        plain = await intake.message(self.clerk, self._row, jsonable(value))
+        exact = None if is_json(value) else UNTYPED.pinned(value, plain)
+        await self.clerk.database.write(lifecycle.send, self.id, topic, plain, exact)
 
     async def set_attributes(self, batch: attributes.Batch) -> None:
         """Set attributes, or remove those given as None. A batch applies wholly or not at all."""

@@ -30,6 +30,7 @@ _CLASSES: dict[str, type[Event]] = {
         events.ChildEnded,
         events.AttributesSet,
         events.StepStarted,
+        events.StepRestarted,
         events.StepQueued,
         events.StepAdmitted,
         events.StepAttempted,
@@ -90,6 +91,10 @@ def encode(event: Event, at: float, sealer: Sealer) -> StoredEvent:
         )
     if not found:
         return StoredEvent(event.type, at, text.decode())
+    if type(exact := data.get("exact")) is str and exact:
+        # It repeats the value, secrets and all.
+        data = data | {"exact": Secret(exact)}
+        text = to_json(data, fallback=mask)
     places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
     return StoredEvent(event.type, at, text.decode(), sealer.seal(to_json(places)))
 

@@ -94,6 +94,8 @@ class RunStarted(Event):
     name: str = ""
     kind: str = ""
     arguments: Values = field(default_factory=dict)
+    # Here and below: the Python value's exact form, where its JSON would change it.
+    exact: Any = None
     # What its idempotency keys and its children's ids derive from. A fork keeps it.
     seed: str = ""
     principal: dict[str, Any] | None = None
@@ -137,6 +139,7 @@ class RunCompleted(RunEnded):
     required = ("result",)
 
     result: Any = None
+    exact: Any = None
 
 
 @_event
@@ -189,6 +192,7 @@ class RunRenewed(Event):
 
     number: int = 1
     arguments: Values = field(default_factory=dict)
+    exact: Any = None
     # The last event that the worker knew of, and the unread messages up to it, as spans of `seq`.
     seen: int = 0
     unread: list[list[int]] = field(default_factory=list)
@@ -217,6 +221,7 @@ class MessageReceived(Event):
 
     topic: str = ""
     value: Any = None
+    exact: Any = None
 
 
 @_event
@@ -266,6 +271,18 @@ class StepStarted(StepEvent):
     child: str | None = None
     # Set on a wait for a message that holds no secret, and so need not be sealed.
     in_clear: bool = False
+    # What it was given beside its arguments, such as a question's text. Replay compares these too.
+    terms: Values | None = None
+
+
+@_event
+class StepRestarted(StepEvent):
+    """A question changed while it was open. No earlier reply counts."""
+
+    type = "step.restarted"
+    required = ("step", "terms")
+
+    terms: Values | None = None
 
 
 @_event
@@ -371,6 +388,7 @@ class StepCompleted(StepEnded):
     required: ClassVar[tuple[str, ...]] = ("step", "result")
 
     result: Any = None
+    exact: Any = None
     # The values that a call was made with, where they are not its arguments.
     values: Values | None = None
     # The `seq` of the message that a `receive` took.

@@ -20,6 +20,7 @@ from clerkwork.journal.events import (
     StepEvent,
     StepFailed,
     StepIdentity,
+    StepRestarted,
     StepStarted,
 )
 from clerkwork.paths import Path
@@ -89,6 +90,11 @@ class StepRecord:
         """The run that it started, or waits for."""
         first = self.events[0] if self.events else None
         return first.child if isinstance(first, StepStarted) else None
+
+    @property
+    def terms(self) -> Any:
+        latest = self.latest(StepRestarted) or self.latest(StepStarted)
+        return latest and latest.terms
 
     @property
     def until(self) -> float | None:

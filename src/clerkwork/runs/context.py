@@ -9,27 +9,32 @@ from typing import Any, Generic, NoReturn, TypeVar, overload
 from uuid import UUID, uuid4
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.codec import Codec
-from clerkwork.contracts.values import jsonable
+from clerkwork.contracts.python.codec import UNTYPED, Kept, codec_for
+from clerkwork.contracts.values import attributes_of, jsonable
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX
 from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal import attributes
+from clerkwork.journal.events import StepCompleted
 from clerkwork.journal.queries import lifecycle
 from clerkwork.runs.privacy import masked_attributes, wrapped_arguments
-from clerkwork.runs.programs import Target, arguments_as_json, arguments_for, check_target
+from clerkwork.runs.programs import (
+    Target,
+    arguments_as_json,
+    arguments_for,
+    check_target,
+    exact_arguments,
+)
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.starting import moment
-from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import EffectStep, SleepStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
 from clerkwork.runs.steps.messages import ReceiveStep
+from clerkwork.runs.steps.own_questions import OwnQuestion, contract_for
 from clerkwork.runs.steps.runner import Renewal, StepRunner
 
 R = TypeVar("R")
-
-_UNTYPED = Codec()
 
 
 class Context:
@@ -57,8 +62,10 @@ class Context:
         self, target: Target, arguments: Any = None, /, **more: Any
     ) -> Coroutine[Any, Any, Any]:
         """Call a function, or run a workflow or an agent as a child. What is missing is asked for."""
-        step = self._steps.call_step(target, _merged(target, arguments, more))
-        return self._steps.take(step, lambda done: target.result.load(done.result), target)
+        step = self._steps.call_step(target, *_merged(target, arguments, more))
+        return self._steps.take(
+            step, lambda done: target.result.load(done.result, done.exact), target
+        )
 
     def start(
         self,
@@ -69,9 +76,11 @@ class Context:
         attributes: attributes.Batch | None = None,
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
-        values = wrapped_arguments(target, _merged(target, arguments, {}), self._run.secrets)
+        given, labels = _merged(target, arguments, {}), self._labels(attributes or {})
+        values = wrapped_arguments(target, given.plain, self._run.secrets)
         trace = self._steps.handed_on.tracer(target, values)
-        step = SpawnStep("start", target, values, self._labels(attributes or {}), trace)
+        step = SpawnStep("start", target, values, labels, trace, given.exact)
+        step.terms = {"attributes": labels}
         return self._steps.take(step, lambda done: Child(done.result, target, self._steps))
 
     def ask(
@@ -88,17 +97,21 @@ class Context:
         timeout = None if deadline is None else seconds(deadline)
         if isinstance(what, Contract):
             known = self._run.secrets.wrap(what.wrap_secrets(arguments_as_json(what.name, values)))
-            step = AskStep(what, known, audience=audience, timeout=timeout)
-            return self._steps.take(step, lambda done: _UNTYPED.load(done.result))
-        codec = Codec(type)
-        contract = Contract.of_value("ask", "answer", codec.schema)
-        text = self._run.secrets.redact_text(what)
-        step = AskStep(contract, {}, text=text, audience=audience, timeout=timeout)
-        return self._steps.take(step, lambda done: codec.load(done.result["answer"]))
+            step = OwnQuestion(what, known, "", audience, timeout)
+            return self._steps.take(step, lambda done: UNTYPED.load(done.result))
+        codec, text = codec_for(type), self._run.secrets.redact_text(what)
+        step = OwnQuestion(contract_for(codec), {}, text, audience, timeout)
+
+        def read(done: StepCompleted) -> Any:
+            key, answer = f"answer:{done.step}", done.result["answer"]
+            return self._steps.load_once(key, codec, answer, lambda: codec.load(answer))
+
+        return self._steps.take(step, read)
 
     def sleep(self, until: Duration | datetime) -> Coroutine[Any, Any, None]:
         """Wait for a duration or until a time. A long sleep holds nothing in memory."""
         step = SleepStep("sleep", moment(until, self._run.now()))
+        step.terms = {"time" if isinstance(until, datetime) else "duration": moment(until, 0)}
         return self._steps.take(step, lambda _: None)
 
     def receive(
@@ -106,9 +119,9 @@ class Context:
     ) -> Coroutine[Any, Any, Any]:
         """The next message that `run.send(topic, value)` sent, or `DeadlineExceeded`."""
         until = None if timeout is None else moment(timeout, self._run.now())
-        codec = Codec(type)
+        codec = codec_for(type)
         step = ReceiveStep(topic, codec, until)
-        return self._steps.take(step, lambda done: codec.load(done.result))
+        return self._steps.take(step, lambda done: codec.load(done.result, done.exact))
 
     def set_attributes(self, batch: attributes.Batch) -> Coroutine[Any, Any, None]:
         changes, run = self._labels(batch), self._run
@@ -116,7 +129,9 @@ class Context:
         async def write() -> None:
             await run.write(lifecycle.set_attributes, run.id, changes, "workflow")
 
-        return self._steps.take(EffectStep("attributes", "", write), lambda _: None)
+        step = EffectStep("attributes", "", write)
+        step.terms = {"attributes": changes}
+        return self._steps.take(step, lambda _: None)
 
     def _labels(self, batch: attributes.Batch) -> attributes.Changes:
         return masked_attributes(attributes.checked(batch), self._run.secrets)
@@ -162,11 +177,15 @@ class Child(Generic[R]):
 
     def result(self) -> Coroutine[Any, Any, R]:
         step = JoinStep("join", self._target.name, None, self.id)
-        return self._steps.take(step, lambda done: self._target.result.load(done.result))
+        step.terms, load = {"child": self.id}, self._target.result.load
+        return self._steps.take(step, lambda done: load(done.result, done.exact))
 
 
-def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> dict[str, Any]:
+def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> Kept:
     check_target(target)
     if arguments is None and more:
-        return arguments_for(target, more)
-    return arguments_for(target, arguments) | target.contract.wrap_secrets(jsonable(more))
+        values = arguments_for(target, more)
+        return Kept(values, exact_arguments(target, more, values))
+    values = arguments_for(target, arguments) | target.contract.wrap_secrets(jsonable(more))
+    named = arguments if isinstance(arguments, Mapping) else attributes_of(arguments)
+    return Kept(values, exact_arguments(target, {**named, **more}, values))

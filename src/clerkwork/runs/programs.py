@@ -2,17 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 
 from typing_extensions import TypeVar
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.codec import Codec
-from clerkwork.contracts.values import jsonable
+from clerkwork.contracts.python.codec import Codec, Exact
+from clerkwork.contracts.values import attributes_of, jsonable
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration
 from clerkwork.functions.function import Function
+from clerkwork.paths import is_flat
 
 if TYPE_CHECKING:
     from clerkwork.forms.reading.protocol import Reader
@@ -38,13 +39,21 @@ class Program(ABC, Generic[R]):
 
     @abstractmethod
     async def main(self, steps: "StepRunner", values: dict[str, Any]) -> Any:
-        """Run on values that satisfy the contract, and return JSON. Both may hold `Secret`s."""
+        """Run on values that satisfy the contract, and return JSON or a `Kept`. Both may hold secrets."""
 
     def options(self, *, timeout: Duration | None) -> Self:
         """The same program with another timeout. It is never retried: its steps are."""
         changed = copy.copy(self)
         changed.timeout = timeout
         return changed
+
+    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
+        """What the JSON `values` leave out of the Python arguments that were `given`."""
+        return None
+
+    def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
+        """The same program, for one run whose `values` have this exact form."""
+        return self
 
     def named_arguments(self, arguments: Any) -> Any:
         """The mapping that `start` was given, or that stands for what it was given."""
@@ -91,6 +100,13 @@ def arguments_for(target: Target, arguments: Any) -> dict[str, Any]:
     if not isinstance(target, Function):
         arguments = target.named_arguments(arguments)
     return target.contract.wrap_secrets(arguments_as_json(target.name, arguments))
+
+
+def exact_arguments(target: Target, arguments: Any, values: dict[str, Any]) -> Exact:
+    if arguments is None or is_flat(arguments):
+        return None
+    named = arguments if isinstance(arguments, Mapping) else attributes_of(arguments)
+    return target.exact(named, values)
 
 
 def arguments_as_json(name: str, arguments: Any) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """`Workflow` and the decorator that makes one."""
 
+import copy
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, overload
+from typing import Any, Self, overload
 
+from clerkwork.contracts.contract import Loader
+from clerkwork.contracts.python.codec import Exact
 from clerkwork.contracts.python.signatures import Signature, name_of, underlying
 from clerkwork.contracts.rules import Rule
-from clerkwork.errors import ContractError
+from clerkwork.errors import CallFailed, ContractError
 from clerkwork.functions.calling import Duration
 from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Program, R
@@ -39,14 +42,29 @@ class Workflow(Program[R]):
         self.name = name
         self.contract = self._signature.contract
         self.result = self._signature.result
+        self._load: Loader = self._signature.load
+
+    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
+        return self._signature.exact(given, values)
+
+    def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
+        if not exact:
+            return self
+        changed = copy.copy(self)
+        changed._load = self._signature.loader(values, exact)
+        changed.contract = self.contract.loading_with(changed._load)
+        return changed
 
     async def main(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
         replay = steps.run.replay
         replay.keeps_watch = self._may_be_unstable
         guard.protect(replay.loop, watch=replay.keeps_watch or replay.replaying)
-        return self.result.dump(
-            await self._body(Context(steps, self), **self._signature.load(revealed(values)))
-        )
+        key, codec = f"{steps.run.history.step_prefix}arguments", self._signature.arguments
+        try:
+            arguments = steps.load_once(key, codec, values, lambda: self._load(revealed(values)))
+        except CallFailed as error:
+            await steps.no_longer_loads("what it was started with", error)
+        return self.result.keep(await self._body(Context(steps, self), **arguments))
 
 
 @overload

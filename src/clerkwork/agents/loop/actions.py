@@ -336,7 +336,7 @@ class Actions:
         if violations := agent.output.violations(values)[:_MOST_PROBLEMS]:
             _refuse(" ".join([*(violation.message for violation in violations), again]))
         try:
-            return agent.result.dump(values["value"] if agent.output_is_wrapped else values)
+            return agent.result.keep(values["value"] if agent.output_is_wrapped else values)
         except CallFailed as error:
             _refuse(f"{error} {again}")
 

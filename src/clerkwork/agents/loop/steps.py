@@ -21,6 +21,8 @@ from clerkwork.secrets.redact import redact_value
 class _RedactedStep(Step):
     """A step whose result only a model will read, so that what `redact` removes is not kept."""
 
+    keeps_exact = False
+
     def storable(self, result: Any) -> Any:
         return redact_value(self.run.secrets.wrap(result, redact=False), self.run.settings.redact)
 

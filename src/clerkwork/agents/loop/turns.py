@@ -13,6 +13,7 @@ from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, ReadForWithdrawal
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import transcript as kinds
 from clerkwork.agents.reading.sources import SourcesStep, stored_provenance
+from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepFailed
 from clerkwork.journal.step_record import StepRecord
@@ -43,7 +44,7 @@ async def converse(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> A
             else:
                 return reply.text
             if answer := accepted_answer(logs):
-                return answer.result
+                return Kept(answer.result, answer.exact)
             _keep_count(state, logs)
 
 

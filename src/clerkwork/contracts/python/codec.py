@@ -4,7 +4,7 @@ import re
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from clerkwork.contracts.python.sets import with_stable_sets
@@ -13,7 +13,7 @@ from clerkwork.contracts.schema.marked_fields import wrap_secrets
 from clerkwork.contracts.schema.shapes import Shape
 from clerkwork.contracts.values import is_json, jsonable
 from clerkwork.contracts.violations import Violation, explained
-from clerkwork.errors import CallFailed, ContractError
+from clerkwork.errors import CallFailed, ContractError, UsageError
 from clerkwork.paths import ABSENT, SCALARS, Path, dotted, leaves, map_leaves
 from clerkwork.secrets.wrap import MASK, Secret, revealed
 
@@ -149,12 +149,19 @@ class Codec:
                 return exact
         return None
 
+    def pinned_input(self, value: Any, source: Any) -> Exact:
+        """The exact form of what validation made of some JSON, so that it need not run again."""
+        with suppress(CallFailed, UsageError):
+            self.load(source, exact := self.pinned(value, [source, jsonable(value)]))
+            return exact
+        return None
+
     # To Python
 
     def load(self, value: Any, exact: Exact = None) -> Any:
         """Build a fresh typed value from JSON that may hold `Secret`s. Raises `CallFailed`."""
         if exact:
-            return self._stable(_validated(self._check_type, self.unpacked(exact)))
+            return self.stable(_validated(self._check_type, self.unpacked(exact)))
         if self.annotation is Any:
             return map_leaves(value, _untyped_leaf)
         if type(value) is self.annotation and type(value) in SCALARS:
@@ -162,7 +169,7 @@ class Codec:
         loaded = _validated(self._validate, plain := revealed(value))
         if exact == WHOLE and (lost := _first_lost(plain, revealed(jsonable(loaded)))) is not None:
             raise CallFailed(f"`{dotted(lost) or 'result'}` would be dropped or changed.")
-        return self._stable(loaded)
+        return self.stable(loaded)
 
     def accept(self, value: Any, exact: Exact) -> Any:
         """Validate what was sent with no type in mind: as it was sent if that fits, or as JSON."""
@@ -179,11 +186,25 @@ class Codec:
         except (Outdated, LookupError, TypeError) as error:
             raise CallFailed(str(error)) from None
 
-    def _stable(self, value: Any) -> Any:
+    def stable(self, value: Any) -> Any:
         return with_stable_sets(value) if self.traits.has_sets else value
 
 
 UNTYPED = Codec()
+
+
+def codec_for(annotation: Any) -> Codec:
+    """Building one costs more than a step does, so they are shared."""
+    try:
+        # Unions that differ only in order are equal, and do not load alike.
+        return _shared_codec(annotation, repr(annotation))
+    except TypeError:
+        return Codec(annotation)
+
+
+@lru_cache(1024)
+def _shared_codec(annotation: Any, written: str) -> Codec:
+    return Codec(annotation)
 
 
 def _first_lost(recorded: Any, loaded: Any, path: Path = ()) -> Path | None:

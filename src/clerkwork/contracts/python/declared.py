@@ -23,6 +23,7 @@ _NOT_SCHEMAS = ("metadata", "serialization", "default", "expected")
 class Traits(NamedTuple):
     # The models, dataclasses and enums in it, in declared order.
     classes: list[type]
+    # Whether it has validators of the user's, or the like.
     runs_code: bool
     has_union: bool
     has_fields: bool
@@ -35,12 +36,18 @@ def traits_of(adapter: TypeAdapter[Any]) -> Traits:
     classes = [node["cls"] for node in nodes if node["type"] in ("model", "dataclass", "enum")]
     return Traits(
         list(dict.fromkeys(classes)),
-        any(kind.startswith("function-") for kind in kinds)
-        or any(node.get(k) not in (None, False, list, dict) for node in nodes for k in _CODE_KEYS),
+        any(map(_runs_code, nodes)),
         "union" in kinds,
         not kinds.isdisjoint(("model", "dataclass", "typed-dict")),
         not kinds.isdisjoint(("set", "frozenset")),
     )
+
+
+def _runs_code(node: dict[str, Any]) -> bool:
+    if node["type"].startswith("function-"):
+        module = getattr(node["function"]["function"], "__module__", None) or ""
+        return not module.startswith(("pydantic.", "clerkwork."))
+    return any(node.get(key) not in (None, False, list, dict, set) for key in _CODE_KEYS)
 
 
 def _nodes(schema: Any) -> Iterator[dict[str, Any]]:

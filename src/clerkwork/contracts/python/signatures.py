@@ -151,11 +151,14 @@ class Signature:
         return self.arguments.pinned(more, values) if more else None
 
     def loader(self, values: Mapping[str, Any], exact: str | Secret) -> Loader:
-        """Like `load`, but a value that nobody has corrected since arrives as it was given."""
-        given = revealed(values)
+        """Like `load`, but a value that nobody has corrected since arrives as it was given.
+
+        Raises `CallFailed` if the classes no longer fit the exact form.
+        """
+        given, ready = revealed(values), [self.arguments.unpacked(exact)]
 
         def load(values: dict[str, Any]) -> dict[str, Any]:
-            fresh = self.arguments.unpacked(exact).items()
+            fresh = (ready.pop() if ready else self.arguments.unpacked(exact)).items()
             kept = {key: value for key, value in fresh if values.get(key, ABSENT) == given[key]}
             while kept:
                 try:

@@ -127,13 +127,12 @@ def set_attributes(tx: Transaction, run_id: str, changes: attributes.Changes, wr
     post(tx, run, event, wake=False)
 
 
-def send(tx: Transaction, run_id: str, topic: str, value: Any) -> None:
+def send(tx: Transaction, run_id: str, topic: str, value: Any, exact: Any = None) -> None:
     run = get_run(tx, run_id, lock=True)
     if run.ending:
         raise Conflict(f"Run {run.id} has already ended as {run.status}, so it takes no message.")
-    post(
-        tx, run, MessageReceived(topic=topic, value=early_messages.as_stored(tx, run, topic, value))
-    )
+    value = early_messages.as_stored(tx, run, topic, value)
+    post(tx, run, MessageReceived(topic=topic, value=value, exact=exact))
 
 
 def cancel(tx: Transaction, run_id: str, reason: str) -> None:

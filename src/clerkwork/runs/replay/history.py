@@ -91,10 +91,12 @@ class RunHistory:
     def step_prefix(self) -> str:
         return self.renewal.step_prefix if self.renewal else ""
 
-    def next_renewal(self, arguments: dict[str, Any], seen: int) -> events.RunRenewed:
+    def next_renewal(self, arguments: dict[str, Any], exact: Any, seen: int) -> events.RunRenewed:
         unread = spans(sorted(each.seq for queue in self.messages.values() for each in queue))
         number = self.renewal.number + 1 if self.renewal else 1
-        return events.RunRenewed(number=number, arguments=arguments, seen=seen, unread=unread)
+        return events.RunRenewed(
+            number=number, arguments=arguments, exact=exact, seen=seen, unread=unread
+        )
 
     def start_over(self, renewal: events.RunRenewed) -> None:
         self.renewal = renewal

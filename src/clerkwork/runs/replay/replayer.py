@@ -179,7 +179,13 @@ def _difference(log: StepRecord, step: Step) -> str | None:
     if (kind, name) != (step.kind, step.name):
         return f"{_recorded(log)}, but the code now has {step.title} there"
     if before == step.arguments or (before is None and isinstance(log.events[0], StepFailed)):
-        return None
+        return _given_another(log, step.changed_terms()) if step.terms else None
     before, now = before if isinstance(before, dict) else {}, step.arguments or {}
-    changed = [key for key in {**before, **now} if before.get(key, ...) != now.get(key, ...)]
+    keys = {**before, **now}
+    return _given_another(log, [key for key in keys if before.get(key, ...) != now.get(key, ...)])
+
+
+def _given_another(log: StepRecord, changed: list[str]) -> str | None:
+    if not changed:
+        return None
     return f"{_recorded(log)}, and the code now gives it another `{'`, `'.join(changed)}`"

@@ -9,8 +9,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import UsageError
-from clerkwork.journal.events import StepCompleted, StepEvent, StepFailed, StepIdentity, StepStarted
+from clerkwork.journal.events import (
+    StepCompleted,
+    StepEvent,
+    StepFailed,
+    StepIdentity,
+    StepStarted,
+    Values,
+)
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.host import StepHost
 
@@ -33,6 +41,11 @@ class Step(ABC):
     queued = False
     # Whether the work in flight is to be cut off, because a timeout round it has passed.
     overdue = False
+
+    # What it was given beside its arguments.
+    terms: Values | None = None
+    # If no code will load its result, JSON is enough.
+    keeps_exact = True
 
     def __init__(self, kind: str, name: str = "", arguments: Any = None) -> None:
         self.kind = kind
@@ -71,6 +84,11 @@ class Step(ABC):
     def claimed(self) -> None:  # noqa: B027 - optional
         """The workflow has asked for this step, and `log` holds what was recorded of it."""
 
+    def changed_terms(self) -> list[str]:
+        """The names of the terms that differ from those on the record, where that matters."""
+        before, now = self.log.terms or {}, self.terms or {}
+        return [name for name, term in before.items() if term != now.get(name)]
+
     def abandon(self) -> None:
         """The workflow no longer waits for this step."""
         self.ended = True
@@ -80,12 +98,16 @@ class Step(ABC):
         event.step = self.id
         if not (recorded := self.log.events):
             event.opens = StepIdentity(self.kind, self.name, self.arguments)
+            if type(event) is StepStarted:
+                event.terms = self.terms
         recorded.append(self.run.record(event))
 
     def complete(self, result: Any = None) -> None:
         self.end_with(StepCompleted(result=result))
 
     def end_with(self, outcome: StepCompleted) -> None:
+        if type(kept := outcome.result) is Kept:
+            outcome.result, outcome.exact = kept.plain, kept.exact if self.keeps_exact else None
         outcome.result = self.storable(outcome.result)
         self.record(outcome)
         self.run.step_ended(self)
@@ -127,6 +149,8 @@ class EffectStep(Step):
         self._work = work
 
     def advance(self) -> None:
+        if self.terms and not self.log:
+            self.record(StepStarted())
         self.run.launch(self, self._perform)
 
     async def _perform(self) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import (
     CallFailed,
-    ClerkworkError,
     ContractViolation,
     JournalError,
     OutcomeUnknown,
@@ -184,10 +183,11 @@ class CallStep(AskingStep):
             self._attempt_failed(error)
         else:
             try:
-                self._succeed(self._function.result.dump(result))
+                codec = self._function.result
+                self._succeed(codec.keep(result) if self.keeps_exact else codec.dump(result))
             except JournalError:
                 raise
-            except ClerkworkError as error:
+            except Exception as error:
                 self.fail(CallFailed(f"`{self.name}` ran, but its result cannot be kept. {error}"))
 
     def _running(self) -> AbstractContextManager[None]:

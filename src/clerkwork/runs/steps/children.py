@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
+from clerkwork.contracts.python.codec import Exact, Kept
 from clerkwork.errors import CallFailed, UsageError
 from clerkwork.forms.reading.claims import Provenance
 from clerkwork.journal import attributes
@@ -45,8 +46,8 @@ def _derived(seed: str, step: str) -> str:
 def _result_of(tx: Transaction, run_id: str) -> Any:
     run = get_run(tx, run_id)
     match None if run.erased else read_ending(tx, run, unseal=True):
-        case RunCompleted(result=result):
-            return result
+        case RunCompleted(result=result, exact=exact):
+            return Kept(result, exact)
         case RunFailed(error=error) | RunCancelled(error=error):
             raise rebuild(error)
     raise CallFailed("The child run's data has been erased.", "RunExpired")
@@ -62,11 +63,13 @@ class SpawnStep(JoinStep):
         arguments: dict[str, Any],
         labels: attributes.Batch | None = None,
         trace: Callable[[], Provenance] | None = None,
+        exact: Exact = None,
     ) -> None:
         super().__init__(kind, target.name, arguments)
         self._target = target
         self._labels = labels
         self._trace = trace
+        self._exact = exact
 
     def advance(self) -> None:
         if not self.log:
@@ -94,6 +97,7 @@ class SpawnStep(JoinStep):
             timezone=started.timezone,
         )
         details = {
+            "exact": self._exact,
             "repeats": started.repeats,
             "guessed_language": run.history.guessed_language,
             "under_conversation": started.is_in_chat,

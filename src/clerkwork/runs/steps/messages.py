@@ -18,6 +18,8 @@ class ReceiveStep(Step):
         super().__init__("receive", topic)
         self._codec = codec
         self._until = until
+        # What the last message that fitted came to.
+        self._loaded: Any = None
 
     def turn(self) -> float:
         message = self._next_message()
@@ -30,7 +32,10 @@ class ReceiveStep(Step):
         # A message that came in time wins, however late a worker reads it.
         if message and (until is None or message.at <= until):
             self.run.history.messages[self.name].remove(message)
-            self.end_with(StepCompleted(result=self._value_of(message), message=message.seq))
+            value, exact = self._value_of(message), None
+            if message.exact or self._codec.traits.runs_code:
+                exact = self._codec.pinned_input(self._loaded, value)
+            self.end_with(StepCompleted(result=value, exact=exact, message=message.seq))
         elif until is not None and self.run.wait_until(self, until):
             self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
         else:
@@ -53,7 +58,7 @@ class ReceiveStep(Step):
 
     def _problem_with(self, message: MessageReceived) -> str | None:
         try:
-            self._codec.load(self._value_of(message))
+            self._loaded = self._codec.accept(self._value_of(message), message.exact)
         except CallFailed as error:
             return str(error).replace("result", "message")
         except Exception as error:

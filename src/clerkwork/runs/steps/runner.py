@@ -4,9 +4,10 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from clerkwork.errors import StepError, UsageError
+from clerkwork.contracts.python.codec import Codec, Exact, Kept
+from clerkwork.errors import CallFailed, StepError, UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
 from clerkwork.runs.privacy import wrapped_arguments
@@ -29,7 +30,7 @@ Pending = Coroutine[Any, Any, StepCompleted]
 class Renewal(BaseException):
     """Ends a workflow's code so that it can start over. `except Exception` lets it pass."""
 
-    def __init__(self, arguments: Values) -> None:
+    def __init__(self, arguments: Kept) -> None:
         self.arguments = arguments
 
 
@@ -59,7 +60,22 @@ class StepRunner:
         done = await self._outcome(step)
         if isinstance(done, CallExpanded) and isinstance(target, Function):
             done = await self._expanded(target, done)
-        return read(done)
+        try:
+            return read(done)
+        except Exception as error:
+            return await self.no_longer_loads(f"the result of step {step.id}, {step.title},", error)
+
+    def no_longer_loads(self, what: str, error: Exception) -> asyncio.Future[NoReturn]:
+        """Code that saw the error would take a step that happened for one that failed."""
+        why = self.run.describe(error).message.rstrip(".")
+        return self.run.replay.disagree(f"{what} no longer loads. {why}")
+
+    def load_once(self, key: str, codec: Codec, source: Any, load: Callable[[], Any]) -> Any:
+        """Validate JSON from outside. What validators and default factories make of it is kept."""
+        if not codec.traits.runs_code:
+            return codec.stable(load())
+        exact = self.run.noted(key, lambda: codec.pinned_input(load(), source))
+        return codec.load(source, exact) if exact else codec.stable(load())
 
     def take_unawaited(self) -> list[Step]:
         """The steps that nothing has awaited, other than those of tasks that were cancelled."""
@@ -110,12 +126,12 @@ class StepRunner:
         self.handed_on.note(step.log, done)
         return done
 
-    def call_step(self, target: Target, values: Values) -> Step:
+    def call_step(self, target: Target, values: Values, exact: Exact = None) -> Step:
         values = wrapped_arguments(target, target.contract.wrap_secrets(values), self.run.secrets)
         trace = self.handed_on.tracer(target, values)
         if isinstance(target, Function):
-            return CallStep(target, values, trace)
-        return SpawnStep("child", target, values, trace=trace)
+            return CallStep(target.given(values, exact) if exact else target, values, trace)
+        return SpawnStep("child", target, values, trace=trace, exact=exact)
 
     async def call(self, target: Target, values: Values, step: Step | None = None) -> StepCompleted:
         """Call a function or a child with JSON values, which may hold `Secret`s."""
@@ -132,14 +148,20 @@ class StepRunner:
         return StepCompleted(result=stored, values=outcome.result)
 
     async def _call_part(self, part: Function, arguments: Values) -> Any:
-        return part.result.load((await self.call(part, arguments_for(part, arguments))).result)
+        done = await self.call(part, arguments_for(part, arguments))
+        return part.result.load(done.result, done.exact)
 
     async def run_target(self, target: Target) -> Any:
-        """The whole of a run, from its arguments to its JSON result."""
+        """The whole of a run, from its arguments to its result, as JSON or as a `Kept`."""
         history = self.run.history
-        values = (history.renewal or history.started).arguments
+        values = (begun := history.renewal or history.started).arguments
+        try:
+            target = target.given(values, begun.exact)
+        except CallFailed as error:
+            await self.no_longer_loads("what it was started with", error)
         if isinstance(target, Function):
-            return (await self.call(target, values)).result
+            done = await self.call(target, values)
+            return Kept(done.result, done.exact)
         # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
         first = f"{history.step_prefix}0"
         is_new = not history.unclaimed

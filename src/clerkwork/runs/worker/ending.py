@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import (
     ApprovalRefused,
     CallFailed,
@@ -183,12 +184,12 @@ class Ending:
     def _success(self, renewal: Renewal | None) -> RunCompleted | RunRenewed:
         run = self._run
         if renewal:
-            return self._history.next_renewal(
-                run.secrets.wrap_fields(renewal.arguments), run.last_seq
-            )
+            values = run.secrets.wrap_fields(renewal.arguments.plain)
+            return self._history.next_renewal(values, renewal.arguments.exact, run.last_seq)
         # An agent's answer is made of what its model saw, which was redacted then.
         wrap = run.secrets.wrap_quotes if run.row.kind == "agent" else run.secrets.wrap
-        return RunCompleted(result=wrap(self._replay.result))
+        kept = result if type(result := self._replay.result) is Kept else Kept(result)
+        return RunCompleted(result=wrap(kept.plain), exact=kept.exact)
 
     def _check_all_ran(self, unfinished: list[Step]) -> None:
         left = (step for step in unfinished if not _has_run(step) and not step.outcome.cancelled())
