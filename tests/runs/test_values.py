@@ -189,6 +189,26 @@ async def test_the_model_is_told_that_a_function_ran_whose_result_cannot_be_kept
         assert "`pay` ran" in await (await clerk.start(agent, "Pay")).result()
 
 
+async def test_a_fallback_does_not_repeat_a_call_whose_result_could_not_be_kept():
+    paid = []
+
+    @cw.function
+    async def pay() -> int:
+        paid.append(1)
+        return "no number"
+
+    @cw.workflow
+    async def order(ctx: cw.Context) -> None:
+        try:
+            await ctx.call(pay)
+        except cw.CallFailed:
+            await ctx.call(pay)
+
+    async with ScratchClerk() as clerk:
+        (question,) = await questions_of(await clerk.start(order))
+    assert (question.kind, paid) == ("in-doubt", [1])
+
+
 async def test_an_agents_typed_output_is_validated_once():
     model = ScriptedModel(lambda prompt: Call("final_answer", {"amount": 5}))
     async with ScratchClerk() as clerk:

@@ -17,7 +17,7 @@ from clerkwork.functions.calling import Principal
 from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event, RunEnded
-from clerkwork.journal.queries import conversations, lifecycle, questions
+from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.journal.queries.state import (
     ENDED,
     RunState,

@@ -42,6 +42,7 @@ from clerkwork.journal.events import (
     Values,
 )
 from clerkwork.journal.queries import permits
+from clerkwork.runs.replay.unheeded import RESULT_MISSING
 from clerkwork.runs.steps.asking import AskingStep
 from clerkwork.runs.steps.call_rules import PendingCall, decide
 from clerkwork.runs.steps.decisions import (
@@ -188,7 +189,8 @@ class CallStep(AskingStep):
             except JournalError:
                 raise
             except Exception as error:
-                self.fail(CallFailed(f"`{self.name}` ran, but its result cannot be kept. {error}"))
+                why = f"`{self.name}` ran, but its result cannot be kept. {error}"
+                self.fail(CallFailed(why, RESULT_MISSING))
 
     def _running(self) -> AbstractContextManager[None]:
         run = self.run
