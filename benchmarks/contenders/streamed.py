@@ -5,6 +5,7 @@ fragment of text, and returns the text that it read. Only Clerkwork stores anyth
 """
 
 import asyncio
+import gc
 import json
 import os
 import sys
@@ -159,12 +160,14 @@ async def floor(protocol):
 
 async def measure(contender, protocol, turns, at_once):
     async with contender(protocol) as converse:
-        await converse("Warm up in 2 turns")
+        await converse("Warm up in 5 turns")
+        # Or the first full collection, of all that was imported, falls on whichever is unlucky.
+        gc.collect()
         called.clear()
         processor, clock = time.process_time(), time.perf_counter()
         said = await asyncio.gather(*(converse(f"Go on for {turns} turns") for _ in range(at_once)))
         processor, clock = time.process_time() - processor, time.perf_counter() - clock
-    assert [text.split() for text in said] == [SAID.split() * turns] * at_once, said[0][-200:]
+    assert [text.split() for text in said] == [SAID.split() * turns] * at_once
     assert sorted(called) == sorted(list(range(turns - 1)) * at_once)
     return {"processor": processor, "clock": clock}
 

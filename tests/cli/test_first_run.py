@@ -152,6 +152,7 @@ def test_a_missing_api_key_names_its_variable(desk, monkeypatch):
 
 
 def test_an_unreachable_model_is_named(desk):
+    (desk / "agent.toml").write_text("[limits]\noutage = 0\n")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         env = {

@@ -71,7 +71,12 @@ def _halves(text):
 
 
 def chat_completions(turn, model):
-    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": model}
+    head = {
+        "id": f"chatcmpl-{turn.first_id + 1}",
+        "object": "chat.completion.chunk",
+        "created": 1,
+        "model": model,
+    }
 
     def chunk(delta, finish=None):
         return None, head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
@@ -94,7 +99,13 @@ def chat_completions(turn, model):
 
 
 def responses(turn, model):
-    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": []}
+    response = {
+        "id": f"resp_{turn.first_id + 1}",
+        "object": "response",
+        "created_at": 1,
+        "model": model,
+        "output": [],
+    }
     response |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     items, numbers = [], count()
     if turn.thinking:
@@ -179,7 +190,13 @@ def anthropic_messages(turn, model):
     def event(kind, **data):
         return kind, {"type": kind, **data}
 
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
+    message = {
+        "id": f"msg_{turn.first_id + 1}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [],
+    }
     message |= turn.extra
     usage = {"input_tokens": 1000 - turn.cached, "cache_read_input_tokens": turn.cached}
     yield event("message_start", message=message | {"usage": usage | {"output_tokens": 1}})

@@ -9,6 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support.agents import Script, question_of
+from support.providers import ProviderServer, Turn
 from support.shipping import quote_shipping
 from support.waiting import until
 
@@ -171,6 +172,27 @@ async def test_spans_follow_the_conventions_and_hold_content_only_when_asked(
     assert {word in exported for word in ("Confidential", "Send it", "acct-9", "ledger-7")} == {
         content
     }
+
+
+async def test_a_providers_span_has_its_conventional_name_cached_tokens_and_cost(
+    spans, monkeypatch
+):
+    with ProviderServer(Turn("Hello.", cached=800)) as server:
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url)
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", "not-a-real-key")
+        monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+        async with ScratchClerk([cw.Agent("desk", model="azure:gpt-4.1")]) as clerk:
+            await (await clerk.start("desk", "Hi")).result()
+    (chat,) = [span.attributes for span in spans() if span.name == "chat gpt-4.1"]
+    assert (chat["gen_ai.provider.name"], chat["gen_ai.response.model"]) == (
+        "azure.ai.openai",
+        "gpt-4.1",
+    )
+    # At $2 a million for input, $0.50 from the cache, and $8 for output.
+    assert (chat["gen_ai.usage.cache_read.input_tokens"], chat["gen_ai.usage.cost"]) == (
+        800,
+        0.0024,
+    )
 
 
 async def test_a_run_that_is_erased_as_it_ends_still_streams_its_reply():

@@ -16,7 +16,7 @@ from clerkwork.agents.models.arguments import decoded
 from clerkwork.agents.models.protocol import resolve_model
 from clerkwork.agents.models.server_events import EventSplitter, data_of
 from clerkwork.agents.models.thinking import ThinkingFilter
-from clerkwork.agents.prompt.pieces import Call, Origin, Piece, Prompt
+from clerkwork.agents.prompt.pieces import Call, Origin, Piece, Prompt, Tool
 
 LOCAL = "openai-chat:qwen3"
 HELLO = Piece("message", "message", "Hello")
@@ -24,7 +24,7 @@ HELLO = Piece("message", "message", "Hello")
 
 def deltas(*each, end="stop"):
     choices = [{"delta": delta} for delta in each] + [{"delta": {}, "finish_reason": end}]
-    return Raw([server_sent(None, {"choices": [choice]}) for choice in choices])
+    return Raw([server_sent(None, {"created": 1, "choices": [choice]}) for choice in choices])
 
 
 def fragment(index=0, id=None, name=None, arguments=None, **more):
@@ -116,6 +116,14 @@ async def test_two_calls_however_a_server_numbers_their_fragments(server, fragme
     server.script.append(deltas(*fragments))
     reply = await resolve_model(LOCAL).reply(Prompt([HELLO]))
     assert [(c.name, c.arguments["city"]) for c in reply.calls] == [("f", "Oslo"), ("f", "Rome")]
+
+
+@pytest.mark.parametrize("second", ["f", "f_2"])
+async def test_calls_that_the_library_has_joined_are_taken_apart(server, second):
+    server.script.append(deltas(fragment(0, "a", "f", ONE), fragment(0, "b", second, TWO)))
+    tools = [Tool(name, "", {"type": "object"}) for name in ("f", "f_2")]
+    reply = await resolve_model("groq:qwen3").reply(Prompt([HELLO], tools))
+    assert [(c.name, c.arguments["city"]) for c in reply.calls] == [("f", "Oslo"), (second, "Rome")]
 
 
 @pytest.mark.parametrize("model", [LOCAL, "groq:qwen3"])

@@ -19,10 +19,12 @@ class Dialect:
     plain_schemas: bool = False
     # Whether its text may hold thinking whose opening tag was part of the server's template.
     thinks_in_text: bool = True
+    # Many open models' templates refuse two messages in a row from the person's side.
+    alternates: bool = True
 
 
 OTHER = Dialect()
-OPENAI = Dialect(call_id=re.compile(r".{1,40}"))
+OPENAI = Dialect(call_id=re.compile(r".{1,40}"), alternates=False)
 MISTRAL = Dialect(call_id=re.compile(r"[A-Za-z0-9]{9}"))
 ANTHROPIC = Dialect(
     field_name=re.compile(r"[\w.-]{1,64}", re.ASCII),

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from clerkwork.agents.definition.attachments import with_true_type
-from clerkwork.agents.models.dialects import short_hash
+from clerkwork.agents.models.dialects import Dialect, short_hash
 from clerkwork.agents.models.toolset import Toolset
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 
@@ -17,7 +18,7 @@ _CONTEXT_TAG = re.compile(r"<(?=\s*/?\s*operator.context)", re.IGNORECASE)
 
 
 class UserTurn(NamedTuple):
-    """What comes from the person's side between two replies. Many chat templates allow only one."""
+    """A message from the person's side."""
 
     # Texts and attachments.
     parts: list[str | Piece]
@@ -42,16 +43,23 @@ def arrange(prompt: Prompt, toolset: Toolset) -> Outgoing:
             messages.append(calls.result(piece))
         elif kind == "reply":
             if piece.calls or piece.text.strip():
-                messages += [_user_turn(waiting)] if waiting else []
+                messages += _user_turns(waiting, toolset.dialect)
                 messages.append(calls.reply(piece))
                 waiting = []
         elif piece.is_system:
             system.append(piece.shown)
         else:
             waiting.append(piece)
-    messages += [_user_turn(waiting)] if waiting else []
+    messages += _user_turns(waiting, toolset.dialect)
     system += [_CONTEXT_RULE] if prompt.has_inline_context else []
     return Outgoing("\n\n".join(system).strip(), messages)
+
+
+def _user_turns(pieces: list[Piece], dialect: Dialect) -> list[UserTurn]:
+    if dialect.alternates or len(pieces) < 2:
+        return [_user_turn(pieces)] if pieces else []
+    apart = groupby(pieces, lambda piece: piece.inline or id(piece))
+    return [_user_turn(list(group)) for _, group in apart]
 
 
 def _user_turn(pieces: list[Piece]) -> UserTurn:

@@ -4,7 +4,7 @@ import random
 
 from clerkwork.agents.models.protocol import ModelUnavailable
 
-FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 60.0
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.4, 45.0
 # Once the quick retries and the fallbacks are spent, the backoff goes on from this many doublings.
 FIRST_OUTAGE_STEP = 2
 

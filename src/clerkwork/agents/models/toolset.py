@@ -1,5 +1,7 @@
 """An agent's functions as one provider is shown them, and its calls mapped back."""
 
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -64,7 +66,17 @@ class Toolset:
         if call.name == OVERFLOW and self._folded and isinstance(arguments, dict) and arguments:
             inner = [Call(name, as_object(given), call.id) for name, given in arguments.items()]
             return [self._under_own_names(each) for each in inner]
-        return [self._under_own_names(call)]
+        return [self._under_own_names(each) for each in self._taken_apart(call)]
+
+    def _taken_apart(self, call: Call) -> list[Call]:
+        """pydantic-ai joins the names and the arguments of calls that share a stream's index."""
+        if not isinstance(call.arguments, str) or len(objects := _objects_in(call.arguments)) < 2:
+            return [call]
+        known = "|".join(sorted((tool.name for tool in self.shown), key=len, reverse=True))
+        names = re.findall(known, call.name)
+        if len(names) != len(objects) or "".join(names) != call.name:
+            return [call]
+        return [Call(name, given, call.id) for name, given in zip(names, objects, strict=True)]
 
     def _under_own_names(self, call: Call) -> Call:
         call = replace(call, name=self._own_names.get(call.name, call.name))
@@ -82,6 +94,19 @@ def as_object(given: Any) -> dict[str, Any] | str:
     if value is None or isinstance(value, dict):
         return value or {}
     return given if isinstance(given, str) else dumps(given)
+
+
+def _objects_in(text: str) -> list[dict[str, Any]]:
+    """The JSON objects that a text is made of, or none if it holds anything else."""
+    objects, rest = [], text.strip()
+    while rest.startswith("{"):
+        try:
+            found, end = json.JSONDecoder().raw_decode(rest)
+        except (ValueError, RecursionError):
+            return []
+        objects.append(found)
+        rest = rest[end:].lstrip()
+    return [] if rest else objects
 
 
 def _overflow_tool(tools: Sequence[Tool]) -> Tool:
