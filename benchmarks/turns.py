@@ -2,17 +2,12 @@
 
 In one run, a turn is a model call and a function call. In a conversation, each message is a run of
 two turns, one that calls the function and one that answers, and a turn is half of that run.
-
-The provider rows use the real SDKs against the tests' loopback server, which streams each reply. They
-count the processor time of the agent's thread, so the server's own work is left out.
 """
 
 import asyncio
 import itertools
-import os
 import sqlite3
 import statistics
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -22,12 +17,7 @@ import clerkwork as cw
 from clerkwork.agents.prompt.model_calls import model_calls
 from clerkwork.testing import Call, ScriptedModel
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.providers import ProviderServer, Turn
-
 TURNS = 2020
-PROVIDER_RUNS, PROVIDER_TURNS = 10, 10
-PROVIDERS = ["openai-chat:gpt-4o", "openai-responses:gpt-6.1-sol", "anthropic:claude-sonnet-4-6"]
 EARLY, LATE = slice(10, 30), slice(1990, 2010)
 RESULT = "r" * 200
 
@@ -100,21 +90,6 @@ async def one_conversation(path):
     return seconds, sizes, 2 * TURNS
 
 
-async def through_a_provider(path, model):
-    """Processor seconds a turn, in each of several runs."""
-    turns = [Turn(calls=[("look", '{"number": 1}')])] * (PROVIDER_TURNS - 1) + [Turn("Done.")]
-    seconds = []
-    with ProviderServer(*turns * PROVIDER_RUNS) as server:
-        os.environ.update(server.env)
-        async with cw.Clerk(path, [desk(model)]) as clerk:
-            for _ in range(PROVIDER_RUNS):
-                began = time.thread_time()
-                assert await (await clerk.start("desk", "Look it up.")).result() == "Done."
-                seconds.append((time.thread_time() - began) / PROVIDER_TURNS)
-    assert str(server.requests[-1]).count(RESULT) == PROVIDER_TURNS - 1
-    return seconds
-
-
 def main():
     print("| Work | Measured | Target |\n|---|---|---|")
     for work, unit, measure in [
@@ -134,11 +109,6 @@ def main():
             print(
                 f"| {work}: {name} of {unit} 2,000 against {unit} 20 | {ratio:.2f} times | 2 times |"
             )
-    for model in PROVIDERS:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds = asyncio.run(through_a_provider(Path(folder) / "runs.db", model))
-        work = f"{model.partition(':')[0]} on loopback: processor time a turn, in a run of ten"
-        print(f"| {work} | {statistics.median(seconds) * 1000:.1f} ms | none |")
 
 
 if __name__ == "__main__":
