@@ -86,11 +86,11 @@ class KnownSecrets:
 
     # JSON values
 
-    def wrap(self, value: T, *, redact: bool = True) -> T:
+    def wrap(self, value: T) -> T:
         """Wrap each text that quotes a known secret, holds a key, or is changed by `redact`."""
         if type(value) in _NEVER_PRIVATE:
             return value
-        if redact and self._redact:
+        if self._redact:
             return self._wrapped(value, self.redact_text)
         if _may_hold_a_key(value):
             return self._wrapped(value, lambda text: redact_text(self.mask(text)))

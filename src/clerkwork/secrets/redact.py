@@ -44,10 +44,8 @@ def wrap_sensitive(reply: Any, redact: Redact = None) -> Any:
     return map_leaves(reply, seal)
 
 
-def redact_value(value: Any, redact: Redact) -> Any:
+def redact_value(value: Any, redact: Callable[[str], str]) -> Any:
     """A JSON value with `redact` applied to each text in it, keys included."""
-    if redact is None:
-        return value
     if type(value) is list:
         return [redact_value(item, redact) for item in value]
     if type(value) is dict:

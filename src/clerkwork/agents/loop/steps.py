@@ -15,7 +15,6 @@ from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
 from clerkwork.runs.steps.decisions import Attempt
-from clerkwork.secrets.redact import redact_value
 
 
 class _RedactedStep(Step):
@@ -24,7 +23,7 @@ class _RedactedStep(Step):
     keeps_exact = False
 
     def storable(self, result: Any) -> Any:
-        return redact_value(self.run.secrets.wrap(result, redact=False), self.run.settings.redact)
+        return self.run.secrets.redact_value(result)
 
 
 class _GivingWay(Step):
