@@ -12,7 +12,7 @@ import re
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -20,7 +20,7 @@ from mcp import Client
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from pydantic import Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from support import bytes_under
@@ -132,6 +132,20 @@ async def renewing(ctx: cw.Context, again: bool = False) -> dict:
     return await ctx.call(status)
 
 
+@cw.function
+def pair(given: Any) -> Any:
+    return (given, VAULT[-1])
+
+
+@cw.workflow
+async def typed(
+    ctx: cw.Context, given: Any, text: Annotated[str, AfterValidator(str.strip)]
+) -> Any:
+    await ctx.call(issue)
+    asked = await ctx.ask("And?", Annotated[str, AfterValidator(str.strip)])
+    return await ctx.call(pair, given=(given, text, asked, await ctx.receive("more")))
+
+
 CALLS = {
     "Store it": Call("store", {}),
     "Status": Call("status", {}),
@@ -178,7 +192,7 @@ class Office:
     async def restart(self):
         """Nothing that was learnt may live only in memory."""
         await self.close()
-        targets = [self.desk, store, status, charge, unlock, parent, relay, listen, renewing]
+        targets = [self.desk, store, status, charge, unlock, parent, relay, listen, renewing, typed]
         clerk = cw.Clerk(self.journal, targets, redact=lambda t: re.sub(r"card:\w+", "[card]", t))
         self.clerk = await self._open.enter_async_context(clerk)
         self.app = create_app(clerk, token=self.token, rate_limit=0)
@@ -309,6 +323,16 @@ async def what_redact_and_the_shapes_of_keys_find(office):
     run = await office.finish(listen)
     await run.send("note", note)
     await run.cancel(note)
+
+
+@way_in
+async def values_that_are_more_than_json(office):
+    VAULT.append(secret := office.secret())
+    cards = [f"card:{office.secret(odd='')}" for _ in range(3)]
+    run = await office.finish(typed, {"given": (cards[0],), "text": cards[1]})
+    await run.send("more", (cards[2], secret))
+    await office.answer(run, f"It is {secret}")
+    assert (await run.result())[0][2:] == (f"It is {secret}", (cards[2], secret))
 
 
 @way_in

@@ -10,7 +10,7 @@ from clerkwork.journal import events
 from clerkwork.journal.events import Event, Failure, StepIdentity
 from clerkwork.journal.privacy.sealing import Sealer
 from clerkwork.paths import Path, leaves, with_value
-from clerkwork.secrets.wrap import Secret, revealed
+from clerkwork.secrets.wrap import MASK, Secret, revealed
 
 MAX_EVENT_BYTES = 64 * 2**20
 
@@ -93,7 +93,7 @@ def encode(event: Event, at: float, sealer: Sealer) -> StoredEvent:
         return StoredEvent(event.type, at, text.decode())
     if type(exact := data.get("exact")) is str and exact:
         # It repeats the value, secrets and all.
-        data = data | {"exact": Secret(exact)}
+        data = data | {"exact": Secret(exact, MASK)}
         text = to_json(data, fallback=mask)
     places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
     return StoredEvent(event.type, at, text.decode(), sealer.seal(to_json(places)))

@@ -25,7 +25,7 @@ from clerkwork.contracts.python.sets import in_order, stable
 from clerkwork.contracts.values import MAX_DEPTH, attributes_of, jsonable
 from clerkwork.errors import UsageError
 from clerkwork.paths import SCALARS, leaves
-from clerkwork.secrets.wrap import Secret, revealed
+from clerkwork.secrets.wrap import MASK, Secret, revealed
 
 _COLLECTIONS: dict[str, Any] = {c.__name__: c for c in (list, tuple, deque, set, frozenset)}
 _MAPPINGS: dict[str, Any] = {c.__name__: c for c in (OrderedDict, Counter, dict)}
@@ -48,7 +48,7 @@ def pack(value: Any, plain: Any, declared: Traits) -> str | Secret:
     text = json.dumps([packer.pack(value, 0), names], ensure_ascii=False, separators=(",", ":"))
     shown = {leaf for _, leaf in leaves(plain) if type(leaf) is not Secret}
     is_open = packer.texts <= shown and all(type(leaf) is not Secret for _, leaf in leaves(plain))
-    return text if is_open and not packer.has_secret else Secret(text)
+    return text if is_open and not packer.has_secret else Secret(text, MASK)
 
 
 def unpack(exact: str | Secret, declared: Traits) -> Any:
