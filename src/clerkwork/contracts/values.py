@@ -19,9 +19,24 @@ _LARGEST_COPY = 256 * 1024 * 1024
 
 def jsonable(value: Any, depth: int = 0) -> Any:
     """Copy a Python value as JSON, with each `SecretStr` as a `Secret`."""
+    if type(value) is dict and _is_plain(value):
+        return value.copy()
     if type(value) not in SCALARS and not is_flat(value) and least_size(value) > _LARGEST_COPY:
         raise UsageError("The value is over 256 MiB as JSON. Pass large data by a path or a URL.")
     return _copy(value, depth)
+
+
+def _is_plain(value: dict[Any, Any]) -> bool:
+    """Most arguments are a few ordinary scalars by name, which are JSON as they are."""
+    for key, item in value.items():
+        if (kind := type(item)) is int or kind is float:
+            if not -1e18 < item < 1e18:
+                return False
+        elif kind not in SCALARS:
+            return False
+        if type(key) is not str:
+            return False
+    return True
 
 
 def least_size(value: Any) -> int:

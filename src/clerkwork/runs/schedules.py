@@ -13,7 +13,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.queries import lifecycle, settings
 from clerkwork.journal.queries.conversations import find_run
 from clerkwork.runs.privacy import wrapped_arguments
-from clerkwork.runs.programs import Target, arguments_for
+from clerkwork.runs.programs import Target, arguments_for, exact_arguments
 from clerkwork.runs.starting import StartOptions, new_run
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import Redact
@@ -105,6 +105,7 @@ class ScheduleTimer:
         self._target = target
         values = arguments_for(target, schedule.arguments)
         self._arguments = wrapped_arguments(target, values, KnownSecrets(redact=redact))
+        self._details = {"exact": exact_arguments(target, schedule.arguments, self._arguments)}
         self._key = f"schedule:{schedule.name}"
         self._has_started = False
         # Between these two times there is nothing to do.
@@ -118,7 +119,14 @@ class ScheduleTimer:
             id=run_id, on_question=schedule.on_question, priority=schedule.priority
         )
         reserved = {"$schedule": schedule.name}
-        return new_run(self._database, self._target, self._arguments, options, reserved=reserved)
+        return new_run(
+            self._database,
+            self._target,
+            self._arguments,
+            options,
+            details=self._details,
+            reserved=reserved,
+        )
 
     async def run_due(self) -> None:
         if not self._looked <= self._database.clock() < self._next:

@@ -11,15 +11,12 @@ from clerkwork.functions.calling import Principal
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.encoding import StoredEvent, decode
 from clerkwork.journal.events import (
-    ChildEnded,
     Event,
     Failure,
-    MessageReceived,
     RunCancelled,
     RunEnded,
     RunRenewed,
     StepCompleted,
-    StepEvent,
     ValueNoted,
 )
 from clerkwork.journal.privacy import shared_secrets
@@ -37,6 +34,7 @@ from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.runs.steps.timeouts import timer_step
 from clerkwork.runs.worker.ending import Ending
 from clerkwork.runs.worker.in_flight import WorkInFlight
+from clerkwork.runs.worker.scheduler import Scheduler
 from clerkwork.runs.worker.threads import Threads
 from clerkwork.runs.worker.waits import Waits
 from clerkwork.runs.worker.writer import EventWriter
@@ -105,7 +103,6 @@ class ActiveRun:
         self._woken = False
         self._check_mail = False
         self._wait_state: WaitState | None = None
-        self._held_back = False
         # Why the run will stall, once what has happened so far is on the record.
         self._problem: str | None = None
         self._start_code()
@@ -115,7 +112,7 @@ class ActiveRun:
         self.replay = Replay(self.history, self.wake, self._start_timer)
         self._ending = Ending(self, self.replay, steps, self._in_flight)
         self._waits = Waits(self.now, self.wake)
-        self._scheduled: list[Step] = []
+        self._scheduler = Scheduler(self.replay, self._ending, self._waits, self._in_flight)
         self.replay.start(steps.run_target(self._target), self._host.context.copy())
 
     # What steps may ask for
@@ -200,7 +197,7 @@ class ActiveRun:
             self.history.outcomes.append(outcome)
 
     def schedule(self, step: Step) -> None:
-        self._scheduled.append(step)
+        self._scheduler.ready.append(step)
         self.wake()
 
     def launch(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
@@ -232,7 +229,7 @@ class ActiveRun:
 
     def work_ended(self, step: Step) -> None:
         if not step.ended:
-            self._scheduled.append(step)
+            self._scheduler.ready.append(step)
         self.wake()
 
     def work_raised(self, step: Step, error: BaseException) -> None:
@@ -315,17 +312,10 @@ class ActiveRun:
         for event in mail:
             self.secrets.learn(event.data)
             self.history.add(event)
-            match event:
-                case RunCancelled():
-                    self._close()
-                    return
-                case MessageReceived(topic=topic):
-                    self._scheduled += self._waits.mail_came(("topic", topic))
-                case ChildEnded(child=child):
-                    self._scheduled += self._waits.mail_came(("child", child))
-                case StepEvent() if step := self.replay.open.get(event.step):
-                    step.log.events.append(event)
-                    self._scheduled.append(step)
+            if isinstance(event, RunCancelled):
+                self._close()
+                return
+            self._scheduler.mail_came(event)
         self._waits.active()
         self.wake()
 
@@ -339,7 +329,8 @@ class ActiveRun:
             self._woken, self._check_mail = False, True
             return
         try:
-            self._make_progress()
+            if not self._problem:
+                self._scheduler.make_progress(self, self._host.draining)
         except RunStalled as error:
             self._problem = str(error)
         except JournalError as error:
@@ -350,63 +341,6 @@ class ActiveRun:
         self._woken = False
         if not self.closed and not self.writer.busy:
             self._commit()
-
-    def _make_progress(self) -> None:
-        replay = self.replay
-        while not (self._ending.event or self.closed or self._problem):
-            replay.catch_up()
-            if self._ending.holds_steps_back():
-                if self._ending.event or not self._settle_calls():
-                    return
-                continue
-            steps, self._scheduled = self._scheduled + replay.fresh + self._waits.take_due(), []
-            replay.fresh = []
-            if not steps:
-                return
-            if len(steps) > 1:
-                steps.sort(key=lambda step: step.turn())
-            for done, step in enumerate(steps, 1):
-                self._advance(step)
-                if self.history.outcomes:
-                    # The code may now give up on the next one, which must not take a message first.
-                    replay.catch_up()
-                    if self.closed or self._ending.holds_steps_back():
-                        self._scheduled += steps[done:]
-                        break
-
-    def _settle_calls(self) -> bool:
-        """Advance only the steps that the ending waits for. False if none was ready."""
-        ready = self._scheduled + self.replay.fresh + self._waits.take_due()
-        awaited = [step for step in ready if self._ending.waits_for(step)]
-        self._scheduled = [step for step in ready if not self._ending.waits_for(step)]
-        self.replay.fresh = []
-        for step in awaited:
-            self._advance(step)
-        return bool(awaited)
-
-    def _advance(self, step: Step) -> None:
-        if step.ended:
-            return
-        if step.overdue and self._in_flight.get(step, True):
-            step.overdue = False
-            if step in self._in_flight:
-                self._in_flight.cut_off(step, self)
-        if step.outcome.cancelled() and not self._ending.waits_for(step):
-            self._abandon(step)
-        elif self._host.draining:
-            self._held_back = True
-        elif step not in self._in_flight:
-            try:
-                step.advance()
-            except Exception as error:
-                self.work_raised(step, error)
-
-    def _abandon(self, step: Step) -> None:
-        if step not in self._in_flight:
-            step.abandon()
-        elif step.disposable and self._in_flight[step]:
-            step.abandon()
-            self._in_flight.cut_off(step, self)
 
     def _commit(self) -> None:
         writer = self.writer
@@ -421,7 +355,8 @@ class ActiveRun:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
         due = self._waits.due(self._ending.next_check)
         waiting = () if self._in_flight else [s for s in self.replay.open.values() if not s.ended]
-        if self._host.draining and not self._in_flight and (self._held_back or not waiting):
+        may_leave = self._host.draining and not self._in_flight
+        if may_leave and (self._scheduler.held_back or not waiting):
             return WaitState("running", 0, release=True)
         if waiting:
             for_child = any(step.kind in ("child", "join") or step.queued for step in waiting)

@@ -81,6 +81,9 @@ class Ending:
 
     @property
     def is_near(self) -> bool:
+        history = self._history
+        if history.cancel is None and history.started.deadline is None:
+            return self._replay.main.done() and self._replay.has_ended
         return self._must_stop() or self._replay.has_ended
 
     def _must_stop(self) -> bool:
