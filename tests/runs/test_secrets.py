@@ -183,3 +183,20 @@ async def test_text_that_redact_changes_hides_a_secret_that_comes_with_it(
         await run.result()
         assert (await run.events())[0].arguments["note"] == shown
     assert b"hunter" not in bytes_under(tmp_path)
+
+
+async def test_a_secret_that_is_learnt_later_does_not_upset_replay(tmp_path):
+    @cw.workflow
+    async def enrol(ctx: cw.Context) -> str:
+        await ctx.set_attributes({"user": "ana-77"})
+        await ctx.start(relay, {"text": "ana-77"}, attributes={"user": "ana-77"})
+        await ctx.ask("The password of ana-77?", SecretStr)
+        await ctx.set_attributes({"again": "ana-77"})
+        return await ctx.ask("Anything else for ana-77?")
+
+    async with cw.Clerk(tmp_path / "runs.db", [enrol]) as clerk:
+        run = await clerk.start(enrol)
+        await run.answer(await question_of(run), "ana-77")
+        assert (await question_of(run)).text == "Anything else for ********?"
+        assert (await run.state()).attributes["again"] == "********"
+        assert await clerk.check_replay() == {}

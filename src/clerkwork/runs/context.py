@@ -80,7 +80,7 @@ class Context:
         values = wrapped_arguments(target, given.plain, self._run.secrets)
         trace = self._steps.handed_on.tracer(target, values)
         step = SpawnStep("start", target, values, labels, trace, given.exact)
-        step.terms = {"attributes": labels}
+        step.terms = self._terms(attributes or {})
         return self._steps.take(step, lambda done: Child(done.result, target, self._steps))
 
     def ask(
@@ -99,7 +99,7 @@ class Context:
             known = self._run.secrets.wrap(what.wrap_secrets(arguments_as_json(what.name, values)))
             step = OwnQuestion(what, known, "", audience, timeout)
             return self._steps.take(step, lambda done: UNTYPED.load(done.result))
-        codec, text = codec_for(type), self._run.secrets.redact_text(what)
+        codec, text = codec_for(type), self._run.secrets.wrap(what)
         step = OwnQuestion(contract_for(codec), {}, text, audience, timeout)
 
         def read(done: StepCompleted) -> Any:
@@ -130,11 +130,15 @@ class Context:
             await run.write(lifecycle.set_attributes, run.id, changes, "workflow")
 
         step = EffectStep("attributes", "", write)
-        step.terms = {"attributes": changes}
+        step.terms = self._terms(batch)
         return self._steps.take(step, lambda _: None)
 
     def _labels(self, batch: attributes.Batch) -> attributes.Changes:
         return masked_attributes(attributes.checked(batch), self._run.secrets)
+
+    def _terms(self, batch: attributes.Batch) -> dict[str, Any]:
+        """Wrapped and not masked, since a replay may know other secrets than this pass does."""
+        return {"attributes": self._run.secrets.wrap_quotes(attributes.checked(batch))}
 
     def now(self) -> datetime:
         run = self._run

@@ -9,6 +9,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
 from clerkwork.journal.events import QuestionAsked, QuestionWithdrawn, StepRestarted, Values
 from clerkwork.runs.steps.asking import AskStep
+from clerkwork.secrets.wrap import Secret
 
 # What says which replies will do, and what they mean. The rest varies with class names and with
 # pydantic's version.
@@ -30,18 +31,19 @@ class OwnQuestion(AskStep):
     """If its terms change while it is open, it begins again. `text` is empty for a whole contract."""
 
     def __init__(
-        self, contract: Contract, values: Values, text: str, audience: str, timeout: float | None
+        self,
+        contract: Contract,
+        values: Values,
+        text: str | Secret,
+        audience: str,
+        timeout: float | None,
     ) -> None:
-        super().__init__(contract, values, text=text, audience=audience, timeout=timeout)
+        super().__init__(contract, values, text=str(text), audience=audience, timeout=timeout)
         self.terms: Values = {"text": text, "type": _outline(contract.schema), "audience": audience}
         self._is_outdated = False
 
     def changed_terms(self) -> list[str]:
         before = self.log.terms or self._terms_as_asked()
-        if "text" in before:
-            # The run may have learnt of a secret in the text since.
-            known = self.run.secrets.redact_text(before["text"])
-            before = before | {"text": known} if known == self._text else before
         changed = [name for name, term in before.items() if term != self.terms[name]]
         self._is_outdated = bool(changed) and not self.log.outcome
         return [] if self._is_outdated else changed
