@@ -95,6 +95,24 @@ async def test_a_default_timeout_doubles_until_a_slow_model_gets_through(talk, m
     assert (state.result, "0.05 s" in first, "0.1 s" in second) == ("At last.", True, True)
 
 
+@every_format
+async def test_a_whole_request_can_be_limited(server, talk, model):
+    settings = {"request_timeout": 0.1, "max_retries": 5}
+    state, *_ = await talk(model, Turn("Hello.", hangs_after=3), settings=settings, limits=AT_ONCE)
+    assert ("`request_timeout`" in state.error, len(server.requests)) == (True, 1)
+
+
+async def test_a_message_that_is_said_again_comes_with_word_of_the_failed_turn(journal):
+    model = Script(Call("refund"), ModelUnavailable("Down."), "Refunded.")
+    refund = cw.Function(cw.Contract("refund", {"type": "object"}), lambda *_: None)
+    agent = cw.Agent("desk", model=model, functions=[refund], limits=AT_ONCE)
+    async with cw.Clerk(journal, [agent]) as clerk:
+        for _ in range(2):
+            await (run := await clerk.start(agent, "Refund me", conversation="c")).wait()
+        assert (await recorded(run))[0].prompt == model.prompts[-1]
+    assert "same request" in model.saw("note")[0]
+
+
 async def test_failed_attempts_and_cached_tokens_are_counted(server, tmp_path):
     server.script += [Turn(), Turn("It", cut="cleanly"), Turn("Hello.", cached=800)]
     agent = cw.Agent("desk", model=ANTHROPIC)

@@ -230,3 +230,19 @@ async def test_a_configured_pydantic_ai_model_is_used_as_it_is(server, talk, mon
     assert server.headers[0]["Authorization"] == "Bearer first-key"
     assert "second-key" in str(server.headers[2])
     assert [event.text for event in told if event.type == "text"] == ["It i", "s 42."]
+
+
+async def test_a_scripted_pydantic_ai_model_works_and_is_no_providers(talk):
+    from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.models.test import TestModel
+
+    async def words(*_):
+        yield "Hello."
+
+    for model in (
+        TestModel(call_tools=[], custom_output_text="Hello."),
+        FunctionModel(stream_function=words),
+    ):
+        state, *_ = await talk(model)
+        assert state.result == "Hello."
+        assert not cw.Agent("desk", model=model).model.from_provider

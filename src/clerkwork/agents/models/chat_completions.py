@@ -120,8 +120,9 @@ class ChatCompletions:
         """
         stand_in = _Unconnected(self._model, outcome)
         said: Any = [messages.ModelRequest.user_text_prompt(".")]
+        plain = settings | {"max_retries": None}
         with suppress(_Rehearsed):
-            async with stand_in.request_stream(said, settings, parameters_for(toolset)):
+            async with stand_in.request_stream(said, plain, parameters_for(toolset)):
                 pass
         return stand_in.arguments
 

@@ -56,13 +56,12 @@ _QUOTED_KEY = re.compile(r"(API key(?: provided)?): *\S+", re.IGNORECASE)
 class ProviderModel:
     """Takes `"provider:name"`, or a pydantic-ai model with a client of its own."""
 
-    # A scripted or custom model lacks this.
-    from_provider = True
-
     def __init__(self, source: str | models.Model) -> None:
         self._source = source
         # An object's name has no colon, or `why` would replay it through some other client.
         self.name = source if isinstance(source, str) else source.model_id.replace(":", "/")
+        # A scripted or custom model lacks this. pydantic-ai has scripted ones of its own.
+        self.from_provider = getattr(source, "system", source) not in ("test", "function")
         self._loop: asyncio.AbstractEventLoop | None = None
         self._made: models.Model | None = None
         self._chat: Any = None
@@ -136,6 +135,8 @@ class ProviderModel:
             return PromptRejected(f"{model} refused to reply, by its content filter.")
         if reason == "model_context_window_exceeded":
             return PromptTooLong(f"{model} filled its context window before it had replied.")
+        if not self.from_provider:
+            return None
         # pydantic-ai reads a chat stream that just ends as "stop". A whole one gives more than that.
         just_ended = response.usage.unmeasured_requests and not reason
         if response.finish_reason in (None, "error") or response.state != "complete" or just_ended:

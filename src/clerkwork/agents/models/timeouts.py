@@ -12,7 +12,8 @@ DEFAULTS = {FIRST: 60.0, NEXT: 60.0}
 LONGEST_DEFAULT = 600.0
 # The run sets this one: how often the same request has timed out before.
 SO_FAR = "earlier_timeouts"
-OWN_SETTINGS = (FIRST, NEXT, SO_FAR)
+WHOLE = "request_timeout"
+OWN_SETTINGS = (FIRST, NEXT, WHOLE, SO_FAR)
 
 
 def timeouts_in(settings: Mapping[str, Any]) -> dict[str, float]:
@@ -40,6 +41,8 @@ async def silence_limited(
 
     def check() -> None:
         nonlocal timer
+        if deadline.expired():
+            return
         if (left := since + limits[waiting_for] - loop.time()) <= 0:
             deadline.reschedule(0)
         else:
@@ -47,11 +50,15 @@ async def silence_limited(
 
     timer = loop.call_later(min(limits.values()), check)
     try:
-        async with asyncio.timeout(None) as deadline:
+        async with asyncio.timeout(settings.get(WHOLE)) as deadline:
             yield progress
     except TimeoutError:
         if not deadline.expired():
             raise
+        if deadline.when():
+            raise ModelTimedOut(
+                f"The model {model!r} took longer than the setting `{WHOLE}` allows."
+            ) from None
         when = "before it began to reply" if waiting_for == FIRST else "part way through its reply"
         raise ModelTimedOut(
             f"The model {model!r} was silent for {limits[waiting_for]:g} s {when}. "

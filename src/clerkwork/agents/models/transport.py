@@ -95,6 +95,8 @@ class _Connection(asyncio.Protocol):
     async def exchange(self, message: bytes) -> httpx2.Response:
         if self._expiry:
             self._expiry.cancel()
+        if self._transport.is_closing():
+            raise httpx2.ReadError("The server closed the connection.")
         self._body = body = _Body(self)
         self._transport.write(message)
         while not body.status:

@@ -14,7 +14,7 @@ from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
 from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import Event, ReadingMade, RunCancelled
+from clerkwork.journal.events import Event, ReadingMade, RunCancelled, RunFailed
 from clerkwork.journal.queries import conversations
 from clerkwork.journal.queries.conversations import erased_in
 from clerkwork.journal.queries.tables import (
@@ -29,6 +29,10 @@ from clerkwork.journal.step_record import step_records
 CACHED_CONVERSATIONS, CACHED_BYTES = 256, 128 * 2**20
 # Recorded prompts are rebuilt with these words, so they are part of the stored format.
 _CANCELLED = "That message was cancelled. Do no more for it, unless the person asks again."
+_FAILED = (
+    "That turn failed before you could reply. If the person repeats the message, it is the same "
+    "request: do not make again any call above that succeeded."
+)
 
 
 class Window:
@@ -88,13 +92,13 @@ class ConversationHistory:
     evidence: list[Item] = field(default_factory=list)
     # A reader's latest guess.
     language: str | None = None
-    # Whether a cancelled message is marked as such. Format 1 marked none.
-    notes_cancels: bool = False
+    # Whether it has a note on a message that was cancelled or failed. Format 1 made none.
+    notes_endings: bool = False
 
     def mark(self) -> dict[str, Any]:
         """All that a reader needs to see the same history again."""
         mark = {"before": self.before_id, "runs": self.runs}
-        mark |= {"cancels": True} if self.notes_cancels else {}
+        mark |= {"endings": True} if self.notes_endings else {}
         return mark | {"unfinished": self.unfinished, "detailed": True} if self.unfinished else mark
 
     def read_up_to(self, tx: Transaction, run: RunRow, mark: dict[str, Any] | None = None) -> None:
@@ -112,12 +116,9 @@ class ConversationHistory:
                 self.unfinished[earlier.id] = recorded[-1].seq
             if earlier.id in self.unfinished and (not mark or mark.get("detailed")):
                 pieces = self._with_pending_calls(tx, earlier.id, recorded, pieces)
-            is_cancelled = earlier.ending and any(isinstance(e, RunCancelled) for e in recorded)
-            if is_cancelled and (not mark or mark.get("cancels")):
-                pieces.append(
-                    Piece(f"{earlier.id}/cancelled", "note", _CANCELLED, Origin(run=earlier.id))
-                )
-                self.notes_cancels = True
+            may_note = earlier.status != "completed" and (not mark or mark.get("endings"))
+            if may_note and (note := _ending_note(earlier.id, recorded, pieces)):
+                pieces, self.notes_endings = [*pieces, note], True
             self.window.extend(pieces)
             self.evidence += transcript.evidence
             guesses = (e.language for e in recorded if isinstance(e, ReadingMade) and e.language)
@@ -148,6 +149,15 @@ class ConversationHistory:
         if self.before > run.number or self.erased != _erased_before(tx, run, self.before):
             return False
         return all(last_seq(tx, get_run(tx, id).number) == at for id, at in self.unfinished.items())
+
+
+def _ending_note(run_id: str, recorded: list[Event], pieces: list[Piece]) -> Piece | None:
+    origin = Origin(run=run_id)
+    if any(isinstance(event, RunCancelled) for event in recorded):
+        return Piece(f"{run_id}/cancelled", "note", _CANCELLED, origin)
+    if pieces[-1].kind == "result" and any(isinstance(event, RunFailed) for event in recorded):
+        return Piece(f"{run_id}/failed", "note", _FAILED, origin)
+    return None
 
 
 def _erased_before(tx: Transaction, run: RunRow, number: int) -> int:
