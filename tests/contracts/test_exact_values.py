@@ -3,11 +3,11 @@ import json
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Generic, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -64,6 +64,24 @@ class Tags(BaseModel):
     @classmethod
     def split(cls, given):
         return {"names": given["names"].split(",")}
+
+
+class Fee(BaseModel):
+    kind: Literal["fee"] = "fee"
+    amount: int
+
+    @model_validator(mode="after")
+    def in_cents(self):
+        self.amount *= 100
+        return self
+
+
+class Free(BaseModel):
+    kind: Literal["free"] = "free"
+
+
+class Bill(BaseModel):
+    fees: list[Fee]
 
 
 class Patch(BaseModel):
@@ -131,6 +149,9 @@ VALUES = [
     (Approved | Rejected, Rejected(id="1")),
     (list[Approved | Rejected], [Approved(id="1"), Rejected(id="2")]),
     (Payment, Payment(amount=5)),
+    (Fee, Fee(amount=5)),
+    (list[Annotated[Fee | Free, Field(discriminator="kind")]], [Fee(amount=5), Free()]),
+    (Bill, Bill(fees=[{"amount": 5}])),
     (dict[str, Payment | None], {"a": Payment(amount=5), "b": None}),
     (Tags, Tags(names="a,b")),
     (Patch, Patch(email="a@example.com", userId=4)),
@@ -143,6 +164,7 @@ VALUES = [
     (Point, Point(Decimal("1.10"), Colour.RED)),
     (datetime, datetime(2027, 10, 31, 2, 30, fold=1, tzinfo=BRUSSELS)),
     (float | Decimal, Decimal("0.1234567890123456789012")),
+    (time, time(9, tzinfo=BRUSSELS)),
     (date | datetime, datetime(2027, 1, 4)),
     (str | date, date(2027, 1, 4)),
     (dict, {1: "a", "1": "b", (2, 3): None}),
@@ -158,19 +180,21 @@ def through_the_journal(kind, value, then=None):
 
 @pytest.mark.parametrize(("kind", "value"), VALUES, ids=lambda each: str(each)[:30])
 def test_a_value_comes_back_as_it_was_returned(kind, value):
+    before = repr(value)
     loaded = through_the_journal(kind, value)
-    assert (loaded, repr(loaded)) == (value, repr(value))
+    assert (loaded, repr(loaded)) == (value, before)
     if isinstance(value, BaseModel):
         assert loaded.model_fields_set == value.model_fields_set
 
 
-@pytest.mark.parametrize(("kind", "value"), VALUES[:4] + VALUES[5:8], ids=lambda x: str(x)[:30])
+@pytest.mark.parametrize(("kind", "value"), VALUES[:7] + VALUES[8:11], ids=lambda x: str(x)[:30])
 def test_a_plain_call_gets_a_fresh_copy_of_what_it_was_given(kind, value):
     @cw.function
     def same(x: kind) -> kind:
         return x
 
-    assert repr(got := same(value)) == repr(value)
+    before = repr(value)
+    assert repr(got := same(value)) == before
     assert got is not value
 
 

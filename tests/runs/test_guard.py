@@ -55,20 +55,21 @@ EFFECTS = {
 
 
 @pytest.mark.parametrize("effect", EFFECTS)
-@pytest.mark.parametrize("caught", [False, True], ids=["raised", "caught"])
-async def test_an_effect_outside_a_step_is_refused(listener, effect, caught):
+@pytest.mark.parametrize("when", ["first", "caught", "later"])
+async def test_an_effect_outside_a_step_is_refused(listener, effect, when):
     async def helper():
-        with contextlib.suppress(*[Exception] * caught):
+        with contextlib.suppress(Exception) if when == "caught" else contextlib.nullcontext():
             EFFECTS[effect](listener.getsockname())
 
     @cw.workflow
     async def slip(ctx: cw.Context) -> None:
-        await ctx.call(echo, number=1)
+        if when == "later":
+            await ctx.call(echo, number=1)
         await asyncio.create_task(helper())
 
     async with ScratchClerk() as clerk:
         state = await (await clerk.start(slip)).wait()
-    assert state.stalled if caught else state.status == "failed"
+    assert state.status == "failed" if when == "first" else state.stalled
     assert "ctx.call" in state.error
     assert not paid
     assert not Path("mark").exists()
@@ -161,7 +162,7 @@ async def test_a_clock_in_the_workflow_itself_is_refused_at_once():
         return str(datetime.now())
 
     async with ScratchClerk() as clerk:
-        with pytest.raises(cw.RunFailed, match=r"ctx\.now"):
+        with pytest.raises(cw.RunStalled, match=r"ctx\.now"):
             await (await clerk.start(stamped)).result()
 
 

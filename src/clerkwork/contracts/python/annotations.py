@@ -4,13 +4,14 @@ import operator
 import types
 import typing
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Annotated, Any
 
 import typing_extensions
 from pydantic import AfterValidator, BeforeValidator, Secret, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, core_schema
 
 from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import Shape, marks_secret
@@ -103,6 +104,8 @@ def portable(
             if config := getattr(annotation, "__pydantic_config__", None):
                 rebuilt.__pydantic_config__ = config
         return seen[annotation]
+    if isinstance(annotation, type) and _validates_instances(annotation):
+        return Annotated[annotation, _AsBuilt(annotation)]
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated and not validators:
         return _with_bounds(inner(arguments[0]), arguments[1:])
@@ -112,6 +115,25 @@ def portable(
     if origin is types.UnionType:
         return reduce(operator.or_, changed)
     return (Annotated if origin is Annotated else origin)[changed if changed[1:] else changed[0]]
+
+
+def _validates_instances(cls: type) -> bool:
+    decorators = getattr(cls, "__pydantic_decorators__", None)
+    again = getattr(cls, "model_config", {}).get("revalidate_instances", "never")
+    return bool(decorators and (decorators.model_validators or again != "never"))
+
+
+@dataclass(frozen=True)
+class _AsBuilt:
+    """Lets an instance pass. pydantic would run its model validators again, which may change it."""
+
+    cls: type
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_wrap_validator_function(self._validate, handler(source))
+
+    def _validate(self, value: Any, validate: Any) -> Any:
+        return value if isinstance(value, self.cls) else validate(value)
 
 
 def hints_of(cls: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 from functools import cached_property, lru_cache, reduce
 from typing import Any
@@ -134,9 +134,10 @@ class _Packer:
             return ["field", self.pack(dumped, depth)]
 
     def _leaf(self, value: Any) -> Any:
-        if isinstance(value, datetime):
+        if isinstance(value, datetime | time):
             zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
-            return ["datetime", value.isoformat(), zone, value.fold]
+            tag = "time" if isinstance(value, time) else "datetime"
+            return [tag, value.isoformat(), zone, value.fold]
         if type(value) is Decimal:
             return ["decimal", str(value)]
         if isinstance(value, str | int | float):
@@ -174,6 +175,9 @@ class _Unpacker:
                 return cls._make(map(self.unpack, items))
             case ["datetime", text, zone, fold]:
                 return _in_zone(datetime.fromisoformat(text).replace(fold=fold), zone)
+            case ["time", text, zone, fold]:
+                clock = time.fromisoformat(text).replace(fold=fold)
+                return clock.replace(tzinfo=ZoneInfo(zone)) if zone else clock
             case ["decimal", text]:
                 return Decimal(text)
             case ["value", name, plain]:

@@ -112,7 +112,7 @@ class Signature:
         rebuilt: dict[Any, Any] = {}
         for key, parameter in self.parameters.items():
             _check_parameter(name, parameter, hints)
-            hint, default = tagged(portable(hints[key], rebuilt)), parameter.default
+            hint, default = portable(tagged(hints[key]), rebuilt), parameter.default
             if (typing.get_origin(hint) or hint) is context_type:
                 self.context_parameter = key
             elif default is parameter.empty:

@@ -134,9 +134,9 @@ class Replay:
         return self.loop.create_future()
 
     def _check_refusal_stands(self, refusal: str) -> None:
-        """It may fail a run that has got no further. Code that went on anyway is not followed."""
+        """It may fail a run that has done nothing yet. Any other is kept for code that is mended."""
         has_failed = self.main.done() and isinstance(self.error, UsageError)
-        if not has_failed or self.replaying:
+        if not has_failed or self.steps or self._recorded_steps or self.history.renewal:
             raise RunStalled(f"{refusal} The run then resumes by itself.")
 
     def _is_timer(self, event: StepEnded) -> bool:

@@ -127,7 +127,8 @@ class StepRunner:
         return done
 
     def call_step(self, target: Target, values: Values, exact: Exact = None) -> Step:
-        values = wrapped_arguments(target, target.contract.wrap_secrets(values), self.run.secrets)
+        """The fields that the contract marks as secret must be wrapped already."""
+        values = wrapped_arguments(target, values, self.run.secrets)
         trace = self.handed_on.tracer(target, values)
         if isinstance(target, Function):
             return CallStep(target.given(values, exact) if exact else target, values, trace)
@@ -135,7 +136,9 @@ class StepRunner:
 
     async def call(self, target: Target, values: Values, step: Step | None = None) -> StepCompleted:
         """Call a function or a child with JSON values, which may hold `Secret`s."""
-        done = await self.perform(step or self.call_step(target, values))
+        done = await self.perform(
+            step or self.call_step(target, target.contract.wrap_secrets(values))
+        )
         if isinstance(done, CallExpanded) and isinstance(target, Function):
             return await self._expanded(target, done)
         return done

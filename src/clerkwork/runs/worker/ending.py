@@ -1,5 +1,6 @@
 """How a run's code comes to an end: it returns, raises or renews, is cancelled, or runs out of time."""
 
+import logging
 from typing import Protocol
 
 from clerkwork.contracts.python.codec import Kept
@@ -189,6 +190,10 @@ class Ending:
         if renewal:
             values = run.secrets.wrap_fields(renewal.arguments.plain)
             return self._history.next_renewal(values, renewal.arguments.exact, run.last_seq)
+        if unread := [topic for topic, queue in self._history.messages.items() if queue]:
+            logging.getLogger("clerkwork").warning(
+                "Run %s ends with unread messages on %s.", run.id, run.secrets.mask(repr(unread))
+            )
         # An agent's answer is made of what its model saw, which was redacted then.
         wrap = run.secrets.wrap_quotes if run.row.kind == "agent" else run.secrets.wrap
         kept = result if type(result := self._replay.result) is Kept else Kept(result)
