@@ -58,6 +58,7 @@ async def tip_both(journal):
         assert problem.removeprefix("Run hurt: ") in states[0].error
         assert await clerk.forget("hurt") == 1
         assert (await verify_journal(clerk.database)).problems == []
+        assert (await (await clerk.get("hurt")).events())[-1].type == "run.cancelled"
     return states[0].error
 
 
@@ -119,6 +120,25 @@ async def test_a_message_that_goes_missing_while_its_run_is_held_stalls_it(journ
         await clerk.database.write(send_and_lose)
         go_on.set()
         assert "Event 3 of the run is missing" in (await run.wait()).error
+
+
+async def test_a_message_that_a_renewal_left_unread_is_missed_too(journal):
+    @cw.workflow
+    async def listen(ctx: cw.Context, again: bool = True) -> None:
+        await ctx.receive("wake")
+        if again:
+            await ctx.renew({"again": False})
+
+    async with cw.Clerk(journal, [listen]) as clerk:
+        run = await clerk.start(listen)
+        await run.wait(through_sleep=0)
+        await run.send("later")
+        await run.send("wake")
+        await run.wait(through_sleep=0)
+        assert await clerk.check_replay() == {}
+    await change(journal, f"DELETE FROM events {event(3)} AND type = 'message.received'")
+    async with cw.Clerk(journal, [listen], worker=False) as clerk:
+        assert "Event 3 of the run is missing" in (await clerk.check_replay())[run.id]
 
 
 async def test_verify_checks_a_whole_journal(tmp_path):

@@ -88,8 +88,8 @@ async def test_a_commit_whose_reply_is_lost_takes_effect_once(postgres_journal, 
         run = await clerk.start(double)
         monkeypatch.setattr(psycopg.Connection, "commit", commit)
         armed.append(True)
-        await run.send("once")
-        assert [event.type for event in await run.events()] == ["run.started", "message.received"]
+        await run.set_attributes({"written": "once"})
+        assert [event.type for event in await run.events()] == ["run.started", "attributes.set"]
     assert not armed
 
 

@@ -189,8 +189,26 @@ def three_tries(function):
     return order
 
 
-async def test_an_unattended_retry_loop_repeats_nothing(journal, flaky):
-    async with cw.Clerk(journal, [order := three_tries(flaky)]) as clerk:
+def and_more(function, **options):
+    @cw.workflow(**options)
+    async def paying(ctx: cw.Context) -> None:
+        await ctx.call(function)
+        await ctx.sleep(99)
+
+    return paying
+
+
+async def test_another_try_at_a_child_does_not_repeat_the_call_that_was_confirmed(journal, charge):
+    order = three_tries(and_more(charge, timeout=SOON))
+    state = await settle(journal, order, ["done", "ok"])
+    assert "repeats an earlier call" in state.questions[0].text
+    assert charge.made == 1
+
+
+@pytest.mark.parametrize("in_a_child", [False, True])
+async def test_an_unattended_retry_loop_repeats_nothing(journal, flaky, in_a_child):
+    order = three_tries(and_more(flaky) if in_a_child else flaky)
+    async with cw.Clerk(journal, [order]) as clerk:
         errors = await (await clerk.start(order, on_question="fail")).result()
     assert (errors, flaky.made) == (["Unanswered"] * 3, 1)
 

@@ -106,6 +106,8 @@ class RunStarted(Event):
     fork_of: str | None = None
     # In a fork: the functions that another run of its family may have called.
     repeats: list[str] | None = None
+    # Earlier children, cut short, that this run or an ancestor may be another try at.
+    follows: list[str] | None = None
     language: str | None = None
     timezone: str | None = None
     # What a child takes from its parent: a reader's guess at the language, and being in a chat.

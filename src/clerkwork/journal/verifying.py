@@ -38,8 +38,7 @@ def _verify_page(tx: Transaction, after: int) -> tuple[int, Verified] | None:
         entries = read_entries(tx, run.number)
         found.events += len(entries)
         for seq, entry in entries:
-            # An erased run has nothing left to miss.
-            if entry is DAMAGED or (entry is MISSING and not run.erased):
+            if entry in (DAMAGED, MISSING):
                 found.problems.append(f"Run {run.id}: {damaged(seq, entry)}")
                 break
     return (runs[-1].number, found) if runs else None

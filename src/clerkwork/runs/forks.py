@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from dataclasses import replace
+from itertools import takewhile
 
 from clerkwork.errors import Conflict, NotFound, RunExpired
 from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import encode
 from clerkwork.journal.events import (
+    CancelRequested,
     ChildEnded,
     Event,
     MessageReceived,
@@ -134,7 +136,9 @@ def _kept(recorded: list[Event], cut: int) -> list[Event]:
         or isinstance(event, ValueNoted | MessageReceived | RunRenewed)
     ]
     children = _children(kept)
-    endings = [e for e in recorded if isinstance(e, ChildEnded) and e.child in children]
+    # A child that was stopped together with this run has no outcome to pass on.
+    unstopped = takewhile(lambda e: not isinstance(e, CancelRequested | RunStopping), recorded)
+    endings = [e for e in unstopped if isinstance(e, ChildEnded) and e.child in children]
     if unfinished := children - {event.child for event in endings}:
         raise Conflict(
             f"The child run {min(unfinished)} had not ended within this run. "

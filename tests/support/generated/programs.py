@@ -65,8 +65,9 @@ def program(seed):
             case "call":
                 return call(["", "", "", "refused", "lost before", "lost after", "says no"])
             case "retry":
-                limit = chance.choice(["none", "wait_for", "timeout", "deadline", "child"])
-                twists = ["", "lost before", "lost after", *["hangs"] * 3 * (limit != "none")]
+                limit = chance.choice(["none", "wait_for", "timeout", "deadline", "child", "agent"])
+                hangs = [] if limit in ("none", "agent") else ["hangs"] * 3
+                twists = ["", "lost before", "lost after", *hangs]
                 return node("retry", call(twists, ("pay", "guarded")), twist=limit)
             case "ask":
                 return node("ask", twist=chance.choice([""] * 9 + ["reworded"]))

@@ -50,6 +50,7 @@ class Trial:
     def __init__(self, setting, ledger, clerk, chance):
         self.setting, self.ledger, self.clerk, self.chance = setting, ledger, clerk, chance
         self.counts = Counter()
+        self.idle = 0
         self._subjects = {}
         self._answered = []
 
@@ -63,7 +64,7 @@ class Trial:
         self._subjects[run.id] = Subject(run, seed, topics, self.chance.random() < 0.15, **more)
 
     async def drive(self, worker):
-        chance, setting, idle, written = self.chance, self.setting, 0, 0
+        chance, setting, written = self.chance, self.setting, 0
         while self._subjects:
             if chance.random() < 0.3:
                 stricter = min(setting.deploy.strictness + chance.randrange(2), len(APPROVALS) - 1)
@@ -77,8 +78,8 @@ class Trial:
                     await self._act()
                     setting.ahead += WAIT * 1.2 * (chance.random() < 0.25)
             before, written = written, await self.count_events()
-            idle = idle + 1 if written == before else 0
-            assert idle < PATIENCE, f"stuck: {[*self._subjects]}"
+            self.idle = self.idle + 1 if written == before else 0
+            assert self.idle < PATIENCE, f"stuck: {[*self._subjects]}"
 
     async def count_events(self):
         return await self.clerk.database.read(lambda tx: tx.value("SELECT count(*) FROM events"))
@@ -157,8 +158,10 @@ class Trial:
         elif state.status == "completed":
             await self._check_result(run, root)
         else:
-            assert subject.cancelled and state.status == "cancelled", await run.state()
-            self._check_released(root, await run.state())
+            state = await run.state()
+            as_asked = subject.cancelled and state.status == "cancelled"
+            assert as_asked, f"{run.id} {state.status}: {state.error}"
+            self._check_released(root, state)
         del self._subjects[run.id]
         if not (state.stalled or subject.is_fork) and self.chance.random() < 0.15:
             await self._fork(subject)

@@ -35,10 +35,12 @@ async def in_this_process(trial, fuse):
     async def work():
         worker = clerk._worker
         worker.time_moved()
-        for _ in range(30):
+        for _ in range(200):
             before = life.fuse
-            await asyncio.sleep(0.005)
-            if worker.draining or (life.fuse == before and not worker._arriving):
+            await asyncio.sleep(0.003)
+            has_queue = (await clerk.health())["queue_depth"] or worker._arriving
+            is_writing = any(active.writer.busy for active in worker._held.values())
+            if worker.draining or not (has_queue or is_writing or life.fuse != before):
                 return
 
     life = Life(trial.ledger, fuse, crash)
@@ -77,7 +79,7 @@ async def in_a_process(trial, fuse):
 
     async def work():
         """Until just after its next write, so that a slow machine moves the kill nowhere else."""
-        before, give_up = await trial.count_events(), time.monotonic() + 0.1
+        before, give_up = await trial.count_events(), time.monotonic() + 0.05 * (1 + trial.idle)
         while victim.is_alive() and time.monotonic() < give_up:
             await asyncio.sleep(0.003)
             if await trial.count_events() != before:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import clerkwork as cw
+from clerkwork.testing import Call, ScriptedModel
 from support.generated.programs import TYPED_VALUES, Typed, described, find, mixed
 
 # In seconds of a clock that the trial moves.
@@ -131,6 +132,8 @@ class Interpreter:
 
     async def _retry(self, node, value):
         (call,) = node.parts
+        if node.twist == "agent":
+            return await self._do("agent", message=json.dumps([call.key, value]))
         name = {"deadline": "hurried", "child": "program"}.get(node.twist, call.function)
         while True:
             with suppress(cw.CallFailed, cw.DeadlineExceeded, TimeoutError):
@@ -204,12 +207,24 @@ class Interpreter:
             await self._do("pay", key=f"{node.key}-release", value="")
 
 
+def _stubborn(prompt):
+    """A scripted model that makes its call until it has a result."""
+    last = prompt.pieces[-1]
+    if last.kind == "result" and last.text.startswith("x"):
+        return last.text
+    key, value = json.loads(next(piece.text for piece in prompt.pieces if piece.kind == "message"))
+    return Call(find(key).function, {"key": key, "value": value})
+
+
 @cache
 def targets(deploy):
     async def run(ctx: cw.Context, key: str, value: str) -> str:
         return await Interpreter(ctx, deploy).run(find(key), value)
 
-    return _functions(deploy) | {
+    functions = _functions(deploy)
+    tools = [functions["pay"], functions["guarded"]]
+    return functions | {
+        "agent": cw.Agent("agent", model=ScriptedModel(_stubborn), functions=tools),
         "program": cw.workflow(name="program")(run),
         "hurried": cw.workflow(name="hurried", timeout=WAIT)(run),
     }

@@ -102,15 +102,17 @@ def read_entries(
     """Events with their numbers. `DAMAGED` stands for a bad row, and `MISSING` begins a gap."""
     # Before the events are read, since more may be written meanwhile.
     last = last_seq(tx, number) if until == LAST_SEQ else 0
-    entries = []
-    for seq, entry in _checked(tx, "", number, after, until):
+    entries, gaps = _checked(tx, "", number, after, until), []
+    for seq, _ in entries:
         if seq != after + 1:
-            entries.append((after + 1, MISSING))
-        entries.append((seq, entry))
+            gaps.append((after + 1, MISSING))
         after = seq
-    if after < last:
-        entries.append((after + 1, MISSING))
-    return entries
+    if after < until and after < (last or last_seq(tx, number)):
+        gaps.append((after + 1, MISSING))
+    # An erased run has nothing left to miss.
+    if not gaps or tx.value("SELECT erased FROM runs WHERE number = ?", [number]):
+        return entries
+    return sorted(entries + gaps)
 
 
 def _checked(

@@ -96,9 +96,13 @@ class SpawnStep(JoinStep):
             language=started.language,
             timezone=started.timezone,
         )
+        # A model words its request anew each time.
+        same = None if self._target.kind == "agent" else self.arguments
+        follows = [*(started.follows or ()), *run.history.unheeded.children_like(self.name, same)]
         details = {
             "exact": self._exact,
             "repeats": started.repeats,
+            "follows": follows or None,
             "guessed_language": run.history.guessed_language,
             "under_conversation": started.is_in_chat,
             "sources": self._trace().sources if self._trace else None,

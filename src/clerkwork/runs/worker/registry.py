@@ -14,7 +14,9 @@ from clerkwork.journal.queries.histories import end_of_history_with, read_histor
 from clerkwork.journal.queries.questions import calls_in_doubt_beside
 from clerkwork.journal.queries.state import unfinished_page
 from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run
+from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.programs import Target
+from clerkwork.runs.replay.unheeded import left_behind_by
 from clerkwork.runs.steps.host import RunSettings
 from clerkwork.runs.worker.active_run import ActiveRun
 from clerkwork.runs.worker.threads import Threads
@@ -74,15 +76,22 @@ class Registry:
             sealed = any(entry.sealed for _, entry in entries)
             alone = not (row.lineage or row.conversation or any(map(_reaches_further, recorded)))
             shared = None if alone else await shared_secrets.of_run(self.database, row)
-            # A run that follows an unfinished one in its conversation always begins here.
-            in_chat = row.conversation or (row.lineage and row.kind == "agent")
-            doubts = await self.database.read(calls_in_doubt_beside, row) if in_chat else []
+            doubts = await self._doubts_elsewhere(row, recorded[0])
             active = ActiveRun(self, row, recorded, target, sealed=sealed, shared=shared)
             for log in doubts:
                 active.history.unheeded.add(log)
             return active
         except (LookupError, TypeError, ValueError):
             raise JournalError("An event of this run is damaged. Restore a backup.") from None
+
+    async def _doubts_elsewhere(self, row: RunRow, first: Event) -> list[StepRecord]:
+        """Calls that it must not repeat unasked. No run that has any is held from its start."""
+        found = []
+        if row.conversation or (row.lineage and row.kind == "agent"):
+            found += await self.database.read(calls_in_doubt_beside, row)
+        if isinstance(first, RunStarted) and first.follows:
+            found += await self.database.read(left_behind_by, first.follows)
+        return found
 
     async def dry_replay(self, row: RunRow, until: int = LAST_SEQ) -> None:
         """Replay a run, executing and writing nothing. Raises `RunStalled` if the code differs."""
