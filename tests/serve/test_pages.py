@@ -93,6 +93,22 @@ async def test_an_erased_run_still_has_its_pages(api, start):
     assert (await api.get("/runs/e/why")).status_code == 410
 
 
+async def test_a_run_that_is_cleaning_up_can_be_ended_at_once(api, clerk):
+    @cw.workflow
+    async def linger(ctx: cw.Context) -> None:
+        try:
+            await ctx.ask("Stay?", bool)
+        finally:
+            await ctx.ask("Where shall the key go?", str)
+
+    await (run := await clerk.start(linger, id="l")).wait()
+    assert "End it now" not in (await api.get("/runs/l")).text
+    await api.post("/runs/l/cancel")
+    assert "End it now" in (await api.get("/runs/l")).text
+    await api.post("/runs/l/cancel", data={"force": "yes"})
+    assert (await run.state()).status == "cancelled"
+
+
 async def test_the_operator_settles_a_call_in_doubt(api, clerk):
     @cw.function
     async def wire(amount: int) -> None:

@@ -27,19 +27,17 @@ async def click_twice(page, target, apart):
     await page.mouse.click(*spot)
 
 
-async def lose_the_next_response(page, site):
+async def lose_the_next_response(page):
     """The request arrives, and the page never hears of it."""
-
-    async def lose(route):
-        request = route.request
-        if request.method != "POST" or "check=1" in request.url:
-            return await route.fallback()
-        kind = {"content-type": "application/x-www-form-urlencoded"}
-        site.api.post(request.url, content=request.post_data, headers=kind)
-        await route.abort()
-        return await page.unroute("**", lose)
-
-    await page.route("**", lose)
+    await page.evaluate("""() => {
+      const real = fetch;
+      fetch = async (url, options) => {
+        const response = await real(url, options);
+        if (options.method !== "POST" || url.includes("check=1")) return response;
+        fetch = real;
+        throw new TypeError("The connection was reset.");
+      };
+    }""")
 
 
 async def say(page, text):
@@ -140,14 +138,14 @@ async def test_a_link_tells_what_became_of_its_question(site, visit):
 async def test_a_lost_response_ends_in_the_truth(site, visit):
     run = site.start("pay_twice", {"to": "lost"})
     page = await visit(f"/inbox/{run['id']}")
-    await lose_the_next_response(page, site)
+    await lose_the_next_response(page)
     await button(page, "Approve").click()
     await expect(page.locator("[data-closed]")).to_contain_text("did arrive, and it was used")
     await expect(page.locator("#notice")).to_be_empty()
     assert site.paid("lost") == [10]
 
     await page.goto(f"{site.url}/chat/lost?agent=porter")
-    await lose_the_next_response(page, site)
+    await lose_the_next_response(page)
     await say(page, "Hello")
     await page.keyboard.press("Enter")
     await expect(page.locator(".reply .prose")).to_have_text("You said: Hello")
@@ -156,7 +154,7 @@ async def test_a_lost_response_ends_in_the_truth(site, visit):
 
     await page.goto(f"{site.url}/forms/pay_twice")
     await page.get_by_label("To").fill("first")
-    await lose_the_next_response(page, site)
+    await lose_the_next_response(page)
     await button(page, "Start").click()
     await expect(page.locator("#notice")).to_contain_text("may or may not have arrived")
     await page.get_by_label("To").fill("second")
@@ -336,6 +334,8 @@ async def test_a_chat_says_what_is_wrong_with_the_model(site, visit):
     await button(page, "Stop").click()
     await expect(page.get_by_text("This was stopped.")).to_be_visible()
     (site.folder / "down").unlink()
+    await button(page, "Try again").click()
+    await expect(page.locator(".reply .prose").last).to_have_text("You said: Again")
     await say(page, "Ramble")
     await expect(page.locator(".broken").first).to_contain_text("This reply broke off.")
 
@@ -359,6 +359,16 @@ async def test_runs_are_found_from_one_box_and_paged_both_ways(site, visit):
         await page.get_by_role("link", name=link).click()
         await expect(page.locator("tbody .mono")).to_have_text([ids[n] for n in rows])
     await expect(page.get_by_role("link", name="Newer")).to_have_count(0)
+
+
+async def test_a_reply_that_is_stopped_is_marked(site, visit):
+    page = await visit("/chat/stopped?agent=desk")
+    (site.folder / "hold").touch()
+    await say(page, "Say a long sentence")
+    await expect(page.locator(".draft")).to_have_text("a long sente")
+    await button(page, "Stop").click()
+    await expect(page.get_by_text("This was stopped.")).to_be_visible()
+    await expect(page.get_by_text("This reply broke off.")).to_be_visible()
 
 
 async def test_why_takes_selected_words_and_can_be_stopped(site, visit):

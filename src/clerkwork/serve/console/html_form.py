@@ -91,6 +91,8 @@ class FormPart:
 class HtmlForm:
     def __init__(self, contract: Contract, posted: Posted) -> None:
         self._root = contract.shape
+        # Python fills in its own defaults, and a rule would take one that is sent as given.
+        self._leaves_defaults = bool(contract.loader or contract.rules)
         self._posted = posted
         self._was_shown = set(posted.all(SHOWN))
         self._by_path: dict[Path, FormPart] = {}
@@ -215,9 +217,12 @@ class HtmlForm:
     def _leave_empty(self, part: FormPart, place: Place, *, is_list: bool = False) -> None:
         part.value = place.when_empty(is_list)
         if part.value is ABSENT and place.falls_back:
-            self._refuse(
-                part, f"This cannot be empty. Its default is {shown(place.shape.default)}."
+            usual = (
+                ""
+                if place.shape.holds_secrets
+                else f" Its default is {shown(place.shape.default)}."
             )
+            self._refuse(part, f"This cannot be empty.{usual}")
 
     def _refuse(self, part: FormPart, why: str) -> None:
         part.note, part.is_unreadable, self.unreadable = why, True, True
@@ -275,10 +280,9 @@ class HtmlForm:
         group.parts.append(part := self._part(place, label[0].upper() + label[1:], adder))
         if part.is_closed:
             return place.when_empty()
-        # The run gives a function its own defaults. Sent from here, they would set off rules
-        # about fields that were given.
         is_untouched = not required and key not in given and same(part.value, shape.default)
-        return ABSENT if is_untouched and (not outer.path or part.value is False) else part.value
+        may_go_unsaid = part.value is False or (self._leaves_defaults and not outer.path)
+        return ABSENT if is_untouched and may_go_unsaid else part.value
 
     def _fill_items(self, part: FormPart, place: Place) -> None:
         """An item keeps its number while others are added and taken away."""

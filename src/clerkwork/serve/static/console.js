@@ -38,6 +38,7 @@ function show(page, sent) {
     if (following) follow();
     if (sent || !main.querySelector("[data-closed]")) focusOnNews(known, following);
   });
+  for (const mark of main.querySelectorAll("[data-ended] .draft:not(:empty) + .broke")) mark.hidden = false;
   recall(controls().filter((each) => !known.has(each)));
   noteQuestionsInSight();
   watch();
