@@ -1,4 +1,8 @@
-"""A real browser, driven by Playwright: `chromium`, or Firefox if `CLERKWORK_TEST_FIREFOX` names it."""
+"""A real browser: the `chromium` on PATH, driven by Playwright.
+
+`CLERKWORK_TEST_FIREFOX=firefox-esr` takes that instead. It needs Playwright 1.61, since 1.66 sends a
+command that Firefox 153 and 157 do not know.
+"""
 
 import os
 import shutil

@@ -51,13 +51,14 @@ class Site:
         await page.goto(f"{self.url}/sign-in?token={TOKEN}&name={name}&after={path}")
 
 
-@pytest.fixture(scope="module", params=["sqlite", "two servers on postgres behind tls"])
+@pytest.fixture(scope="module")
 def site(request, tmp_path_factory):
+    """Two servers on PostgreSQL behind nginx, or one on SQLite with `CLERKWORK_TEST_SITE=sqlite`."""
     create_folder(folder := tmp_path_factory.mktemp("site") / "desk")
     shutil.copy(Path(support.__file__).with_name("hotel.py"), folder / "functions")
     env = {"CLERKWORK_TOKEN": TOKEN, "CLERKWORK_KEY": new_key()}
     with ExitStack() as stack:
-        if request.param == "sqlite":
+        if os.environ.get("CLERKWORK_TEST_SITE") == "sqlite":
             server = stack.enter_context(Server(folder, env))
             site = Site(folder, server.url)
         else:
