@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
 from pathlib import Path
 
@@ -99,6 +100,7 @@ async def test_logs_traces_imports_and_reading_are_allowed(listener, tmp_path, m
 
         with provider.get_tracer("shop").start_as_current_span("order"):
             logger.warning("Read %s", Path(rates.__file__).read_text())
+        assert datetime.strptime(f"{ctx.now():%Y}", "%Y").year == ctx.now().year
         number = random.Random(ctx.random()).randrange(1, 9)
         await ctx.ask(f"{ctx.now()} {ctx.uuid()} {number}?")
         return number
@@ -128,9 +130,26 @@ async def test_a_write_to_an_open_connection_is_not_repeated(listener):
         listener.recv(99)
 
 
+async def test_work_for_a_running_thread_is_not_repeated():
+    done = []
+
+    @cw.workflow
+    async def slip(ctx: cw.Context) -> None:
+        pool.submit(done.append, 1).result()
+        await ctx.receive()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        async with ScratchClerk([slip]) as clerk:
+            await status_of(run := await clerk.start(slip), "sleeping")
+            assert "ctx.call" in (await clerk.check_replay())[run.id]
+    assert done == [1]
+
+
 UNSTABLE = {
     "time": lambda: time.time(),
     "monotonic": lambda: time.monotonic(),
+    "strftime": lambda: time.strftime("%H"),
     "now": lambda: datetime.now(),
     "today": lambda: date.today(),
     "random": lambda: random.random(),

@@ -45,11 +45,13 @@ _PASSING_ON = ("__call__", "start_new_thread")
 
 _CLOCKS = {"now", "utcnow", "today", "time", "monotonic", "perf_counter"}
 _CLOCKS |= {"time_ns", "monotonic_ns", "perf_counter_ns"}
+# These read the clock unless they are given a time, as they are by the standard library.
+_CLOCKS_BY_DEFAULT = {"strftime", "localtime", "gmtime", "ctime", "asctime"}
 _RANDOM = {"random", "getrandbits", "seed", "urandom"}
 # Methods, with the modules of the classes on which they are effects.
-_EFFECTIVE = {"send": "socket", "sendall": "socket", "write": "_ssl"}
+_EFFECTIVE = {"send": "socket", "sendall": "socket", "write": "_ssl", "put": "_queue"}
 _EFFECTIVE |= {"execute": "sqlite3", "executemany": "sqlite3"}
-_WATCHED = _CLOCKS | _RANDOM | _EFFECTIVE.keys()
+_WATCHED = _CLOCKS | _CLOCKS_BY_DEFAULT | _RANDOM | _EFFECTIVE.keys()
 _TELLING_NAMES = (_CLOCKS - {"now"}) | {"random", "secrets", "uuid1", "uuid4", "uuid7"}
 _SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
 
@@ -94,9 +96,11 @@ def _on_call(frame: FrameType, event: str, called: Any) -> None:
     refusal: tuple[str, ...]
     if name in _EFFECTIVE:
         is_refused = type(owner).__module__ == _EFFECTIVE[name]
-        refusal = ("use an open connection",)
-    elif name in _CLOCKS:
+        refusal = ("use an open connection or a running thread",)
+    elif name not in _RANDOM:
         is_refused = owner is time or (isinstance(owner, type) and issubclass(owner, date))
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        is_refused &= name in _CLOCKS or package not in sys.stdlib_module_names
         refusal = ("read the clock", "Use `ctx.now()`, or a function through `ctx.call`.")
     else:
         is_unseeded = frame.f_code is random.Random.seed.__code__ and frame.f_locals["a"] is None
