@@ -120,7 +120,10 @@ class _Reader:
     def more_text(self, text: str) -> StreamEvent:
         self.length += len(text)
         self.checksum = text_checksum(text, self.checksum)
-        return self.tell("text", text=text)
+        if self.told or not self.length:
+            return self.tell("text", text=text)
+        # The same cursor, made the quick way, since this happens for every token.
+        return StreamEvent("text", f"{self.seq}.{self.length}.{self.checksum}", text)
 
     def start_over(self) -> Iterator[StreamEvent]:
         if self.length:

@@ -41,7 +41,8 @@ class LibraryRequest:
         on_progress: Callable[[], None],
     ) -> messages.ModelResponse:
         # The run retries, so that the journal sees each attempt.
-        once: Any = settings | {"max_retries": 0}
+        can_retry = "max_retries" not in getattr(self._model, "unsupported_settings", ())
+        once: Any = settings | {"max_retries": 0} if can_retry else settings
         hearing = Listener(on_progress, on_text or (lambda _: None))
         if toolset.dialect.thinks_in_text:
             hearing.on_text = ThinkingFilter(on_text)
