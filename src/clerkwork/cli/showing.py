@@ -195,7 +195,7 @@ def _print_entry(show: _Printer, entry: TimelineEntry, summary: PromptSummary | 
     for note in entry.notes:
         show(f"{pad}{note.kind}{f' by {note.by}' if note.by else ''}: ", note.text, "yellow")
     if entry.outcome:
-        word = "error" if entry.error else "said" if entry.usage.calls else "gave"
+        word = "error" if entry.error else "said" if entry.kind in ("model", "summary") else "gave"
         show(f"{pad}{word}: ", entry.outcome, "red" if entry.error else None)
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import Usage
-from clerkwork.agents.reading.sources import SOURCES_STEP
+from clerkwork.agents.reading.sources import SOURCES_STEP, stored_in_words
 from clerkwork.functions.printing import call_text
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
@@ -160,6 +160,8 @@ def _entry(step: StepRecord) -> TimelineEntry:
             entry.status, entry.error = "failed", error.message or None
         case ModelReplied():
             _add_reply(entry, outcome)
+        case StepCompleted(result=list() as found) if step.kind == SOURCES_STEP:
+            entry.status, entry.result = "completed", stored_in_words(found)
         case StepCompleted(result=result):
             entry.status, entry.result = "completed", result
     entry.seconds = outcome.at - entry.started

@@ -72,6 +72,7 @@ _AGREEMENTS = [
     _agreement("Lovely, you have got it.", "yes"),
     _agreement("What does it cost?", "none"),
     _agreement("Leeds would be better, on Monday.", "no", town="Leeds", day="Monday"),
+    _agreement("There are twelve boxes.", "no", boxes="twelve"),
     _agreement("Passt, danke dir!", "yes", _language="de"),
     _agreement("I don't need it any more, after all.", "withdraw"),
     _agreement("I would sooner do it some other way.", "no"),

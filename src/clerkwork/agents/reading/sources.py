@@ -5,10 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from clerkwork.contracts.contract import Contract
+from clerkwork.forms.locale import UNKNOWN
 from clerkwork.forms.reading.claims import Provenance
 from clerkwork.forms.reading.evidence import Evidence
 from clerkwork.forms.reading.stated import SourceSearch
+from clerkwork.forms.wording.calls import source_in_words
 from clerkwork.journal.events import ReadingMade
+from clerkwork.paths import dotted
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.reading import ask_reader, reader_of
 
@@ -63,3 +66,13 @@ class SourcesStep(Step):
 
 def stored_provenance(stored: dict[str, Any]) -> Provenance:
     return Provenance(tuple(map(tuple, stored["confirm"])), stored["sources"], is_models_call=True)
+
+
+def stored_in_words(calls: list[dict[str, Any]]) -> str:
+    """What a step found, for a timeline."""
+    found = []
+    for provenance in map(stored_provenance, calls):
+        sources = (provenance.sources or {}).items()
+        found += [f"{name} {source_in_words(kind, of, UNKNOWN)}" for name, (kind, of) in sources]
+        found += [f"{dotted(path)} not stated" for path in provenance.confirm]
+    return "; ".join(found)
