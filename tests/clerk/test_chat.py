@@ -174,3 +174,152 @@ async def test_a_workflows_conversation_reaches_the_agent_inside(journal):
         "Read: I am Ann",
         "Who am I?",
     ]
+
+
+@pytest.fixture
+def transfer(paid):
+    @cw.function(approval=True)
+    def transfer(to: str, amount: int) -> str:
+        """Send money."""
+        paid.append((to, amount))
+        return "sent"
+
+    return transfer
+
+
+def to(name, amount=50):
+    return Call("transfer", {"to": name, "amount": amount})
+
+
+async def test_a_reply_that_may_be_for_the_agents_own_question_is_asked_again(
+    journal, transfer, paid
+):
+    calls = {
+        "Pay Ann": Call("transfer", {"to": "Ann"}),
+        "Where is my parcel?": "What is your order number?",
+        "Can I still cancel?": "Of course. Shall I cancel it?",
+    }
+    async with chat_with(journal, calls, [transfer]) as chat:
+        (question,) = (await chat.say("Pay Ann", "Where is my parcel?", "4471")).questions
+        assert question.text.startswith("Do you mean 4471 as the amount?")
+        (question,) = (await chat.say("no", "50", "Can I still cancel?", "yes")).questions
+        assert question.text.startswith("Just to be sure: Send money") and paid == []
+        await chat.say("yes")
+    assert paid == [("Ann", 50)]
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict", "left", "sent"),
+    [
+        ("Cancel the transfer to Bob", "withdraw", ["Ann"], []),
+        ("The transfer to Bob looks fine", "yes", ["Ann"], [("Bob", 70)]),
+        ("The latter looks fine", "yes", ["Ann", "Bob"], []),
+        ("Ann looks fine, and so does Bob", "yes", ["Ann", "Bob"], []),
+    ],
+)
+async def test_a_line_goes_to_the_approval_that_it_names(
+    journal, transfer, paid, line, verdict, left, sent
+):
+    calls, reader = {"Pay both": [to("Ann"), to("Bob", 70)]}, {line: Reading(verdict=verdict)}
+    async with chat_with(journal, calls, [transfer], reader=ScriptedReader(reader)) as chat:
+        await chat.say("Pay both", line)
+        assert sorted(q.arguments["to"] for q in await chat.questions()) == left
+    assert paid == sent
+
+
+@pytest.mark.parametrize(("line", "again"), [("Is it done?", 50), ("Yes, but make it 60", 60)])
+async def test_a_pending_call_is_not_made_a_second_time(journal, transfer, line, again):
+    async with chat_with(journal, {"Pay": to("Ann"), line: to("Ann", again)}, [transfer]) as chat:
+        assert "pending" in (await chat.say("Pay", line)).result
+        assert len(await chat.questions()) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "done"), [("Stop that", ["held", "released"]), ("Thanks", ["held", "A-1"])]
+)
+async def test_a_workflows_call_waits_for_a_message_that_came_first(
+    journal, refund, paid, line, done
+):
+    began, said = asyncio.Event(), asyncio.Event()
+
+    @cw.function
+    async def note(text: str) -> None:
+        paid.append(text)
+        began.set()
+        await said.wait()
+
+    @cw.workflow
+    async def careful(ctx: cw.Context) -> None:
+        try:
+            await ctx.call(note, text="held")
+            await ctx.call(refund, order="A-1")
+        except (asyncio.CancelledError, cw.Declined):
+            await ctx.call(note, text="released")
+            raise
+
+    calls = {"Go": Call("careful", {}), "Stop that": Call("withdraw_call", {})}
+    async with chat_with(journal, calls, [careful]) as chat:
+        first = await chat.clerk.say(chat.agent, "Go", conversation="c")
+        await began.wait()
+        second = await chat.clerk.say(chat.agent, line, conversation="c")
+        said.set()
+        await second.result()
+        assert bool(await first.result()) == (line == "Thanks")
+    assert paid == done
+
+
+async def test_a_withdrawal_reaches_a_value_that_waits_for_the_operator(journal, refund, paid):
+    model = ScriptedModel(
+        lambda prompt: "Gone." if "declined" in prompt.pieces[-1].text else Call("refund", {})
+    )
+    async with chat_with(journal, model, [refund.options(ask="model")]) as chat:
+        assert (await chat.say("Refund it")).questions[0].audience == "operator"
+        assert (await chat.say("never mind")).result == "Gone."
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "yes, to Bob",
+        "ok let me think",
+        "What is the fee?",
+        "Yes. Can you wait until Friday?",
+        "yes, if it is free",
+        "Ich überlege es mir",
+    ],
+)
+async def test_a_reader_that_hears_a_yes_everywhere_runs_nothing(journal, transfer, paid, line):
+    @cw.workflow
+    async def asked_first(ctx: cw.Context) -> None:
+        if await ctx.ask("Shall I pay Ann 50?", bool):
+            await ctx.call(transfer.options(approval=False), to="Ann", amount=50)
+
+    def agreeing(request):
+        flags = [name for name, schema in request.fields.items() if schema["type"] == "boolean"]
+        return Reading(dict.fromkeys(flags, line), dict.fromkeys(flags, True), "yes")
+
+    calls = {"Pay": to("Ann"), "Ask": Call("asked_first", {})}
+    functions = [transfer, asked_first]
+    async with chat_with(journal, calls, functions, reader=ScriptedReader(agreeing)) as chat:
+        await chat.say("Pay", line, "never mind", "Ask", line)
+        assert len(await chat.questions()) == 1
+    assert paid == []
+
+
+@pytest.mark.parametrize(
+    ("line", "said_back"),
+    [
+        ("50, sorry I meant 15", 15),
+        ("50. Actually never mind", 50),
+        ("cancel the 50", 50),
+        ("50 is too much", 50),
+        ("50, but only once I have been paid", 50),
+    ],
+)
+async def test_a_value_that_its_line_takes_back_is_said_back(journal, transfer, line, said_back):
+    reader = ScriptedReader({line: Reading({"amount": "50"})})
+    calls = {"Pay": Call("transfer", {"to": "Ann"})}
+    async with chat_with(journal, calls, [transfer], reader=reader) as chat:
+        await chat.say("Pay", line)
+        (question,) = await chat.questions()
+    assert question.text.startswith(f"Do you mean {said_back} as the amount?")

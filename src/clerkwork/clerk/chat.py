@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from clerkwork.clerk import intake
+from clerkwork.clerk.addressing import addressed
 from clerkwork.errors import Conflict, NotAllowed, UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import OPERATOR, PERSON, Question
@@ -18,7 +19,13 @@ from clerkwork.journal.queries import conversations, questions
 from clerkwork.journal.queries.conversations import TakenLine
 from clerkwork.journal.queries.tables import RunRow, get_run, last_seq
 from clerkwork.runs.programs import Target
-from clerkwork.runs.starting import StartOptions, check_size, checked_id, follow_up_of
+from clerkwork.runs.starting import (
+    StartOptions,
+    check_principal,
+    check_size,
+    checked_id,
+    follow_up_of,
+)
 from clerkwork.runs.steps.reading import READER_TIMEOUT
 from clerkwork.secrets.wrap import Secret
 
@@ -38,7 +45,13 @@ class _Waiting(NamedTuple):
 def _waiting(tx: Transaction, row: RunRow) -> _Waiting:
     asked = questions.open_questions(tx, row) if row.status == "waiting" else []
     theirs = [question for question in asked if question.audience == PERSON]
-    return _Waiting(row, theirs, [q for q in asked if q.audience not in (PERSON, OPERATOR)])
+    for_staff = [q for q in asked if q.audience != PERSON and not _is_about_an_attempt(tx, q)]
+    return _Waiting(row, theirs, for_staff)
+
+
+def _is_about_an_attempt(tx: Transaction, question: Question) -> bool:
+    """A call that may have run cannot be taken back."""
+    return question.audience == OPERATOR and questions.asking_of(tx, question).purpose != "values"
 
 
 def _unfinished(tx: Transaction, conversation: str, principal: str | None) -> list[_Waiting]:
@@ -65,6 +78,7 @@ async def say(
         raise UsageError("`say` takes a line of text. For files, use `start` with a list.")
     check_size(text)
     checked_id(conversation, "conversation id")
+    check_principal(principal)
     start = cast(StartOptions, options | {"conversation": conversation, "principal": principal})
     line = _Line(clerk, clerk.resolved(agent), text, start, by or principal)
     return await line.deliver(shown)
@@ -98,7 +112,7 @@ class _Line:
             if withdrawn := self._withdrawn_among(waiting):
                 return await self._withdraw(withdrawn)
             if asking:
-                return await self._answer(asking.row, asking.theirs[0])
+                return await self._answer(waiting, shown)
         return await self._start(waiting)
 
     async def _as_repeat(self, id: str) -> "Run | None":
@@ -135,13 +149,20 @@ class _Line:
         await self._write(question, lambda tx: _decline_all(tx, waiting, reason, self._by))
         return await self._clerk.get(waiting.row.id)
 
-    async def _answer(self, row: RunRow, question: Question) -> "Run":
+    async def _answer(self, waiting: list[_Waiting], shown: Collection[str] | None) -> "Run":
+        asked = [question for each in waiting for question in each.theirs]
+        read = self._database.read
+        question, contested = await read(addressed, self._conversation, asked, self._text)
+        if shown is not None and question.id not in shown:
+            question, contested = asked[0], True
+        row = next(each.row for each in waiting if question in each.theirs)
         language, zone = self._options.get("language"), self._options.get("timezone")
         locale = Locale.given(language, zone)
         # This also refuses any option that a start would.
         follow_up = follow_up_of(self._database, self._target, self._options)
-        will_be_read = needs_reading(question, self._text, locale, in_chat=True)
-        details = {"in_chat": True, "language": locale.language, "timezone": locale.timezone}
+        will_be_read = contested or needs_reading(question, self._text, locale, in_chat=True)
+        details: dict[str, Any] = {"language": locale.language, "timezone": locale.timezone}
+        details |= {"in_chat": True, "contested": contested}
         # A reader is shown the rest of a line that holds something private.
         screen = intake.message if will_be_read else intake.reply
         reply = await screen(self._clerk, row, self._text)

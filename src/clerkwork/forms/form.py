@@ -96,7 +96,7 @@ class Form:
     def _put(self, prompt: PlannedQuestion) -> Question:
         aside = self._aside_at(prompt)
         if "readings" in aside:
-            return which_reading(prompt, aside["readings"])
+            return which_reading(prompt, aside["readings"], named="named" in aside)
         return prompt.question.again(aside["trouble"]) if aside else prompt.question
 
     def _aside_at(self, prompt: PlannedQuestion) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class Form:
         values = [value for value, _ in aside["readings"]]
         if "typed" in aside:
             return aside | {"readings": command_or_text(place, values[0])}
-        return {"readings": [[v, in_full(place, v)] for v in values], "advice": ""}
+        return aside | {"readings": [[v, in_full(place, v)] for v in values], "advice": ""}
 
     # What a person can do
 
@@ -161,7 +161,8 @@ class Form:
     def doubt(self, path: Path, readings: Sequence[tuple[Any, str]]) -> "Form":
         """Ask which value the person meant for a place. Each reading is a value and its words."""
         form = self._moved(path, self._agenda[0].reopening(path))
-        return form._aside_on(path, {"readings": list(map(list, readings)), "advice": ""})
+        aside = {"readings": list(map(list, readings)), "advice": "", "named": True}
+        return form._aside_on(path, aside)
 
     def ask_again(self, reason: str, question: Question) -> "Form":
         """Put a question again as it was, after a reply that was no answer to it."""

@@ -489,6 +489,8 @@ class QuestionAnswered(QuestionClosed):
     in_chat: bool = False
     language: str | None = None
     timezone: str | None = None
+    # Whether it may be meant for another call, or for a question that the agent has asked since.
+    contested: bool = False
     # The `id`, `priority` and `started` event of the run to start if the line is also a message.
     follow_up: dict[str, Any] | None = None
 

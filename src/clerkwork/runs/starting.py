@@ -157,6 +157,11 @@ def _row_for(
     )
 
 
+def check_principal(principal: Any) -> None:
+    if not isinstance(principal, Principal | None):
+        raise UsageError("`principal` is a `cw.Principal`, such as `cw.Principal('c-17')`.")
+
+
 def follow_up_of(database: Database, target: Target, options: StartOptions) -> dict[str, Any]:
     """A start that goes with an answer, for the worker to make if the line is a message too."""
     new = new_run(database, target, {}, options)
@@ -188,8 +193,7 @@ def _attributes(target: Target, options: StartOptions, parent: RunRow | None) ->
 
 def _take_options(started: RunStarted, options: StartOptions) -> None:
     if options["principal"] is not None:
-        if not isinstance(options["principal"], Principal):
-            raise UsageError("`principal` is a `cw.Principal`, such as `cw.Principal('c-17')`.")
+        check_principal(options["principal"])
         started.principal = jsonable(options["principal"])
     if options["conversation"] is not None:
         started.conversation = checked_id(options["conversation"], "conversation id")

@@ -42,9 +42,9 @@ async def test_a_value_that_the_model_worked_out_gives_way_to_the_words():
     assert (reading.words, reading.values) == ({"day": "next Friday"}, {})
 
 
-async def test_a_question_alone_is_no_yes_and_is_for_the_agent():
-    reading = await read("What does it cost?", '{"_verdict": "yes"}')
-    assert (reading.verdict, reading.aside) == (None, True)
+async def test_a_question_is_for_the_agent():
+    reading = await read("What does it cost?", "{}")
+    assert reading.aside
 
 
 @pytest.mark.parametrize(

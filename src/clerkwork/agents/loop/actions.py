@@ -61,6 +61,7 @@ class Actions:
         self._agent = state.agent
         self._steps = steps
         self._run = steps.run
+        self._has_withdrawn = False
 
     def _recorded(self, id: str) -> StepRecord:
         return self._run.history.unclaimed.get(id) or StepRecord()
@@ -104,6 +105,7 @@ class Actions:
     ) -> list[StepRecord]:
         """The calls of one reply run together. An answer among them waits to see how they end."""
         work = dict(zip(ids, zip(calls, provenances, strict=True), strict=True))
+        self._has_withdrawn |= any(call.name == WITHDRAW_CALL for call in calls)
         if len(work) == 1:
             return [await self.perform(ids[0], *work[ids[0]])]
         answers = [
@@ -220,6 +222,8 @@ class Actions:
             return refusal(kinds.MISTAKE_STEP, problem)
         if target is None:
             return self._built_in()[call.name](arguments)
+        if problem := self._why_not_again(target, self._values(call, target)):
+            return refusal(kinds.CORRECTION_STEP, f"The call was not made. {problem}")
         if problem := self._for_the_model_to_fix(target, self._values(call, target), confirm):
             kind = kinds.MISTAKE_STEP if isinstance(target, Agent) else kinds.CORRECTION_STEP
             advice = "Correct it." if _is_models_job(target) else "Correct it, or ask the person."
@@ -235,6 +239,21 @@ class Actions:
         known = [each for each in parts.functions if parts.skill_of.get(each) in (None, *loaded)]
         names = ", ".join([*known, *(each for each in self._built_in() if each != WITHDRAW_CALL)])
         return f"There is no function `{name}`. {f'Use {names}.' if names else 'Reply in words.'}"
+
+    def _why_not_again(self, target: Target, values: dict[str, Any]) -> str:
+        """A second call beside a pending one would be approved, and carried out, a second time."""
+        if self._has_withdrawn or (isinstance(target, Function) and target.idempotent):
+            return ""
+        aside_of = self._run.history.started.aside_of
+        for pending in (each for each in self._state.pending if each.function == target.name):
+            if pending.has_values(masked(values)):
+                return "The same call is still pending, and goes on when it has its answer."
+            if aside_of == [pending.run, pending.step] and not self._state.corrections[target.name]:
+                return (
+                    f"A call of `{target.name}` is pending. If this one is to replace it, call "
+                    f"{WITHDRAW_CALL} first. If the person wants both, make this one again."
+                )
+        return ""
 
     def _for_the_model_to_fix(
         self, target: Target, values: dict[str, Any], confirm: tuple[Path, ...]

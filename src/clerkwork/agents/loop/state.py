@@ -17,6 +17,7 @@ from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.usage import Usage, usage_under
 from clerkwork.agents.prompt.compaction import BYTES_PER_TOKEN, summary_prompt, to_summarise
 from clerkwork.agents.prompt.history import ConversationHistory, Window, current_history
+from clerkwork.agents.prompt.pending import PendingCall
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
 from clerkwork.agents.prompt.transcript import Transcript, replayed
@@ -71,6 +72,10 @@ class AgentState:
         self._recorded_history = replied.history or self._recorded_history
         self._recorded_prefix = replied.prefix or self._recorded_prefix
         return reply
+
+    @property
+    def pending(self) -> list[PendingCall]:
+        return self._history.pending
 
     def count_readings(self, log: StepRecord) -> None:
         self.usage += Usage.in_events(log.events)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from clerkwork.agents.loop.withdrawing import give_way
 from clerkwork.errors import CallFailed
 from clerkwork.journal.events import (
     QuestionWithdrawn,
@@ -14,7 +13,7 @@ from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
-from clerkwork.runs.steps.decisions import Attempt
+from clerkwork.runs.steps.later_messages import CallInChat, WaitsForMessages
 
 
 class _RedactedStep(Step):
@@ -26,41 +25,21 @@ class _RedactedStep(Step):
         return self.run.secrets.redact_value(result)
 
 
-class _GivingWay(Step):
-    """A step that does not begin while the person has said something that no model has read."""
-
-    _may_begin = False
-
-    def must_give_way(self) -> bool:
-        """If so, the step is advanced again once it may begin, or fails."""
-        may_begin, self._may_begin = self._may_begin, False
-        if may_begin or self.log.has_begun or not self.run.history.started.is_in_chat:
-            return False
-        self.run.launch(self, self._look)
-        return True
-
-    async def _look(self) -> None:
-        await give_way(self.run, ".".join(self.id.split(".")[:2]))
-        self._may_begin = True
+class FunctionCall(_RedactedStep, CallInChat):
+    pass
 
 
-class FunctionCall(_RedactedStep, _GivingWay, CallStep):
-    def attempt(self, attempt: Attempt) -> None:
-        if self._function.idempotent or not self.must_give_way():
-            super().attempt(attempt)
-
-
-class CompositeCall(_GivingWay, CallStep):
+class CompositeCall(WaitsForMessages, CallStep):
     """The first step of a composite function, which settles its values."""
 
     def end_with(self, outcome: StepCompleted) -> None:
-        if self._function.idempotent or not self.must_give_way():
+        if self._function.idempotent or not self.must_wait():
             super().end_with(outcome)
 
 
-class WorkflowCall(_GivingWay, SpawnStep):
+class WorkflowCall(WaitsForMessages, SpawnStep):
     def advance(self) -> None:
-        if self._target.kind == "agent" or not self.must_give_way():
+        if self._target.kind == "agent" or not self.must_wait():
             super().advance()
 
 

@@ -17,6 +17,7 @@ from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepFailed
 from clerkwork.journal.step_record import StepRecord
+from clerkwork.runs.steps.later_messages import WITHDRAWN
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked
 
@@ -86,7 +87,10 @@ async def _make_calls(
 def _is_superseded(state: AgentState, logs: Sequence[StepRecord]) -> bool:
     """A later message has the turn, so this one ends with no reply. Where that cannot be, it raises."""
     for log in logs:
-        if (failed := log.latest(StepFailed)) and failed.error.type == Superseded.__name__:
+        failed = log.latest(StepFailed)
+        if failed and (
+            failed.error.type == Superseded.__name__ or WITHDRAWN in failed.error.message
+        ):
             if state.run.row.parent or state.agent.output:
                 raise Superseded(failed.error.message)
             return True

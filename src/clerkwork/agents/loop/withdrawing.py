@@ -1,22 +1,19 @@
-"""Call off a pending call of an earlier message, and let a later message go first."""
-
-import asyncio
+"""Call off a pending call of an earlier message."""
 
 from clerkwork.agents.prompt.history import current_history
 from clerkwork.agents.prompt.pending import PendingCall
-from clerkwork.errors import CallFailed, Superseded
+from clerkwork.errors import CallFailed
 from clerkwork.forms.reading.protocol import ReadingRequest
 from clerkwork.forms.reading.understanding import LONGEST_LINE
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import QuestionDeclined, ReadingMade
-from clerkwork.journal.queries import conversations, questions
+from clerkwork.journal.queries import cancelling, conversations, questions
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.host import StepHost
+from clerkwork.runs.steps.later_messages import WITHDRAWN
 from clerkwork.runs.steps.reading import ask_reader, reader_of
 
 WITHDRAWAL_STEP = "withdrawal"
-# How long a call waits for a later message's turn that is under way, and how often it looks.
-_LONGEST_WAIT, _PAUSE = 120.0, 0.02
 
 
 def _withdraw(tx: Transaction, call: PendingCall) -> bool:
@@ -31,7 +28,14 @@ def _withdraw(tx: Transaction, call: PendingCall) -> bool:
         # It has just been approved, and looks for this before it begins.
         conversations.mark_withdrawn(tx, call.run, call.step)
         return True
-    return stopped
+    children = [each.log.child for each in call.waiting if each.run == call.run and each.log.child]
+    if stopped or any(waiting.log.is_attempted for waiting in call.waiting):
+        return stopped
+    for child in children:
+        # The mark stops a call that is about to begin, before its run has heard of the cancel.
+        conversations.mark_withdrawn(tx, child, conversations.WHOLE_RUN)
+        cancelling.request(tx, child, WITHDRAWN, None)
+    return bool(children)
 
 
 async def _pending_calls(run: StepHost) -> list[PendingCall]:
@@ -48,6 +52,8 @@ async def withdraw_named(run: StepHost, name: object) -> str:
         raise CallFailed(problem, "UnusableReply")
     if not await run.write(_withdraw, meant[0]):
         raise CallFailed(f"The call of `{meant[0].function}` has begun, and cannot be withdrawn.")
+    if any(waiting.log.child for waiting in meant[0].waiting):
+        return f"`{meant[0].function}` is withdrawn, and will do no more. What it has done stands."
     return f"The call of `{meant[0].function}` is withdrawn, and will not be made."
 
 
@@ -73,18 +79,3 @@ class ReadForWithdrawal(Step):
                 withdrawn = waiting[0].function
             self.record(event)
         self.complete(withdrawn)
-
-
-async def give_way(run: StepHost, step: str) -> None:
-    """Raise `Superseded` if the person has said something that this call must not run ahead of."""
-    give_up = run.now() + _LONGEST_WAIT
-    while (later := await run.read(conversations.later_messages, run.row, step)).under_way:
-        if run.now() > give_up:
-            break
-        await asyncio.sleep(_PAUSE)
-    if later.withdrawn:
-        raise Superseded("The person withdrew it in a later message.")
-    if later.unseen:
-        raise Superseded(
-            "The person sent another message first. Make it again if they still want it."
-        )

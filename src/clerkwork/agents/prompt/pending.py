@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from clerkwork.forms.question import OPERATOR, PERSON
+from clerkwork.forms.question import PERSON
+from clerkwork.forms.reading.pointing import same_value
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import QuestionAnswered, QuestionAsked
 from clerkwork.journal.queries.tables import LAST_SEQ, get_run, read_events
 from clerkwork.journal.step_record import StepRecord, step_records
-from clerkwork.secrets.wrap import MASK
+from clerkwork.secrets.wrap import MASK, masked
 
 WITHDRAW_CALL = "withdraw_call"
 
@@ -34,7 +35,18 @@ class PendingCall(NamedTuple):
 
     @property
     def waits_for_staff(self) -> bool:
-        return any(asked.question.audience not in (PERSON, OPERATOR) for asked in self.questions)
+        return any(
+            asked.question.audience != PERSON and asked.purpose in ("values", "approval")
+            for asked in self.questions
+        )
+
+    def has_values(self, values: dict[str, Any]) -> bool:
+        """Whether these are the values that it began with, or some of those that it has now."""
+        own = self.waiting[0].log if self.waiting else StepRecord()
+        if not own or masked(own.arguments) == values:
+            return bool(own)
+        now = masked(own.values or {})
+        return bool(values) and all(same_value(v, now.get(key)) for key, v in values.items())
 
 
 def waiting_under(

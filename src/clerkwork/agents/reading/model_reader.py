@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from clerkwork.agents.models import timeouts
-from clerkwork.agents.models.protocol import Model, Reply, is_library_model, resolve_model
+from clerkwork.agents.models.protocol import (
+    Model,
+    ModelUnavailable,
+    Reply,
+    is_library_model,
+    resolve_model,
+)
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.reading.examples import INSTRUCTIONS, LANGUAGE, VERDICT, examples_for
 from clerkwork.errors import ContractError, ModelError
@@ -20,6 +26,8 @@ from clerkwork.paths import dotted
 _VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw"}
 # Of an agent's own settings, these say how to reach its model. The rest would shape its replies.
 _CONNECTION_SETTINGS = ("extra_headers", "timeout", "service_tier", *timeouts.DEFAULTS)
+# Someone is waiting, so a failed request is repeated only quickly.
+_PAUSES, _LONGEST_PAUSE = (0.1, 0.8), 3.0
 _MOST_CHOICES, _LONGEST_DESCRIPTION = 30, 150
 
 
@@ -35,8 +43,13 @@ class ModelReader:
     async def read(self, request: ReadingRequest) -> Reading:
         if isinstance(self._model, str):
             self._model = await asyncio.to_thread(resolve_model, self._model)
-        reply = await self._model.reply(Prompt(_pieces(request), settings=self._settings))
-        return _reading(request, reply)
+        prompt = Prompt(_pieces(request), settings=self._settings)
+        for pause in _PAUSES:
+            try:
+                return _reading(request, await self._model.reply(prompt))
+            except ModelUnavailable as error:
+                await asyncio.sleep(min(error.retry_after or pause, _LONGEST_PAUSE))
+        return _reading(request, await self._model.reply(prompt))
 
 
 def as_reader(reader: Any) -> Reader:
@@ -103,9 +116,6 @@ def _reading(request: ReadingRequest, reply: Reply) -> Reading:
         values |= {} if value is None else {name: value}
     line = request.lines[-1]
     verdict = _VERDICTS.get(str(found.get(VERDICT)).casefold())
-    if verdict == "yes" and all(asking for _, asking in clauses(line)):
-        # A question alone agrees to nothing, though a small model may think so.
-        verdict = None
     asks = is_enquiry(line) and not any(
         spans_of(said, _questions_in(line)) for said in words.values()
     )

@@ -51,14 +51,21 @@ def command_or_text(place: Place, command: str) -> list[list[Any]]:
     ]
 
 
-def which_reading(prompt: PlannedQuestion, readings: Sequence[Any]) -> Question:
+def which_reading(prompt: PlannedQuestion, readings: Sequence[Any], *, named: bool) -> Question:
+    """The place is `named` where the words may have been meant for another."""
     place, choices = prompt.place, [value for value, _ in readings]
+
+    def asking(words: str) -> str:
+        if named:
+            return place.say("confirm.text", value=words)
+        return place.say("confirm.reading", readings=words)
+
     if len(readings) > 1:
         numbered = _is_numbered(readings)
         names = [
             f"({n}) {words}" if numbered else words for n, (_, words) in enumerate(readings, 1)
         ]
-        text, how = place.say("confirm.reading", readings=listed(names, place.locale)), ""
+        text, how = asking(listed(names, place.locale)), ""
     elif holds_free_text(prompt, choices[0]):
         # The place is named, or a yes could be meant for what the words themselves say.
         text, how = (
@@ -67,7 +74,7 @@ def which_reading(prompt: PlannedQuestion, readings: Sequence[Any]) -> Question:
         )
         choices = ["yes", "no"]
     else:
-        text, how = place.say("confirm.reading", readings=readings[0][1]), place.say("how.reading")
+        text, how = asking(readings[0][1]), place.say("how.reading")
     return replace(
         prompt.question,
         kind="choose",

@@ -11,6 +11,7 @@ from clerkwork.forms.reading.pointing import (
     FIGURE,
     Schema,
     choices_named,
+    correction_of,
     is_as_written,
     is_denied,
     same_value,
@@ -107,13 +108,14 @@ def words_for(
         return None
     if isinstance(value, int | float) or is_converted(schema):
         schema = schema if is_converted(schema) else FIGURE
-        for found in expressions_in(text, schema, locale):
+        for found in (expressions := expressions_in(text, schema, locale)):
             words = text[found.start : found.end]
             is_exact = found.sure or (
                 found.spoken and (len(found.readings) == 1 or is_as_written(value, words))
             )
             fits = any(same_value(each, value, schema) for each, _ in found.readings)
-            if fits and (not alone or (is_exact and found.free_standing)):
+            stands = fits and is_exact and found.free_standing
+            if (fits and not alone) or (stands and not correction_of(found, expressions, text)):
                 return words
         return None
     if "enum" in schema:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from clerkwork.forms.languages import languages
@@ -160,6 +161,8 @@ def _converted(line: str, schema: Schema, words: str, guess: Any, locale: Locale
             Found([(guessed, shown(guessed))], False) if words and guessed is not ABSENT else None
         )
     first, span = touched[0], (touched[0].start, touched[0].end)
+    if later := correction_of(first, expressions, line):
+        return Found(later.readings or readings, False, (later.start, later.end))
     if all(each.sure for each in touched) and len(readings) == 1:
         return Found(readings, guess is ABSENT or guess is None or bool(fits(first)), span)
     if len(touched) == 1 and first.spoken:
@@ -169,6 +172,19 @@ def _converted(line: str, schema: Schema, words: str, guess: Any, locale: Locale
         if picked and picked[0][0] in (written or [picked[0][0]]):
             return Found(picked[:1], True, span)
     return Found(readings, False, span, len(touched) == 1 and first.spoken)
+
+
+def correction_of(first: Expression, others: list[Expression], line: str) -> Expression | None:
+    """The `15` of `50, sorry I meant 15`. No other words stand between, so it is for the same field."""
+    later = next((each for each in others if each.start >= first.end), None)
+    if later is None:
+        return None
+    between = folded(line[first.end : later.start])
+    for language in languages():
+        is_all = not phrases(language, "correction", "filler", "no").sub("", between).strip()
+        if is_all and phrases(language, "correction").search(between):
+            return later
+    return None
 
 
 def is_as_written(value: Any, words: str, from_hour: int = 0) -> bool:
@@ -232,7 +248,7 @@ def whole_name(line: str, span: Span) -> Span:
 def _name_before(line: str, start: int, end: int) -> int:
     """How many characters before a name belong to it."""
     before = re.search(
-        rf"(?<![\w'])({_WORD})(,? | (?:of|de|del|&) )$", line[max(start - 50, 0) : start]
+        rf"(?<![\w'])({_WORD})(,? | (?:of|de|del|and|&) )$", line[max(start - 50, 0) : start]
     )
     if before is None:
         return 0
@@ -246,7 +262,7 @@ def _name_before(line: str, start: int, end: int) -> int:
 
 
 def _name_after(line: str, start: int, end: int) -> int:
-    after = re.match(rf"( (?:of|de|del|&) | )({_WORD})", line[end : end + 50])
+    after = re.match(rf"( (?:of|de|del|and|&) | )({_WORD})", line[end : end + 50])
     if after is None:
         return 0
     word, last = after[2], line[start:end].split()[-1]
@@ -259,6 +275,12 @@ def without_preposition(words: str) -> str:
     """`Leeds`, from `near Leeds`."""
     first, _, rest = words.partition(" ")
     return rest if rest[:1].isupper() and _is_one_of("before_name", first) else words
+
+
+def names_given(text: str) -> list[str]:
+    """The `Bob` of `yes, to Bob`."""
+    pairs = pairwise(re.findall(_WORD, text))
+    return [word for before, word in pairs if _is_name(word) and _is_one_of("before_name", before)]
 
 
 def _is_name(word: str) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
+from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.reading.claims import Provenance, all_claims, provenance_of, stated_claims
 from clerkwork.forms.reading.evidence import Claim, Evidence, Said, Source, words_for
 from clerkwork.forms.reading.fields import MOST_FIELDS, field_schema
 from clerkwork.forms.reading.pointing import Schema, pointed_at, same_value, spans_of
 from clerkwork.forms.reading.protocol import Reading, ReadingRequest
 from clerkwork.forms.reading.understanding import LONGEST_LINE, checked_verdict
-from clerkwork.forms.verdicts import plain_verdict
+from clerkwork.forms.verdicts import clauses, plain_verdict
 from clerkwork.paths import ABSENT, Path, dotted
 
 # What a reader is shown of a long conversation. A value from before that is asked about.
@@ -45,9 +46,14 @@ class SourceSearch:
         if not self._proposal or claim.by:
             return None
         reply, said = self._proposal
-        stands = words_for(
-            claim.value, claim.schema, reply.text, self._evidence.locale_at(reply.at)
-        )
+        locale, text = self._evidence.locale_at(reply.at), reply.text
+        # `Your limit is 9000. Shall I send the 50?` proposes only the 50.
+        asked = " ".join(clause for clause, asking in clauses(text) if asking)
+        if is_converted(claim.schema) and any(
+            each.sure and each.free_standing for each in expressions_in(asked, claim.schema, locale)
+        ):
+            text = asked
+        stands = words_for(claim.value, claim.schema, text, locale)
         return Source("person", said.text) if stands else None
 
     def _field(self, claim: Claim) -> tuple[Path, Schema]:

@@ -16,8 +16,10 @@ from clerkwork.forms.reading.pointing import (
     Found,
     Schema,
     choices_named,
+    names_given,
     pointed_at,
     same_value,
+    spans_of,
     takes_free_text,
 )
 from clerkwork.forms.reading.protocol import Reading
@@ -79,6 +81,11 @@ class Understanding:
             self.values[path] = found.value
         else:
             self.doubts[path] = found.readings
+
+    def in_doubt(self) -> "Understanding":
+        """For a line that may have been meant for something else. Each value is said back."""
+        doubts = {path: [(value, shown(value))] for path, value in self.values.items()}
+        return replace(self, values={}, doubts=self.doubts | doubts, verdict=None)
 
 
 def needs_reading(question: Question, reply: Any, locale: Locale, *, in_chat: bool) -> bool:
@@ -188,9 +195,26 @@ def with_reading(asked: OpenQuestion, line: str, reading: Reading) -> Understand
     verdict = checked_verdict(line, reading, asked.values, asked.locale, asked.question.about)
     if verdict == "withdraw":
         return replace(understanding, values={}, doubts={}, verdict=verdict)
+    if understanding.values and _is_held_back(line, understanding):
+        return replace(understanding.in_doubt(), aside=True)
     if not asked.is_yes_or_no:
         return understanding
+    path, known = asked.question.path, [asked.values, *understanding.values.values()]
+    if understanding.values.get(path) is True and _casts_doubt(line, known, asked.locale):
+        del understanding.values[path]
+        return replace(understanding, aside=True)
     return _with_verdict(asked, understanding, verdict, is_enquiry(line))
+
+
+def _is_held_back(line: str, understanding: Understanding) -> bool:
+    """Whether the rest of a line gives up, or sets a condition. A text value may hold any words."""
+    for value in understanding.values.values():
+        for start, end in spans_of(value, line)[:1] if isinstance(value, str) else ():
+            line = f"{line[:start]} {line[end:]}"
+    stated = [clause for clause, asking in clauses(line) if not asking]
+    gives_up = any(plain_verdict(clause) == "withdraw" for clause in stated)
+    opens_with_stop = any(has("stop", word) for word in line.split()[:1])
+    return gives_up or opens_with_stop or has("condition", ", ".join(stated))
 
 
 def _with_verdict(
@@ -223,8 +247,23 @@ def _found(asked: OpenQuestion, line: str, reading: Reading) -> dict[Path, Found
         if this is None:
             continue
         taken = this.span is not None and any(this.span == other.span for other in found.values())
-        is_repeated = len(re.findall(re.escape(line[slice(*this.span or (0, 0))]), line)) > 1
-        found[path] = this._replace(sure=False) if taken and not is_repeated else this
+        if not taken or line.count(line[slice(*this.span or (0, 0))]) > 1:
+            found[path] = this
+        elif has("both", line):
+            found[path] = this._replace(sure=False)
+    return _moved_to_asked(asked, line, found)
+
+
+def _moved_to_asked(asked: OpenQuestion, line: str, found: dict[Path, Found]) -> dict[Path, Found]:
+    """`800 kilos` is the weight that was asked for, though a reader filed it under the volume."""
+    path = asked.question.path
+    if path in found or not is_converted(schema := asked.fields.get(path, {})):
+        return found
+    for other, doubted in found.items():
+        if not doubted.sure and doubted.span and is_converted(asked.fields[other]):
+            moved = pointed_at(line, schema, line[slice(*doubted.span)], ABSENT, asked.locale)
+            if moved and moved.sure:
+                return {path: moved} | {key: each for key, each in found.items() if key != other}
     return found
 
 
@@ -244,7 +283,8 @@ def checked_verdict(
     if reading.verdict == "yes":
         if opening(line, "no"):
             return "no"
-        return None if _casts_doubt(line, values, locale) else "yes"
+        only_asks = all(asking for _, asking in clauses(line))
+        return None if only_asks or _casts_doubt(line, values, locale) else "yes"
     if reading.verdict in ("no", "withdraw") and agrees:
         # Small models take `Yes. What is their number?` for a no.
         rest = (clause for clause, asking in clauses(line) if not asking)
@@ -259,7 +299,7 @@ def _asks_for_facts(line: str) -> bool:
 
 
 def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
-    """Whether a line holds a no, a condition, or a figure that the call does not."""
+    """Whether a line holds a no, a condition, or a figure or a name that the call does not."""
     if has("negation", line) or has("change", line) or opening(line, "withdraw"):
         return True
     stated = ", ".join(clause for clause, asking in clauses(line) if not asking)
@@ -272,4 +312,7 @@ def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
         if all(str(v) not in figures for v, _ in e.readings)
     )
     has_new_digits = any(str(int(d)) not in figures for d in re.findall(r"\d{1,20}", stated))
-    return has("reservation", stated) or has_new_digits or any(e.free_standing for e in new)
+    has_new_name = any(not spans_of(name, known, whole=False) for name in names_given(stated))
+    if has("reservation", stated) or has("condition", stated) or has_new_digits or has_new_name:
+        return True
+    return any(e.free_standing for e in new)

@@ -21,6 +21,8 @@ from clerkwork.journal.step_record import step_records
 
 # No id holds a space, so no line has this key.
 _LATEST = " latest"
+# In place of a step's id, for a child run that is to make no further call.
+WHOLE_RUN = "*"
 
 
 class TakenLine(NamedTuple):
@@ -40,6 +42,11 @@ def unfinished(tx: Transaction, conversation: str, principal: str | None) -> lis
     """Newest first."""
     query = "WHERE conversation = ? AND ending IS NULL ORDER BY number DESC"
     return [row for row in select_runs(tx, query, [conversation]) if row.principal == principal]
+
+
+def last_completed(tx: Transaction, conversation: str) -> RunRow | None:
+    query = "WHERE conversation = ? AND status = 'completed' ORDER BY number DESC LIMIT 1"
+    return next(iter(select_runs(tx, query, [conversation])), None)
 
 
 def has_an_agent(tx: Transaction, run_id: str) -> bool:
@@ -152,7 +159,8 @@ def later_messages(tx: Transaction, run: RunRow, step: str) -> LaterMessages:
             continue
         under_way |= later.worker is not None and later.due == 0
         unseen |= not any(isinstance(e, ModelReplied) for e in read_events(tx, later.number))
-    withdrawn = records.get(tx, f"withdrawn:{run.id}", step) is not None
+    marks = [(run.id, step), *((id, WHOLE_RUN) for id in [run.id, *run.ancestors[1:]])]
+    withdrawn = any(records.get(tx, f"withdrawn:{id}", key) is not None for id, key in marks)
     return LaterMessages(unseen, under_way, withdrawn)
 
 

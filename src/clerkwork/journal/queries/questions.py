@@ -15,6 +15,7 @@ from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import (
     QuestionAnswered,
+    QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
     QuestionEvent,
@@ -98,6 +99,12 @@ def _saying_what_about(question: Question) -> Question:
     return replace(
         question, text=say("chat.about", locale, about=question.about, text=question.text)
     )
+
+
+def asking_of(tx: Transaction, question: Question) -> QuestionAsked:
+    """The event that asked an open question, which has its purpose and the call's values."""
+    events = read_events(tx, get_run(tx, question.run).number)
+    return next(e for e in reversed(events) if isinstance(e, QuestionAsked) and e.id == question.id)
 
 
 def step_of(tx: Transaction, question_id: str) -> str | None:

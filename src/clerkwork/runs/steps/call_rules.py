@@ -16,7 +16,6 @@ from clerkwork.forms.parsing.replies import Unusable, interpret
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
 from clerkwork.forms.reading.claims import BY_CODE, Provenance
 from clerkwork.forms.reading.evidence import Source
-from clerkwork.forms.reading.understanding import needs_reading
 from clerkwork.forms.wording.calls import approval_text, source_in_words, summary_of
 from clerkwork.forms.wording.messages import say
 from clerkwork.forms.wording.notation import visible
@@ -52,7 +51,13 @@ from clerkwork.runs.steps.decisions import (
     WaitForReply,
     WaitUntil,
 )
-from clerkwork.runs.steps.question_rules import Asking, declined, unanswered, with_given
+from clerkwork.runs.steps.question_rules import (
+    Asking,
+    declined,
+    is_to_be_read,
+    unanswered,
+    with_given,
+)
 from clerkwork.secrets.wrap import masked, revealed
 
 # An idempotent function that has been cut off this often is probably what kills the process.
@@ -299,7 +304,7 @@ def _approval_answered(
         if read.verdict is None and read.aside:
             return AskAgain(asked)
         agrees: bool | None = read.verdict == "yes" or None
-    elif needs_reading(asked.question, reply, locale, in_chat=answer.in_chat):
+    elif is_to_be_read(asked, answer, locale):
         return asking.reading(asking.form(contract, values), asked.question, answer)
     else:
         agrees = _as_yes_or_no(asked.question, reply)
@@ -307,13 +312,16 @@ def _approval_answered(
         raise ApprovalRefused(refused)
     approval = _approval_for(call.function, values) or Approval()
     if agrees is None:
-        return _ask_approval(call, approval, values, say("approval.yes_or_no", locale))
+        trouble = "reply.to_be_sure" if answer.contested else "approval.yes_or_no"
+        return _ask_approval(call, approval, values, say(trouble, locale))
     if not _is_approved(call.log, approval, whole := _with_defaults(contract, values)):
         return _ask_approval(call, approval, whole)
     return _cleared(call, values)
 
 
 def _as_yes_or_no(question: Question, reply: Any) -> bool | None:
+    if isinstance(reply, str) and reply.strip().casefold() == "/decline":
+        return False
     try:
         return (
             interpret(replace(question, choices=()), reply)

@@ -85,9 +85,7 @@ class Asking:
         form = Form.resume(contract, asked.form).under(self.current_locale)
         if isinstance(read := self.log.last, ReplyRead):
             return _with_line(form, asked, answer, read)
-        if _still_asked(form, asked.question) and needs_reading(
-            asked.question, revealed(answer.reply), form.locale, in_chat=answer.in_chat
-        ):
+        if _still_asked(form, asked.question) and is_to_be_read(asked, answer, form.locale):
             return self.reading(form, asked.question, answer)
         also = [(asked.question.upcoming[index], reply) for index, reply in answer.also or ()]
         for shown, reply in [(asked.question, answer.reply), *also]:
@@ -103,6 +101,11 @@ class Asking:
         return Read(
             OpenQuestion(question, fields, form.values, form.locale, says_back, locked), answer
         )
+
+
+def is_to_be_read(asked: QuestionAsked, answer: QuestionAnswered, locale: Locale) -> bool:
+    reply = revealed(answer.reply)
+    return answer.contested or needs_reading(asked.question, reply, locale, in_chat=answer.in_chat)
 
 
 def _still_asked(form: Form, shown: Question) -> Question | None:
@@ -160,6 +163,8 @@ def _with_line(
 def _not_understood(form: Form, question: Question | None, answer: QuestionAnswered) -> Form:
     if question is None:
         return form
+    if answer.contested:
+        return form.ask_again(say("reply.to_be_sure", form.locale), question)
     if (
         question.kind == "confirm"
         or form.says_back(question.path)

@@ -10,6 +10,7 @@ from clerkwork.forms.reading.fields import for_a_reader
 from clerkwork.forms.reading.pointing import takes_free_text
 from clerkwork.forms.reading.protocol import Reader, Reading, ReadingRequest
 from clerkwork.forms.reading.understanding import (
+    OpenQuestion,
     Understanding,
     known_language,
     with_reading,
@@ -81,6 +82,9 @@ async def read_reply(run: StepHost, read: Read) -> ReplyRead:
         understanding = (
             with_reading(asked, line, reading) if reading else without_reader(asked, line)
         )
+    is_contested = read.answer.contested
+    if is_contested:
+        understanding = _as_contested(understanding, asked)
     if line != typed:
         _restore_redacted(understanding, line, typed)
     event.given = [[list(path), value] for path, value in understanding.values.items()] or None
@@ -94,9 +98,16 @@ async def read_reply(run: StepHost, read: Read) -> ReplyRead:
         "no",
         "approve",
     )
-    is_message = understanding.aside if understanding else not is_slip
+    is_message = understanding.aside if understanding or is_contested else not is_slip
     event.aside = read.answer.follow_up is not None and is_message and not ends_call
     return event
+
+
+def _as_contested(understanding: Understanding, asked: OpenQuestion) -> Understanding:
+    """What would answer the question is put to the person again, and the rest is the agent's."""
+    agrees_or_refuses = asked.is_yes_or_no and understanding.verdict in ("yes", "no")
+    doubted = understanding.in_doubt()
+    return replace(doubted, aside=doubted.aside or not (doubted.doubts or agrees_or_refuses))
 
 
 def _is_short(line: str) -> bool:

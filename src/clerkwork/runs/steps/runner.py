@@ -19,6 +19,7 @@ from clerkwork.runs.steps.calls import CallStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
 from clerkwork.runs.steps.handed_on import HandedOn
 from clerkwork.runs.steps.host import StepHost
+from clerkwork.runs.steps.later_messages import WorkflowsCallInChat
 from clerkwork.runs.steps.timeouts import outcome_despite_timeout
 from clerkwork.secrets.wrap import revealed
 
@@ -131,7 +132,9 @@ class StepRunner:
         values = wrapped_arguments(target, values, self.run.secrets)
         trace = self.handed_on.tracer(target, values)
         if isinstance(target, Function):
-            return CallStep(target.given(values, exact) if exact else target, values, trace)
+            is_for_an_agent = self.run.row.parent and self.run.history.started.is_in_chat
+            kind = WorkflowsCallInChat if is_for_an_agent else CallStep
+            return kind(target.given(values, exact) if exact else target, values, trace)
         return SpawnStep("child", target, values, trace=trace, exact=exact)
 
     async def call(self, target: Target, values: Values, step: Step | None = None) -> StepCompleted:
