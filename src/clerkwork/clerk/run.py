@@ -17,7 +17,7 @@ from clerkwork.functions.calling import Principal
 from clerkwork.journal import attributes, events
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event, RunEnded
-from clerkwork.journal.queries import lifecycle, questions
+from clerkwork.journal.queries import conversations, lifecycle, questions
 from clerkwork.journal.queries.state import (
     ENDED,
     RunState,
@@ -248,7 +248,11 @@ class Run(Generic[R]):
             raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
         plain = await intake.message(self.clerk, self._row, jsonable(value))
         exact = None if is_json(value) else UNTYPED.pinned(value, plain)
-        await self.clerk.database.write(lifecycle.send, self.id, topic, plain, exact)
+
+        def send(tx: Transaction) -> None:
+            lifecycle.send(tx, conversations.recipient(tx, self.id, topic), topic, plain, exact)
+
+        await self.clerk.database.write(send)
 
     async def set_attributes(self, batch: attributes.Batch) -> None:
         """Set attributes, or remove those given as None. A batch applies wholly or not at all."""
