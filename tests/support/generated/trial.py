@@ -76,7 +76,11 @@ class Trial:
                 for _ in range(chance.randint(1, 3)):
                     await work()
                     await self._act()
-                    setting.ahead += WAIT * 1.2 * (chance.random() < 0.25)
+                    if worker is in_this_process and chance.random() < 0.25:
+                        setting.ahead += WAIT * 1.2
+            # Another process takes the time when it starts.
+            if worker is not in_this_process and chance.random() < 0.2:
+                setting.ahead += WAIT * 1.2
             before, written = written, await self.count_events()
             self.idle = self.idle + 1 if written == before else 0
             assert self.idle < PATIENCE, f"stuck: {[*self._subjects]}"

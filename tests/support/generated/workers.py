@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import logging
 import os
 import signal
 import sys
@@ -55,12 +56,19 @@ async def in_this_process(trial, fuse):
 def _victim(setting, fuse, key, ready):
     async def work():
         life = Life(Ledger(setting.ledger), fuse, lambda: os.kill(os.getpid(), signal.SIGKILL))
-        await _open(setting, life)
+        (await _open(setting, life))._worker.time_moved()
         ready.send(True)
         await asyncio.Event().wait()
 
     os.environ["CLERKWORK_KEY"] = key
+    logging.disable(logging.ERROR)
     asyncio.run(work())
+
+
+def _has_work(tx):
+    """Whether the worker has runs to claim, or a dead one's to take over."""
+    unclaimed = tx.rows("SELECT 1 FROM runs WHERE worker IS NULL AND due <= ? LIMIT 1", [tx.now])
+    return bool(unclaimed or tx.value("SELECT count(*) FROM workers") > 1)
 
 
 @cache
@@ -78,23 +86,28 @@ async def in_a_process(trial, fuse):
     """It is killed inside a function if its fuse runs out, and otherwise wherever it happens to be."""
 
     async def work():
-        """Until just after its next write, so that a slow machine moves the kill nowhere else."""
-        before, give_up = await trial.count_events(), time.monotonic() + 0.05 * (1 + trial.idle)
-        while victim.is_alive() and time.monotonic() < give_up:
-            await asyncio.sleep(0.003)
-            if await trial.count_events() != before:
-                break
-        await asyncio.sleep(trial.chance.random() * 0.01)
+        """Counted in events, so that a slow machine moves the kill nowhere else."""
+        written, latest = await trial.count_events(), time.monotonic()
+        enough = written + trial.chance.randint(1, 100)
+        while victim.is_alive() and written < enough:
+            await asyncio.sleep(0.004)
+            before, written = written, await trial.count_events()
+            latest = latest if written == before else time.monotonic()
+            patience = 2 if await trial.clerk.database.read(_has_work) else 0.05
+            if time.monotonic() - latest > patience * (1 + trial.idle):
+                return
 
     ours, theirs = _processes().Pipe()
     arguments = (trial.setting, fuse, os.environ.get("CLERKWORK_KEY", ""), theirs)
     victim = _processes().Process(target=_victim, args=arguments)
     victim.start()
     try:
-        # One in ten may still be starting when it dies.
-        if trial.chance.random() > 0.1:
+        if trial.chance.random() < 0.1:
+            # It may still be starting when it dies.
+            yield lambda: asyncio.sleep(trial.chance.random() * 0.02)
+        else:
             await until(lambda: ours.poll() or not victim.is_alive())
-        yield work
+            yield work
     finally:
         victim.kill()
         victim.join()
