@@ -4,7 +4,6 @@ import functools
 import inspect
 import json
 import os
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
@@ -111,6 +110,8 @@ def journal_of(folder: Path, journal: str | None) -> str:
 @contextmanager
 def _existing_journal(folder: Path, journal: str | None) -> Iterator[dict[str, Any]]:
     """Options of a Clerk that creates no journal. A folder that has none yet reads as empty."""
+    import tempfile
+
     location = journal_of(folder, journal)
     if journal or os.environ.get("CLERKWORK_JOURNAL") or Path(location).exists():
         yield {"journal": location, "create": False}
