@@ -1,8 +1,8 @@
 """A worker that is crashed inside this process, and one that is a process and gets `kill -9`."""
 
 import asyncio
-import multiprocessing
 import logging
+import multiprocessing
 import os
 import signal
 import sys
