@@ -63,7 +63,7 @@ def command(
 
     def register(body: Callable[..., Any]) -> Any:
         @functools.wraps(body)
-        def wrap_quotes(**options: Any) -> None:
+        def run_command(**options: Any) -> None:
             try:
                 code = body(**options)
                 if inspect.iscoroutine(code):
@@ -82,7 +82,7 @@ def command(
         # A summary that is given is wrapped in the list of commands. One that is derived is cut.
         summary = (body.__doc__ or "").partition(". ")[0].removesuffix(".") + "."
         add = group.command(name or body.__name__, short_help=summary, context_settings=settings)
-        return add(wrap_quotes)
+        return add(run_command)
 
     return register
 

@@ -134,3 +134,10 @@ async def test_a_compressed_stream_is_joined_like_any_other(monkeypatch):
         reply = await resolve_model(ANTHROPIC).reply(prompt, heard.append)
     assert (heard, reply.text) == (["One ", "two ", "three."], turn.text)
     assert (reply.calls[0].arguments, reply.state["parts"][0][1]) == ({"a": 1}, "Hmm, so.")
+
+
+async def test_a_kept_connection_that_the_server_has_closed_is_replaced(client):
+    async with answering(CHUNKED + b"0\r\n\r\n", closes=True) as (port, made):
+        for _ in range(20):
+            assert (await client.post(f"http://127.0.0.1:{port}", content="x")).text == "hello"
+    assert len(made) == 20

@@ -9,6 +9,7 @@ import re
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -46,12 +47,11 @@ class StreamingTransport(httpx2.AsyncBaseTransport):
             return await self._through_proxy.send(request, stream=True)
         message = _head_of(request) + await request.aread()
         idle = self._idle.setdefault(origin, [])
-        connection = idle.pop() if idle else await self._connect(request, idle)
-        try:
-            return await connection.exchange(message)
-        except BaseException:
-            connection.close()
-            raise
+        if idle:
+            # A server may close a kept connection just as it is used, as llama.cpp does.
+            with suppress(httpx2.ReadError):
+                return await idle.pop().exchange(message)
+        return await (await self._connect(request, idle)).exchange(message)
 
     async def _connect(self, request: httpx2.Request, idle: list["_Connection"]) -> "_Connection":
         url, secure = request.url, request.url.scheme == "https"
@@ -99,8 +99,12 @@ class _Connection(asyncio.Protocol):
             raise httpx2.ReadError("The server closed the connection.")
         self._body = body = _Body(self)
         self._transport.write(message)
-        while not body.status:
-            await body.more()
+        try:
+            while not body.status:
+                await body.more()
+        except BaseException:
+            self.close()
+            raise
         return httpx2.Response(body.status, headers=body.headers, stream=body)
 
     def data_received(self, data: bytes) -> None:
