@@ -2,6 +2,7 @@
 
 import copy
 import os
+import pathlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -189,7 +190,7 @@ class Contract:
         """Read a contract file: YAML, JSON or TOML, by its suffix."""
         from clerkwork.contracts import files
 
-        return files.contract_in(path, files.read(path))
+        return contract_in(path, files.read(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a contract file, which `load` reads back as an equal contract."""
@@ -309,3 +310,12 @@ class Contract:
     def stated_paths(self, values: Mapping[str, Any]) -> list[Path]:
         """The places in `values` that are marked `Stated`, in declared order."""
         return sorted(marked_fields.stated_paths(self.shape.loose, dict(values)), key=self.position)
+
+
+def contract_in(path: str | os.PathLike[str], data: Any) -> Contract:
+    """The contract that a file's data declares. Without a `name`, it takes the file's."""
+    name = pathlib.Path(path).stem
+    try:
+        return Contract.from_data({"name": name} | data if type(data) is dict else data)
+    except ContractError as error:
+        raise ContractError(f"{path}: {error}") from None

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.limits import MAX_BYTES, NotJson, admitted
 from clerkwork.contracts.values import MAX_DEPTH
 from clerkwork.errors import ContractError, UsageError
@@ -17,14 +16,6 @@ SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 
 # TOML has no null.
 _TOML_NULL = {"$null": True}
-
-
-def contract_in(path: str | os.PathLike[str], data: Any) -> Contract:
-    """The contract that a file's data declares. Without a `name`, it takes the file's."""
-    try:
-        return Contract.from_data({"name": Path(path).stem} | data if type(data) is dict else data)
-    except ContractError as error:
-        raise ContractError(f"{path}: {error}") from None
 
 
 def read(path: str | os.PathLike[str]) -> Any:

@@ -25,7 +25,7 @@ _EXPORTS = {
         "UnknownTarget",
         "UnusableFunctionWarning",
     ],
-    "executions": ["describe_run"],
+    "run_executions": ["describe_run"],
     "loading": ["load"],
 }
 
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from clerkwork.fno.errors import UnknownParameter as UnknownParameter
     from clerkwork.fno.errors import UnknownTarget as UnknownTarget
     from clerkwork.fno.errors import UnusableFunctionWarning as UnusableFunctionWarning
-    from clerkwork.fno.executions import describe_run as describe_run
     from clerkwork.fno.loading import load as load
+    from clerkwork.fno.run_executions import describe_run as describe_run
 else:
     lazy(__name__, _EXPORTS)

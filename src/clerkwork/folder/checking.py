@@ -11,7 +11,7 @@ from dotenv.parser import parse_stream
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.definition.recipes import ResolvedRecipes
-from clerkwork.agents.models.protocol import resolve_model
+from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.prompt.retrieval import Documents, read_document
 from clerkwork.errors import ModelError
 from clerkwork.folder.config import Config

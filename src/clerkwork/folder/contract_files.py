@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from clerkwork.contracts import files
-from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.contract import Contract, contract_in
 from clerkwork.contracts.limits import MAX_BYTES
 from clerkwork.functions.function import Function
 
@@ -15,7 +15,7 @@ def contracts_in(directory: Path) -> list[Contract]:
     """Other data that lies there, such as an OpenAPI description or JSON-LD, is passed over."""
     paths = [p for p in sorted(directory.glob("[!_.]*")) if p.suffix.lower() in files.SUFFIXES]
     found = [(path, files.read(path)) for path in paths if _may_be_contract(path)]
-    return [files.contract_in(path, data) for path, data in found if _is_contract(data)]
+    return [contract_in(path, data) for path, data in found if _is_contract(data)]
 
 
 def _may_be_contract(path: Path) -> bool:

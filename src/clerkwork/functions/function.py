@@ -38,6 +38,7 @@ class Function(Generic[P, R]):
     """
 
     kind = "function"
+    speaks_for_a_model = False
     # If it does not, a run spares itself the making of one.
     reads_context = True
 

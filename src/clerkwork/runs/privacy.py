@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from clerkwork.forms.form import Form
 from clerkwork.forms.question import Question
 from clerkwork.forms.wording.calls import call_label
+from clerkwork.functions.function import Function
 from clerkwork.paths import leaves, map_leaves
 from clerkwork.runs.programs import Target
 from clerkwork.secrets.known import KnownSecrets
@@ -17,10 +18,10 @@ V = TypeVar("V", str, str | None)
 def wrapped_arguments(
     target: Target, values: dict[str, Any], secrets: KnownSecrets
 ) -> dict[str, Any]:
-    """Arguments with whatever is private in them wrapped. An agent's attachments are not text."""
-    if target.kind != "agent":
+    """Arguments with whatever is private in them wrapped."""
+    if isinstance(target, Function):
         return secrets.wrap_fields(values)
-    return {name: v if name == "attachments" else secrets.wrap(v) for name, v in values.items()}
+    return target.wrap_arguments(values, secrets)
 
 
 def masked_attributes(changes: dict[str, V], secrets: KnownSecrets) -> dict[str, V]:

@@ -14,6 +14,7 @@ from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Duration
 from clerkwork.functions.function import Function
 from clerkwork.paths import is_flat
+from clerkwork.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from clerkwork.forms.reading.protocol import Reader
@@ -34,7 +35,7 @@ class Program(ABC, Generic[R]):
     timeout: Duration | None = None
     # If not, its first steps go in the commit that creates its run.
     reads_its_stored_run = False
-    # Whether its result is a model's word.
+    # Whether a model decides what it does, so that its result is that model's word.
     speaks_for_a_model = False
 
     @abstractmethod
@@ -64,6 +65,10 @@ class Program(ABC, Generic[R]):
     ) -> dict[str, Any]:
         """The arguments as they may be stored."""
         return values
+
+    def wrap_arguments(self, values: dict[str, Any], secrets: KnownSecrets) -> dict[str, Any]:
+        """The arguments with whatever is private in them wrapped."""
+        return secrets.wrap_fields(values)
 
     async def reader(self, run: "StepHost") -> "Reader | Literal[False] | None":
         """Who reads replies in its runs and those below. False is nobody, and None leaves it open."""

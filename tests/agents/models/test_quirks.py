@@ -13,7 +13,7 @@ from support.providers import ANTHROPIC, CHAT, RESPONSES, Raw, Refusal, Turn, se
 
 import clerkwork as cw
 from clerkwork.agents.models.arguments import decoded
-from clerkwork.agents.models.protocol import resolve_model
+from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.server_events import EventSplitter, data_of
 from clerkwork.agents.models.thinking import ThinkingFilter
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece, Prompt, Tool

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from support.providers import ANTHROPIC, Turn, anthropic_messages, server_sent
 
-from clerkwork.agents.models.protocol import resolve_model
+from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.transport import StreamingTransport
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 

@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from clerkwork.agents.definition import attachments
+from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, MESSAGE, REMEMBER
 from clerkwork.agents.definition.facts import Computed, Fact, Skill
 from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
-from clerkwork.agents.models.protocol import Model, is_library_model, resolve_model
+from clerkwork.agents.models.protocol import Model
+from clerkwork.agents.models.resolving import is_library_model, resolve_model
 from clerkwork.agents.reading.model_reader import as_reader, default_reader
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
@@ -16,6 +18,7 @@ from clerkwork.errors import ContractError, UsageError
 from clerkwork.forms.reading.evidence import parts_of
 from clerkwork.forms.reading.protocol import Reader
 from clerkwork.runs.programs import Program, Target
+from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import Redact, redact_text
 from clerkwork.secrets.wrap import masked
 
@@ -28,8 +31,6 @@ if TYPE_CHECKING:
     from clerkwork.runs.steps.runner import StepRunner
 
 RECIPE_ATTRIBUTE = "$recipe:"
-FINAL_ANSWER, LOAD_SKILL, REMEMBER, FORGET = "final_answer", "load_skill", "remember", "forget"
-MESSAGE = {"type": "string", "description": "What to say to the agent."}
 
 
 class Agent(Program[Any]):
@@ -152,6 +153,10 @@ class Agent(Program[Any]):
         if isinstance(message := values.get("message"), str):
             return values | {"message": redact_text(message, redact)}
         return values
+
+    def wrap_arguments(self, values: dict[str, Any], secrets: KnownSecrets) -> dict[str, Any]:
+        # Attachments are not text.
+        return {name: v if name == "attachments" else secrets.wrap(v) for name, v in values.items()}
 
     @cached_property
     def _manifest(self) -> dict[str, Any]:

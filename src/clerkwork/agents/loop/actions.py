@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from pydantic_core import from_json
 
-from clerkwork.agents.definition.agent import FINAL_ANSWER, FORGET, LOAD_SKILL, REMEMBER, Agent
+from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, REMEMBER
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import (
     ChildCall,
@@ -86,7 +86,7 @@ class Actions:
     def to_trace(self, call: Call) -> TracedCall | None:
         """The call, if anyone needs to know where its values came from."""
         target, values = self._agent.functions.get(call.name), call.arguments
-        if isinstance(values, str) or isinstance(target, Agent):
+        if isinstance(values, str) or (target and target.speaks_for_a_model):
             return None
         if target is None:
             output = self._agent.output if call.name == FINAL_ANSWER else None
@@ -141,7 +141,7 @@ class Actions:
             elif isinstance(target, Function):
                 log = await self._take(id, FunctionCall(target, values, lambda: provenance))
             else:
-                trace = None if isinstance(target, Agent) else lambda: provenance
+                trace = None if target.speaks_for_a_model else lambda: provenance
                 log = await self._take(id, ChildCall("child", target, values, trace=trace))
             ended(log.outcome)
         return log
@@ -152,7 +152,7 @@ class Actions:
             return given
         # A model has seen no secret, and no file's bytes, so any that it offers are made up.
         values = target.contract.without_secrets(given)
-        if isinstance(target, Agent):
+        if target.speaks_for_a_model:
             values.pop("attachments", None)
         return self._run.secrets.wrap_quotes(target.contract.wrap_secrets(values))
 
@@ -225,7 +225,7 @@ class Actions:
         if problem := self._why_not_again(target, self._values(call, target)):
             return refusal(kinds.CORRECTION_STEP, f"The call was not made. {problem}")
         if problem := self._for_the_model_to_fix(target, self._values(call, target), confirm):
-            kind = kinds.MISTAKE_STEP if isinstance(target, Agent) else kinds.CORRECTION_STEP
+            kind = kinds.MISTAKE_STEP if target.speaks_for_a_model else kinds.CORRECTION_STEP
             advice = "Correct it." if _is_models_job(target) else "Correct it, or ask the person."
             return refusal(kind, f"The call was not made. {problem} {advice}")
         return None
@@ -259,7 +259,7 @@ class Actions:
         self, target: Target, values: dict[str, Any], confirm: tuple[Path, ...]
     ) -> str:
         """A person can supply a value, but not one for a made-up field, or one that is not theirs."""
-        contract, sub_agent = target.contract, isinstance(target, Agent)
+        contract, sub_agent = target.contract, target.speaks_for_a_model
         its_job, strays = (
             sub_agent or _is_models_job(target),
             values.keys() - contract.fields.keys(),

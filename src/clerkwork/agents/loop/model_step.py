@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from clerkwork.agents.definition.agent import FINAL_ANSWER
+from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, EmptyReply, cause_of
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.models.arguments import decoded
-from clerkwork.agents.models.protocol import Model, Reply, resolve_model
+from clerkwork.agents.models.protocol import Model, Reply
+from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.timeouts import SO_FAR
 from clerkwork.agents.models.usage import Usage
 from clerkwork.agents.prompt import omissions

@@ -4,16 +4,9 @@ import inspect
 from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from clerkwork.agents.definition.agent import (
-    FINAL_ANSWER,
-    FORGET,
-    LOAD_SKILL,
-    MESSAGE,
-    REMEMBER,
-    Agent,
-)
+from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, MESSAGE, REMEMBER
 from clerkwork.agents.definition.facts import Fact
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt.pending import WITHDRAW_CALL
@@ -23,6 +16,9 @@ from clerkwork.errors import CallFailed
 from clerkwork.functions.calling import CallContext
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import StepHost
+
+if TYPE_CHECKING:
+    from clerkwork.agents.definition.agent import Agent
 
 
 def _takes(name: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +43,7 @@ _MEMORY_TOOLS = (
 class PrefixBuilder:
     """An agent's sources, as one run finds them when a worker takes it up."""
 
-    def __init__(self, agent: Agent, run: StepHost) -> None:
+    def __init__(self, agent: "Agent", run: StepHost) -> None:
         self._agent = agent
         self._run = run
         self._shown: list[Piece] = []
@@ -171,5 +167,5 @@ def _kind_of(id: str) -> PieceKind:
 
 def _tool(target: Target) -> Tool:
     contract = target.contract
-    schema = _takes("message", MESSAGE) if isinstance(target, Agent) else contract.model_schema
+    schema = _takes("message", MESSAGE) if target.speaks_for_a_model else contract.model_schema
     return Tool(target.name, contract.description, schema)

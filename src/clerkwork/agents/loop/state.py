@@ -6,10 +6,9 @@ called, from the code and the journal as they are then. That is why a deploy can
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition import manifest
-from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.definition.limits import LimitReached
 from clerkwork.agents.loop.prefix_builder import PrefixBuilder
 from clerkwork.agents.loop.tracing import Trace
@@ -29,6 +28,9 @@ from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.host import StepHost
 
+if TYPE_CHECKING:
+    from clerkwork.agents.definition.agent import Agent
+
 # The share of a model's context window that a prompt may fill. The rest is for the reply.
 _USABLE_WINDOW = 0.7
 # Every turn pays for the whole prompt, so a vast window is not filled unless the user says so.
@@ -36,7 +38,7 @@ _LONGEST_PROMPT = 150_000
 
 
 class AgentState:
-    def __init__(self, agent: Agent, run: StepHost, values: dict[str, Any]) -> None:
+    def __init__(self, agent: "Agent", run: StepHost, values: dict[str, Any]) -> None:
         self.agent = agent
         self.run = run
         self.transcript = Transcript(run.id, values, run.history.started.at)

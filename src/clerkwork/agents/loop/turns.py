@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.loop.actions import Actions, accepted_answer
 from clerkwork.agents.loop.model_step import ModelStep
 from clerkwork.agents.loop.state import AgentState
@@ -21,8 +20,11 @@ from clerkwork.runs.steps.later_messages import WITHDRAWN
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked
 
+if TYPE_CHECKING:
+    from clerkwork.agents.definition.agent import Agent
 
-async def converse(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> Any:
+
+async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -> Any:
     state = AgentState(agent, steps.run, await _redacted(agent, steps, masked(values)))
     actions, numbers = Actions(state, steps), count(1)
     with state.trace:
@@ -49,7 +51,7 @@ async def converse(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> A
             _keep_count(state, logs)
 
 
-async def _redacted(agent: Agent, steps: StepRunner, values: dict[str, Any]) -> dict[str, Any]:
+async def _redacted(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -> dict[str, Any]:
     """`Clerk.start` redacts a message. One that a workflow wrote has not passed through it."""
     run, id = steps.run, kinds.MESSAGE_STEP
     if id not in run.history.unclaimed:

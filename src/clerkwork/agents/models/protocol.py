@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.errors import ModelError
@@ -67,17 +67,3 @@ class Model(Protocol):
 
     async def reply(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
         """Make one attempt, passing text to `on_text` as it arrives. Raises `ModelError`."""
-
-
-def is_library_model(model: object) -> bool:
-    """Whether it is a model of pydantic-ai's. This does not import that library."""
-    return hasattr(model, "request_stream") and not hasattr(model, "reply")
-
-
-def resolve_model(model: Any) -> Model:
-    """A `Model`, from `"provider:name"`, a pydantic-ai model, or a `Model`."""
-    if not isinstance(model, str) and not is_library_model(model):
-        return cast(Model, model)
-    from clerkwork.agents.models.providers import ProviderModel
-
-    return ProviderModel(model)

@@ -6,13 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from clerkwork.agents.models import timeouts
-from clerkwork.agents.models.protocol import (
-    Model,
-    ModelUnavailable,
-    Reply,
-    is_library_model,
-    resolve_model,
-)
+from clerkwork.agents.models.protocol import Model, ModelUnavailable, Reply
+from clerkwork.agents.models.resolving import is_library_model, resolve_model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.reading.examples import INSTRUCTIONS, LANGUAGE, VERDICT, examples_for
 from clerkwork.errors import ContractError, ModelError

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from clerkwork.agents.definition.agent import FINAL_ANSWER
+from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.prompt.pieces import Call, Piece, Prompt
 from clerkwork.errors import UsageError

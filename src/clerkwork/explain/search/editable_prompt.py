@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias, cast
 
-from clerkwork.agents.definition.agent import FINAL_ANSWER
+from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.model_calls import ModelCall
 from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Call, Piece, PieceKind, Prompt

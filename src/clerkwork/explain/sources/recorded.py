@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 from clerkwork.agents.definition.agent import Agent
-from clerkwork.agents.models.protocol import Model, Reply, resolve_model
+from clerkwork.agents.models.protocol import Model, Reply
+from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
 from clerkwork.errors import RunExpired, UsageError

@@ -97,7 +97,7 @@ class SpawnStep(JoinStep):
             timezone=started.timezone,
         )
         # A model words its request anew each time.
-        same = None if self._target.kind == "agent" else self.arguments
+        same = None if self._target.speaks_for_a_model else self.arguments
         follows = [*(started.follows or ()), *run.history.unheeded.children_like(self.name, same)]
         details = {
             "exact": self._exact,

@@ -58,7 +58,7 @@ class HandedOn:
         if not isinstance(target, Function):
             self._children[target.name] = target
         tracer = cache(lambda: self.check(target, values)) if self._has_models_values else None
-        self._has_models_values |= not isinstance(target, Function) and target.speaks_for_a_model
+        self._has_models_values |= target.speaks_for_a_model
         return tracer
 
     def check(self, target: Target, values: dict[str, Any]) -> Provenance:

@@ -79,7 +79,7 @@ class ActiveRun:
         shared: SharedSecrets | None,
     ) -> None:
         self._host = host
-        self._target = target
+        self.target = target
         self.database = host.database
         self.settings = host.settings
         self.row = row
@@ -113,7 +113,7 @@ class ActiveRun:
         self._ending = Ending(self, self.replay, steps, self._in_flight)
         self._waits = Waits(self.now, self.wake)
         self._scheduler = Scheduler(self.replay, self._ending, self._waits, self._in_flight)
-        self.replay.start(steps.run_target(self._target), self._host.context.copy())
+        self.replay.start(steps.run_target(self.target), self._host.context.copy())
 
     # What steps may ask for
 
@@ -149,7 +149,7 @@ class ActiveRun:
 
     async def programs(self) -> list[Target]:
         above = [await self.read(get_run, id) for id in reversed(self.row.ancestors)]
-        return [self._target, *[await self._host.target_of(row) for row in above]]
+        return [self.target, *[await self._host.target_of(row) for row in above]]
 
     def describe(self, error: BaseException) -> Failure:
         return failures.describe(error, self.secrets)

@@ -24,6 +24,7 @@ from clerkwork.journal.events import (
     StepAttempted,
 )
 from clerkwork.journal.queries import cancelling
+from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.replayer import Replay
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.host import StepHost
@@ -40,7 +41,7 @@ _MERE_WAITS = ("sleep", "timer", "receive", "join")
 
 
 class EndingRun(StepHost, WorkListener, Protocol):
-    pass
+    target: Target
 
 
 class Ending:
@@ -195,7 +196,7 @@ class Ending:
                 "Run %s ends with unread messages on %s.", run.id, run.secrets.mask(repr(unread))
             )
         # An agent's answer is made of what its model saw, which was redacted then.
-        wrap = run.secrets.wrap_quotes if run.row.kind == "agent" else run.secrets.wrap
+        wrap = run.secrets.wrap_quotes if run.target.speaks_for_a_model else run.secrets.wrap
         kept = result if type(result := self._replay.result) is Kept else Kept(result)
         return RunCompleted(result=wrap(kept.plain), exact=kept.exact)
 

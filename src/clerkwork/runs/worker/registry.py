@@ -76,7 +76,7 @@ class Registry:
             sealed = any(entry.sealed for _, entry in entries)
             alone = not (row.lineage or row.conversation or any(map(_reaches_further, recorded)))
             shared = None if alone else await shared_secrets.of_run(self.database, row)
-            doubts = await self._doubts_elsewhere(row, recorded[0])
+            doubts = await self._doubts_elsewhere(row, target, recorded[0])
             active = ActiveRun(self, row, recorded, target, sealed=sealed, shared=shared)
             for log in doubts:
                 active.history.unheeded.add(log)
@@ -84,10 +84,12 @@ class Registry:
         except (LookupError, TypeError, ValueError):
             raise JournalError("An event of this run is damaged. Restore a backup.") from None
 
-    async def _doubts_elsewhere(self, row: RunRow, first: Event) -> list[StepRecord]:
+    async def _doubts_elsewhere(
+        self, row: RunRow, target: Target, first: Event
+    ) -> list[StepRecord]:
         """Calls that it must not repeat unasked. No run that has any is held from its start."""
         found = []
-        if row.conversation or (row.lineage and row.kind == "agent"):
+        if row.conversation or (row.lineage and target.speaks_for_a_model):
             found += await self.database.read(calls_in_doubt_beside, row)
         if isinstance(first, RunStarted) and first.follows:
             found += await self.database.read(left_behind_by, first.follows)

@@ -1,0 +1,4 @@
+"""The functions that Clerkwork itself gives a model, and the field by which it calls an agent."""
+
+FINAL_ANSWER, LOAD_SKILL, REMEMBER, FORGET = "final_answer", "load_skill", "remember", "forget"
+MESSAGE = {"type": "string", "description": "What to say to the agent."}
