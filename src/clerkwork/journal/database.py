@@ -5,8 +5,8 @@ import functools
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
@@ -114,6 +114,7 @@ class Database(ABC):
         self._group: Group = {}
         self._alone: deque[Group] = deque()
         self._committing = False
+        self._commit_is_coming = False
         self._watchers: dict[str, set[Callable[[], None]]] = defaultdict(set)
         self._listeners: dict[str, set[Callable[[Any], None]]] = defaultdict(set)
 
@@ -150,7 +151,7 @@ class Database(ABC):
 
     def submit(self, operation: BulkOperation, item: Any, done: Callable[[Any], None]) -> None:
         """Queue a write. `done` gets its result once it is durable, or else an exception."""
-        if not self._group and not self._committing:
+        if not (self._commit_is_coming or self._group or self._committing):
             self.loop.call_soon(self.commit_queued)
         self._group.setdefault(operation, []).append((item, done))
 
@@ -178,6 +179,15 @@ class Database(ABC):
             after, count = await self.write(page, after)
             total += count
         return total
+
+    def commit_after(self, work: Callable[[], None]) -> None:
+        """Commit what `work` queues as soon as it returns. Call it outside any task."""
+        self._commit_is_coming = True
+        try:
+            work()
+        finally:
+            self._commit_is_coming = False
+            self.commit_queued()
 
     def commit_queued(self) -> None:
         """Commit what is queued now, unless a commit is under way. Call it outside any task."""
@@ -226,29 +236,29 @@ class Database(ABC):
             self.changed(root)
         self.on_work()
 
-    @contextmanager
-    def watching(self, root: str, wake: Callable[[], None]) -> Iterator[None]:
+    def watching(self, root: str, wake: Callable[[], None]) -> AbstractContextManager[None]:
         """Call `wake` whenever the run tree under `root` may have changed."""
-        with _member(self._watchers, root, wake):
-            yield
+        return _Membership(self._watchers, root, wake)
 
     def broadcast(self, topic: str, message: Any) -> None:
         """Pass a small JSON message to current listeners. It is never stored."""
         for listener in self._listeners.get(topic, ()):
             listener(message)
 
-    @contextmanager
-    def listening(self, topic: str, listener: Callable[[Any], None]) -> Iterator[None]:
-        with _member(self._listeners, topic, listener):
-            yield
+    def listening(
+        self, topic: str, listener: Callable[[Any], None]
+    ) -> AbstractContextManager[None]:
+        return _Membership(self._listeners, topic, listener)
 
 
-@contextmanager
-def _member(groups: dict[str, set[T]], key: str, member: T) -> Iterator[None]:
-    groups[key].add(member)
-    try:
-        yield
-    finally:
-        groups[key].discard(member)
-        if not groups[key]:
-            del groups[key]
+class _Membership:
+    def __init__(self, groups: dict[str, set[Any]], key: str, member: object) -> None:
+        self._groups, self._key, self._member = groups, key, member
+
+    def __enter__(self) -> None:
+        self._groups[self._key].add(self._member)
+
+    def __exit__(self, *error: object) -> None:
+        (group := self._groups[self._key]).discard(self._member)
+        if not group:
+            del self._groups[self._key]

@@ -75,13 +75,10 @@ def encode(event: Event, at: float, sealer: Sealer) -> StoredEvent:
     """Serialise an event. Each `Secret` is masked in the JSON and encrypted beside it."""
     data = event.data
     found: list[Secret] = []
-
-    def mask(secret: Secret) -> str:
-        found.append(secret)
-        return repr(secret)
-
     try:
-        text = to_json(data, fallback=mask)
+        text = to_json(data, fallback=found.append)
+        if found:
+            text = to_json(data, fallback=repr)
     except PydanticSerializationError:
         raise UsageError("The text holds a lone surrogate, which is not valid Unicode.") from None
     if len(text) > MAX_EVENT_BYTES:
@@ -94,7 +91,7 @@ def encode(event: Event, at: float, sealer: Sealer) -> StoredEvent:
     if type(exact := data.get("exact")) is str and exact:
         # It repeats the value, secrets and all.
         data = data | {"exact": Secret(exact, MASK)}
-        text = to_json(data, fallback=mask)
+        text = to_json(data, fallback=repr)
     places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
     return StoredEvent(event.type, at, text.decode(), sealer.seal(to_json(places)))
 

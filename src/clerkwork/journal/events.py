@@ -4,7 +4,7 @@ The worker that holds a run writes its steps' events. Anyone may write mail, at 
 message, a cancel. Every field has a default, because erasing a run leaves its events nearly empty.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform
 
 from clerkwork.forms.question import Question
@@ -20,6 +20,8 @@ FailureCause: TypeAlias = Literal[
 
 # Fields whose stored key is another.
 _STORED_KEYS = {"prefix": "briefing"}
+# Fields that are not JSON as they are.
+_COMPOUND = frozenset({"opens", "error", "question"})
 
 
 class Failure(NamedTuple):
@@ -39,9 +41,14 @@ class StepIdentity(NamedTuple):
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 def _event(cls: Any) -> Any:
-    cls = dataclass(cls, slots=True, kw_only=True)
-    own = [each for each in fields(cls) if each.name not in ("seq", "at", "stored")]
-    cls.stored_fields = [(f.name, _STORED_KEYS.get(f.name, f.name), f.default) for f in own]
+    # Generating methods is slow, so all classes share those of `Event`. So is making up a docstring.
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    cls = dataclass(cls, slots=True, kw_only=True, eq=False, repr=False)
+    cls.stored_fields = [
+        (f.name, _STORED_KEYS.get(f.name, f.name), MISSING if f.name in cls.required else f.default)
+        for f in fields(cls)
+        if f.name not in ("seq", "at", "stored")
+    ]
     return cls
 
 
@@ -52,13 +59,25 @@ class Event:
     type: ClassVar[str]
     # Keys that are stored even where they hold their default. An event without one is damaged.
     required: ClassVar[tuple[str, ...]] = ()
-    # The name, stored key and default of each field but those below.
+    # For each field but those below: its name, its stored key, and the value that is not stored.
     stored_fields: ClassVar[list[tuple[str, str, Any]]]
 
     seq: int = 0
     at: float = 0.0
     # What it was decoded from, if it was.
-    stored: dict[str, Any] | None = field(default=None, init=False, repr=False, compare=False)
+    stored: dict[str, Any] | None = field(default=None, init=False)
+
+    def _shown(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.init}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Event) or type(other) is not type(self):
+            return NotImplemented
+        return self._shown() == other._shown()
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={value!r}" for name, value in self._shown().items())
+        return f"{type(self).__name__}({listed})"
 
     @property
     def data(self) -> dict[str, Any]:
@@ -66,17 +85,17 @@ class Event:
         if self.stored is not None:
             return self.stored
         data: dict[str, Any] = {}
-        for name, key, default in self.stored_fields:
-            if (value := getattr(self, name)) is default and key not in self.required:
+        for name, key, omitted in self.stored_fields:
+            if (value := getattr(self, name)) is omitted:
                 continue
-            if name == "opens":
+            if name not in _COMPOUND:
+                data[key] = value
+            elif name == "opens":
                 data["kind"], data["name"], data["arguments"] = value
             elif name == "error":
                 data[key] = value._asdict()
-            elif name == "question":
-                data[key] = value.to_json()
             else:
-                data[key] = value
+                data[key] = value.to_json()
         return data
 
     def to_json(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, Generic, NoReturn, TypeVar, overload
 from uuid import UUID, uuid4
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.python.codec import UNTYPED, Kept, codec_for
+from clerkwork.contracts.python.codec import UNTYPED, Exact, Kept, codec_for
 from clerkwork.contracts.values import attributes_of, jsonable
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX
@@ -62,10 +62,9 @@ class Context:
         self, target: Target, arguments: Any = None, /, **more: Any
     ) -> Coroutine[Any, Any, Any]:
         """Call a function, or run a workflow or an agent as a child. What is missing is asked for."""
-        step = self._steps.call_step(target, *_merged(target, arguments, more))
-        return self._steps.take(
-            step, lambda done: target.result.load(done.result, done.exact), target
-        )
+        values, exact = _merged(target, arguments, more)
+        step = self._steps.call_step(target, values, exact)
+        return self._steps.take(step, target.result, target)
 
     def start(
         self,
@@ -76,10 +75,10 @@ class Context:
         attributes: attributes.Batch | None = None,
     ) -> Coroutine[Any, Any, "Child[R]"]:
         """Start a child run without waiting for it."""
-        given, labels = _merged(target, arguments, {}), self._labels(attributes or {})
-        values = wrapped_arguments(target, given.plain, self._run.secrets)
+        (plain, exact), labels = _merged(target, arguments, {}), self._labels(attributes or {})
+        values = wrapped_arguments(target, plain, self._run.secrets)
         trace = self._steps.handed_on.tracer(target, values)
-        step = SpawnStep("start", target, values, labels, trace, given.exact)
+        step = SpawnStep("start", target, values, labels, trace, exact)
         step.terms = self._terms(attributes or {})
         return self._steps.take(step, lambda done: Child(done.result, target, self._steps))
 
@@ -121,7 +120,7 @@ class Context:
         until = None if timeout is None else moment(timeout, self._run.now())
         codec = codec_for(type)
         step = ReceiveStep(topic, codec, until)
-        return self._steps.take(step, lambda done: codec.load(done.result, done.exact))
+        return self._steps.take(step, codec)
 
     def set_attributes(self, batch: attributes.Batch) -> Coroutine[Any, Any, None]:
         changes, run = self._labels(batch), self._run
@@ -161,7 +160,7 @@ class Context:
         self._steps.check_current()
         if asyncio.current_task() is not self._run.replay.main:
             raise UsageError("`ctx.renew` ends the workflow, so it cannot be called in a subtask.")
-        raise Renewal(_merged(self._workflow, arguments, more))
+        raise Renewal(Kept(*_merged(self._workflow, arguments, more)))
 
     def should_renew(self) -> bool:
         """Whether the history has grown long enough to make waking the run slow."""
@@ -181,15 +180,16 @@ class Child(Generic[R]):
 
     def result(self) -> Coroutine[Any, Any, R]:
         step = JoinStep("join", self._target.name, None, self.id)
-        step.terms, load = {"child": self.id}, self._target.result.load
-        return self._steps.take(step, lambda done: load(done.result, done.exact))
+        step.terms = {"child": self.id}
+        return self._steps.take(step, self._target.result)
 
 
-def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> Kept:
+def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> tuple[dict[str, Any], Exact]:
+    """The arguments as JSON, and their exact form."""
     check_target(target)
     if arguments is None and more:
         values = arguments_for(target, more)
-        return Kept(values, exact_arguments(target, more, values))
+        return values, exact_arguments(target, more, values)
     values = arguments_for(target, arguments) | target.contract.wrap_secrets(jsonable(more))
     named = arguments if isinstance(arguments, Mapping) else attributes_of(arguments)
-    return Kept(values, exact_arguments(target, {**named, **more}, values))
+    return values, exact_arguments(target, {**named, **more}, values)

@@ -132,8 +132,11 @@ def _take_mail(tx: Transaction, run: RunRow, result: Appended) -> None:
 
 def _follow_up(tx: Transaction, accepted: list[tuple[Append, Appended]]) -> None:
     """Effects and endings can mail any run here, and a run with unread mail must not rest."""
-    effects = [effect for append, _ in accepted for effect in append.effects]
-    endings = [(a.run, r.seen, a.entries[-1]) for a, r in accepted if a.ends]
+    effects, endings = [], []
+    for append, result in accepted:
+        effects += append.effects
+        if append.ends:
+            endings.append((append.run, result.seen, append.entries[-1]))
     for effect in effects:
         effect(tx)
     if endings:

@@ -84,8 +84,10 @@ def placed(
     """Rows for `insert_events`, numbered from `first`."""
     if run.transient:
         entries = [e._replace(data=tx.erasable(e.data, len(e.sealed or b""))) for e in entries]
-    places = enumerate(entries, position(run.number, first))
-    return [(place, *entry, checksum(place, *entry)) for place, entry in places]
+    return [
+        (place, type, at, data, sealed, checksum(place, type, at, data, sealed))
+        for place, (type, at, data, sealed) in enumerate(entries, position(run.number, first))
+    ]
 
 
 def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:

@@ -11,6 +11,7 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Coroutine
+from itertools import filterfalse
 from typing import Any, NoReturn
 
 from clerkwork.errors import UsageError
@@ -135,12 +136,12 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     @property
     def is_finished(self) -> bool:
-        return all(task.done() for task in self._tasks)
+        return all(map(asyncio.Task.done, self._tasks))
 
     @property
     def is_cleaning_up(self) -> bool:
         """Whether a task has been cancelled, and has more to do about that."""
-        return any(task.cancelling() and not task.done() for task in self._tasks)
+        return any(map(asyncio.Task.cancelling, filterfalse(asyncio.Task.done, self._tasks)))
 
     def cancel_tasks(self, main: asyncio.Task[Any]) -> None:
         """Cancel `main`, and then each task that it does not pass the cancellation on to."""

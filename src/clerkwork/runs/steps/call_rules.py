@@ -117,19 +117,23 @@ def decide(call: PendingCall) -> Decision:
 def _obstacle_to(call: PendingCall, values: Values) -> Ask | None:
     """Just before each attempt, by the policy as it is now. The call may have waited through a deploy."""
     function, log = call.function, call.log
-    if log and (approval := _approval_for(function, values)):
+    if not log.events:
+        return None if function.policy.idempotent else _doubt_of_first_attempt(call, values)
+    if approval := _approval_for(function, values):
         whole = _with_defaults(function.contract, values)
         if not _is_approved(log, approval, whole):
             return _ask_approval(call, approval, whole)
-    if function.policy.idempotent or (log and _was_told_to_retry(log)):
+    if function.policy.idempotent or _was_told_to_retry(log):
         return None
-    if log and log.is_attempted:
+    if log.is_attempted:
         return _ask_in_doubt(call, "has been tried, and is no longer declared idempotent", values)
-    if log and log.attempts:
-        return None
+    return None if log.attempts else _doubt_of_first_attempt(call, values)
+
+
+def _doubt_of_first_attempt(call: PendingCall, values: Values) -> Ask | None:
     if call.may_repeat:
         return _ask_in_doubt(call, "may also run, or have run, in another run of this fork", values)
-    if call.unheeded.repeated_by(function.name, values):
+    if call.unheeded.repeated_by(call.function.name, values):
         return _ask_in_doubt(call, "repeats an earlier call whose result never arrived", values)
     return None
 
@@ -206,7 +210,7 @@ def _fill(call: PendingCall, form: Form) -> Decision:
 def _with_values(call: PendingCall, values: Values) -> Decision:
     approval = _approval_for(call.function, values)
     # A call that the person changed at its approval is shown again, whatever its new values.
-    was_shown = call.log and any(
+    was_shown = call.log.events and any(
         asked.purpose == "approval" for asked in call.log.all(QuestionAsked)
     )
     if approval or was_shown:
@@ -218,7 +222,7 @@ def _with_values(call: PendingCall, values: Values) -> Decision:
 def _cleared(call: PendingCall, values: Values) -> Decision:
     if call.function.expansion:
         return Expand(values)
-    return Attempt(values, _input_not_passed_on(call) if call.log else None)
+    return Attempt(values, _input_not_passed_on(call) if call.log.events else None)
 
 
 # Approval

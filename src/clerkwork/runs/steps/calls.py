@@ -123,7 +123,7 @@ class CallStep(AskingStep):
         if self._function.result.holds_secrets:
             # Find out now: after the call, a missing key would lose its result.
             self.run.check_can_seal()
-        if not self.log and attempt.values is self.arguments and not limit:
+        if not self.log.events and attempt.values is self.arguments and not limit:
             self.record(CallStarted())
         else:
             if not self.log:
@@ -172,9 +172,8 @@ class CallStep(AskingStep):
 
     async def _invoke(self) -> None:
         try:
-            limit = self._policy.timeout
-            with self._running():
-                result = await (self._run_body() if limit is None else self._within(seconds(limit)))
+            is_limited = self.queued or self._policy.timeout is not None
+            result = await (self._run_within_limits() if is_limited else self._run_body())
         except InputNeeded as need:
             wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(InputRequested(needs=self.run.secrets.wrap(wanted)))
@@ -195,6 +194,11 @@ class CallStep(AskingStep):
     def _running(self) -> AbstractContextManager[None]:
         run = self.run
         return run.settings.running.including(run.id, self.id) if self.queued else _UNLIMITED
+
+    async def _run_within_limits(self) -> Any:
+        limit = self._policy.timeout
+        with self._running():
+            return await (self._run_body() if limit is None else self._within(seconds(limit)))
 
     async def _within(self, limit: float) -> Any:
         try:

@@ -6,7 +6,7 @@ A workflow's own code is trusted. Only a value that a model supplied, or could h
 import re
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from clerkwork.forms.reading.claims import (
@@ -55,9 +55,9 @@ class HandedOn:
 
     def tracer(self, target: Target, values: dict[str, Any]) -> Callable[[], Provenance] | None:
         """The check is made only when the step needs it, so a replay does not pay for it."""
+        tracer = cache(partial(self.check, target, values)) if self._has_models_values else None
         if not isinstance(target, Function):
             self._children[target.name] = target
-        tracer = cache(lambda: self.check(target, values)) if self._has_models_values else None
         self._has_models_values |= target.speaks_for_a_model
         return tracer
 

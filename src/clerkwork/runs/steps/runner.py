@@ -47,24 +47,28 @@ class StepRunner:
         return self._outcome(step)
 
     def take(
-        self, step: Step, read: Callable[[StepCompleted], T], target: Target | None = None
+        self, step: Step, read: Codec | Callable[[StepCompleted], T], target: Target | None = None
     ) -> Coroutine[Any, Any, T]:
-        """Take a step for a workflow's own code, which might forget to await it."""
+        """Take a step for a workflow's own code, which might forget to await it.
+
+        `read` is the codec of its result, or makes the code's value from its outcome.
+        """
         self._give_id(step, None)
         self._unawaited[step] = pending = self._read_outcome(step, read, target)
         return pending
 
     async def _read_outcome(
-        self, step: Step, read: Callable[[StepCompleted], T], target: Target | None
+        self, step: Step, read: Codec | Callable[[StepCompleted], T], target: Target | None
     ) -> T:
         del self._unawaited[step]
         done = await self._outcome(step)
         if isinstance(done, CallExpanded) and isinstance(target, Function):
             done = await self._expanded(target, done)
         try:
-            return read(done)
+            value: T = read.load(done.result, done.exact) if isinstance(read, Codec) else read(done)
         except Exception as error:
             return await self.no_longer_loads(f"the result of step {step.id}, {step.title},", error)
+        return value
 
     def no_longer_loads(self, what: str, error: Exception) -> asyncio.Future[NoReturn]:
         """Code that saw the error would take a step that happened for one that failed."""

@@ -166,7 +166,8 @@ class ActiveRun:
 
     def record(self, event: E) -> E:
         event = self.writer.add(event, self.secrets)
-        self.wake()
+        if not self._woken:
+            self.wake()
         return event
 
     def in_commit(self, effect: Callable[[Transaction], object]) -> None:
@@ -203,22 +204,21 @@ class ActiveRun:
     def launch(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
         if self._shared_is_stale:
             work = partial(self._with_fresh_secrets, work)
-
-        def start() -> None:
-            if self.history.cancel and not self.history.stopping:
-                del self._in_flight[step]
-                self._ending.forestalled.append(step)
-            elif not self.closed:
-                self._in_flight.start(step, work, self, self._real_loop, self._host.context.copy())
-                if step.outcome.cancelled() or step.overdue or self._ending.is_near:
-                    # It was given up on while its intent was being written.
-                    self.schedule(step)
-
         self._in_flight[step] = None
         if self.writer.entries or self.writer.busy or self.writer.pending_create:
-            self.writer.afterwards.append(start)
+            self.writer.afterwards.append(partial(self._start_work, step, work))
         else:
-            start()
+            self._start_work(step, work)
+
+    def _start_work(self, step: Step, work: Callable[[], Awaitable[None]]) -> None:
+        if self.history.cancel and not self.history.stopping:
+            del self._in_flight[step]
+            self._ending.forestalled.append(step)
+        elif not self.closed:
+            self._in_flight.start(step, work, self, self._real_loop, self._host.context.copy())
+            if step.outcome.cancelled() or step.overdue or self._ending.is_near:
+                # It was given up on while its intent was being written.
+                self.schedule(step)
 
     async def _with_fresh_secrets(self, work: Callable[[], Awaitable[None]]) -> None:
         if (shared := self._shared) is not None:

@@ -47,7 +47,7 @@ class Registry:
     def soon(self, turn: Callable[[], None]) -> None:
         """Like `call_soon`, with one callback of the event loop for all the runs that are ready."""
         if not self._turns:
-            self.database.loop.call_soon(self._take_turns)
+            self.database.loop.call_soon(self.database.commit_after, self._take_turns)
         self._turns.append(turn)
 
     def _take_turns(self) -> None:
@@ -57,7 +57,6 @@ class Registry:
                 turn()
             except Exception:
                 logging.getLogger("clerkwork").exception("A run's turn failed.")
-        self.database.commit_queued()
 
     def remember_child(self, run_id: str, target: Target) -> None:
         """Remember the code of a child run, if nobody listed it."""

@@ -46,14 +46,19 @@ class Scheduler:
                 return
             if len(steps) > 1:
                 steps.sort(key=lambda step: step.turn())
+            has_code_run = False
             for done, step in enumerate(steps, 1):
                 self._advance(step, run)
                 if outcomes:
                     # The code may now give up on the next one, which must not take a message first.
                     replay.catch_up()
+                    has_code_run = True
                     if run.closed or ending.holds_steps_back():
                         self.ready += steps[done:]
                         break
+            if len(steps) == 1 and step in self._in_flight and not (has_code_run or self.ready):
+                # Another round would find nothing, and the work in flight brings the next turn.
+                return
 
     def _take_ready(self) -> list[Step]:
         steps = self.ready + self._replay.fresh + self._waits.take_due()

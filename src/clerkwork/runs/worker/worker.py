@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from clerkwork.errors import (
@@ -113,17 +114,7 @@ class Worker(Registry):
         early = None if must_exist else self._begin(new, new.row, target)
 
         # A callback, so that the run is held even if the caller is cancelled meanwhile.
-        def done(row: RunRow | Exception) -> None:
-            self._arriving -= 1
-            if isinstance(row, RunRow) and row.worker:
-                if early:
-                    self._held[row.number] = early
-                else:
-                    self._hold(self._begin(new, row, target))
-            elif self.draining:
-                self._changed.set()
-            settle(created, row)
-
+        done = partial(self._created, new, target, early, created)
         self._arriving += 1
         if early:
             early.writer.pending_create = PendingCreate(new, done)
@@ -131,6 +122,24 @@ class Worker(Registry):
         else:
             self.database.submit(lifecycle.create_all, new, done)
         return await created
+
+    def _created(
+        self,
+        new: NewRun,
+        target: Target,
+        early: ActiveRun | None,
+        created: asyncio.Future[RunRow],
+        row: RunRow | Exception,
+    ) -> None:
+        self._arriving -= 1
+        if isinstance(row, RunRow) and row.worker:
+            if early:
+                self._held[row.number] = early
+            else:
+                self._hold(self._begin(new, row, target))
+        elif self.draining:
+            self._changed.set()
+        settle(created, row)
 
     def _begin(self, new: NewRun, row: RunRow, target: Target) -> ActiveRun:
         shared = shared_secrets.of_new_tree(self.database, row) if row.conversation else None

@@ -250,21 +250,10 @@ class SQLite(Database):
         return self._retrying(lambda: self._transact(operation))[1]
 
     def _commit(self, group: Group) -> None:
-        def work(tx: Transaction) -> list[Sequence[Any]]:
-            return perform(tx, group)
-
-        def in_thread() -> None:
-            try:
-                tx, results = self._retrying(lambda: self._transact(work))
-            except Exception as error:
-                self.loop.call_soon_threadsafe(self._failed, group, error)
-            else:
-                self.loop.call_soon_threadsafe(self._committed, group, tx, results)
-
         done = None
         if self._commit_seconds < QUICK_COMMIT and self._write_lock.acquire(blocking=False):
             try:
-                done = self._transact(work)
+                done = self._transact(lambda tx: perform(tx, group))
             except Exception:  # noqa: S110 - the thread tries again, and reports what it finds
                 pass
             finally:
@@ -272,7 +261,15 @@ class SQLite(Database):
         if done:
             self._committed(group, *done)
         else:
-            self._thread.submit(in_thread)
+            self._thread.submit(self._commit_in_thread, group)
+
+    def _commit_in_thread(self, group: Group) -> None:
+        try:
+            tx, results = self._retrying(lambda: self._transact(lambda tx: perform(tx, group)))
+        except Exception as error:
+            self.loop.call_soon_threadsafe(self._failed, group, error)
+        else:
+            self.loop.call_soon_threadsafe(self._committed, group, tx, results)
 
     def _committed(self, group: Group, changes: Changes, results: list[Sequence[Any]]) -> None:
         if changes.erased:
