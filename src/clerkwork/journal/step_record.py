@@ -135,6 +135,8 @@ class StepRecord:
     @property
     def answered_paths(self) -> set[Path]:
         """The places whose values the run's own person gave or confirmed, once its form is done."""
+        if self.latest(QuestionAsked) is None:
+            return set()
         paths = {tuple(path) for read in self.all(ReplyRead) for path, _ in read.given or ()}
         for asked, closed in self.questions():
             question = asked.question

@@ -59,12 +59,15 @@ class Workflow(Program[R]):
         replay = steps.run.replay
         replay.keeps_watch = self._may_be_unstable
         guard.protect(replay.loop, watch=replay.keeps_watch or replay.replaying)
-        key, codec = f"{steps.run.history.step_prefix}arguments", self._signature.arguments
         try:
-            arguments = steps.load_once(key, codec, values, lambda: self._load(revealed(values)))
+            arguments = self._arguments(steps, values)
         except CallFailed as error:
             await steps.no_longer_loads("what it was started with", error)
         return self.result.keep(await self._body(Context(steps, self), **arguments))
+
+    def _arguments(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
+        key, codec = f"{steps.run.history.step_prefix}arguments", self._signature.arguments
+        return steps.load_once(key, codec, values, lambda: self._load(revealed(values)))
 
 
 @overload

@@ -42,6 +42,8 @@ def revealed(value: Any) -> Any:
 
 def masked(value: Any) -> Any:
     """Copy a value as it may be shown to a person or a model."""
+    if is_flat(value):
+        return value.copy()
     return map_leaves(value, lambda leaf: repr(leaf) if type(leaf) is Secret else leaf)
 
 

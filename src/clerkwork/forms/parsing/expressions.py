@@ -1,24 +1,18 @@
-"""Find the numbers, dates, times and durations in what a person wrote, and convert them."""
+"""Find the numbers, dates, times and durations in what a person wrote, and convert them.
+
+The grammar is large, and most processes read no line, so it is imported on use.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from clerkwork.forms.languages import languages
 from clerkwork.forms.locale import UNKNOWN, Locale
-from clerkwork.forms.parsing.grammar.amounts import is_named
-from clerkwork.forms.parsing.grammar.chart import Certainty, Chart, Senses, Span, merged
 from clerkwork.forms.parsing.grammar.field import Field, fields_of, kind_of, options_of
-from clerkwork.forms.parsing.grammar.finding import find
-from clerkwork.forms.parsing.grammar.numbers import add_numbers, add_words
-from clerkwork.forms.parsing.grammar.vocabulary import plain, tokens_in, vocabulary
 from clerkwork.forms.parsing.readings import as_value, in_words
 
-# Nothing is found in a longer line, or in one with more runs of digits.
-_LONGEST_LINE = 20_000
-_MOST_FIGURES = 500
-# A language is left out where another knows this many more of the line's words.
-_CLEAR_LEAD = 2
+if TYPE_CHECKING:
+    from clerkwork.forms.parsing.grammar.chart import Chart, Span
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +49,12 @@ def expressions_in(
     line: str, schema: Mapping[str, Any], locale: Locale = UNKNOWN
 ) -> list[Expression]:
     """Each whole expression of the schema's type, in the order of the line."""
+    from clerkwork.forms.parsing.charting import charts_of, spans_in
+
     found = []
     for field in fields_of(schema):
-        if charts := _charts(line, locale):
-            spans = _spans(charts, field, locale)
+        if charts := charts_of(line, locale):
+            spans = spans_in(charts, field, locale)
             found += [_expression(charts[0][1], span, field, locale) for span in spans]
     kept: list[Expression] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end, not each.sure)):
@@ -69,95 +65,26 @@ def expressions_in(
 
 def only_expression(text: str, field: Field, locale: Locale) -> Expression | None:
     """The expression that a reply consists of, apart from an "on", a "please" and the like."""
-    charts = _charts(text, locale)
-    for span in _spans(charts, field, locale) if charts else ():
+    from clerkwork.forms.parsing.charting import charts_of, spans_in, with_extras
+
+    charts = charts_of(text, locale)
+    for span in spans_in(charts, field, locale) if charts else ():
         for _, chart in charts:
-            if chart.is_whole(_with_extras(chart, span, field)):
+            if chart.is_whole(with_extras(chart, span, field)):
                 return _expression(chart, span, field, locale)
     return None
 
 
-def _with_extras(chart: Chart, span: Span, field: Field) -> Span:
-    """A number with what the field counts, as in "3 seats", or a date with its time of day."""
-    if field.kind == "number" and is_named(chart, span.end, field.hints):
-        return span._replace(end=span.end + 1)
-    if field.kind == "date":
-        times = chart.starting(span.end + (chart.word(span.end) in (",", "t")), "time")
-        ends = [each.end for each in times if each.value.free_standing]
-        return span._replace(end=max(ends, default=span.end))
-    return span
-
-
 def is_ordinal(text: str, locale: Locale) -> bool:
     """Whether a number is given as a place, as in "the second" or "2nd"."""
-    charts = [chart for _, chart in _charts(text, locale)]
-    for chart in charts:
-        add_numbers(chart, None, whole=True)
-    return any(chart.all("ordinal") for chart in charts)
+    from clerkwork.forms.parsing.charting import has_ordinal
+
+    return has_ordinal(text, locale)
 
 
-def _charts(line: str, locale: Locale) -> list[tuple[float, Chart]]:
-    """The line in each language that it may be in, with how many words that knows, best first."""
-    tokens = tokens_in(text := plain(line)) if len(line) <= _LONGEST_LINE else []
-    if not tokens or sum(token.text.isdecimal() for token in tokens) > _MOST_FIGURES:
-        return []
-    given = locale.language
-    tags = [tag for tag in languages() if not given or tag not in (given, given.partition("-")[0])]
-    scored = []
-    for tag in [given, *tags] if given else tags:
-        chart = Chart(text, tokens, vocabulary(tag))
-        add_words(chart)
-        known = sum(tokens[index].word.isalpha() for index in chart.known)
-        scored.append((known + (0.5 if tag == given else 0), chart))
-    scored.sort(key=lambda each: -each[0])
-    return [each for each in scored if scored[0][0] - each[0] < _CLEAR_LEAD]
+def _expression(chart: "Chart", span: "Span", field: Field, locale: Locale) -> Expression:
+    from clerkwork.forms.parsing.grammar.chart import Certainty, Senses
 
-
-class _Found(NamedTuple):
-    span: Span
-    chart: Chart
-    # Whether no other language knows more of the line's words.
-    is_likely: bool
-
-
-def _spans(charts: list[tuple[float, Chart]], field: Field, locale: Locale) -> list[Span]:
-    """What the languages find, put together where it overlaps."""
-    best = charts[0][0]
-    found = [
-        _Found(span, chart, score == best)
-        for score, chart in charts
-        for span in find(chart, field, locale)
-    ]
-    groups: list[list[_Found]] = []
-    end = 0
-    for each in sorted(found, key=lambda each: each.span.start):
-        if each.span.start >= end:
-            groups.append([])
-        groups[-1].append(each)
-        end = max(end, each.span.end)
-    return [_agreed(group, [chart for score, chart in charts if score == best]) for group in groups]
-
-
-def _agreed(group: list[_Found], likely: list[Chart]) -> Span:
-    """One account of some words. Where the languages disagree, it is not sure."""
-    start, end = min(each.span.start for each in group), max(each.span.end for each in group)
-    own = [each for each in group if each.is_likely]
-    whole = [each for each in group if each.span[:2] == (start, end)]
-    knowing = [chart for chart in likely if chart.known.issuperset(range(start, end))]
-    # The "an" of "450 an Anna" is a year in French, which changes nothing in the number.
-    for each in own:
-        is_same = all(other.span.value.values == each.span.value.values for other in group)
-        if is_same and each not in whole and (each.chart in knowing or len(own) == 1):
-            return each.span
-    if fullest := [each for each in whole if each.is_likely]:
-        # "Once" is 11 in Spanish, and a word of English too.
-        is_disputed = any(chart not in [each.chart for each in fullest] for chart in knowing)
-        return Span(start, end, merged(each.span.value for each in fullest).doubted(is_disputed))
-    senses = merged(each.span.value for each in (whole or group) + own)
-    return Span(start, end, senses.doubted().bound(not own))
-
-
-def _expression(chart: Chart, span: Span, field: Field, locale: Locale) -> Expression:
     senses: Senses = span.value
     readings = [(as_value(each, field), in_words(each, locale.wording)) for each in senses.values]
     return Expression(
