@@ -75,3 +75,19 @@ def without_value(value: Any, path: Path) -> Any:
 
 def dotted(path: Path) -> str:
     return ".".join(map(str, path))
+
+
+def pointer_to(path: Path) -> str:
+    """The path as a JSON pointer (RFC 6901)."""
+    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in path)
+
+
+def at_pointer(value: Any, pointer: str) -> Any:
+    """What a JSON pointer leads to. Raises `LookupError` if that is nothing."""
+    for step in pointer.split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        try:
+            value = value[int(key) if isinstance(value, list) else key]
+        except (TypeError, ValueError):
+            raise LookupError(pointer) from None
+    return value

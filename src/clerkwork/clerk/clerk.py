@@ -1,7 +1,6 @@
 """`Clerk`: a journal, the code that its runs need, and a worker."""
 
 import asyncio
-import difflib
 import functools
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
@@ -30,6 +29,7 @@ from clerkwork.runs.worker.notices import Notices, Notify
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 from clerkwork.secrets.detect import read_environment
+from clerkwork.suggestions import suggestion
 
 if TYPE_CHECKING:
     from clerkwork.explain.report.findings import Report
@@ -197,9 +197,7 @@ class Clerk:
     def target(self, name: str) -> Target:
         if target := self.targets.get(name):
             return target
-        close = difflib.get_close_matches(name, self.targets, 1)
-        known = f"Choose from {', '.join(self.targets)}." if self.targets else "None is defined."
-        hint = f"Did you mean `{close[0]}`?" if close else known
+        hint = suggestion(name, self.targets) if self.targets else "None is defined."
         raise NotFound(f"There is no function, workflow or agent {name!r:.80}. {hint}")
 
     def resolved(self, target: Target | str) -> Target:

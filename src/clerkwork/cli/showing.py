@@ -8,7 +8,7 @@ from typing import Any
 from clerkwork.agents.definition.comparison import deploy_summary
 from clerkwork.agents.definition.manifest import CHANGES
 from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
-from clerkwork.agents.prompt.pieces import Piece, Pieces
+from clerkwork.agents.prompt.pieces import Piece, Pieces, call_with_json
 from clerkwork.cli.driving import continuation
 from clerkwork.cli.terminal import local_time, say
 from clerkwork.errors import NotFound, RunExpired
@@ -100,7 +100,7 @@ def _label(piece: Piece) -> str:
 
 
 def _body(piece: Piece) -> str:
-    calls = [f"{call.name}({dumps(call.arguments)})" for call in piece.calls]
+    calls = [call_with_json(call) for call in piece.calls]
     return "\n".join(filter(None, [piece.shown, *calls]))
 
 

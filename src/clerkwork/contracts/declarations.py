@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from difflib import get_close_matches
 from itertools import combinations
 from typing import Any
 
@@ -25,6 +24,7 @@ from clerkwork.contracts.schema.shapes import NUMBERS, UPPER_BOUNDS, Shape, per_
 from clerkwork.contracts.values import MAX_DEPTH
 from clerkwork.errors import ContractError
 from clerkwork.paths import ABSENT, Path, dotted, value_at
+from clerkwork.suggestions import nearest
 
 _COUNTS = {"string": "Length", "array": "Items", "object": "Properties"}
 
@@ -52,9 +52,9 @@ def path_to(root: Shape, name: str, *, through_lists: bool = False) -> Path:
         else:
             shape, rest = shape.child(key), rest[len(key) + 1 :]
             path.append(key)
-    close = get_close_matches(rest.partition(".")[0], shape.names, n=1)
+    close = nearest(rest.partition(".")[0], shape.names)
     known = f"Choose from {', '.join(shape.names)}." if shape.names else "Declare it first."
-    advice = f"Did you mean `{dotted((*path, close[0]))}`?" if close else known
+    advice = f"Did you mean `{dotted((*path, close))}`?" if close else known
     raise ContractError(f"`{name}` is not one of its fields. {advice}")
 
 

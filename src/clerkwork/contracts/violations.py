@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from clerkwork.paths import Path, dotted, value_at
 from clerkwork.secrets.wrap import FIELD_NAME
+from clerkwork.suggestions import nearest
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError
@@ -31,8 +31,8 @@ class Violation:
 def meant_field(key: str, shape: "Shape", value: Any) -> str | None:
     """The unfilled field of `shape` that `key` is probably a misspelling of."""
     free = {_folded(name): name for name in shape.names if name not in value}
-    close = get_close_matches(_folded(key[:100]), free, n=1, cutoff=0.72)
-    return free[close[0]] if close else None
+    close = nearest(_folded(key[:100]), free, 0.72)
+    return None if close is None else free[close]
 
 
 def _folded(name: str) -> str:

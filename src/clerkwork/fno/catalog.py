@@ -4,7 +4,6 @@ import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +14,7 @@ from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES, identifier
 from clerkwork.fno.running import plans
 from clerkwork.fno.running.arguments import field_names
 from clerkwork.fno.running.linking import Linker, renamed
+from clerkwork.suggestions import suggestion
 
 if TYPE_CHECKING:
     from clerkwork.fno.executions import Execution
@@ -148,8 +148,7 @@ class Catalog:
         if len(found) > 1:
             raise FunctionNotFound(f"`{name}` may be <{'> or <'.join(found)}>. Give the whole IRI.")
         if not found and ":" not in name:
-            close = get_close_matches(name, [self.name_of(iri) for iri in known], n=1)
-            fix = f"Did you mean `{close[0]}`?" if close else "Load its document too."
+            fix = suggestion(name, [self.name_of(iri) for iri in known], "Load its document too.")
             raise FunctionNotFound(f"No document describes a function `{name}`. {fix}")
         return found[0] if found else name
 

@@ -17,7 +17,8 @@ from clerkwork.errors import ModelError
 from clerkwork.folder.config import Config
 from clerkwork.folder.layout import entries, entry, read_text
 from clerkwork.folder.loading import Folder, FolderReader
-from clerkwork.folder.problems import FolderError, nearest
+from clerkwork.folder.problems import FolderError
+from clerkwork.suggestions import nearest
 
 # The share of words that two descriptions have in common: in order for an error, or else a warning.
 NEARLY_ALIKE, RATHER_ALIKE = 0.9, 0.8
@@ -84,7 +85,7 @@ def _check_descriptions(reader: FolderReader, config: Config, parts: ResolvedRec
 def _check_names(reader: FolderReader, config: Config) -> None:
     folder = config.file.parent
     for found in sorted(folder.glob("[!_.]*")):
-        meant = nearest(found.name, _PARTS, 0.85)
+        meant = nearest(found.name.lower(), _PARTS, 0.85)
         if meant and not entry(folder, meant).exists():
             reader.problems.add(
                 found, None, f"This is not read. Did you mean `{meant}`?", warning=True

@@ -10,8 +10,9 @@ from typing import Any, Literal
 
 from clerkwork.agents.definition.limits import Limits
 from clerkwork.folder.layout import read_text, read_toml
-from clerkwork.folder.problems import Problems, suggestion
+from clerkwork.folder.problems import Problems
 from clerkwork.runs.starting import MAX_PRIORITY
+from clerkwork.suggestions import suggestion
 
 _TEXTS = list[str]
 _ON_QUESTION = ("ask", "fail")
@@ -175,5 +176,5 @@ def _hint(key: str, path: tuple[str, ...], keys: Mapping[str, Any]) -> str:
         return "Move it above the first [table]."
     if path == ("settings",):
         theirs = "A provider's own start with its name, as in `openai_reasoning_effort`."
-        return f"{suggestion(key, _SETTINGS)} {theirs}"
-    return suggestion(key, keys)
+        return f"{suggestion(key.lower(), _SETTINGS)} {theirs}"
+    return suggestion(key.lower(), keys)

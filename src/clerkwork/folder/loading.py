@@ -18,9 +18,10 @@ from clerkwork.folder.config import AGENT_KEYS, RECIPE_KEYS, Config
 from clerkwork.folder.languages import locale_options, reader_in
 from clerkwork.folder.layout import entries, entry, read_env_file
 from clerkwork.folder.parts import FolderParts
-from clerkwork.folder.problems import FolderError, Problems, suggestion
+from clerkwork.folder.problems import FolderError, Problems
 from clerkwork.functions.importing import import_failure
 from clerkwork.runs.programs import Target
+from clerkwork.suggestions import suggestion
 
 if TYPE_CHECKING:
     from clerkwork.runs.schedules import Schedule
@@ -197,7 +198,9 @@ class FolderReader:
                 if home.is_dir() and home in within:
                     raise UsageError(f"The recipe `{name}` includes itself. Break the circle.")
                 if not home.is_dir() and ":" not in name:
-                    raise UsageError(f"There is no recipe `{name}`. {suggestion(name, homes)}")
+                    raise UsageError(
+                        f"There is no recipe `{name}`. {suggestion(name.lower(), homes)}"
+                    )
                 recipes.append(self.recipe(home, within) if home.is_dir() else _imported(name))
         return recipes
 
@@ -232,7 +235,7 @@ class FolderReader:
                 # Remote functions have names only once their servers have been asked.
                 unseen = not self._connections and any(k in config.values for k in remote.TABLES)
                 if wanted not in named and not unseen:
-                    hint = suggestion(wanted, named)
+                    hint = suggestion(wanted.lower(), named)
                     raise UsageError(
                         f"The schedule `{name}` starts `{wanted}`, which is not here. {hint}"
                     )

@@ -1,6 +1,6 @@
 """What is wrong with a folder, and where."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,15 +55,3 @@ class Problems:
             if len(errors) > 1:
                 raise UsageError(f"{errors[0]} `clerkwork check` lists all {len(errors)} problems.")
             raise errors[0]
-
-
-def nearest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(word.lower(), known, 1, cutoff)), None)
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    if close := nearest(word, known):
-        return f"Did you mean `{close}`?"
-    return f"Choose from {', '.join(known)}." if known else "There are none."

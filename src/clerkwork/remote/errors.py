@@ -1,7 +1,5 @@
 """What goes wrong with a remote function, before and during a call."""
 
-import difflib
-from collections.abc import Collection
 from typing import TypeAlias
 
 from clerkwork.errors import CallFailed, UsageError
@@ -25,10 +23,3 @@ class RemoteError(CallFailed):
         super().__init__(message, "RemoteError")
         self.retryable = retryable
         self.retry_after = retry_after
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    if close := difflib.get_close_matches(word, known, 1):
-        return f"Did you mean `{close[0]}`?"
-    more = " and more" if len(known) > 20 else ""
-    return f"Choose from {', '.join(list(known)[:20])}{more}." if known else "There are none."

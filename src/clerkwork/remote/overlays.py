@@ -12,8 +12,9 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Approval
 from clerkwork.functions.function import Body, Function
-from clerkwork.remote.errors import Key, RemoteSetupError, suggestion
+from clerkwork.remote.errors import Key, RemoteSetupError
 from clerkwork.remote.settings import ApprovalTable, Overlay, Source
+from clerkwork.suggestions import suggestion
 
 # The longest name that model providers take.
 LONGEST_NAME = 64
@@ -43,7 +44,7 @@ def imported(offers: Sequence[Offer], source: Source, key: Key) -> list[Function
     for setting in ("only", "exclude", "functions"):
         for pattern in getattr(source, setting) or ():
             if not any(_matches(offer, [pattern]) for offer in offers):
-                hint = suggestion(pattern, [offer.name for offer in offers])
+                hint = suggestion(pattern, [offer.name for offer in offers], most=20)
                 raise RemoteSetupError((*key, setting), f"Nothing is named `{pattern}`. {hint}")
     functions: dict[str, Function] = {}
     for offer in offers:
@@ -107,7 +108,7 @@ def _overlaid(function: Function, overlay: Overlay) -> Function:
 def _approval(function: Function, table: ApprovalTable) -> Approval:
     for field in table.above:
         if field not in function.contract.fields:
-            hint = suggestion(field, function.contract.fields)
+            hint = suggestion(field, function.contract.fields, most=20)
             raise UsageError(f"`{function.name}` has no field `{field}`. {hint}")
     when = partial(_exceeds, table.above) if table.above else None
     return Approval(table.role, when, table.deadline)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from clerkwork.remote.errors import Key, RemoteSetupError, suggestion
+from clerkwork.remote.errors import Key, RemoteSetupError
+from clerkwork.suggestions import suggestion
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 

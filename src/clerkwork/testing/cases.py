@@ -1,6 +1,5 @@
 """An eval case: what a person says, what functions give, and what the agent must do."""
 
-import difflib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from clerkwork.contracts import files
 from clerkwork.errors import NotFound, UsageError
+from clerkwork.suggestions import nearest
 
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Texts = Annotated[list[str], _ONE_OR_MORE]
@@ -100,8 +100,8 @@ def load_case(path: str | Path) -> Case:
     if not place:
         raise UsageError(f"{file}: A case is a mapping with a `message` and what to `expect`.")
     if errors[0]["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(place[-1]).lower(), _KEYS, 1)
-        problem = f"not a known key. Did you mean `{close[0]}`?" if close else "not a known key."
+        close = nearest(str(place[-1]).lower(), _KEYS)
+        problem = f"not a known key. Did you mean `{close}`?" if close else "not a known key."
     key = next(part for part in reversed(place) if isinstance(part, str))
     lines = enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1)
     line = next((f", line {n}" for n, text in lines if text.lstrip(" -\"'").startswith(key)), "")

@@ -1,7 +1,6 @@
 """Run an eval case: the real agent and model, a throwaway journal, and functions that stand in."""
 
 import copy
-import difflib
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from clerkwork.functions.function import Function
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
 from clerkwork.runs.worker.worker import Worker
+from clerkwork.suggestions import nearest
 from clerkwork.testing.cases import Case, Exchange, Expected, Result
 from clerkwork.testing.recording import ObservedRun, observe
 from clerkwork.testing.scratch import ScratchClerk
@@ -106,8 +106,7 @@ def _misspelt(names: list[str], agent: Agent) -> list[str]:
     return [
         f"`never_calls` names `{name}`, which the agent lacks. Did you mean `{close}`?"
         for name in names
-        if name not in known
-        for close in difflib.get_close_matches(name, known, 1, 0.85)
+        if name not in known and (close := nearest(name, known, 0.85))
     ]
 
 

@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from clerkwork.agents.prompt.history import Window
-from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt, size_of
-from clerkwork.journal.encoding import dumps
+from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt, call_with_json, size_of
 
 BYTES_PER_TOKEN = 4
 # Recorded prompts are rebuilt with these words, so they are part of the stored format.
@@ -53,7 +52,7 @@ def summary_prompt(sources: Sequence[Piece], run_id: str, settings: dict[str, An
         speaker = f"Result of {piece.origin.function}" if piece.kind == "result" else "Person"
         if piece.text:
             lines.append(f"{_SPEAKERS.get(piece.kind, speaker)}: {piece.text}")
-        lines += [f"Assistant called {call.name}({dumps(call.arguments)})" for call in piece.calls]
+        lines += [f"Assistant called {call_with_json(call)}" for call in piece.calls]
     origin = Origin(run=run_id, sources=[piece.id for piece in sources])
     pieces = [
         Piece("instructions:summary", "instructions", _TASK),

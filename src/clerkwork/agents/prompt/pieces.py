@@ -46,6 +46,11 @@ class Call:
     id: str = ""
 
 
+def call_with_json(call: Call) -> str:
+    """`name({...})`, as a call stands in the text of a prompt."""
+    return f"{call.name}({dumps(call.arguments)})"
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
     """Where a piece came from. Only the fields that apply are set."""
@@ -175,5 +180,5 @@ class Prompt:
         lines = [f"{tool.name}: {tool.description} {dumps(tool.schema)}" for tool in self.tools]
         for piece in self.pieces:
             lines.append(piece.shown)
-            lines += [f"{call.name}({dumps(call.arguments)})" for call in piece.calls]
+            lines += map(call_with_json, piece.calls)
         return "\n".join(filter(None, lines))

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urldefrag, urljoin
 
 from clerkwork.contracts.values import MAX_DEPTH, jsonable
 from clerkwork.errors import ContractError, UsageError
+from clerkwork.paths import at_pointer, pointer_to
 
 if TYPE_CHECKING:
     from jsonschema_rs import Registry, Validator
@@ -94,8 +95,7 @@ class SchemaDocument:
         self.nodes.append(node)
         self._pointers[id(node)], self._bases[id(node)] = pointer, base
         for keys, child in subschemas(node):
-            steps = (str(key).replace("~", "~0").replace("/", "~1") for key in keys)
-            self._index(child, "/".join((pointer, *steps)), base)
+            self._index(child, pointer + pointer_to(keys), base)
 
     def _refuse_runaway_unions(self) -> None:
         """References let a short schema have more ways to describe one value than can be walked."""
@@ -127,15 +127,12 @@ class SchemaDocument:
                 f"The `$ref` {reference} points to a file or URL, and those are never read. "
                 "Copy that schema into `$defs` and refer to it as `#/$defs/NAME`."
             )
-        target: Any = resource
         pointer = unquote(fragment)
         try:
             if pointer and not pointer.startswith("/"):
                 return self._named[f"{address}#{fragment}"]
-            for step in pointer.split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
+            target = at_pointer(resource, pointer)
+        except LookupError:
             raise ContractError(f"The `$ref` {reference} leads nowhere in its schema.") from None
         if isinstance(target, dict):
             self._index(target, self.pointer(resource) + pointer, address)

@@ -13,7 +13,7 @@ from clerkwork.contracts.schema.document import (
     subschemas,
 )
 from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
-from clerkwork.paths import ABSENT, Path, with_value
+from clerkwork.paths import ABSENT, Path, pointer_to, with_value
 
 _IDENTITY = ("$id", "$anchor", "$dynamicAnchor", "$schema", *DEFINITIONS)
 _SAME_PLACE = ("allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas", "dependencies")
@@ -109,12 +109,11 @@ def nested(schema: Node, keys: tuple[str, str]) -> Node:
     document = SchemaDocument(schema)
     inner = document.root
     outer = {k: inner.pop(k) for k in ("$schema", "$id", *DEFINITIONS) if k in inner}
-    home = "/".join(key.replace("~", "~0").replace("/", "~1") for key in keys)
     for node in document.nodes:
         reference = node.get("$ref", "")
         steps = reference.split("/")
         if steps[0] == "#" and not set(steps[1:2]).intersection(DEFINITIONS):
-            node["$ref"] = f"#/{home}{reference[1:]}"
+            node["$ref"] = f"#{pointer_to(keys)}{reference[1:]}"
     result: Node = with_value(outer, keys, inner)
     return result
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.prompt.model_calls import ModelCall
-from clerkwork.agents.prompt.pieces import Call, Piece
+from clerkwork.agents.prompt.pieces import Call, Piece, call_with_json
 from clerkwork.errors import ClerkworkError
 from clerkwork.explain.report.findings import Culprit, Link, Report
 from clerkwork.explain.search.criteria import Criterion, Judge, arguments_of
-from clerkwork.explain.search.editable_prompt import EditablePrompt, spoken
+from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.explain.search.examining import Examination
 from clerkwork.explain.sources.probes import Probes
 from clerkwork.explain.sources.recorded import RecordedCalls
@@ -94,7 +94,7 @@ class _Trail:
         # A model may use one id for calls in different turns, so the nearest one is meant.
         place = max(n for n, piece in enumerate(known) if piece.id == culprit.id)
         asked = [(p, c) for p in known[:place] for c in p.calls if c.id == origin.call]
-        words = spoken(asked[-1][1]) if asked else origin.function
+        words = call_with_json(asked[-1][1]) if asked else origin.function
         culprit.chain.append(Link("call", f"It is the result of {words}.", origin.run))
         if origin.child and (calls := await self._inquiry.recorded.calls(origin.child)):
             link = Link("sub-agent", f"That was answered in run {calls[-1].run}.", calls[-1].run)

@@ -11,8 +11,14 @@ from typing import TypeAlias, cast
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt.model_calls import ModelCall
-from clerkwork.agents.prompt.pieces import SYSTEM_KINDS, Call, Piece, PieceKind, Prompt
-from clerkwork.journal.encoding import dumps
+from clerkwork.agents.prompt.pieces import (
+    SYSTEM_KINDS,
+    Call,
+    Piece,
+    PieceKind,
+    Prompt,
+    call_with_json,
+)
 
 PLACEHOLDER = "(omitted)"
 # A function's description is context too, though a prompt holds it apart from its pieces.
@@ -22,13 +28,9 @@ DESCRIPTION = cast(PieceKind, "function")
 Edits: TypeAlias = Mapping[str, str | None]
 
 
-def spoken(call: Call) -> str:
-    return f"{call.name}({dumps(call.arguments)})"
-
-
 def wording(text: str, calls: Sequence[Call]) -> str:
     """A reply or a piece in words, with its calls."""
-    return "\n".join(filter(None, [text, *map(spoken, calls)]))
+    return "\n".join(filter(None, [text, *map(call_with_json, calls)]))
 
 
 def delivered(reply: Reply) -> str:

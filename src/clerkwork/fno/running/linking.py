@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 from dataclasses import replace
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 
 from clerkwork.fno.code.implementations import Implementations
@@ -20,6 +19,7 @@ from clerkwork.fno.rdf.vocabulary import GREL_NAMESPACES
 from clerkwork.fno.running import callers
 from clerkwork.fno.running.native import Native
 from clerkwork.fno.running.plans import Plan, Routine
+from clerkwork.suggestions import nearest
 
 
 class Linker:
@@ -57,8 +57,8 @@ class Linker:
         with self._lock:
             if iri not in self.routines and iri not in self._unlinkable:
                 if not self.described(iri):
-                    close = get_close_matches(iri, self._descriptions, n=1, cutoff=0.8)
-                    fix = f"Did you mean <{close[0]}>?" if close else "Load its document too."
+                    close = nearest(iri, self._descriptions, 0.8)
+                    fix = f"Did you mean <{close}>?" if close else "Load its document too."
                     raise FunctionNotFound(f"No document describes the function <{iri}>. {fix}")
                 self._link(iri)
             if error := self._unlinkable.get(iri):

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from string import Formatter
 from typing import Any, get_args
@@ -21,6 +20,7 @@ from clerkwork.forms.languages import (
 from clerkwork.forms.locale import checked_tag
 from clerkwork.forms.parsing.grammar.vocabulary import check_entries
 from clerkwork.forms.verdicts import folded
+from clerkwork.suggestions import suggestion
 
 LARGEST_FILE = 1024 * 1024
 _FILES: dict[str, Part] = {f"{part}.toml": part for part in get_args(Part)}
@@ -96,8 +96,7 @@ def _checked(part: Part, entries: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unknown(key: str, known: Iterable[str], part: Part) -> UsageError:
-    close = get_close_matches(key.lower(), list(known), n=1)
-    advice = f"Did you mean `{close[0]}`?" if close else f"The English {part}.toml lists them."
+    advice = suggestion(key.lower(), list(known), f"The English {part}.toml lists them.")
     return UsageError(f"There is no entry `{key}`. {advice}")
 
 

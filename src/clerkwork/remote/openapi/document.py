@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from pydantic_core import from_json
 
 from clerkwork.errors import UsageError
+from clerkwork.paths import at_pointer
 
 LARGEST_SPEC = 64 * 1024 * 1024
 _LONGEST_CHAIN = 128
@@ -27,14 +28,10 @@ class OpenApiDocument:
     def target(self, reference: Any) -> Any:
         if not isinstance(reference, str) or not reference.startswith("#/"):
             raise UsageError(f"`{reference}` is outside the spec. Bundle the spec into one file.")
-        node = self.root
-        for word in unquote(reference[2:]).split("/"):
-            try:
-                part = word.replace("~1", "/").replace("~0", "~")
-                node = node[int(part) if isinstance(node, list) else part]
-            except (LookupError, TypeError, ValueError):
-                raise UsageError(f"`{reference}` leads nowhere in the spec.") from None
-        return node
+        try:
+            return at_pointer(self.root, unquote(reference[1:]))
+        except LookupError:
+            raise UsageError(f"`{reference}` leads nowhere in the spec.") from None
 
     def resolved(self, node: Any) -> Any:
         """What a node refers to, under whatever it says beside its `$ref`."""

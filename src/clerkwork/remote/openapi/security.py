@@ -4,8 +4,9 @@ import base64
 from typing import Any, NamedTuple
 
 from clerkwork.remote.credentials import Credentials, check_header
-from clerkwork.remote.errors import Key, RemoteSetupError, suggestion
+from clerkwork.remote.errors import Key, RemoteSetupError
 from clerkwork.remote.openapi.document import OpenApiDocument
+from clerkwork.suggestions import suggestion
 
 
 class Credential(NamedTuple):
@@ -24,7 +25,9 @@ class Security:
         self._by_scheme: dict[str, Credential] = {}
         for name, value in given.items():
             if name not in schemes:
-                hint = suggestion(name, schemes) if schemes else "Send it with `headers` instead."
+                hint = suggestion(
+                    name, schemes, "" if schemes else "Send it with `headers` instead.", most=20
+                )
                 raise RemoteSetupError(
                     (*key, name), f"The spec has no such security scheme. {hint}"
                 )

@@ -14,13 +14,13 @@ from opentelemetry import trace
 from clerkwork.clerk.run import Run
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import ClerkworkError, ContractViolation, NotFound
-from clerkwork.remote.errors import suggestion
 from clerkwork.remote.overlays import function_name
 from clerkwork.serve.mcp import catalog
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.request import McpRequest, takes_forms
 from clerkwork.serve.mcp.results import refusal
 from clerkwork.serve.mcp.state import KEY_PURPOSE, StateSeal
+from clerkwork.suggestions import suggestion
 
 Context: TypeAlias = ServerRequestContext[Any]
 Outcome: TypeAlias = types.CallToolResult | types.InputRequiredResult
@@ -64,7 +64,7 @@ class _Tools:
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
         if params.name not in self._targets and params.name != catalog.CONTINUE.name:
             names = [tool.name for tool in (await self.list_tools(context, None)).tools]
-            hint = suggestion(params.name[:200], names)
+            hint = suggestion(params.name[:200], names, most=20)
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name!r:.80}. {hint}")
         try:
             return await self._call(context, self._caller_of(context), params)
