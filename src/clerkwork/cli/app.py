@@ -3,24 +3,43 @@
 import functools
 import inspect
 import json
-import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
+from typer.main import get_group
 
-from clerkwork.cli.terminal import diverted_output, say, warn
+from clerkwork.cli.commands import COMMANDS
+from clerkwork.cli.terminal import say, warn
 from clerkwork.errors import ClerkworkError, UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.clerk.clerk import Clerk
-    from clerkwork.folder.loading import Folder
 
 COMPLETED, FAILED, WRONG_USAGE, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
 
+
+class _LazyCommands(TyperGroup):
+    """Lists every command, and imports one when it is chosen."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = {
+            name: self.commands.get(name) or TyperCommand(name, short_help=summary)
+            for name, (_, summary) in COMMANDS.items()
+        }
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in COMMANDS:
+            module, _ = COMMANDS[args[0]]
+            # Importing it adds its commands to `app`.
+            import_module(f"clerkwork.cli.commands.{module}")
+            self.commands = get_group(app).commands
+        return super().resolve_command(ctx, args)
+
+
 app = typer.Typer(
+    cls=_LazyCommands,
     help="Agents and functions that ask for what is missing and survive any crash.",
     no_args_is_help=True,
     add_completion=False,
@@ -96,70 +115,3 @@ def command_group(name: str, summary: str, within: typer.Typer = app) -> typer.T
 
 def print_json(value: Any) -> None:
     say(json.dumps(value))
-
-
-def journal_of(folder: Path, journal: str | None) -> str:
-    from clerkwork.folder.layout import default_journal, read_env_file
-
-    if not folder.is_dir():
-        raise UsageError(f"There is no folder {folder}. Make one with `clerkwork init {folder}`.")
-    read_env_file(folder)
-    return journal or os.environ.get("CLERKWORK_JOURNAL") or str(default_journal(folder))
-
-
-@contextmanager
-def _existing_journal(folder: Path, journal: str | None) -> Iterator[dict[str, Any]]:
-    """Options of a Clerk that creates no journal. A folder that has none yet reads as empty."""
-    import tempfile
-
-    location = journal_of(folder, journal)
-    if journal or os.environ.get("CLERKWORK_JOURNAL") or Path(location).exists():
-        yield {"journal": location, "create": False}
-    else:
-        with tempfile.TemporaryDirectory() as nowhere:
-            yield {"journal": Path(nowhere) / "empty.db"}
-
-
-@asynccontextmanager
-async def looking(
-    folder: Path, journal: str | None, *, must_exist: bool = False
-) -> AsyncIterator["Clerk"]:
-    """A clerk that loads none of the folder's code, executes nothing and creates no journal."""
-    from clerkwork.clerk.clerk import Clerk
-
-    named = journal_of(folder, journal) if must_exist else journal
-    with _existing_journal(folder, named) as where:
-        async with Clerk(**where, worker=False) as clerk:
-            yield clerk
-
-
-@asynccontextmanager
-async def working(
-    folder: Path,
-    journal: str | None,
-    *,
-    model: str | None = None,
-    worker: bool | Literal["own"] = "own",
-    create: bool = True,
-    **options: Any,
-) -> AsyncIterator[tuple["Clerk", "Folder"]]:
-    """A clerk with the folder's code. What that code prints goes to stderr."""
-    from clerkwork.clerk.clerk import Clerk
-    from clerkwork.fleet import publishing
-    from clerkwork.folder.loading import open_folder
-
-    anywhere = nullcontext({"journal": journal_of(folder, journal)})
-    with diverted_output(), anywhere if create else _existing_journal(folder, journal) as where:
-        async with (
-            open_folder(folder, model=model) as loaded,
-            Clerk(
-                **where,
-                targets=loaded.targets,
-                worker=worker,
-                schedules=loaded.schedules if worker is True else (),
-                **loaded.clerk_options | options,
-            ) as clerk,
-        ):
-            fleet = loaded.config.get("fleet") if worker is True else None
-            async with publishing(clerk.database, fleet):
-                yield clerk, loaded

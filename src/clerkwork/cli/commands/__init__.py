@@ -1,1 +1,34 @@
-"""Each module here adds its commands to the app, and imports the library only on use."""
+"""The commands. Only the module of the chosen one is imported."""
+
+# Each one's module, and its line in `--help`, in the order in which people need them.
+COMMANDS = {
+    "demo": ("demo", "Take the tour: questions, a crash, a wrong answer traced."),
+    "init": ("demo", "Write a working agent folder."),
+    "call": ("work", "Start a function or workflow."),
+    "run": ("talk", "Talk to the folder's agent."),
+    "chat": ("talk", "Chat with the folder's agent, as its customer."),
+    "answer": ("work", "Answer a run's question, or resume it."),
+    "cancel": ("work", "Stop a run and its children."),
+    "runs": ("runs", "List runs, newest first."),
+    "show": ("show", "Show a run's timeline and cost, and what the model saw."),
+    "why": ("why", "Find the context that caused a wrong answer."),
+    "serve": ("serve", "Start a worker, the HTTP API and the web console."),
+    "worker": ("operate", "Execute the folder's runs and schedules until SIGTERM or Ctrl-C."),
+    "mcp": ("mcp", "Offer the folder to an MCP client, over stdio."),
+    "check": ("check", "Report every problem in the folder, with its file and line."),
+    "eval": ("check", "Run the cases in the folder's evals/, and fail if any does."),
+    "describe": ("contracts", "Print a function's reference, as Markdown or JSON Schema."),
+    "diff": ("contracts", "Tell breaking changes from compatible ones."),
+    "publish": ("operate", "Tell the fleet's hub about this machine."),
+    "fleet": ("fleet", "Show every machine's agents, blocked ones first."),
+    "prune": ("journal", "Erase the data of runs that ended long ago."),
+    "forget": ("journal", "Cancel and erase a run, a conversation or a principal's runs."),
+    "export": ("journal", "Print a run's record as hash-chained JSON Lines."),
+    "verify": ("journal", "Check the journal for damage, or an exported record for changes."),
+    "compare": ("show", "Show how two runs' agents differed."),
+    "access": ("access", "List or revoke answer links and sign-ins."),
+    "hub": ("fleet", "Run the hub that machines publish to, or manage its tokens."),
+    "fno": ("fno", "List, call, describe, check and draw FnO functions."),
+    "key": ("journal", "Make or rotate the key that seals secrets."),
+    "journal": ("journal", "Copy or migrate a journal."),
+}

@@ -1,11 +1,14 @@
 """`clerkwork access`."""
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, command, command_group, looking
+from clerkwork.cli.app import HERE, Dir, Journal, command, command_group
+from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import say
+from clerkwork.serve.http.links import list_grants, revoke
 
 access_commands = command_group("access", "List or revoke answer links and sign-ins.")
 
@@ -17,10 +20,6 @@ async def list_access(
     journal: Journal = None,
 ) -> None:
     """Show a run's answer links or, without a run, the sign-ins."""
-    from datetime import datetime
-
-    from clerkwork.serve.http.links import list_grants
-
     async with looking(folder, journal, must_exist=True) as clerk:
         found = await list_grants(clerk, run)
     for grant in found:
@@ -38,8 +37,6 @@ async def revoke_access(
     journal: Journal = None,
 ) -> None:
     """End one answer link or one sign-in, on every server."""
-    from clerkwork.serve.http.links import revoke
-
     async with looking(folder, journal, must_exist=True) as clerk:
         ended = await revoke(clerk, grant)
     say(f"The {ended.kind} {ended.id} no longer works.")

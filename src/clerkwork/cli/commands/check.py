@@ -1,8 +1,9 @@
 """Commands that test a folder: `check` and `eval`."""
 
 import os
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,16 +16,18 @@ from clerkwork.cli.app import (
     Journal,
     Model,
     command,
-    looking,
     print_json,
-    working,
 )
+from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import diverted_output, say
+from clerkwork.cli.working import agent_of, working
 from clerkwork.errors import UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.folder.loading import Folder
-    from clerkwork.folder.problems import FolderError
+from clerkwork.folder.checking import check_folder
+from clerkwork.folder.loading import Folder, open_folder
+from clerkwork.folder.problems import FolderError, Problems
+from clerkwork.testing.cases import case_files, chosen_cases, load_case, save_case
+from clerkwork.testing.evals import run_case
+from clerkwork.testing.recording import case_from
 
 
 @command()
@@ -42,8 +45,6 @@ async def check(
     as_json: AsJson = False,
 ) -> int:
     """Report every problem in the folder, with its file and line. No function is run."""
-    from clerkwork.folder.checking import check_folder
-
     with diverted_output():
         loaded, problems = await check_folder(folder, model=model, connect=connect)
     problems += _problems_in_cases(loaded)
@@ -63,7 +64,7 @@ async def check(
 
 
 def _print_problems(
-    folder: "Folder", problems: "list[FolderError]", stuck: dict[str, str], *, connected: bool
+    folder: Folder, problems: list[FolderError], stuck: dict[str, str], *, connected: bool
 ) -> None:
     for problem in problems:
         text = str(problem).replace(f"{folder.path}{os.sep}", "")
@@ -84,9 +85,7 @@ def _print_problems(
         say("The folder has nothing to run yet.")
 
 
-def _problems_in_cases(folder: "Folder") -> "list[FolderError]":
-    from clerkwork.folder.problems import Problems
-    from clerkwork.testing.cases import case_files, load_case
+def _problems_in_cases(folder: Folder) -> list[FolderError]:
 
     problems = Problems()
     for file in case_files(folder.path / "evals"):
@@ -107,13 +106,6 @@ async def evaluate(
     as_json: AsJson = False,
 ) -> int:
     """Run the cases in the folder's evals/, and fail if any does."""
-    from dataclasses import asdict
-
-    from clerkwork.cli.commands.talk import agent_of
-    from clerkwork.folder.loading import open_folder
-    from clerkwork.testing.cases import chosen_cases
-    from clerkwork.testing.evals import run_case
-
     if save:
         file = await _save(save, (names or [save])[0], folder, journal)
         print_json({"file": str(file)}) if as_json else say(f"Wrote {file}. Edit what it expects.")
@@ -141,8 +133,6 @@ async def evaluate(
 
 
 async def _save(run_id: str, name: str, folder: Path, journal: str | None) -> Path:
-    from clerkwork.testing.cases import save_case
-    from clerkwork.testing.recording import case_from
 
     if Path(name).name != name:
         raise UsageError(f"A case's name is a plain file name, not {name!r}.")

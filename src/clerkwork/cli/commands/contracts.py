@@ -2,16 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from clerkwork.cli.app import FAILED, HERE, AsJson, Dir, command, print_json
 from clerkwork.cli.terminal import say, table
+from clerkwork.contracts.compatibility import Verdict, bump_for, verdicts
 from clerkwork.errors import NotFound, UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.contracts.compatibility import Verdict
+from clerkwork.folder.sources import contracts_at
+from clerkwork.forms.wording.reference import markdown
 
 _SOURCE = "A contract file, a Python file or a folder."
 _FORMATS = {"markdown": False, "md": False, "json-schema": True, "schema": True, "json": True}
@@ -27,9 +27,6 @@ async def describe(
     as_json: AsJson = False,
 ) -> None:
     """Print a function's reference, as Markdown or JSON Schema."""
-    from clerkwork.folder.sources import contracts_at
-    from clerkwork.forms.wording.reference import markdown
-
     if format.lower() not in _FORMATS:
         raise UsageError(f"There is no format {format}. Use markdown or json-schema.")
     is_file = name is not None and Path(name).is_file()
@@ -59,9 +56,6 @@ async def diff(
     as_json: AsJson = False,
 ) -> int | None:
     """Tell breaking changes from compatible ones. Exits with 1 if any breaks callers."""
-    from clerkwork.contracts.compatibility import bump_for, verdicts
-    from clerkwork.folder.sources import contracts_at
-
     before, after = await contracts_at(old), await contracts_at(new)
     if not before and not after:
         raise NotFound(f"There are no functions in {old} or {new}.")
@@ -79,7 +73,7 @@ async def diff(
     return FAILED if fails else None
 
 
-def _as_json(verdict: "Verdict") -> dict[str, Any]:
+def _as_json(verdict: Verdict) -> dict[str, Any]:
     changes = [
         {"breaking": c.is_breaking, "where": c.where, "text": c.text} for c in verdict.changes
     ]
@@ -91,7 +85,7 @@ def _as_json(verdict: "Verdict") -> dict[str, Any]:
     }
 
 
-def _show(verdict: "Verdict") -> None:
+def _show(verdict: Verdict) -> None:
     say(verdict.name, "bold")
     rows = [
         ["breaking" if c.is_breaking else "compatible", c.where, c.text] for c in verdict.changes

@@ -7,11 +7,13 @@ import typer
 
 from clerkwork.cli.app import HERE, Dir, Model, command
 from clerkwork.cli.terminal import say
+from clerkwork.folder.layout import create_folder
 
 
 @command()
 def demo(model: Model = None) -> None:
     """Take the tour: questions, a crash, a wrong answer traced. Needs no key or network."""
+    # `init` needs none of this.
     from clerkwork.cli.tour import take_tour
 
     take_tour(model)
@@ -23,8 +25,6 @@ def init(
     folder: Dir = HERE,
 ) -> None:
     """Write a working agent folder."""
-    from clerkwork.folder.layout import create_folder
-
     folder = path or folder
     for name in create_folder(folder):
         say(f"Wrote {folder / name}")

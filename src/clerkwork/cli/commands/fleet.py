@@ -1,28 +1,26 @@
-"""`clerkwork publish`, `clerkwork hub` and `clerkwork fleet`."""
+"""`clerkwork hub` and `clerkwork fleet`."""
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from clerkwork.cli.app import (
-    HERE,
-    AsJson,
-    Dir,
-    Journal,
-    command,
-    command_group,
-    journal_of,
-    looking,
-    print_json,
-)
+from clerkwork.cli.app import HERE, AsJson, Dir, command, command_group, print_json
 from clerkwork.cli.terminal import local_time, say, table, warn
 from clerkwork.errors import UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.fleet.view import View
-    from clerkwork.serve.hub.store import Identity, Store
+from clerkwork.fleet.client import fetch
+from clerkwork.fleet.rules import composed
+from clerkwork.fleet.settings import (
+    MACHINE_VARIABLE,
+    READER_VARIABLE,
+    TOKEN_VARIABLE,
+    Settings,
+    checked_token,
+)
+from clerkwork.fleet.view import Query, View
+from clerkwork.folder.layout import default_journal, read_config, read_env_file
+from clerkwork.serve.hub.store import Identity, Store
 
 hub_commands = command_group("hub", "Run the hub that machines publish to, or manage its tokens.")
 token_commands = command_group("token", "Say who may publish and who may look.", hub_commands)
@@ -37,52 +35,10 @@ Reader = Annotated[bool, typer.Option("--reader", help="NAME looks, and does not
 
 def fleet_table(folder: Path, **options: Any) -> Any:
     """The folder's `[fleet]` table, under the options that were given. No code of its runs."""
-    from clerkwork.folder.layout import read_config, read_env_file
-
     read_env_file(folder)
     written = read_config(folder).get("fleet", {})
     given = {key: value for key, value in options.items() if value is not None}
     return written | given if isinstance(written, dict) else written
-
-
-@command()
-async def publish(
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print exactly what would leave; send nothing.")
-    ] = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Go on publishing until stopped.")] = False,
-    hub: Hub = None,
-    agents: Annotated[bool | None, typer.Option(help="Default: `agents` under [fleet].")] = None,
-    folder: Dir = HERE,
-    journal: Journal = None,
-) -> None:
-    """Tell the fleet's hub about this machine."""
-    import asyncio
-
-    from clerkwork import fleet as library
-    from clerkwork.clerk.clerk import Clerk
-    from clerkwork.fleet.settings import TOKEN_VARIABLE, Settings, checked_token
-
-    written = fleet_table(folder, hub=hub, agents=agents)
-    settings = Settings.read(written)
-    if not dry_run:
-        settings.required_hub()
-        checked_token(None, TOKEN_VARIABLE)
-    # Watching outlasts the folder's first run, so it needs the real journal from the start.
-    watcher = Clerk(journal_of(folder, journal), worker=False, create=not journal)
-    async with watcher if watch and not dry_run else looking(folder, journal) as clerk:
-        if dry_run:
-            say((await library.preview(clerk.database, written)).encode().decode())
-            if settings.hub is None:
-                warn("Publishing is off. This would leave once `hub` is set under [fleet].")
-        elif watch:
-            async with library.publishing(clerk.database, written):
-                say(f"Publishing to {settings.hub} every {settings.interval:g} s. Ctrl-C stops.")
-                await asyncio.Event().wait()
-        else:
-            sent = await library.publish(clerk.database, written)
-            listed = f"{len(sent.agents)}{' (more were cut)' if sent.truncated else ''}"
-            say(f"Published {sent.machine}. Agents: {listed if settings.agents else 'not shared'}.")
 
 
 @command()
@@ -96,17 +52,13 @@ def fleet(
     as_json: AsJson = False,
 ) -> None:
     """Show every machine's agents, blocked ones first."""
-    from clerkwork.fleet.client import fetch
-    from clerkwork.fleet.settings import READER_VARIABLE, Settings, checked_token
-    from clerkwork.fleet.view import Query, View
-
     address = Settings.read(fleet_table(folder, hub=hub)).required_hub()
     query = Query(machine, activity, page, limit).checked()
     view = View.decode(query, fetch(address, checked_token(None, READER_VARIABLE), query.given()))
     print_json(view.to_json()) if as_json else _show(view)
 
 
-def _show(view: "View") -> None:
+def _show(view: View) -> None:
     totals = [f"{count:,} {activity}" for activity, count in view.totals.items() if count]
     say(f"{view.summary}. Agents: {', '.join(totals) or 'none'}.", "bold")
     fields = ("kind", "state", "model", "task", "repository")
@@ -130,9 +82,7 @@ def _show(view: "View") -> None:
         warn(f"{view.matching:,} agents match. For more, add --page {view.next_page}")
 
 
-def open_store(folder: Path, path: Path | None) -> "closing[Store]":
-    from clerkwork.folder.layout import default_journal
-    from clerkwork.serve.hub.store import Store
+def open_store(folder: Path, path: Path | None) -> closing[Store]:
 
     if path is None and not folder.is_dir():
         raise UsageError(f"There is no folder {folder}. Make it, or name a file with --store.")
@@ -173,6 +123,7 @@ async def _run_hub(
     key: Path | None,
     **options: Any,
 ) -> None:
+    # The other commands here need no web server.
     from clerkwork.serve.http.server import listen, serve, url_of
     from clerkwork.serve.hub.app import hub_app
 
@@ -188,9 +139,7 @@ async def _run_hub(
         await serve(web, listener, on_start=greet, certificate=cert, private_key=key)
 
 
-def _identity(name: str, reader: bool) -> "Identity":
-    from clerkwork.fleet.rules import composed
-    from clerkwork.serve.hub.store import Identity
+def _identity(name: str, reader: bool) -> Identity:
 
     return Identity("reader" if reader else "machine", composed(name))
 
@@ -204,8 +153,6 @@ def add_token(
     store: StorePath = None,
 ) -> None:
     """Make a token, and print it this once."""
-    from clerkwork.fleet.settings import MACHINE_VARIABLE, READER_VARIABLE, TOKEN_VARIABLE
-
     with open_store(folder, store) as opened:
         say(opened.add_token(_identity(name, reader), replace=replace))
     if reader:

@@ -1,15 +1,19 @@
 """Commands for functions that are described in the Function Ontology."""
 
+import json
 import os
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from pydantic_core import to_json
 
+from clerkwork import fno
 from clerkwork.cli.app import (
     COMPLETED,
     FAILED,
@@ -21,12 +25,13 @@ from clerkwork.cli.app import (
     command_group,
     print_json,
 )
-from clerkwork.cli.commands.work import read_input
+from clerkwork.cli.starting import read_input
 from clerkwork.cli.terminal import diverted_output, say, table, warn
 from clerkwork.errors import ClerkworkError, NotFound, UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.fno.catalog import Catalog
+from clerkwork.fno.catalog import Catalog
+from clerkwork.fno.datatypes import constant_of, lexical
+from clerkwork.fno.rdf.vocabulary import documents_in
+from clerkwork.fno.rows import Names, read_rows
 
 group = command_group("fno", "List, call, describe, check and draw FnO functions.")
 
@@ -58,11 +63,8 @@ def opened(
     locations: list[str] | None = None,
     *,
     may_be_empty: bool = False,
-) -> Iterator["Catalog"]:
+) -> Iterator[Catalog]:
     """A catalog. What its implementations print goes to stderr."""
-    from clerkwork import fno
-    from clerkwork.fno.rdf.vocabulary import documents_in
-
     sources = documents or documents_in(folder / "functions")
     if not sources and not may_be_empty:
         raise UsageError(f"There is no FnO document in {folder / 'functions'}. Name one.")
@@ -149,8 +151,6 @@ def call(
     as_json: AsJson = False,
 ) -> int:
     """Call a function at once, outside any run. With --rows, --input holds what all rows share."""
-    from clerkwork.fno.rows import Names
-
     is_shown = sys.stdout.isatty()
     if record and (rows or as_json):
         raise UsageError("--record prints one call as Turtle. Leave out --rows and --json.")
@@ -170,11 +170,6 @@ def call(
 
 
 def _as_json(value: Any) -> str:
-    import json
-
-    from pydantic_core import to_json
-
-    from clerkwork.fno.datatypes import lexical
 
     text = to_json(value, fallback=lexical, inf_nan_mode="strings", bytes_mode="base64").decode()
     # Escaped, so that the line stays JSON on any terminal.
@@ -186,19 +181,14 @@ def _as_json(value: Any) -> str:
 
 
 def _as_text(value: Any) -> str:
-    from clerkwork.fno.datatypes import constant_of
 
     return constant.text if (constant := constant_of(value)) else _as_json(value)
 
 
 def _call_each(
-    catalog: "Catalog", iri: str, path: Path, shared: dict[str, Any], debug: bool, is_shown: bool
+    catalog: Catalog, iri: str, path: Path, shared: dict[str, Any], debug: bool, is_shown: bool
 ) -> int:
     """Print a JSON line for each row. A row that fails does not stop the others."""
-    import time
-
-    from clerkwork.fno.rows import read_rows
-
     try:
         file = path.open(encoding="utf-8-sig", newline="")
     except OSError as error:
@@ -255,8 +245,8 @@ async def describe(
     journal: Journal = None,
 ) -> None:
     """Print a function as FnO, or a run as fno:Execution."""
-    from clerkwork import fno
-    from clerkwork.cli.app import looking
+    # The other commands here need no journal and no agent.
+    from clerkwork.cli.looking import looking
     from clerkwork.folder.loading import open_folder
 
     if name and (documents or name.startswith("grel:")):

@@ -1,27 +1,27 @@
-"""Commands that look after a journal: erasing, exporting and keys."""
+"""Commands that look after a journal: erasing, exporting, keys, copying and migrating."""
 
 import json
 import re
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import (
-    COMPLETED,
-    FAILED,
-    HERE,
-    Dir,
-    Journal,
-    RunId,
-    command,
-    command_group,
-    looking,
-)
+from clerkwork.cli.app import COMPLETED, FAILED, HERE, Dir, Journal, RunId, command, command_group
+from clerkwork.cli.looking import journal_of, looking
 from clerkwork.cli.terminal import say, warn
 from clerkwork.errors import UsageError
+from clerkwork.journal.database import FORMAT
+from clerkwork.journal.export import export
+from clerkwork.journal.export import verify as verify_export
+from clerkwork.journal.privacy.keys import rotate
+from clerkwork.journal.privacy.sealing import new_key
+from clerkwork.journal.stores.copying import copy_journal
+from clerkwork.journal.stores.opening import open_journal
+from clerkwork.journal.verifying import verify_journal
 
+journal_commands = command_group("journal", "Copy or migrate a journal.")
 key_commands = command_group("key", "Make or rotate the key that seals secrets.")
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
@@ -62,11 +62,9 @@ async def forget(
     say(f"Runs erased: {count}")
 
 
-@command()
-async def export(run_id: RunId, folder: Dir = HERE, journal: Journal = None) -> None:
+@command("export")
+async def export_run(run_id: RunId, folder: Dir = HERE, journal: Journal = None) -> None:
     """Print a run's record as hash-chained JSON Lines."""
-    from clerkwork.journal.export import export
-
     async with looking(folder, journal, must_exist=True) as clerk:
         lines = await clerk.database.read(export, run_id)
     say("\n".join(map(json.dumps, lines)))
@@ -83,8 +81,6 @@ async def verify(
     journal: Journal = None,
 ) -> int:
     """Check the journal for damage, or an exported record for changes."""
-    from clerkwork.journal.verifying import verify_journal
-
     if file and journal:
         raise UsageError("Name an exported record or a journal, not both.")
     if file and not _is_journal(file):
@@ -113,11 +109,10 @@ def _is_journal(location: str) -> bool:
 
 
 def _verify_record(file: Path, head: str | None) -> None:
-    from clerkwork.journal.export import verify
 
     try:
         with file.open(encoding="utf-8-sig") as lines:
-            count, last = verify(lines, head)
+            count, last = verify_export(lines, head)
     except OSError as error:
         raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
     except UnicodeError:
@@ -126,17 +121,38 @@ def _verify_record(file: Path, head: str | None) -> None:
 
 
 @command("new", key_commands)
-def new_key() -> None:
+def print_new_key() -> None:
     """Print a new key for CLERKWORK_KEY."""
-    from clerkwork.journal.privacy.sealing import new_key
-
     say(new_key())
 
 
 @command("rotate", key_commands)
 async def rotate_key(folder: Dir = HERE, journal: Journal = None) -> None:
     """Seal every secret under a new key. With CLERKWORK_KEY, first set it to NEW,OLD."""
-    from clerkwork.journal.privacy.keys import rotate
-
     async with looking(folder, journal, must_exist=True) as clerk:
         say(f"Events sealed under the new key: {await rotate(clerk.database)}")
+
+
+@command("migrate", journal_commands)
+async def migrate_journal(folder: Dir = HERE, journal: Journal = None) -> None:
+    """Create the journal, or bring its format up to date."""
+    await (await open_journal(journal_of(folder, journal))).close()
+    say(f"The journal is in format {FORMAT}.")
+
+
+@command("copy", journal_commands)
+async def copy(
+    source: Annotated[str, typer.Argument(metavar="FROM")],
+    target: Annotated[str, typer.Argument(metavar="TO")],
+) -> None:
+    """Copy a journal into an empty one. Parked runs go too, and the copy is verified."""
+    if source == target:
+        raise UsageError("FROM and TO are the same journal.")
+    async with AsyncExitStack() as stack:
+        journals = []
+        for location in (source, target):
+            journals.append(await open_journal(location, create=location == target))
+            stack.push_async_callback(journals[-1].close)
+        counts = await copy_journal(*journals)
+    say(f"Copied and verified {counts['runs']} runs and {counts['events']} events.")
+    say("Point every process at the new journal. Workers on both would repeat each other's steps.")

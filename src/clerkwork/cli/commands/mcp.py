@@ -1,13 +1,20 @@
 """Serve the folder to an MCP client."""
 
+import asyncio
 import shlex
+import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, Model, command, working
+from clerkwork.cli.app import HERE, Dir, Journal, Model, command
+from clerkwork.cli.working import working
 from clerkwork.errors import UsageError
+from clerkwork.functions.calling import Principal
+from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.stdio import Wire, serve_stdio
 
 
 @command()
@@ -22,14 +29,6 @@ async def mcp(
     model: Model = None,
 ) -> None:
     """Offer the folder to an MCP client, over stdio. Each function, workflow or agent is a tool."""
-    import asyncio
-    import signal
-    from contextlib import suppress
-
-    from clerkwork.functions.calling import Principal
-    from clerkwork.serve.mcp.caller import Caller
-    from clerkwork.serve.mcp.stdio import Wire, serve_stdio
-
     if console and not console.startswith(("http://", "https://")):
         raise UsageError("--console takes an address, such as http://127.0.0.1:8000.")
     caller = Caller(

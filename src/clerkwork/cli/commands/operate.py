@@ -1,14 +1,19 @@
-"""Commands for those who run workers and look after their database."""
+"""Commands for a machine that executes runs: `worker` and `publish`."""
 
+import asyncio
+import signal
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, Model, command, command_group, journal_of, working
+from clerkwork import fleet as library
+from clerkwork.clerk.clerk import Clerk
+from clerkwork.cli.app import HERE, Dir, Journal, Model, command
+from clerkwork.cli.commands.fleet import Hub, fleet_table
+from clerkwork.cli.looking import journal_of, looking
 from clerkwork.cli.terminal import say, warn
-from clerkwork.errors import UsageError
-
-journal_commands = command_group("journal", "Copy or migrate a journal.")
+from clerkwork.cli.working import working
+from clerkwork.fleet.settings import TOKEN_VARIABLE, Settings, checked_token
 
 
 @command()
@@ -22,9 +27,6 @@ async def worker(
     model: Model = None,
 ) -> None:
     """Execute the folder's runs and schedules until SIGTERM or Ctrl-C."""
-    import asyncio
-    import signal
-
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
@@ -40,34 +42,35 @@ async def worker(
             signal.signal(number, signal.SIG_DFL)
 
 
-@command("migrate", journal_commands)
-async def migrate_journal(folder: Dir = HERE, journal: Journal = None) -> None:
-    """Create the journal, or bring its format up to date."""
-    from clerkwork.journal.database import FORMAT
-    from clerkwork.journal.stores.opening import open_journal
-
-    await (await open_journal(journal_of(folder, journal))).close()
-    say(f"The journal is in format {FORMAT}.")
-
-
-@command("copy", journal_commands)
-async def copy(
-    source: Annotated[str, typer.Argument(metavar="FROM")],
-    target: Annotated[str, typer.Argument(metavar="TO")],
+@command()
+async def publish(
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print exactly what would leave; send nothing.")
+    ] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Go on publishing until stopped.")] = False,
+    hub: Hub = None,
+    agents: Annotated[bool | None, typer.Option(help="Default: `agents` under [fleet].")] = None,
+    folder: Dir = HERE,
+    journal: Journal = None,
 ) -> None:
-    """Copy a journal into an empty one. Parked runs go too, and the copy is verified."""
-    from contextlib import AsyncExitStack
-
-    from clerkwork.journal.stores.copying import copy_journal
-    from clerkwork.journal.stores.opening import open_journal
-
-    if source == target:
-        raise UsageError("FROM and TO are the same journal.")
-    async with AsyncExitStack() as stack:
-        journals = []
-        for location in (source, target):
-            journals.append(await open_journal(location, create=location == target))
-            stack.push_async_callback(journals[-1].close)
-        counts = await copy_journal(*journals)
-    say(f"Copied and verified {counts['runs']} runs and {counts['events']} events.")
-    say("Point every process at the new journal. Workers on both would repeat each other's steps.")
+    """Tell the fleet's hub about this machine."""
+    written = fleet_table(folder, hub=hub, agents=agents)
+    settings = Settings.read(written)
+    if not dry_run:
+        settings.required_hub()
+        checked_token(None, TOKEN_VARIABLE)
+    # Watching outlasts the folder's first run, so it needs the real journal from the start.
+    watcher = Clerk(journal_of(folder, journal), worker=False, create=not journal)
+    async with watcher if watch and not dry_run else looking(folder, journal) as clerk:
+        if dry_run:
+            say((await library.preview(clerk.database, written)).encode().decode())
+            if settings.hub is None:
+                warn("Publishing is off. This would leave once `hub` is set under [fleet].")
+        elif watch:
+            async with library.publishing(clerk.database, written):
+                say(f"Publishing to {settings.hub} every {settings.interval:g} s. Ctrl-C stops.")
+                await asyncio.Event().wait()
+        else:
+            sent = await library.publish(clerk.database, written)
+            listed = f"{len(sent.agents)}{' (more were cut)' if sent.truncated else ''}"
+            say(f"Published {sent.machine}. Agents: {listed if settings.agents else 'not shared'}.")

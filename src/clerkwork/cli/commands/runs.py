@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, AsJson, Dir, Journal, command, looking, print_json
-from clerkwork.cli.commands.work import Attributes, attribute_pairs
+from clerkwork.cli.app import HERE, AsJson, Dir, Journal, command, print_json
+from clerkwork.cli.looking import looking
+from clerkwork.cli.starting import Attributes, attribute_pairs
 from clerkwork.cli.terminal import local_time, say, table, warn
 
 

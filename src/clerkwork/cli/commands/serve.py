@@ -1,12 +1,18 @@
 """`clerkwork serve`."""
 
+import gc
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, Dir, Journal, Model, command, working
+from clerkwork.cli.app import HERE, Dir, Journal, Model, command
 from clerkwork.cli.terminal import say, warn
+from clerkwork.cli.working import working
+from clerkwork.serve.app import TOKEN_VARIABLE, GeneratedToken, configured_token, create_app
+from clerkwork.serve.http import server
+from clerkwork.serve.http.signin import sign_in_link
 
 
 @command()
@@ -26,13 +32,6 @@ async def serve(
     model: Model = None,
 ) -> None:
     """Start a worker, the HTTP API and the web console."""
-    import gc
-    from ipaddress import ip_address
-
-    from clerkwork.serve.app import TOKEN_VARIABLE, GeneratedToken, configured_token, create_app
-    from clerkwork.serve.http import server
-    from clerkwork.serve.http.signin import sign_in_link
-
     with server.listen(host, port) as listener:
         url = server.url_of(listener, secure=cert is not None)
         if not cert and not ip_address(listener.getsockname()[0]).is_loopback:

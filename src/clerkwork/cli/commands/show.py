@@ -1,11 +1,16 @@
 """Commands that look at what runs did: `show` and `compare`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, looking, print_json
+from clerkwork.agents.definition.comparison import compared
+from clerkwork.cli import showing
+from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, print_json
+from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import say
+from clerkwork.views.timeline import timeline
 
 
 @command()
@@ -21,9 +26,6 @@ async def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's timeline and cost, and what the model saw."""
-    from clerkwork.cli import showing
-    from clerkwork.views.timeline import timeline
-
     async with looking(folder, journal) as clerk:
         run, read = await clerk.get(run_id), clerk.database.read
         if prompt:
@@ -54,10 +56,6 @@ async def compare(
     as_json: AsJson = False,
 ) -> None:
     """Show how two runs' agents differed. Covers model, settings, recipes, prompts, contracts."""
-    from dataclasses import asdict
-
-    from clerkwork.agents.definition.comparison import compared
-
     async with looking(folder, journal) as clerk:
         found = await clerk.database.read(compared, first, second)
     if as_json:

@@ -1,28 +1,25 @@
 """Talk to the folder's agent: one message, or a chat."""
 
+import asyncio
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from clerkwork.cli.app import HERE, AsJson, Dir, Journal, Model, command, working
-from clerkwork.cli.commands.work import (
-    Attributes,
-    Language,
-    NewId,
-    Retention,
-    Timezone,
-    start_options,
-)
+from clerkwork.clerk.chat import respond
+from clerkwork.clerk.run import Run
+from clerkwork.cli.app import HERE, AsJson, Dir, Journal, Model, command
+from clerkwork.cli.driving import ask, continuation, drive, report
+from clerkwork.cli.starting import Attributes, Language, NewId, Retention, Timezone, start_options
+from clerkwork.cli.stream_printer import StreamPrinter
 from clerkwork.cli.terminal import is_interactive, warn
+from clerkwork.cli.terminal_chat import TerminalChat
+from clerkwork.cli.working import agent_of, working
 from clerkwork.errors import Conflict, UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.agents.definition.agent import Agent
-    from clerkwork.clerk.run import Run
-    from clerkwork.folder.loading import Folder
+from clerkwork.forms.question import PERSON
+from clerkwork.functions.calling import Principal
 
 Conversation = Annotated[
     str | None, typer.Option(metavar="ID", help="Go on with this conversation, or begin it.")
@@ -32,14 +29,7 @@ Person = Annotated[
 ]
 
 
-def agent_of(folder: "Folder") -> "Agent":
-    if folder.agent is None:
-        raise UsageError("This folder names no model. Pass --model, or set it in agent.toml.")
-    return folder.agent
-
-
 def _speaker(person: str | None, conversation: str | None) -> dict[str, Any]:
-    from clerkwork.functions.calling import Principal
 
     return {"principal": Principal(person) if person else None, "conversation": conversation}
 
@@ -63,8 +53,6 @@ async def run(
     as_json: AsJson = False,
 ) -> int:
     """Talk to the folder's agent."""
-    from clerkwork.cli.driving import drive
-
     if not message.strip() and not attach:
         raise UsageError("The message is empty. Give the agent something to answer.")
     options = start_options(id, attribute, retention) | _speaker(person, conversation)
@@ -79,15 +67,8 @@ async def run(
         return await _in_place(started)
 
 
-async def _in_place(run: "Run") -> int:
+async def _in_place(run: Run) -> int:
     """Stream the replies and ask each question here. The terminal is the operator's."""
-    import asyncio
-
-    from clerkwork.clerk.chat import respond
-    from clerkwork.cli.driving import ask, report
-    from clerkwork.cli.stream_printer import StreamPrinter
-    from clerkwork.forms.question import PERSON
-
     printer = StreamPrinter(run)
     try:
         while (state := await printer.until_it_stops()).questions:
@@ -114,11 +95,6 @@ async def chat(
     model: Model = None,
 ) -> None:
     """Chat with the folder's agent, as its customer. Ctrl-D leaves."""
-    import asyncio
-
-    from clerkwork.cli.driving import continuation
-    from clerkwork.cli.terminal_chat import TerminalChat
-
     conversation = conversation or f"chat-{os.urandom(5).hex()}"
     speaker = _speaker(person, conversation) | {"language": language, "timezone": timezone}
     async with working(folder, journal, model=model) as (clerk, loaded):

@@ -2,26 +2,19 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from clerkwork.cli.app import (
-    HERE,
-    AsJson,
-    Dir,
-    Journal,
-    RunId,
-    command,
-    looking,
-    print_json,
-    working,
-)
+from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, print_json
+from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import say, warn
+from clerkwork.cli.working import working
 from clerkwork.errors import UsageError
-
-if TYPE_CHECKING:
-    from clerkwork.explain.report.findings import Progress, Report
+from clerkwork.explain.report.findings import Progress, Report
+from clerkwork.explain.report.lines import lines
+from clerkwork.explain.sources.recorded import AgentNeeded
+from clerkwork.explain.why import DEFAULT_BUDGET
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -46,10 +39,6 @@ async def why(
     as_json: AsJson = False,
 ) -> None:
     """Find the context that caused a wrong answer. No function is run again."""
-    from clerkwork.explain.report.lines import lines
-    from clerkwork.explain.sources.recorded import AgentNeeded
-    from clerkwork.explain.why import DEFAULT_BUDGET
-
     options: dict[str, Any] = {
         "expected": expected,
         "wrong_call": wrong_call,
@@ -77,11 +66,11 @@ async def why(
             say(*line)
 
 
-def _progress() -> Callable[["Progress"], None]:
+def _progress() -> Callable[[Progress], None]:
     """The budget, and then a line for each stage and each tenth call."""
     stage, calls = None, 0
 
-    def show(progress: "Progress") -> None:
+    def show(progress: Progress) -> None:
         nonlocal stage, calls
         if stage is None:
             warn(f"The budget is {progress.budget} model calls. No function is run again.")
@@ -93,7 +82,8 @@ def _progress() -> Callable[["Progress"], None]:
     return show
 
 
-def _write_page(report: "Report", path: Path) -> None:
+def _write_page(report: Report, path: Path) -> None:
+    # Only `--html` needs the templates.
     from clerkwork.explain.report.page import page
 
     try:

@@ -2,69 +2,26 @@
 
 import sys
 from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from clerkwork.cli.app import (
-    HERE,
-    AsJson,
-    Dir,
-    Journal,
-    Model,
-    RunId,
-    command,
-    looking,
-    print_json,
-    working,
+from clerkwork.clerk.chat import respond
+from clerkwork.cli.app import HERE, AsJson, Dir, Journal, Model, RunId, command, print_json
+from clerkwork.cli.driving import ask, drive
+from clerkwork.cli.looking import looking
+from clerkwork.cli.starting import (
+    Attributes,
+    Language,
+    NewId,
+    Retention,
+    Timezone,
+    read_input,
+    start_options,
 )
 from clerkwork.cli.terminal import is_interactive, read_line, say, warn
+from clerkwork.cli.working import working
 from clerkwork.errors import Conflict, NotFound, UsageError
-
-NewId = Annotated[
-    str | None, typer.Option("--id", help="Starting twice with one id gives one run.")
-]
-Attributes = Annotated[list[str] | None, typer.Option("--attribute", metavar="KEY=VALUE")]
-Language = Annotated[
-    str | None, typer.Option(metavar="TAG", help="The person's language, such as de or en-GB.")
-]
-Timezone = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Their time zone, such as Europe/Berlin.")
-]
-Retention = Annotated[str, typer.Option(help="0 erases the run's data when it ends.")]
-
-
-def attribute_pairs(words: list[str] | None) -> list[tuple[str, str]]:
-    if bad := [word for word in words or () if "=" not in word]:
-        raise UsageError(f"--attribute takes KEY=VALUE, not {bad[0]!r}.")
-    return [(key, value) for key, _, value in (word.partition("=") for word in words or ())]
-
-
-def start_options(id: str | None, attributes: list[str] | None, retention: str) -> dict[str, Any]:
-    kept = 0 if retention == "0" else retention
-    return {"id": id, "attributes": attribute_pairs(attributes), "retention": kept}
-
-
-def read_input(text: str) -> dict[str, Any]:
-    """`--input`: JSON itself, `@file`, or `-` for standard input. No error quotes it."""
-    from pydantic_core import from_json
-
-    try:
-        if text == "-" or text.startswith("@"):
-            raw = sys.stdin.buffer.read() if text == "-" else Path(text[1:]).read_bytes()
-            text = raw.decode("utf-8-sig")
-        values = from_json(text.encode(), allow_inf_nan=False)
-    except OSError as error:
-        raise UsageError(f"--input {text} cannot be read: {error.strerror}.") from None
-    except ValueError as error:
-        cause = "it is not UTF-8" if isinstance(error, UnicodeError) else error
-        raise UsageError(
-            f'--input is not valid JSON: {cause}. Give an object, as in \'{{"mode": "air"}}\'.'
-        ) from None
-    if not isinstance(values, dict):
-        raise UsageError('--input must be a JSON object, as in \'{"mode": "air"}\'.')
-    return values
 
 
 @command()
@@ -82,8 +39,6 @@ async def call(
     as_json: AsJson = False,
 ) -> int:
     """Start a function or workflow. What is missing is asked for."""
-    from clerkwork.cli.driving import drive
-
     values, options = read_input(input), start_options(id, attribute, retention)
     options |= {"language": language, "timezone": timezone}
     async with working(folder, journal, model=model) as (clerk, _):
@@ -110,9 +65,6 @@ async def answer(
     as_json: AsJson = False,
 ) -> int:
     """Answer a run's question, or resume it. The run goes as far as it can."""
-    from clerkwork.clerk.chat import respond
-    from clerkwork.cli.driving import ask, drive
-
     if reply and reply.startswith("--") and "--" not in sys.argv:
         raise UsageError("That option is unknown. Put `--` before a reply that starts with `--`.")
     async with working(folder, journal, model=model, create=False) as (clerk, _):
