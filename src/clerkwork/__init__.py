@@ -26,16 +26,24 @@ _EXPORTS = {
         "AttributeValidationError",
         "CallFailed",
         "ClerkworkError",
+        "Conflict",
         "ContractError",
         "ContractViolation",
         "DeadlineExceeded",
         "Declined",
+        "JournalError",
+        "JournalUnavailable",
+        "NotAllowed",
+        "NotFound",
         "OutcomeUnknown",
         "RunCancelled",
         "RunExpired",
         "RunFailed",
         "RunStalled",
+        "SealError",
+        "StepError",
         "Unanswered",
+        "UsageError",
     ],
     "forms.form": ["Form"],
     "forms.languages.adding": ["add_language"],
@@ -43,9 +51,11 @@ _EXPORTS = {
     "functions.calling": ["Approval", "CallContext", "Concurrency", "Operator", "Principal"],
     "functions.function": ["Function", "function"],
     "clerk.run": ["Run"],
+    "journal.queries.state": ["RunState"],
     "runs.context": ["Context"],
     "runs.workflows": ["workflow"],
     "runs.schedules": ["Schedule"],
+    "views.timeline": ["Timeline", "TimelineEntry"],
 }
 
 if TYPE_CHECKING:
@@ -71,16 +81,24 @@ if TYPE_CHECKING:
     from clerkwork.errors import AttributeValidationError as AttributeValidationError
     from clerkwork.errors import CallFailed as CallFailed
     from clerkwork.errors import ClerkworkError as ClerkworkError
+    from clerkwork.errors import Conflict as Conflict
     from clerkwork.errors import ContractError as ContractError
     from clerkwork.errors import ContractViolation as ContractViolation
     from clerkwork.errors import DeadlineExceeded as DeadlineExceeded
     from clerkwork.errors import Declined as Declined
+    from clerkwork.errors import JournalError as JournalError
+    from clerkwork.errors import JournalUnavailable as JournalUnavailable
+    from clerkwork.errors import NotAllowed as NotAllowed
+    from clerkwork.errors import NotFound as NotFound
     from clerkwork.errors import OutcomeUnknown as OutcomeUnknown
     from clerkwork.errors import RunCancelled as RunCancelled
     from clerkwork.errors import RunExpired as RunExpired
     from clerkwork.errors import RunFailed as RunFailed
     from clerkwork.errors import RunStalled as RunStalled
+    from clerkwork.errors import SealError as SealError
+    from clerkwork.errors import StepError as StepError
     from clerkwork.errors import Unanswered as Unanswered
+    from clerkwork.errors import UsageError as UsageError
     from clerkwork.forms.form import Form as Form
     from clerkwork.forms.languages.adding import add_language as add_language
     from clerkwork.forms.question import Question as Question
@@ -91,8 +109,11 @@ if TYPE_CHECKING:
     from clerkwork.functions.calling import Principal as Principal
     from clerkwork.functions.function import Function as Function
     from clerkwork.functions.function import function as function
+    from clerkwork.journal.queries.state import RunState as RunState
     from clerkwork.runs.context import Context as Context
     from clerkwork.runs.schedules import Schedule as Schedule
     from clerkwork.runs.workflows import workflow as workflow
+    from clerkwork.views.timeline import Timeline as Timeline
+    from clerkwork.views.timeline import TimelineEntry as TimelineEntry
 else:
     lazy(__name__, _EXPORTS)

@@ -34,6 +34,7 @@ from clerkwork.runs.starting import check_size, checked_id
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
     from clerkwork.views.stream import StreamEvent
+    from clerkwork.views.timeline import Timeline
 
 R = TypeVar("R", default=Any)
 
@@ -289,6 +290,12 @@ class Run(Generic[R]):
         from clerkwork.views.stream import stream
 
         return stream(self.clerk.database, self.id, after, follow=follow, ending=self._ending)
+
+    async def timeline(self) -> "Timeline":
+        """The steps so far, with their times, tokens, cost and children. Secrets are masked."""
+        from clerkwork.views.timeline import timeline
+
+        return await self.clerk.database.read(timeline, self.id)
 
     async def events(self, after: int = 0) -> list[Event]:
         """The journal so far, with secrets masked."""
