@@ -18,3 +18,17 @@ def test_links_lead_somewhere():
         prose = BLOCK.sub("", page.read_text())
         for target in re.findall(r"\]\((?!\w+:|#)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", BLOCK.sub("", page.read_text()), re.M)
+    titles = (re.sub(r"\]\(.*?\)", "", heading).lower() for heading in headings)
+    return {re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles}
+
+
+def test_links_to_sections_name_a_heading():
+    for page in PAGES:
+        prose = BLOCK.sub("", page.read_text())
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", prose):
+            linked = page.parent / target if target else page
+            assert anchor in anchors(linked), f"{page.name} links to {target}#{anchor}"
