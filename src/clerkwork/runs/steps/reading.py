@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from clerkwork.contracts.values import jsonable
 from clerkwork.forms.reading.fields import for_a_reader
@@ -24,8 +24,6 @@ from clerkwork.runs.programs import Program
 from clerkwork.runs.steps.decisions import Read
 from clerkwork.runs.steps.host import StepHost
 from clerkwork.secrets.wrap import MASK, Secret, masked, revealed
-
-E = TypeVar("E", bound=ReadingMade)
 
 # A reader that takes longer than this has failed, and the line is dealt with as if there were none.
 READER_TIMEOUT = 60.0
