@@ -89,7 +89,8 @@ def chat_completions(turn, model):
         for part in _halves(arguments):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]})
     if not turn.cut:
-        yield chunk({}, "length" if turn.out_of_tokens else "tool_calls" if turn.calls else "stop")
+        reason = "length" if turn.out_of_tokens else "tool_calls" if turn.calls else "stop"
+        yield chunk({}, turn.stop or reason)
         usage = {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 1200}
         usage["prompt_tokens_details"] = {"cached_tokens": turn.cached}
         yield None, head | {"choices": [], "usage": usage}

@@ -149,6 +149,7 @@ def test_thinking_is_filtered_wherever_the_text_is_split(data):
                 ("<think>a < b</think>\n\n1 <2 <thin", ("a < b", "1 <2 <thin")),
                 ("Yes. <think>no</think>Sure.", ("no", "Yes. Sure.")),
                 ("It ends with `</think>`.", ("", "It ends with `</think>`.")),
+                ("Use the </think> tag.", ("", "Use the </think> tag.")),
                 ("<think>never closed", ("never closed", "")),
             ]
         )

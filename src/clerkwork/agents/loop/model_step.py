@@ -123,12 +123,20 @@ class ModelStep(Step):
         self.end_with(event)
 
     def _storable(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
-        """Each with JSON arguments and an id of its own, which small models do not always give."""
+        """Each with JSON arguments and an id of its own, which small models do not always give.
+
+        A call that comes again with the same id and arguments is the same call.
+        """
         kept, ids = [], set()
+        seen: list[Call] = []
         for index, call in enumerate(calls, 1):
+            meant = Call(call.name, self._as_meant(call), call.id)
+            if call.id in ids and meant in seen:
+                continue
+            seen.append(meant)
             taken = not call.id or call.id in ids or call.id in self._state.call_ids
             ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
-            kept.append(Call(call.name, self._as_meant(call), id))
+            kept.append(replace(meant, id=id) if taken else meant)
         return tuple(kept)
 
     def _as_meant(self, call: Call) -> Any:

@@ -1,5 +1,6 @@
 """A model's arguments as it meant them: `"5"` for 5, JSON inside a string, null for "not given"."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,13 +12,26 @@ from clerkwork.contracts.values import MAX_DEPTH
 _NOTHING = ("", "null", "none")
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("A key is given twice.")
+    return fields
+
+
+# Where a key comes twice, nobody can tell which value is meant.
+UNAMBIGUOUS_JSON = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
 def json_in(text: str) -> Any:
     """The value that a text spells out, or else the text."""
     bare = text.strip()
     try:
-        return from_json(
+        value = from_json(
             bare.lower() if len(bare) <= 5 and bare.isalpha() else bare, allow_inf_nan=False
         )
+        if bare.count(":") > 1:
+            UNAMBIGUOUS_JSON.decode(bare)
+        return value
     except ValueError:
         return text
 

@@ -20,10 +20,13 @@ from clerkwork.journal.encoding import dumps
 
 _THINKING_FIELDS = ("reasoning", "reasoning_content")
 _CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+# Servers have words of their own. Any other, such as vLLM's `abort`, ends no whole reply.
 _FINISHES: dict[str, messages.FinishReason] = {
-    "length": "length",
+    **dict.fromkeys(("stop", "stop_sequence", "eos", "eos_token", "end_turn"), "stop"),
+    **dict.fromkeys(("complete", "completed"), "stop"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "model_length", "token_limit"), "length"),
     "content_filter": "content_filter",
-    "error": "error",
 }
 # A server of open models reads text such as `<|im_start|>` as its template's own token, with which
 # a person or a result could forge a turn. An invisible joiner after the first character stops that.
@@ -175,7 +178,8 @@ class StreamedReply:
                     spoke = True
                 if len(delta) > 1 or not text:
                     self._take_others(delta)
-                self._finish = self._finish or choice.get("finish_reason")
+                if (finish := choice.get("finish_reason")) and finish != "null":
+                    self._finish = self._finish or str(finish).lower()
                 break
             self._name = chunk.get("model") or self._name
             self._usage = chunk.get("usage") or self._usage
@@ -234,7 +238,7 @@ class StreamedReply:
             if call.details:
                 part.provider_name, part.provider_details = model.system, call.details
             parts.append(part)
-        ended = self._finish or self._usage
+        finish = self._finish or ("stop" if self._usage and self.is_done else "")
         return messages.ModelResponse(
             parts,
             usage=self._counted(),
@@ -242,7 +246,7 @@ class StreamedReply:
             provider_name=model.system,
             provider_url=model.base_url,
             provider_details={"finish_reason": self._finish},
-            finish_reason=_FINISHES.get(self._finish, "stop") if ended else None,
+            finish_reason=_FINISHES.get(finish),
         )
 
     def _counted(self) -> RequestUsage:

@@ -190,12 +190,13 @@ def _state(response: messages.ModelResponse) -> Any:
         return {name: value for name in names if (value := getattr(source, name, None))}
 
     parts: list[tuple[str, Any, dict[str, Any]]] = []
-    for part in response.parts:
+    for at, part in enumerate(response.parts):
         if isinstance(part, messages.ThinkingPart):
             parts.append(("thinking", valid(part.content), kept(part, _PART_STATE)))
         elif isinstance(part, messages.TextPart):
             parts.append(("text", len(part.content), kept(part, _PART_STATE)))
-        elif isinstance(part, messages.ToolCallPart):
+        # The run keeps a repeated call once, and each call must go back with its own state.
+        elif isinstance(part, messages.ToolCallPart) and part not in response.parts[:at]:
             parts.append(("call", None, kept(part, _PART_STATE)))
     whole = kept(response, _RESPONSE_STATE)
     # Once Anthropic has dropped thinking from before the prompt changed, later requests must say so.

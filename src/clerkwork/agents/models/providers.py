@@ -140,7 +140,10 @@ class ProviderModel:
         # pydantic-ai reads a chat stream that just ends as "stop". A whole one gives more than that.
         just_ended = response.usage.unmeasured_requests and not reason
         if response.finish_reason in (None, "error") or response.state != "complete" or just_ended:
-            return ModelUnavailable(f"The reply of the model {self.name!r} broke off part way.")
+            why = f", with the finish reason {reason!r:.40}" if reason else ""
+            return ModelUnavailable(
+                f"The reply of the model {self.name!r} broke off part way{why}."
+            )
         return None
 
     def _explained(self, error: Exception) -> ModelFailure:

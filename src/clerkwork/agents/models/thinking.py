@@ -1,8 +1,10 @@
 """Keep a model's thinking, which some servers leave between tags in its text, out of its reply."""
 
+import re
 from collections.abc import Callable
 
 TAGS = ("<think>", "</think>")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[.,;:)?!]")
 
 
 class ThinkingFilter:
@@ -56,8 +58,13 @@ class ThinkingFilter:
         if self._assumed:
             return "", thought
         before, found, after = spoken.partition(self._close)
-        # A reply that quotes the tag keeps its words.
-        if found and not thought and not before.endswith(("`", '"', "'")):
+        if found and not thought and not _is_mentioned(before, after):
             self.closed_only = True
             return before.strip(), after.lstrip()
         return thought.strip().removeprefix(self._open).lstrip(), spoken
+
+
+def _is_mentioned(before: str, after: str) -> bool:
+    """Whether a tag is quoted, or is a word in a sentence."""
+    in_sentence = before.endswith(" ") and bool(_SENTENCE_GOES_ON.match(after))
+    return in_sentence or before.endswith(("`", '"', "'"))

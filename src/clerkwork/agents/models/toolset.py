@@ -1,12 +1,11 @@
 """An agent's functions as one provider is shown them, and its calls mapped back."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from clerkwork.agents.models.arguments import json_in, with_keys
+from clerkwork.agents.models.arguments import UNAMBIGUOUS_JSON, json_in, with_keys
 from clerkwork.agents.models.dialects import FUNCTION_NAME, Dialect, acceptable
 from clerkwork.agents.models.tool_schemas import rewritten
 from clerkwork.agents.prompt.pieces import Call, Tool
@@ -101,7 +100,7 @@ def _objects_in(text: str) -> list[dict[str, Any]]:
     objects, rest = [], text.strip()
     while rest.startswith("{"):
         try:
-            found, end = json.JSONDecoder().raw_decode(rest)
+            found, end = UNAMBIGUOUS_JSON.raw_decode(rest)
         except (ValueError, RecursionError):
             return []
         objects.append(found)
