@@ -24,15 +24,14 @@ from clerkwork.journal.stores.opening import open_journal
 from clerkwork.runs.programs import Target, arguments_for, check_target, exact_arguments
 from clerkwork.runs.schedules import Schedule, ScheduleTimer
 from clerkwork.runs.starting import StartOptions, check_size, new_run
-from clerkwork.runs.worker.active_run import ActiveRun
 from clerkwork.runs.worker.notices import Notices, Notify
-from clerkwork.runs.worker.registry import Registry
-from clerkwork.runs.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, Worker
 from clerkwork.secrets.detect import read_environment
 from clerkwork.suggestions import suggestion
 
 if TYPE_CHECKING:
     from clerkwork.explain.report.findings import Report
+    from clerkwork.runs.worker.active_run import ActiveRun
+    from clerkwork.runs.worker.worker import Worker
 
 R = TypeVar("R")
 
@@ -52,8 +51,8 @@ class Clerk:
         worker: bool | Literal["own"] = True,
         deps: Any = None,
         redact: Callable[[str], str] | None = None,
-        concurrency: int = DEFAULT_CONCURRENCY,
-        lease: float = DEFAULT_LEASE,
+        concurrency: int = 1000,
+        lease: float = 15.0,
         schedules: Iterable[Schedule] = (),
         notify: Notify | None = None,
         migrate: bool = True,
@@ -123,7 +122,10 @@ class Clerk:
             raise
         return self
 
-    def _new_worker(self) -> Worker:
+    def _new_worker(self) -> "Worker":
+        # A command that only looks starts sooner without the engine.
+        from clerkwork.runs.worker.worker import Worker
+
         kind: Callable[..., Worker] = Worker
         if self._temporal:
             try:
@@ -169,7 +171,7 @@ class Clerk:
             # Whoever still waits on a run wakes up, and is told that the Clerk has closed.
             database.changed_elsewhere()
 
-    def _remember(self, active: ActiveRun, ending: RunEnded) -> None:
+    def _remember(self, active: "ActiveRun", ending: RunEnded) -> None:
         if ended := self._endings.get(active.id):
             ended.ending = ending
             if not active.had_mail:
@@ -327,6 +329,8 @@ class Clerk:
 
     async def check_replay(self) -> dict[str, str]:
         """Try this code against every unfinished run, executing nothing. Gives each one's problem."""
+        from clerkwork.runs.worker.registry import Registry
+
         registry = Registry(self.database, self.targets)
         registry.settings.redact = self.redact
         return await registry.check_all()

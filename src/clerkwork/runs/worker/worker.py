@@ -28,8 +28,6 @@ from clerkwork.runs.worker.heartbeat import Heartbeat
 from clerkwork.runs.worker.registry import Registry
 from clerkwork.runs.worker.writer import PendingCreate
 
-DEFAULT_CONCURRENCY = 1000
-DEFAULT_LEASE = 15.0
 # How often an idle worker looks for dead neighbours.
 ROUND = 0.25
 
@@ -45,8 +43,8 @@ class Worker(Registry):
         targets: dict[str, Target],
         *,
         on_ended: Callable[[ActiveRun, RunEnded], None],
-        concurrency: int = DEFAULT_CONCURRENCY,
-        lease: float = DEFAULT_LEASE,
+        concurrency: int,
+        lease: float,
         trees: list[str] | None = None,
     ) -> None:
         super().__init__(database, targets)
