@@ -91,8 +91,12 @@ def placed(
 
 
 def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
-    tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
-    if sealed := [row for row in rows if row[4]]:
+    # Python's sqlite3 takes as long to bind one None as all the other columns.
+    plain = [(place, type, at, data, crc) for place, type, at, data, seal, crc in rows if not seal]
+    tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, NULL, ?)", plain)
+    if len(plain) < len(rows):
+        sealed = [row for row in rows if row[4]]
+        tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", sealed)
         for key in {sealed_with(row[4]) for row in sealed}:
             keys.mark_used(tx, key)
         secret_events.add(tx, [row[0] for row in sealed])

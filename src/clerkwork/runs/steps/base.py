@@ -101,6 +101,11 @@ class Step(ABC):
             if type(event) is StepStarted:
                 event.terms = self.terms
         recorded.append(self.run.record(event))
+        if self.queued:
+            self.recorded_in_queue(event)
+
+    def recorded_in_queue(self, event: StepEvent) -> None:  # noqa: B027 - optional
+        """The event may end its need for its place."""
 
     def complete(self, result: Any = None) -> None:
         self.end_with(StepCompleted(result=result))

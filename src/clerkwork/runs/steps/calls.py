@@ -151,9 +151,8 @@ class CallStep(AskingStep):
         for event in self.log.events:
             self.queued = _is_queued_after(event, self.queued)
 
-    def record(self, event: StepEvent) -> None:
-        super().record(event)
-        if self.queued and not _is_queued_after(event, True):
+    def recorded_in_queue(self, event: StepEvent) -> None:
+        if not _is_queued_after(event, True):
             self._leave_queue()
 
     def abandon(self) -> None:

@@ -136,7 +136,7 @@ class StepRunner:
         values = wrapped_arguments(target, values, self.run.secrets)
         trace = self.handed_on.tracer(target, values)
         if isinstance(target, Function):
-            is_for_an_agent = self.run.row.parent and self.run.history.started.is_in_chat
+            is_for_an_agent = self.run.row.lineage and self.run.history.started.is_in_chat
             kind = WorkflowsCallInChat if is_for_an_agent else CallStep
             return kind(target.given(values, exact) if exact else target, values, trace)
         return SpawnStep("child", target, values, trace=trace, exact=exact)

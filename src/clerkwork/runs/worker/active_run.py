@@ -166,8 +166,7 @@ class ActiveRun:
 
     def record(self, event: E) -> E:
         event = self.writer.add(event, self.secrets)
-        if not self._woken:
-            self.wake()
+        self.wake()
         return event
 
     def in_commit(self, effect: Callable[[Transaction], object]) -> None:
@@ -273,7 +272,7 @@ class ActiveRun:
     def committed(self, append: Append, result: Appended) -> None:
         self.had_mail |= bool(result.mail)
         ending = self._ending.event
-        if append.ends and isinstance(ending, RunEnded):
+        if isinstance(ending, RunEnded) and append.ends:
             self._close(ending)
         elif self.closed:
             return

@@ -116,7 +116,7 @@ class Ending:
         for step in self._in_flight:
             if self._is_to_be_cut_off(step):
                 self._in_flight.cut_off(step, self._run)
-        if self._in_flight or self._is_settling:
+        if self._in_flight or (self._replay.open and self._is_settling):
             if self._must_stop():
                 self._cancel_children()
             return True
@@ -201,8 +201,7 @@ class Ending:
         return RunCompleted(result=wrap(kept.plain), exact=kept.exact)
 
     def _check_all_ran(self, unfinished: list[Step]) -> None:
-        left = (step for step in unfinished if not _has_run(step) and not step.outcome.cancelled())
-        if step := next(iter(self._steps.take_unawaited() or left), None):
+        for step in self._steps.take_unawaited() or filter(_is_left_behind, unfinished):
             raise UsageError(
                 f"The workflow ended before step {step.id}, {step.title}, had run. "
                 "Await every step, or cancel the task that holds it."
@@ -219,6 +218,10 @@ class Ending:
             notes.append(f"Its cleanup failed. {run.describe(error).message}")
         ending = RunCancelled if reason.type == _CANCELLED else RunFailed
         self.event = run.record(ending(error=Failure(reason.type, " ".join(notes).strip())))
+
+
+def _is_left_behind(step: Step) -> bool:
+    return not _has_run(step) and not step.outcome.cancelled()
 
 
 def _has_run(step: Step) -> bool:
