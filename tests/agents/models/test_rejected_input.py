@@ -10,7 +10,7 @@ from support.shipping import quote_shipping
 
 import clerkwork as cw
 from clerkwork.agents import PromptRejected, PromptTooLong
-from clerkwork.errors import UsageError
+from clerkwork.errors import ModelError, UsageError
 from clerkwork.testing import Call
 
 TOO_LONG = Refusal(400, "invalid_request_error", "prompt is too long: 9 tokens > 8 maximum")
@@ -169,3 +169,78 @@ async def test_a_functions_images_are_shown_after_the_results(server, talk, mode
     await talk(model, calls, Turn("A box."), functions=[screenshot])
     sent = json.dumps(server.requests[1])
     assert sent.count(data) == 2 and sent.rindex('"call_1"') < sent.index(data)
+
+
+PASTE, PHOTO = "word " * 20_000, file("a.png", b"a photo")
+QUICK = cw.Limits(retries=0, outage=0)
+
+
+def holds_bulk(sent):
+    return len(sent) > 50_000 or PHOTO["data"] in sent
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "said"),
+    [
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000", PASTE),
+        (500, "Context size has been exceeded.", PASTE),
+        (402, "Prompt tokens limit exceeded: 45000 > 8000", PASTE),
+        (404, "No endpoints found that support image input", message("See", PHOTO)),
+        (403, 'Your input was flagged for "violence"', message("See", PHOTO)),
+    ],
+    ids=lambda value: str(value)[:8],
+)
+async def test_a_refusal_is_known_by_its_words_under_any_status(server, chat, status, words, said):
+    server.script.append(refusing(Refusal(status, "error", words), holds_bulk))
+    outcomes, notices = await chat(CHAT, said, limits=QUICK)
+    assert (outcomes, len(notices)) == (["ok"], 1)
+
+
+@pytest.mark.parametrize("status", [402, 403, 404, 429, 500])
+@pytest.mark.parametrize("said", [PASTE, message("See", PHOTO)], ids=["paste", "photo"])
+async def test_a_turn_that_fails_in_unknown_words_fails_alone(server, chat, status, said):
+    server.script.append(refusing(Refusal(status, "error"), holds_bulk))
+    outcomes, notices = await chat(CHAT, "Hi", said, "Hello?", "Well?", limits=QUICK)
+    assert (outcomes, len(notices)) == (["ok", "failed", "ok", "ok"], 1)
+    assert "left out" in json.dumps(server.requests[-1])
+
+
+@pytest.mark.parametrize("error", [PromptRejected, ModelError])
+async def test_a_reply_that_is_refused_is_left_out_and_the_messages_stay(chat, error):
+    model = picky(lambda prompt: "forbidden" in prompt.text and error("No."), "Hi.", "forbidden")
+    outcomes, (notice,) = await chat(model, "One", "Two", "Three", "Four", "Five")
+    assert (outcomes[2:], "earlier reply" in notice) == (["failed", "ok", "ok"], True)
+    assert all(text in model.prompts[-1].text for text in ["One", "Hi.", "Two", "Three"])
+
+
+async def test_text_that_was_once_accepted_does_not_end_the_conversation(chat):
+    model = picky(lambda p: "Three" in p.text and "One" in p.text and PromptRejected("No."))
+    outcomes, _ = await chat(model, "One", "Two", "Three", "Three again", "Five")
+    assert outcomes == ["ok", "ok", "failed", "ok", "ok"]
+
+
+@pytest.mark.parametrize("strays", [[0, 1], [0, 1, 1, 1, 1]])
+async def test_a_stray_refusal_drops_no_file_that_was_accepted(chat, strays):
+    errors = iter(strays)
+    model = picky(lambda _: next(errors, 0) and PromptRejected("Bad request."))
+    outcomes, notices = await chat(model, message("See", PHOTO), "Two", "Three")
+    assert (outcomes[-1], notices) == ("ok", [])
+    assert model.prompts[-1].pieces[1].data
+
+
+async def test_the_end_of_an_outage_does_not_pass_for_the_effect_of_a_guess(server, chat):
+    server.script += [Refusal(401, "key"), *[Refusal(503, "down")] * 4, Turn("ok")]
+    limits = cw.Limits(retries=0)
+    outcomes, notices = await chat(CHAT, message("See", PHOTO), "Again", limits=limits)
+    assert (outcomes, notices) == (["failed", "ok"], [])
+    assert PHOTO["data"] in json.dumps(server.requests[-1])
+
+
+async def test_a_call_that_the_provider_could_not_parse_is_tried_again(server, chat):
+    server.script += [Refusal(400, "tool_use_failed", "Failed to call a function."), Turn("ok")]
+    assert await chat(CHAT, "Hi") == (["ok"], [])
+
+
+async def test_a_context_that_other_requests_have_filled_is_waited_for(server, chat):
+    server.script += [Refusal(500, "server_error", "Context size has been exceeded."), Turn("ok")]
+    assert await chat(CHAT, "Hi") == (["ok"], [])

@@ -8,10 +8,10 @@ from typing import Any
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
-from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, EmptyReply, cause_of
+from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.models.arguments import decoded
-from clerkwork.agents.models.protocol import Model, Reply
+from clerkwork.agents.models.protocol import Model, Reply, UnusableReply
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.timeouts import SO_FAR
 from clerkwork.agents.models.usage import Usage
@@ -96,7 +96,7 @@ class ModelStep(Step):
             # The last call of a reply that was cut short may have lost half of its arguments.
             reply = replace(reply, calls=(), state=None)
         if not reply.calls and not reply.text.strip() and (summary or not reply.cut):
-            empty = EmptyReply(f"The model {model.name!r} gave an empty reply.")
+            empty = UnusableReply(f"The model {model.name!r} gave an empty reply.")
             empty.spent = reply
             raise empty
         return reply
@@ -184,9 +184,7 @@ class ModelStep(Step):
         ):
             return replace(again, overflow=True)
 
-        def suspects(cause: FailureCause) -> dict[str, str]:
-            return omissions.suspects(pieces, self.run.id, cause, attempts.omissions)
-
+        suspects = omissions.Suspects(pieces, self.run.id, attempts.omissions)
         return attempts.after(failed, error, self.run.now(), suspects)
 
     def _can_compact(self, model: Model, attempts: Attempts, cause: FailureCause) -> bool:

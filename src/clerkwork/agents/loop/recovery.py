@@ -2,35 +2,35 @@
 
 Each model gets its quick retries, and then the next has its turn. When all have failed, that round
 is over. If a model was down, the step waits and begins another round. If one refused the prompt,
-another round begins without the pieces that are suspected.
+another round begins without the pieces that are suspected. No list of providers' errors is whole,
+so once a turn has failed for any reason, its pieces are suspects in the next.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from clerkwork.agents.definition.limits import Limits
 from clerkwork.agents.models import retries
 from clerkwork.agents.models.protocol import (
+    KeyRefused,
     ModelTimedOut,
     ModelUnavailable,
     PromptRejected,
     PromptTooLong,
     RequestTooLarge,
+    UnusableReply,
 )
+from clerkwork.agents.prompt.omissions import Suspects
 from clerkwork.journal.events import FailureCause, ModelAttemptFailed
 
 # A longer wait than this is announced, and is passed over if there is a fallback.
 LONGEST_QUICK_WAIT = 10.0
 LONGEST_RETRY_AFTER = 3600.0
 MOST_OVERFLOWS = 3
-
-
-class EmptyReply(ModelUnavailable):
-    """The model is up, so this is retried but not waited out."""
-
+_OUTAGES = ("unavailable", "timeout")
 
 _CAUSES: dict[type[Exception], FailureCause] = {
-    EmptyReply: "empty",
+    UnusableReply: "empty",
     ModelTimedOut: "timeout",
     ModelUnavailable: "unavailable",
     RequestTooLarge: "too large",
@@ -71,8 +71,17 @@ class Attempts:
 
     @property
     def omissions(self) -> list[dict[str, str]]:
-        """Each choice so far of pieces to leave out. The last is in force."""
-        return [failure.leave_out for failure in self.failures if failure.leave_out]
+        """Each choice so far of pieces to leave out. The last is in force.
+
+        A wait for an outage ends them all, or its end would seem to prove the last one right.
+        """
+        choices: list[dict[str, str]] = []
+        for failure in self.failures:
+            if failure.leave_out:
+                choices.append(failure.leave_out)
+            elif failure.delayed and failure.retried is None:
+                choices.clear()
+        return choices
 
     @property
     def nudged(self) -> bool:
@@ -83,7 +92,7 @@ class Attempts:
         failed: ModelAttemptFailed,
         error: Exception,
         now: float,
-        suspects: Callable[[FailureCause], dict[str, str]],
+        suspects: Suspects,
     ) -> ModelAttemptFailed | None:
         """The failure with what to try next, or None if there is nothing left to try."""
         if (wait := self._quick_wait(error)) is not None:
@@ -92,12 +101,35 @@ class Attempts:
             return replace(failed, next=place, retry_at=now + wait, retried=place, delayed=delayed)
         if self.place + 1 < self.models:
             return replace(failed, next=self.place + 1, retry_at=0)
-        for place, cause in self._last_causes(failed).items():
-            if cause in ("unavailable", "timeout") and (wait := self._outage_wait(error, now)):
-                return replace(failed, next=0, retry_at=now + wait, delayed=True)
-            if cause in ("rejected", "too long", "too large") and (pieces := suspects(cause)):
+        # A provider that names a time to come back, or refuses the key, has no fault with the prompt.
+        may_be_prompt = not getattr(error, "retry_after", None) and type(error) is not KeyRefused
+        causes = self._last_causes(failed)
+        for place, cause in causes.items():
+            if cause in ("too long", "too large") and (pieces := suspects.by_size(cause)):
                 return replace(failed, next=place, retry_at=0, leave_out=pieces)
+            if cause == "rejected" and (pieces := suspects.by_content()):
+                return self._without(pieces, failed, place, suspects)
+            if cause not in _OUTAGES:
+                continue
+            has_waited = any(failure.delayed for failure in self.failures)
+            if may_be_prompt and not has_waited and (pieces := suspects.bulk_of_failed_turns()):
+                return self._without(pieces, failed, place, suspects)
+            if wait := self._outage_wait(error, now):
+                return replace(failed, next=0, retry_at=now + wait, delayed=True)
+        if may_be_prompt and suspects.follow_a_failed_turn and (pieces := suspects.by_content()):
+            for place, cause in causes.items():
+                if cause not in _OUTAGES or self.limits.outage:
+                    return self._without(pieces, failed, place, suspects)
         return None
+
+    def _without(
+        self, pieces: dict[str, str], failed: ModelAttemptFailed, place: int, suspects: Suspects
+    ) -> ModelAttemptFailed:
+        """One error may be a stray, so the same prompt is sent again before anything old is lost."""
+        causes = [failure.cause for failure in (*self.failures, failed)]
+        in_doubt = causes.count(self._last_causes(failed)[place]) < 2
+        in_doubt = in_doubt and not suspects.are_new(pieces)
+        return replace(failed, next=place, retry_at=0, leave_out=None if in_doubt else pieces)
 
     def _quick_wait(self, error: Exception) -> float | None:
         limits, fallback = self.limits, self.place + 1 < self.models

@@ -48,6 +48,14 @@ class ModelTimedOut(ModelUnavailable):
     """The model was silent for too long."""
 
 
+class UnusableReply(ModelUnavailable):
+    """It was empty or malformed. The server is up, so this is retried but not waited out."""
+
+
+class KeyRefused(ModelFailure):
+    """No change to the prompt can help."""
+
+
 class PromptRejected(ModelFailure):
     """The provider refuses something in the prompt, such as an image that it cannot read."""
 

@@ -15,16 +15,19 @@ from clerkwork.agents.models.dialects import dialect_of
 from clerkwork.agents.models.library import LibraryRequest, reply_in, valid
 from clerkwork.agents.models.outgoing import arrange
 from clerkwork.agents.models.protocol import (
+    KeyRefused,
     ModelFailure,
     ModelUnavailable,
     PromptRejected,
     PromptTooLong,
     Reply,
     RequestTooLarge,
+    UnusableReply,
 )
 from clerkwork.agents.models.server_events import join_fragments
 from clerkwork.agents.models.toolset import Toolset
 from clerkwork.agents.models.transport import StreamingTransport
+from clerkwork.agents.prompt.omissions import is_the_trouble
 from clerkwork.agents.prompt.pieces import Prompt, Tool
 from clerkwork.errors import ModelError
 
@@ -41,8 +44,16 @@ _PASSING = (
     exceptions.ModelRequestTimeout,
     exceptions.ModelEmptyResponseError,
 )
-# llama.cpp answers with HTTP 500 when it cannot read an image, or its model takes none.
-_BAD_IMAGE = re.compile(r"image input is not supported|failed to load image", re.IGNORECASE)
+# Refusals under a status that usually means something else: llama.cpp's 500 for an image, and
+# OpenRouter's 404 for one and its 403 for moderation.
+_BAD_CONTENT = re.compile(
+    r"image input is not supported|failed to load image|support (image|file) input|was flagged",
+    re.IGNORECASE,
+)
+# The same for size: OpenAI's 429 and OpenRouter's 402.
+_NO_ROOM = re.compile(r"request too large for|prompt tokens limit exceeded", re.IGNORECASE)
+# llama.cpp's 500. Its requests share one context, so others may be what has filled it.
+_SHARED_CONTEXT_FULL = "Context size has been exceeded"
 # A gateway passes on the words of whichever provider is behind it.
 _TOO_LONG = re.compile(
     r"(prompt|input|message|string|text)s? (is |are )?too long|too many tokens"
@@ -108,7 +119,7 @@ class ProviderModel:
                     arrange(prompt, toolset), toolset, settings, heard, on_progress
                 )
         except (exceptions.AgentRunError, exceptions.UserError, ModelFailure) as error:
-            failure = error if isinstance(error, ModelFailure) else self._explained(error)
+            failure = error if isinstance(error, ModelFailure) else self._explained(error, prompt)
             failure.spent = reply_in(so_far, toolset) if (so_far := library.so_far) else None
             raise failure from None
         reply = reply_in(response, toolset)
@@ -146,7 +157,7 @@ class ProviderModel:
             )
         return None
 
-    def _explained(self, error: Exception) -> ModelFailure:
+    def _explained(self, error: Exception, prompt: Prompt) -> ModelFailure:
         model, status = f"The model {self.name!r}", getattr(error, "status_code", None)
         if isinstance(error, exceptions.ModelConnectionError):
             if error.phase == "read":
@@ -155,16 +166,23 @@ class ProviderModel:
                 f"{model} cannot be reached. Check the network and its base URL."
             )
         if isinstance(error, exceptions.ModelAuthenticationError) and status != 403:
-            return ModelFailure(f"{model} refused the API key (HTTP {status}). Check that key.")
+            return KeyRefused(f"{model} refused the API key (HTTP {status}). Check that key.")
         message = f"{model} gave no reply{f' (HTTP {status})' if status else ''}: {_cause(error)}"
         if status == 413:
             return RequestTooLarge(message)
-        if isinstance(error, exceptions.ModelContextWindowExceededError):
+        if isinstance(error, exceptions.ModelContextWindowExceededError) or _NO_ROOM.search(
+            message
+        ):
             return PromptTooLong(message)
+        if _SHARED_CONTEXT_FULL in message and is_the_trouble(prompt.pieces, "too long"):
+            return PromptTooLong(message)
+        if _BAD_CONTENT.search(message):
+            return PromptRejected(message)
+        # Groq answers with HTTP 400 when its model has written a call that it cannot parse.
+        if "tool_use_failed" in str(getattr(error, "body", "")):
+            return UnusableReply(message)
         if isinstance(error, exceptions.ModelAuthenticationError | exceptions.ModelNotFoundError):
             return ModelFailure(message)
-        if _BAD_IMAGE.search(message):
-            return PromptRejected(message)
         unsorted = type(error) is exceptions.ModelAPIError or status in (408, 409)
         if isinstance(error, _PASSING) or unsorted:
             return ModelUnavailable(message, getattr(error, "retry_after", None))

@@ -65,9 +65,12 @@ class Window:
 
     def _replace(self, omission: Piece) -> None:
         ids, cause = omission.origin.sources, omission.text
-        self.left_out += [replace(p, left_out="rejected") for p in self.pieces if p.id in ids]
-        self.pieces = [stand_in(p, cause) if p.id in ids else p for p in self.pieces]
-        self.size = sum(map(size_of, self.pieces))
+        self.pieces = self.pieces.copy()
+        for at, piece in enumerate(self.pieces):
+            if piece.id in ids:
+                self.left_out.append(replace(piece, left_out="rejected"))
+                self.pieces[at] = stand_in(piece, cause)
+                self.size += size_of(self.pieces[at]) - size_of(piece)
 
     def _compact(self, summary: Piece) -> None:
         sources = set(summary.origin.sources)

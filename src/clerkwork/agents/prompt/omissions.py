@@ -3,8 +3,8 @@
 Recorded prompts are rebuilt with the wording here, so it is part of the stored format.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from clerkwork.agents.prompt.pieces import Piece, size_of
 from clerkwork.journal.events import FailureCause
@@ -15,6 +15,8 @@ KEPT_AT_EACH_END = 1000
 _SHORTEST_TO_CUT = 4 * KEPT_AT_EACH_END
 _MOST_TRIED_ALONE = 4
 _WHAT = {"attachment": "file", "message": "message", "result": "result"}
+# These are left out whole or not at all.
+_OWN_WORDS = {"reply": "an earlier reply of mine", "summary": "the start of our conversation"}
 
 
 def stand_in(piece: Piece, cause: str) -> Piece:
@@ -24,12 +26,14 @@ def stand_in(piece: Piece, cause: str) -> Piece:
     if piece.data:
         text = f"{piece.text}\n[This file was left out, because {why}. {tell}]"
     elif cause == "rejected":
-        text = f"[This {_WHAT[piece.kind]} was left out, because {why}. {tell}]"
+        text = f"[This {_WHAT.get(piece.kind, piece.kind)} was left out, because {why}. {tell}]"
     else:
         start, end = piece.text[:KEPT_AT_EACH_END], piece.text[-KEPT_AT_EACH_END:]
         count = len(piece.text) - len(start) - len(end)
         text = f"{start}\n[{count} characters were left out here, because {why}. {tell}]\n{end}"
-    return replace(piece, text=text, media_type="", data="", state=None)
+    # Each result needs its call, though not the call's arguments.
+    calls = tuple(replace(call, arguments={}) for call in piece.calls)
+    return replace(piece, text=text, calls=calls, media_type="", data="", state=None)
 
 
 def notice(pieces: Sequence[Piece], leave_out: dict[str, str]) -> str:
@@ -39,7 +43,7 @@ def notice(pieces: Sequence[Piece], leave_out: dict[str, str]) -> str:
         if cause := leave_out.get(piece.id):
             own_file = piece.kind == "attachment" and not piece.origin.function
             what = "a message" if piece.kind == "message" else "something that I looked up"
-            what = piece.origin.file or "a file" if own_file else what
+            what = piece.origin.file or "a file" if own_file else _OWN_WORDS.get(piece.kind, what)
             if cause == "rejected":
                 sentences.append(f"I could not read {what}, and have left it out.")
             elif piece.data:
@@ -60,18 +64,40 @@ def is_the_trouble(pieces: Sequence[Piece], cause: FailureCause) -> bool:
     return 2 * longest > sum(map(size_of, pieces))
 
 
-def suspects(
-    pieces: Sequence[Piece], run_id: str, cause: FailureCause, tried: Sequence[dict[str, str]]
-) -> dict[str, str]:
-    """The ids to leave out next, each with its cause. Empty once there is nothing left to try."""
-    so_far = tried[-1] if tried else {}
-    if cause != "rejected":
-        rest = [piece for piece in pieces if piece.id not in so_far]
-        more = dict.fromkeys(_heavier_half(rest, run_id, cause), cause)
+@dataclass(frozen=True)
+class Suspects:
+    """What to leave out next: ids, each with its cause. Empty once there is nothing left to try."""
+
+    pieces: Sequence[Piece]
+    run_id: str
+    tried: Sequence[dict[str, str]]
+
+    @property
+    def follow_a_failed_turn(self) -> bool:
+        return bool(_of_failed_turns(self.pieces, self.run_id))
+
+    def are_new(self, ids: Iterable[str]) -> bool:
+        """Whether they are all this run's own, and no model has accepted them yet."""
+        return {p.id for p in _unanswered(self.pieces) if p.origin.run == self.run_id} >= set(ids)
+
+    def by_size(self, cause: FailureCause) -> dict[str, str]:
+        so_far = self.tried[-1] if self.tried else {}
+        rest = [piece for piece in self.pieces if piece.id not in so_far]
+        more = dict.fromkeys(_heavier_half(rest, self.run_id, cause), cause)
         return so_far | more if more else {}
-    too_long = {id: why for id, why in so_far.items() if why != "rejected"}
-    choices = (dict.fromkeys(ids, "rejected") for ids in _refusable(pieces, run_id) if ids)
-    return next((whole for each in choices if (whole := too_long | each) not in tried), {})
+
+    def by_content(self) -> dict[str, str]:
+        so_far = self.tried[-1] if self.tried else {}
+        too_long = {id: why for id, why in so_far.items() if why != "rejected"}
+        guesses = _refusable(self.pieces, self.run_id)
+        choices = (too_long | dict.fromkeys(ids, "rejected") for ids in guesses if ids)
+        return next((choice for choice in choices if choice not in self.tried), {})
+
+    def bulk_of_failed_turns(self) -> dict[str, str]:
+        """Their files and long texts, which some servers answer as if they were down."""
+        bulk = filter(_can_shrink, _of_failed_turns(self.pieces, self.run_id))
+        choice = {piece.id: "rejected" if piece.data else "too long" for piece in bulk}
+        return {} if choice in self.tried else choice
 
 
 def _heavier_half(pieces: Sequence[Piece], run_id: str, cause: FailureCause) -> Iterator[str]:
@@ -110,13 +136,27 @@ def _refusable(pieces: Sequence[Piece], run_id: str) -> Iterator[list[str]]:
     if len(files) <= _MOST_TRIED_ALONE:
         yield from ([id] for id in files)
     yield files
-    earlier = [p for p in new if p.origin.run != run_id and p.kind in ("message", "result")]
+    earlier = [piece for piece in _of_failed_turns(pieces, run_id) if piece.kind != "attachment"]
     if len(earlier) <= _MOST_TRIED_ALONE:
         yield from ([piece.id] for piece in earlier)
+    yield [piece.id for piece in _of_failed_turns(pieces, run_id)]
     # Providers also limit how many images a request holds, and some models take none.
     yield [piece.id for piece in pieces if piece.data and piece.origin.run != run_id]
     yield (every_file := [piece.id for piece in pieces if piece.data])
-    yield [*every_file, *(piece.id for piece in earlier)]
+    yield (unanswered := [*every_file, *(piece.id for piece in earlier)])
+    if not earlier:
+        return
+    # This is the second turn in a row to be refused, so the cause may lie further back.
+    old = [p for p in pieces if p.origin.run != run_id and p.kind in _WHAT | _OWN_WORDS]
+    yield [piece.id for piece in old if piece.kind == "reply"][-1:]
+    answered = [piece.id for piece in old if piece.id not in unanswered]
+    half = len(answered) // 2
+    yield from (answered[half:], answered[:half], [*answered, *unanswered])
+
+
+def _of_failed_turns(pieces: Sequence[Piece], run_id: str) -> list[Piece]:
+    """What earlier runs added, and never got a reply to."""
+    return [p for p in _unanswered(pieces) if p.origin.run != run_id and p.kind in _WHAT]
 
 
 def _unanswered(pieces: Sequence[Piece]) -> Sequence[Piece]:
