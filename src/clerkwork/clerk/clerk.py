@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
-from clerkwork.clerk import chat, intake
+from clerkwork.clerk import intake
 from clerkwork.clerk.run import FoundRun, KnownEnding, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.forms.locale import Locale
@@ -250,6 +250,8 @@ class Clerk:
             details = (details or {}) | {"exact": exact}
         new = new_run(self.database, target, values, options, details=details)
         if new.row.conversation and target.kind == "agent":
+            from clerkwork.clerk import chat
+
             await chat.make_way(self, new.row, values.get("message"), in_chat=in_chat)
         ended = self._endings.setdefault(new.row.id, KnownEnding())
         if self._worker:
@@ -270,6 +272,8 @@ class Clerk:
         **options: Any,
     ) -> Run:
         """Take a line of a chat: it answers the open question, or is a new message, or both."""
+        from clerkwork.clerk import chat
+
         return await chat.say(
             self, agent, text, conversation=conversation, principal=principal, **options
         )

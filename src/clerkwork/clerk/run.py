@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 
 from typing_extensions import TypeVar
 
-from clerkwork.clerk import cancelling, chat, intake
+from clerkwork.clerk import cancelling, intake
 from clerkwork.contracts.python.codec import UNTYPED
 from clerkwork.contracts.values import is_json, jsonable
 from clerkwork.errors import RunCancelled, RunExpired, RunFailed, RunStalled, UsageError
@@ -203,6 +203,8 @@ class Run(Generic[R]):
         other raises `Conflict`, unless it is a repeat with the same `id`. In an agent's work, a reply
         such as "never mind" declines.
         """
+        from clerkwork.clerk import chat
+
         check_size({"reply": reply, "also": list((also or {}).values())})
         if await chat.withdraws(self, _id_of(question), reply, _checked(by)):
             return

@@ -1,16 +1,17 @@
 """What a run may store of the values that it is given."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from clerkwork.forms.form import Form
 from clerkwork.forms.question import Question
-from clerkwork.forms.wording.calls import call_label
 from clerkwork.functions.function import Function
 from clerkwork.paths import leaves, map_leaves
 from clerkwork.runs.programs import Target
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.wrap import Secret
+
+if TYPE_CHECKING:
+    from clerkwork.forms.form import Form
 
 V = TypeVar("V", str, str | None)
 
@@ -32,16 +33,18 @@ def masked_attributes(changes: dict[str, V], secrets: KnownSecrets) -> dict[str,
 
 
 def redacted_question(
-    question: Question, form: Form, stored: Any, secrets: KnownSecrets
+    question: Question, form: "Form", stored: Any, secrets: KnownSecrets
 ) -> Question:
     """A question may quote its form's values, so it is redacted if the `stored` form had to be.
 
     Otherwise it is left alone, since a mask in our own words would give away a secret such as "the".
     """
+    from clerkwork.forms.wording.calls import call_label
+
     if not any(type(leaf) is Secret and leaf.shown for _, leaf in leaves(stored)):
         return question
     # A long value is quoted in part, and half a secret is not recognised. So mask first, then word.
-    shown = Form.resume(form.contract, map_leaves(stored, _shown_if_text)).under(form.locale)
+    shown = form.resume(form.contract, map_leaves(stored, _shown_if_text)).under(form.locale)
     wording = {(each.kind, each.path): each.text for each in shown.questions}
     about = question.about and call_label(form.contract, shown.values, form.locale)
 
