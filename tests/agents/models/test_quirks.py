@@ -12,10 +12,10 @@ from support.agents import Script
 from support.providers import ANTHROPIC, CHAT, RESPONSES, Raw, Refusal, Turn, server_sent
 
 import clerkwork as cw
-from clerkwork.agents.models.arguments import decoded
+from clerkwork.agents.models.http.server_events import EventSplitter, data_of
 from clerkwork.agents.models.resolving import resolve_model
-from clerkwork.agents.models.server_events import EventSplitter, data_of
 from clerkwork.agents.models.thinking import ThinkingFilter
+from clerkwork.agents.models.tools.arguments import decoded
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece, Prompt, Tool
 
 LOCAL = "openai-chat:qwen3"

@@ -10,10 +10,10 @@ from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.state import AgentState
-from clerkwork.agents.models.arguments import decoded
 from clerkwork.agents.models.protocol import Model, Reply, UnusableReply
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.timeouts import SO_FAR
+from clerkwork.agents.models.tools.arguments import decoded
 from clerkwork.agents.models.usage import Usage
 from clerkwork.agents.prompt import omissions
 from clerkwork.agents.prompt.pieces import Call, Prompt

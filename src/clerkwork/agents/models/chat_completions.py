@@ -18,11 +18,11 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_core import to_json
 
 from clerkwork.agents.models.chat_messages import MessageEncoder, StreamedReply
+from clerkwork.agents.models.http.server_events import EventSplitter
 from clerkwork.agents.models.library import parameters_for
 from clerkwork.agents.models.outgoing import Outgoing
-from clerkwork.agents.models.server_events import EventSplitter
 from clerkwork.agents.models.thinking import TAGS, ThinkingFilter
-from clerkwork.agents.models.toolset import Toolset
+from clerkwork.agents.models.tools.toolset import Toolset
 
 _KEPT_TEMPLATES = 16
 # A connection is used again only if its body is read to the end, which some servers never send.

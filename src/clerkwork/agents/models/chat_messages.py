@@ -11,9 +11,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import from_json, to_json
 
+from clerkwork.agents.models.http.server_events import data_of
 from clerkwork.agents.models.library import valid
 from clerkwork.agents.models.outgoing import Outgoing, UserTurn
-from clerkwork.agents.models.server_events import data_of
 from clerkwork.agents.models.thinking import TAGS, ThinkingFilter
 from clerkwork.agents.prompt.pieces import Piece
 from clerkwork.journal.encoding import dumps

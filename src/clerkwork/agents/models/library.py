@@ -11,11 +11,11 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_jsonable_python
 
+from clerkwork.agents.models.http.server_events import Listener, listener
 from clerkwork.agents.models.outgoing import Outgoing, UserTurn
 from clerkwork.agents.models.protocol import PromptRejected, Reply
-from clerkwork.agents.models.server_events import Listener, listener
 from clerkwork.agents.models.thinking import ThinkingFilter
-from clerkwork.agents.models.toolset import Toolset, as_object
+from clerkwork.agents.models.tools.toolset import Toolset, as_object
 from clerkwork.agents.prompt.pieces import Call, Piece
 
 # What a provider may need back with each part of its reply, and with the whole.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clerkwork.agents.definition.attachments import with_true_type
 from clerkwork.agents.models.dialects import Dialect, short_hash
-from clerkwork.agents.models.toolset import Toolset
+from clerkwork.agents.models.tools.toolset import Toolset
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 
 _CONTEXT_RULE = (

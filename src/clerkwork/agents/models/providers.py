@@ -12,6 +12,8 @@ from pydantic_ai.providers import infer_provider, infer_provider_class
 
 from clerkwork.agents.models import timeouts
 from clerkwork.agents.models.dialects import dialect_of
+from clerkwork.agents.models.http.server_events import join_fragments
+from clerkwork.agents.models.http.transport import StreamingTransport
 from clerkwork.agents.models.library import LibraryRequest, reply_in, valid
 from clerkwork.agents.models.outgoing import arrange
 from clerkwork.agents.models.protocol import (
@@ -24,9 +26,7 @@ from clerkwork.agents.models.protocol import (
     RequestTooLarge,
     UnusableReply,
 )
-from clerkwork.agents.models.server_events import join_fragments
-from clerkwork.agents.models.toolset import Toolset
-from clerkwork.agents.models.transport import StreamingTransport
+from clerkwork.agents.models.tools.toolset import Toolset
 from clerkwork.agents.prompt.omissions import is_the_trouble
 from clerkwork.agents.prompt.pieces import Prompt, Tool
 from clerkwork.errors import ModelError

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from support.providers import ANTHROPIC, Turn, anthropic_messages, server_sent
 
+from clerkwork.agents.models.http.transport import StreamingTransport
 from clerkwork.agents.models.resolving import resolve_model
-from clerkwork.agents.models.transport import StreamingTransport
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 
 OK = b"HTTP/1.1 200 OK\r\n"

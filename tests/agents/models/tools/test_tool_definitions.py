@@ -13,7 +13,7 @@ from support.providers import ANTHROPIC, CHAT, GEMINI, RESPONSES, Turn
 import clerkwork as cw
 from clerkwork.agents.models import dialects
 from clerkwork.agents.models.resolving import resolve_model
-from clerkwork.agents.models.toolset import OVERFLOW, Toolset
+from clerkwork.agents.models.tools.toolset import OVERFLOW, Toolset
 from clerkwork.agents.prompt.pieces import Call, Piece, Prompt, Tool
 from clerkwork.contracts.schema.document import subschemas
 

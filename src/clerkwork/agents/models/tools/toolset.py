@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from clerkwork.agents.models.arguments import UNAMBIGUOUS_JSON, json_in, with_keys
 from clerkwork.agents.models.dialects import FUNCTION_NAME, Dialect, acceptable
-from clerkwork.agents.models.tool_schemas import rewritten
+from clerkwork.agents.models.tools.arguments import UNAMBIGUOUS_JSON, json_in, with_keys
+from clerkwork.agents.models.tools.tool_schemas import rewritten
 from clerkwork.agents.prompt.pieces import Call, Tool
 from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import Shape

@@ -1,0 +1,1 @@
+"""The HTTP that carries a provider's streamed reply."""
