@@ -56,6 +56,7 @@ class Raw:
     """A stream's bytes, each string in a write of its own."""
 
     writes: list
+    content_type: str = "text/event-stream"
 
 
 @dataclass
@@ -249,7 +250,7 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(said, Refusal):
             self._refuse(said, endpoint)
         elif isinstance(said, Raw):
-            self._stream(Turn(), said.writes)
+            self._stream(Turn(), said.writes, said.content_type)
         else:
             events = FORMATS.get(endpoint, gemini)(said, request.get("model", "gemini"))
             self._stream(said, [server_sent(*event) for event in events])
@@ -264,8 +265,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin(refusal.status, headers | refusal.headers)
         self.wfile.write(text)
 
-    def _stream(self, turn, events):
-        self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+    def _stream(self, turn, events, content_type="text/event-stream"):
+        self._begin(200, {"Content-Type": content_type, "Transfer-Encoding": "chunked"})
         for event in events[: turn.hangs_after]:
             chunk = event.encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))

@@ -45,7 +45,7 @@ def retry(tx: Transaction, run_id: str) -> RunRow:
             f"Run {run.id} is not an agent's turn that failed at a model call, so it cannot be "
             "retried. Fork it to do some of its steps again."
         )
-    if run.conversation and not run.erased:
+    if not run.erased:
         conversations.give_up_place(tx, run)
     return fork(tx, run.id, None, None, run.conversation)
 

@@ -2,7 +2,7 @@
 
 import pytest
 from support.agents import Script
-from support.providers import ANTHROPIC, CHAT, RESPONSES, Turn
+from support.providers import ANTHROPIC, CHAT, RESPONSES, Raw, Turn
 
 import clerkwork as cw
 from clerkwork.testing import Call
@@ -61,3 +61,13 @@ async def test_a_key_that_comes_twice_is_corrected(talk, refund, paid, model):
     again = Turn(calls=[("refund", '{"amount":5}')], first_id=2)
     await talk(model, script, again, Turn("Done."), functions=[refund])
     assert paid == [5]
+
+
+@pytest.mark.parametrize("model", [CHAT, RESPONSES, ANTHROPIC])
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(Raw(["<p>Log in</p>"], "text/html"), "web page"), (Raw(["{}"], "application/json"), "JSON")],
+)
+async def test_a_response_that_is_no_stream_is_named_and_not_waited_out(talk, model, body, cause):
+    state, *_ = await talk(model, body)
+    assert cause in state.error and "base URL" in state.error

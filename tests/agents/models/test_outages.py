@@ -183,3 +183,22 @@ async def test_a_turn_that_failed_at_its_first_call_is_retried_with_its_history(
         del model.prompts[1:3]
         await assert_recorded_as_seen(model, first, run)
     assert model.saw("message") == ["Hi", "When?"]
+
+
+async def test_a_run_outside_a_conversation_is_retried_only_once(journal):
+    agent = cw.Agent("desk", model=Script(ModelUnavailable("Down."), "Hello."), limits=AT_ONCE)
+    async with cw.Clerk(journal, [agent]) as clerk:
+        await (failed := await clerk.start(agent, "Hi")).wait()
+        clicks = await asyncio.gather(failed.retry(), failed.retry(), return_exceptions=True)
+        (retried,) = [click for click in clicks if not isinstance(click, Conflict)]
+        assert await retried.result() == "Hello."
+
+
+def test_a_timeout_that_is_no_number_is_refused_at_once():
+    with pytest.raises(ContractError, match="`timeout` is a number of seconds"):
+        cw.Agent("desk", model=CHAT, settings={"timeout": "30s"})
+
+
+async def test_a_misspelt_setting_is_warned_of(talk, caplog):
+    await talk(CHAT, Turn("Hello."), settings={"temprature": 0, "openai_service_tier": "flex"})
+    assert "Did you mean `temperature`?" in caplog.text and "service_tier" not in caplog.text

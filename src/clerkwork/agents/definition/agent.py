@@ -11,6 +11,7 @@ from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.models.resolving import is_library_model, resolve_model
+from clerkwork.agents.models.timeouts import check_timeouts
 from clerkwork.agents.reading.model_reader import as_reader, default_reader
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
@@ -71,6 +72,8 @@ class Agent(Program[Any]):
         self.choice = _wrapped(model)
         self.fallbacks = [fallbacks] if isinstance(fallbacks, str) else [*map(_wrapped, fallbacks)]
         self.settings = dict(settings or {})
+        if isinstance(self.choice, str) or getattr(self.choice, "from_provider", False):
+            check_timeouts(self.settings)
         self.limits = limits or Limits()
         self._reader = reader if reader is None or reader is False else as_reader(reader)
         self.retrieval = retrieval

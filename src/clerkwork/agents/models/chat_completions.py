@@ -18,7 +18,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_core import to_json
 
 from clerkwork.agents.models.chat_messages import MessageEncoder, StreamedReply
-from clerkwork.agents.models.http.server_events import EventSplitter
+from clerkwork.agents.models.http.server_events import EventSplitter, refuse_whole_document
 from clerkwork.agents.models.library import parameters_for
 from clerkwork.agents.models.outgoing import Outgoing
 from clerkwork.agents.models.thinking import TAGS, ThinkingFilter
@@ -92,6 +92,8 @@ class ChatCompletions:
                 raise
         finally:
             await response.aclose()
+        if not reply.has_begun:
+            refuse_whole_document(self._model.model_name, response.headers.get("content-type", ""))
         if reply.error:
             said = reply.error.get("message") if isinstance(reply.error, dict) else reply.error
             raise openai.APIError(str(said), response.request, body=reply.error)

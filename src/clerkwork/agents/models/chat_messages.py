@@ -161,7 +161,12 @@ class StreamedReply:
         self._at_index: dict[Any, _PartialCall] = {}
         self._name = model.model_name
         self._finish = ""
+        self._has_spoken = False
         self._usage: dict[str, Any] | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._finish or self.is_done or self.error or self._has_spoken or self._calls)
 
     def read(self, events: list[bytes]) -> None:
         spoke = False
@@ -185,6 +190,7 @@ class StreamedReply:
             self._usage = chunk.get("usage") or self._usage
             self.error = self.error or chunk.get("error")
         if spoke:
+            self._has_spoken = True
             self._on_progress()
 
     def _odd_chunk(self, data: bytes) -> Any:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import messages, models
+from pydantic_ai import exceptions, messages, models
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_jsonable_python
 
-from clerkwork.agents.models.http.server_events import Listener, listener
+from clerkwork.agents.models.http.server_events import Listener, listener, refuse_whole_document
 from clerkwork.agents.models.outgoing import Outgoing, UserTurn
 from clerkwork.agents.models.protocol import PromptRejected, Reply
 from clerkwork.agents.models.thinking import ThinkingFilter
@@ -60,8 +60,13 @@ class LibraryRequest:
                     if not hearing.has_heard and (text := _new_text(event)):
                         hearing.on_text(text)
                 response = self._stream.get()
+        except exceptions.UnexpectedModelBehavior:
+            refuse_whole_document(self._model.model_name, hearing.other_type)
+            raise
         finally:
             listener.reset(token)
+        if not response.parts:
+            refuse_whole_document(self._model.model_name, hearing.other_type)
         return _without_tagged_thinking(response) if toolset.dialect.thinks_in_text else response
 
 

@@ -1,14 +1,18 @@
 """Any provider that pydantic-ai knows, behind Clerkwork's model protocol."""
 
 import asyncio
+import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from pydantic_ai import exceptions, messages, models
 from pydantic_ai.providers import infer_provider, infer_provider_class
+from pydantic_ai.settings import ModelSettings
 
 from clerkwork.agents.models import timeouts
 from clerkwork.agents.models.dialects import dialect_of
@@ -217,9 +221,22 @@ def _settings_to_send(given: dict[str, Any], prompt: Prompt, toolset: Toolset) -
     # Writing to a cache costs extra, and nothing ever repeats a request for a summary.
     settings: dict[str, Any] = {"cache": prompt.purpose == "reply"}
     settings |= {key: value for key, value in given.items() if key not in timeouts.OWN_SETTINGS}
+    for name in given:
+        _warn_once_if_misspelt(name)
     if isinstance(chosen := settings.get("tool_choice"), list):
         settings["tool_choice"] = [toolset.name_for(name) for name in chosen]
     return settings
+
+
+@lru_cache(256)
+def _warn_once_if_misspelt(name: str) -> None:
+    """Each provider adds settings under its own prefix, so a name that is only unknown passes."""
+    known = [*ModelSettings.__annotations__, *timeouts.OWN_SETTINGS]
+    if name in known or any(name.endswith(f"_{each}") for each in known):
+        return
+    if close := get_close_matches(name, known, 1, 0.85):
+        warning = "The setting `%s` is not known, and has no effect. Did you mean `%s`?"
+        logging.getLogger("clerkwork").warning(warning, name, close[0])
 
 
 def _cause(error: Exception) -> str:

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from typing import Any
 
 from clerkwork.agents.models.protocol import ModelTimedOut
+from clerkwork.errors import ContractError
 
 FIRST, NEXT = "first_event_timeout", "next_event_timeout"
 DEFAULTS = {FIRST: 60.0, NEXT: 60.0}
@@ -14,6 +16,14 @@ LONGEST_DEFAULT = 600.0
 SO_FAR = "earlier_timeouts"
 WHOLE = "request_timeout"
 OWN_SETTINGS = (FIRST, NEXT, WHOLE, SO_FAR)
+
+
+def check_timeouts(settings: Mapping[str, Any]) -> None:
+    for name in ("timeout", FIRST, NEXT, WHOLE):
+        if isinstance(given := settings.get(name), str | timedelta):
+            raise ContractError(
+                f"The setting `{name}` is a number of seconds, such as 30, not {given!r}."
+            )
 
 
 def timeouts_in(settings: Mapping[str, Any]) -> dict[str, float]:

@@ -89,13 +89,15 @@ def conversation_of(tx: Transaction, run: RunRow) -> str | None:
 
 
 def give_up_place(tx: Transaction, run: RunRow) -> None:
-    """Take a failed run out of its conversation, for a retry that is made in the same commit."""
-    tx.lock(f"conversation:{run.conversation}")
+    """Take a failed run out of any conversation, for a retry that is made in the same commit."""
+    tx.lock(f"conversation:{run.conversation}" if run.conversation else f"retry:{run.id}")
     query = "SELECT id FROM runs WHERE conversation = ? AND number > ? LIMIT 1"
     if later := tx.value(query, [run.conversation, run.number]):
         raise Conflict(
             f"Run {run.id} cannot be retried: its conversation went on with run {later}."
         )
+    if was_retried(tx, run):
+        raise Conflict(f"Run {run.id} has been retried already. Go on with that retry's run.")
     records.put(tx, run.id, f"retried:{run.id}", "", True)
 
 

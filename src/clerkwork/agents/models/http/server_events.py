@@ -8,6 +8,8 @@ from typing import Any
 import httpx2
 from pydantic_core import from_json, to_json
 
+from clerkwork.agents.models.protocol import UnusableReply
+
 
 class EventSplitter:
     def __init__(self) -> None:
@@ -33,6 +35,20 @@ def data_of(event: bytes) -> bytes:
     return b"\n".join([line[5:] for line in event.split(b"\n") if line.startswith(b"data:")])
 
 
+def refuse_whole_document(model: str, content_type: str) -> None:
+    """For a response in which no reply was found. Waiting would not mend its cause."""
+    if "html" in content_type:
+        raise UnusableReply(
+            f"The server of the model {model!r} answered with a web page. Check the base URL, "
+            "which often ends in `/v1`, and any proxy that asks for a login."
+        )
+    if "json" in content_type:
+        raise UnusableReply(
+            f"The server of the model {model!r} answered with JSON, and not with a stream of "
+            "events. Check the base URL, and that the server and any gateway allow streaming."
+        )
+
+
 @dataclass
 class Listener:
     """Hears the fragments of the request that the current task makes."""
@@ -41,6 +57,8 @@ class Listener:
     on_text: Callable[[str], None]
     # Whether it has, so that the same text is not passed on again when the library reports it.
     has_heard: bool = False
+    # Of a successful response that did not call itself a stream.
+    other_type: str = ""
 
 
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -61,8 +79,11 @@ async def join_fragments(response: httpx2.Response) -> None:
 
     They spend about a tenth of a millisecond on every event, so the listener is told directly.
     """
-    is_stream = "text/event-stream" in response.headers.get("content-type", "")
-    if is_stream and response.is_success and (hearing := listener.get()):
+    if not response.is_success or not (hearing := listener.get()):
+        return
+    if "text/event-stream" not in (content_type := response.headers.get("content-type", "")):
+        hearing.other_type = content_type
+    else:
         original = httpx2.Response(200, headers=response.headers, stream=response.stream)
         response.headers.pop("content-encoding", None)
         response.stream = _JoinedStream(original, hearing)
