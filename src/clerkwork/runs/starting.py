@@ -70,7 +70,7 @@ def check_size(value: Any) -> None:
     try:
         admitted(value)
     except NotJson as error:
-        raise UsageError(error.violation.message) from None
+        raise UsageError(error.violation.message if error.path else error.problem) from None
 
 
 def fresh_id(now: float) -> str:

@@ -244,3 +244,10 @@ async def test_a_call_that_the_provider_could_not_parse_is_tried_again(server, c
 async def test_a_context_that_other_requests_have_filled_is_waited_for(server, chat):
     server.script += [Refusal(500, "server_error", "Context size has been exceeded."), Turn("ok")]
     assert await chat(CHAT, "Hi") == (["ok"], [])
+
+
+async def test_a_line_that_is_not_unicode_is_refused_in_plain_words(tmp_path):
+    agent = cw.Agent("desk", model=Script("ok"))
+    async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
+        with pytest.raises(UsageError, match=r"^The text is not valid Unicode"):
+            await clerk.say(agent, "b\ud83d", conversation="c")
