@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, NoReturn, TypeVar, overload
@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import UNTYPED, Exact, Kept, codec_for
-from clerkwork.contracts.values import attributes_of, jsonable
+from clerkwork.contracts.values import attributes_of
 from clerkwork.errors import UsageError
 from clerkwork.forms.question import PERSON, ROLE_PREFIX
 from clerkwork.functions.calling import Duration, Principal, seconds
@@ -140,16 +140,22 @@ class Context:
         return {"attributes": self._run.secrets.wrap_quotes(attributes.checked(batch))}
 
     def now(self) -> datetime:
-        run = self._run
-        return datetime.fromtimestamp(run.noted(current_branch.get().next_id("now"), run.now), UTC)
+        return datetime.fromtimestamp(self._drawn("now", self._run.now), UTC)
 
     def random(self) -> float:
         """A number from 0 up to 1."""
-        return self._run.noted(current_branch.get().next_id("random"), random.SystemRandom().random)
+        return self._drawn("random", random.SystemRandom().random)
 
     def uuid(self) -> UUID:
         """A random UUID."""
-        return UUID(self._run.noted(current_branch.get().next_id("uuid"), lambda: uuid4().hex))
+        return UUID(self._drawn("uuid", lambda: uuid4().hex))
+
+    def _drawn(self, series: str, make: Callable[[], R]) -> R:
+        key = (branch := current_branch.get()).next_id(series)
+        # A value that was noted under code which does not fit would make that code fit next time.
+        return (
+            self._run.noted(key, make) if self._run.replay.may_draw(key, series, branch) else make()
+        )
 
     def patched(self, name: str) -> bool:
         """False in a run that passed this point before the patch was deployed, and else True."""
@@ -190,6 +196,6 @@ def _merged(target: Target, arguments: Any, more: dict[str, Any]) -> tuple[dict[
     if arguments is None and more:
         values = arguments_for(target, more)
         return values, exact_arguments(target, more, values)
-    values = arguments_for(target, arguments) | target.contract.wrap_secrets(jsonable(more))
+    values = arguments_for(target, arguments) | (arguments_for(target, more) if more else {})
     named = arguments if isinstance(arguments, Mapping) else attributes_of(arguments)
     return values, exact_arguments(target, {**named, **more}, values)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 from typing_extensions import TypeVar
 
 from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.filling import with_exact_numbers
 from clerkwork.contracts.python.codec import Codec, Exact
 from clerkwork.contracts.values import attributes_of, jsonable
 from clerkwork.errors import UsageError
@@ -104,7 +105,10 @@ def arguments_for(target: Target, arguments: Any) -> dict[str, Any]:
     """A caller's arguments as JSON, with the target's secrets wrapped."""
     if not isinstance(target, Function):
         arguments = target.named_arguments(arguments)
-    return target.contract.wrap_secrets(arguments_as_json(target.name, arguments))
+    values = arguments_as_json(target.name, arguments)
+    if values != arguments:
+        values = with_exact_numbers(target.contract.shape, arguments, values)
+    return target.contract.wrap_secrets(values)
 
 
 def exact_arguments(target: Target, arguments: Any, values: dict[str, Any]) -> Exact:

@@ -104,6 +104,9 @@ class ScheduleTimer:
         self._schedule = schedule
         self._target = target
         values = arguments_for(target, schedule.arguments)
+        for violation in target.contract.violations(values):
+            if violation.keyword == "additionalProperties":
+                raise UsageError(f"In the schedule `{schedule.name}`: {violation.message}")
         self._arguments = wrapped_arguments(target, values, KnownSecrets(redact=redact))
         self._details = {"exact": exact_arguments(target, schedule.arguments, self._arguments)}
         self._key = f"schedule:{schedule.name}"

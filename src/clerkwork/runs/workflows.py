@@ -6,11 +6,14 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Self, overload
 
 from clerkwork.contracts.contract import Loader
+from clerkwork.contracts.filling import omitted_defaults
 from clerkwork.contracts.python.codec import Exact
 from clerkwork.contracts.python.signatures import Signature, name_of, underlying
 from clerkwork.contracts.rules import Rule
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import CallFailed, ContractError
 from clerkwork.functions.calling import Duration
+from clerkwork.paths import ABSENT, with_value
 from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Program, R
 from clerkwork.runs.replay import guard
@@ -41,6 +44,7 @@ class Workflow(Program[R]):
         self._signature = Signature(body, name, context_type=Context, rules=rules, version=version)
         self.name = name
         self.contract = self._signature.contract
+        self._has_defaults = any("default" in node for node in self.contract.shape.document.nodes)
         self.result = self._signature.result
         self._load: Loader = self._signature.load
 
@@ -59,11 +63,26 @@ class Workflow(Program[R]):
         replay = steps.run.replay
         replay.keeps_watch = self._may_be_unstable
         guard.protect(replay.loop, watch=replay.keeps_watch or replay.replaying)
+        if self._has_defaults:
+            values = self._with_first_defaults(steps, dict(values))
         try:
             arguments = self._arguments(steps, values)
         except CallFailed as error:
             await steps.no_longer_loads("what it was started with", error)
         return self.result.keep(await self._body(Context(steps, self), **arguments))
+
+    def _with_first_defaults(self, steps: StepRunner, values: dict[str, Any]) -> dict[str, Any]:
+        """A run keeps the defaults that it began with, whatever a deploy makes of them."""
+        shape, run = self.contract.shape, steps.run
+        omitted = omitted_defaults(shape, values)
+        now = {path: item for path, item in omitted if not shape.loose.at(path).holds_secrets}
+        key = f"{run.history.step_prefix}defaults"
+        if now or key in run.history.noted:
+            for place, first in run.noted(key, lambda: jsonable(list(now.items()))):
+                path = tuple(place)
+                if path[-1] in shape.at(path[:-1]).loose.names and now.get(path, ABSENT) != first:
+                    values = with_value(values, path, first)
+        return values
 
     def _arguments(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
         key, codec = f"{steps.run.history.step_prefix}arguments", self._signature.arguments

@@ -4,6 +4,7 @@ import re
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -93,7 +94,7 @@ class Codec:
                 errors = document.validator(document.root).iter_errors(plain)
                 raise _breach(explained(next(errors), self._shape, plain))
             return value
-        if type(value) is not self.annotation:
+        if type(value) is not self.annotation or (type(value) is Decimal and not value.is_finite()):
             value = _validated(self._validate, value)
         if type(value) not in SCALARS and self.traits.classes:
             from clerkwork.contracts.python.declared import check_records
@@ -121,7 +122,9 @@ class Codec:
         return Kept(plain, self._exact(value, plain))
 
     def _exact(self, value: Any, plain: Any) -> Exact:
-        is_certain = not (self.traits.runs_code or self.traits.has_union)
+        is_certain = not (
+            self.traits.runs_code or self.traits.has_union or self.traits.has_numbered_enum
+        )
         if is_certain and self._survives(value, plain):
             return WHOLE
         exact = self.pinned(value, plain)

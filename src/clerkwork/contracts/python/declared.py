@@ -28,6 +28,8 @@ class Traits(NamedTuple):
     has_union: bool
     has_fields: bool
     has_sets: bool
+    # A number may mean another member after a deploy, so the member's name is kept too.
+    has_numbered_enum: bool
 
 
 def traits_of(adapter: TypeAdapter[Any]) -> Traits:
@@ -40,6 +42,7 @@ def traits_of(adapter: TypeAdapter[Any]) -> Traits:
         "union" in kinds,
         not kinds.isdisjoint(("model", "dataclass", "typed-dict")),
         not kinds.isdisjoint(("set", "frozenset")),
+        any(isinstance(m.value, int) for c in classes if issubclass(c, enum.Enum) for m in c),
     )
 
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from functools import cached_property, lru_cache, reduce
+from operator import or_
 from typing import Any
 from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
@@ -83,7 +84,7 @@ class _Packer:
         if depth > 2 * MAX_DEPTH:
             raise Unpackable
         if isinstance(value, enum.Enum):
-            return ["enum", self._class(kind), _Packer().pack(value.value, depth)]
+            return ["enum", self._class(kind), _Packer().pack(value.value, depth), value.name]
         if is_record(kind):
             return self._record(value, depth)
         if isinstance(value, Mapping):
@@ -140,6 +141,8 @@ class _Packer:
             return [tag, value.isoformat(), zone, value.fold]
         if type(value) is Decimal:
             return ["decimal", str(value)]
+        if isinstance(value, Decimal):
+            return ["decimal", Decimal.__str__(value), self._class(type(value))]
         if isinstance(value, str | int | float):
             return self.pack(jsonable(value), 0)
         _adapter(value.__class__)
@@ -168,8 +171,9 @@ class _Unpacker:
                 return self._model(cls, fields, given, self.unpack(extra) or {}, private)
             case ["dataclass", name, fields, own]:
                 return self._dataclass(self._class(name, dataclasses.is_dataclass), fields, own)
-            case ["enum", name, value]:
-                return self._class(name, lambda cls: issubclass(cls, enum.Enum))(self.unpack(value))
+            case ["enum", name, value, *member]:
+                cls = self._class(name, lambda cls: issubclass(cls, enum.Enum))
+                return _enum_member(cls, self.unpack(value), *member)
             case ["named", name, *items]:
                 cls = self._class(name, lambda cls: issubclass(cls, tuple))
                 return cls._make(map(self.unpack, items))
@@ -180,6 +184,8 @@ class _Unpacker:
                 return clock.replace(tzinfo=ZoneInfo(zone)) if zone else clock
             case ["decimal", text]:
                 return Decimal(text)
+            case ["decimal", text, name]:
+                return Decimal.__new__(self._class(name, lambda c: issubclass(c, Decimal)), text)
             case ["value", name, plain]:
                 return _adapter(self._class(name, bool)).validate_python(plain, strict=False)
             case [tag, *pairs] if tag in _MAPPINGS:
@@ -248,6 +254,17 @@ class _Unpacker:
         for name, item in (fields | self.unpack(own)).items():
             object.__setattr__(record, name, item)
         return record
+
+
+def _enum_member(cls: Any, value: Any, name: str | None = None) -> Any:
+    """By its name, which outlasts a renumbering. Flags have several."""
+    names = name.split("|") if name else []
+    if names and all(each in cls.__members__ for each in names):
+        return reduce(or_, (cls[each] for each in names))
+    if names and isinstance(value, int):
+        # Its number may have gone to another member.
+        raise Outdated(f"`{cls.__name__}` no longer has the member `{name}`. Keep it as an alias.")
+    return cls(value)
 
 
 def _lacking(cls: type, name: str) -> Outdated:

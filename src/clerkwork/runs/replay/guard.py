@@ -6,8 +6,10 @@ in code that names a clock. This catches slips. It is no sandbox.
 """
 
 import asyncio
+import io
 import os
 import random
+import re
 import sys
 import threading
 import time
@@ -17,6 +19,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from clerkwork.functions.function import PLAIN_CALL
+from clerkwork.runs.replay.forgotten import watch_for_dropped_coroutines
 from clerkwork.runs.replay.loop import WorkflowLoop
 
 _EFFECTS_BY_KIND = {
@@ -51,7 +54,9 @@ _RANDOM = {"random", "getrandbits", "seed", "urandom"}
 # Methods, with the modules of the classes on which they are effects.
 _EFFECTIVE = {"send": "socket", "sendall": "socket", "write": "_ssl", "put": "_queue"}
 _EFFECTIVE |= {"execute": "sqlite3", "executemany": "sqlite3"}
-_WATCHED = _CLOCKS | _CLOCKS_BY_DEFAULT | _RANDOM | _EFFECTIVE.keys()
+_WATCHED = _CLOCKS | _CLOCKS_BY_DEFAULT | _RANDOM | _EFFECTIVE.keys() | {"writelines"}
+_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+_FULL_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d(?!\d)")
 _TELLING_NAMES = (_CLOCKS - {"now"}) | {"random", "secrets", "uuid1", "uuid4", "uuid7"}
 _SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
 
@@ -66,6 +71,7 @@ def protect(loop: WorkflowLoop, *, watch: bool) -> None:
 @cache
 def _add_hook() -> None:
     sys.addaudithook(_on_audit)
+    watch_for_dropped_coroutines()
     if sys.version_info < (3, 12):
         # Python 3.11 raises no audit event for a new thread.
         start = threading._start_new_thread  # type: ignore[attr-defined]
@@ -94,13 +100,16 @@ def _on_call(frame: FrameType, event: str, called: Any) -> None:
         return
     name, owner, loop = called.__name__, called.__self__, asyncio._get_running_loop()
     refusal: tuple[str, ...]
-    if name in _EFFECTIVE:
+    if isinstance(owner, _FILES):
+        is_refused, refusal = _is_on_disk(owner), ("write to an open file",)
+    elif name in _EFFECTIVE:
         is_refused = type(owner).__module__ == _EFFECTIVE[name]
         refusal = ("use an open connection or a running thread",)
     elif name not in _RANDOM:
         is_refused = owner is time or (isinstance(owner, type) and issubclass(owner, date))
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         is_refused &= name in _CLOCKS or package not in sys.stdlib_module_names
+        is_refused = is_refused and not _parses_a_full_date(frame)
         refusal = ("read the clock", "Use `ctx.now()`, or a function through `ctx.call`.")
     else:
         is_unseeded = frame.f_code is random.Random.seed.__code__ and frame.f_locals["a"] is None
@@ -108,6 +117,24 @@ def _on_call(frame: FrameType, event: str, called: Any) -> None:
         refusal = ("make a random value", "Use `ctx.random()`, `ctx.uuid()` or `ctx.call`.")
     if is_refused and type(loop) is WorkflowLoop and _is_workflows_own(frame):
         loop.refuse(*refusal)
+
+
+def _is_on_disk(file: Any) -> bool:
+    """Standard output may be a file too, and printing is allowed."""
+    streams = (sys.stdout, sys.stderr)
+    if any(file is each or file is getattr(each, "buffer", None) for each in streams):
+        return False
+    try:
+        return bool(file.fileno() > 2)
+    except (OSError, ValueError):
+        return False
+
+
+def _parses_a_full_date(frame: FrameType) -> bool:
+    """dateutil reads the clock for every text, and uses it only for the parts that one lacks."""
+    is_dateutil = frame.f_globals.get("__name__") == "dateutil.parser._parser"
+    text = frame.f_locals.get("timestr") if is_dateutil else None
+    return isinstance(text, str) and bool(_FULL_DATE.match(text))
 
 
 def _is_workflows_own(frame: FrameType | None) -> bool:

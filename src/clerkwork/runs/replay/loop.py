@@ -10,11 +10,15 @@ import sys
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Generator, Iterable
+from functools import partial
 from itertools import filterfalse
+from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 from clerkwork.errors import UsageError
+from clerkwork.runs.replay import orphans
 
 # Code that swallows cancellation and waits again gets this many more, and is then dropped.
 _CANCEL_ROUNDS = 100
@@ -23,16 +27,21 @@ _CANCEL_ROUNDS = 100
 class Branch:
     """One task's place in the workflow. Ids count within it, so they never depend on timing."""
 
-    __slots__ = ("_counts", "_prefix", "ordered")
+    __slots__ = ("_counts", "ordered", "prefix")
 
     def __init__(self, prefix: str = "", *, ordered: bool = True) -> None:
-        self._prefix = prefix
+        self.prefix = prefix
         self._counts: dict[str, int] = {}
         self.ordered = ordered
 
+    def upcoming(self) -> tuple[str, str]:
+        """The id of its next step, and how those of its next task will begin."""
+        step, task = (self._counts.get(series, 0) + 1 for series in ("", "b"))
+        return f"{self.prefix}{step}", f"{self.prefix}b{task}."
+
     def next_id(self, series: str = "") -> str:
         self._counts[series] = count = self._counts.get(series, 0) + 1
-        return f"{self._prefix}{series}{count}"
+        return f"{self.prefix}{series}{count}"
 
 
 current_branch: contextvars.ContextVar[Branch] = contextvars.ContextVar("branch")
@@ -50,12 +59,45 @@ class Timer:
 class _Task(asyncio.Task[Any]):
     """Its hash is not its address, so a set of tasks has the same order on every replay."""
 
-    def __init__(self, coro: Any, number: int, **options: Any) -> None:
+    def __init__(self, coro: Any, number: int, prefix: str, **options: Any) -> None:
         self._number = number
+        self.prefix = prefix
+        self._orphaned: set[str] = options["loop"].orphaned
         super().__init__(coro, **options)
 
     def __hash__(self) -> int:
         return self._number
+
+    def add_done_callback(self, callback: Any, /, *, context: Any = None) -> None:
+        self._orphaned.discard(self.prefix)
+        if orphans.is_gathering(callback):
+            callback = partial(_tell_gather, callback)
+        super().add_done_callback(callback, context=context)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        self._orphaned.discard(self.prefix)
+        return super().__await__()
+
+
+def _tell_gather(callback: Callable[[Any], None], task: Any) -> None:
+    if task.cancelled() or task.exception():
+        task.get_loop().orphan(orphans.left_by_failure(callback))
+    callback(task)
+
+
+def place_in_code(frame: FrameType | None) -> str:
+    """The line of the user's code that is running, and the library that it has called, if any."""
+    library = ""
+    while frame and frame.f_code is not WorkflowLoop.drain.__code__:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        file = frame.f_code.co_filename
+        if package != "clerkwork" and package not in sys.stdlib_module_names:
+            place = f"{Path(file).name}, line {frame.f_lineno}"
+            if "-packages" not in file:
+                return f"{place}, through {library}" if library else place
+            library = f"`{package}` ({place})"
+        frame = frame.f_back
+    return library
 
 
 def _inside_as_completed() -> bool:
@@ -87,6 +129,11 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self.profile: Callable[..., None] | None = None
         # The first thing that the code was refused. It stands even if the error is caught.
         self.refusal: str | None = None
+        # Where the code first dropped a coroutine without awaiting it.
+        self.forgotten: str | None = None
+        # The step prefixes of the tasks that go on while nobody waits for them.
+        self.orphaned: set[str] = set()
+        self.on_orphans: Callable[[], None] | None = None
 
     def start(
         self, main: Coroutine[Any, Any, Any], context: contextvars.Context, prefix: str
@@ -127,7 +174,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def refuse(
         self, what: str, instead: str = "Move that into a `@cw.function` and use `ctx.call`."
     ) -> NoReturn:
-        message = f"A workflow is replayed, so it cannot {what}. {instead}"
+        where = f" (at {place})" if (place := place_in_code(sys._getframe(1))) else ""
+        self._refuse_with(f"A workflow is replayed, so it cannot {what}{where}. {instead}")
+
+    def refuse_forgotten(self) -> NoReturn:
+        self._refuse_with(f"An `await` is missing at {self.forgotten}, so that never ran.")
+
+    def _refuse_with(self, message: str) -> NoReturn:
         self.refusal = self.refusal or message
         raise UsageError(message)
 
@@ -161,6 +214,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
                 break
             self.drain()
         self._tasks.clear()
+        self.on_orphans = None
         self._wake, self._start_timer = _NO_HANDLE.cancel, _no_timer
 
     def call_soon(  # type: ignore[override]
@@ -196,14 +250,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         parent = current_branch.get()
         context = (options.get("context") or contextvars.copy_context()).copy()
-        branch = Branch(
-            f"{parent.next_id('b')}.", ordered=parent.ordered and not _inside_as_completed()
-        )
+        prefix = f"{parent.next_id('b')}."
+        branch = Branch(prefix, ordered=parent.ordered and not _inside_as_completed())
         context.run(current_branch.set, branch)
         self._tasks_made += 1
         # The high bits keep the tasks of many runs apart in asyncio's own set of all tasks.
         number = zlib.crc32(self._seed.encode()) << 24 | self._tasks_made
-        task = _Task(coro, number, loop=self, name=options.get("name"), context=context)
+        task = _Task(coro, number, prefix, loop=self, name=options.get("name"), context=context)
         if len(self._tasks) > self._prune_at:
             self._tasks = [other for other in self._tasks if not other.done()]
             self._prune_at = 2 * len(self._tasks) + 64
@@ -211,7 +264,18 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         return task
 
     def create_future(self) -> asyncio.Future[Any]:
-        return asyncio.Future(loop=self)
+        future: asyncio.Future[Any] = asyncio.Future(loop=self)
+        if (caller := sys._getframe(1)).f_code is orphans.SHIELD:
+            tasks = list(orphans.tasks_in(caller.f_locals["inner"]))
+            self.orphaned.difference_update(t.prefix for t in tasks if isinstance(t, _Task))
+            future.add_done_callback(lambda _: self.orphan(tasks if future.cancelled() else ()))
+        return future
+
+    def orphan(self, tasks: Iterable[asyncio.Task[Any]]) -> None:
+        left = {task.prefix for task in tasks if isinstance(task, _Task) and not task.done()}
+        if left and self.on_orphans:
+            self.orphaned |= left
+            self.on_orphans()
 
     def time(self) -> float:
         return time.monotonic()

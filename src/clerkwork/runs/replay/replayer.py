@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NoReturn
 
 from clerkwork.errors import RunStalled, UsageError
@@ -10,7 +12,7 @@ from clerkwork.journal.events import RunStopping, StepCompleted, StepEnded, Step
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.replay.history import RunHistory
-from clerkwork.runs.replay.loop import WorkflowLoop
+from clerkwork.runs.replay.loop import Branch, WorkflowLoop, current_branch
 from clerkwork.runs.steps.base import Step, title_of
 
 # Waking a run replays all the steps of its history.
@@ -49,6 +51,8 @@ class Replay:
 
     def start(self, main: Coroutine[Any, Any, Any], context: contextvars.Context) -> None:
         self.loop.draining = True
+        self.loop.on_orphans = self._note_orphans
+        self.history.unheeded.orphaned = self.loop.orphaned
         self.main = self.loop.start(main, context, self.history.step_prefix)
 
     @property
@@ -78,7 +82,7 @@ class Replay:
         return not self._checked and bool(self._recorded_outcomes or self.history.first_unclaimed())
 
     def request(self, step: Step) -> asyncio.Future[StepCompleted]:
-        step.outcome = self.loop.create_future()
+        step.outcome = asyncio.Future(loop=self.loop)
         if self._closed:
             # Parking unwinds the code. What `finally` and `except` ask for then never happens.
             return step.outcome
@@ -90,7 +94,24 @@ class Replay:
         self.steps += 1
         self.open[step.id] = step
         self.fresh.append(step)
+        step.task = current_branch.get().prefix
+        if self.loop.orphaned:
+            self.history.unheeded.add_if_orphaned(step.task, step.name, step.log)
         return step.outcome
+
+    def _note_orphans(self) -> None:
+        for step in self.open.values():
+            self.history.unheeded.add_if_orphaned(step.task, step.name, step.log)
+
+    def may_draw(self, key: str, series: str, branch: Branch) -> bool:
+        """Values are told apart by their order, so a new one may have moved those on the record."""
+        if self._checked or key in self.history.noted or key.endswith(f"{series}1"):
+            return True
+        step, task = branch.upcoming()
+        unclaimed = self.history.unclaimed
+        if step in unclaimed or any(id.startswith(task) for id in unclaimed):
+            self.disagree(f"the code calls `ctx.{series}()` more often before step {step}")
+        return self._difference is None
 
     def catch_up(self) -> None:
         """Deliver every outcome there is. Raises `RunStalled` if the code and journal disagree."""
@@ -149,7 +170,8 @@ class Replay:
         if self._difference:
             raise RunStalled(
                 f"The code no longer matches this run: {self._difference}. Put the code back, or "
-                "guard the change with `ctx.patched(name)`; the run then resumes by itself."
+                "guard the change with `ctx.patched(name)`; the run then resumes by itself. If "
+                "no code changed, look for a loop over a set, and sort it."
             )
         self._checked = True
         if not self.keeps_watch:
@@ -182,7 +204,20 @@ def _difference(log: StepRecord, step: Step) -> str | None:
         return _given_another(log, step.changed_terms()) if step.terms else None
     before, now = before if isinstance(before, dict) else {}, step.arguments or {}
     keys = {**before, **now}
-    return _given_another(log, [key for key in keys if before.get(key, ...) != now.get(key, ...)])
+    changed = [key for key in keys if not _is_same(before.get(key, ...), now.get(key, ...))]
+    return _given_another(log, changed or (step.changed_terms() if step.terms else []))
+
+
+def _is_same(before: Any, now: Any) -> bool:
+    """Format 1 holds a `Decimal` as text even where its parameter takes a number."""
+    if type(before) is type(now) is dict and before.keys() == now.keys():
+        return all(_is_same(item, now[key]) for key, item in before.items())
+    if type(before) is type(now) is list and len(before) == len(now):
+        return all(map(_is_same, before, now))
+    if type(before) is str and type(now) in (int, float):
+        with suppress(ArithmeticError):
+            return Decimal(before) == Decimal(repr(now))
+    return bool(before == now)
 
 
 def _given_another(log: StepRecord, changed: list[str]) -> str | None:

@@ -26,6 +26,22 @@ class UnheededCalls:
     def __init__(self) -> None:
         self._calls: dict[str, list[StepRecord]] = {}
         self._children: dict[str, list[StepRecord]] = {}
+        # The loop's orphaned tasks, and the steps that were open in them, each with its task.
+        self.orphaned: set[str] = set()
+        self._orphans: dict[str, dict[StepRecord, str]] = {}
+
+    def add_if_orphaned(self, task: str, name: str, log: StepRecord) -> None:
+        if self._is_orphaned(task):
+            self._orphans.setdefault(name, {})[log] = task
+
+    def _is_orphaned(self, task: str) -> bool:
+        """A task's prefix begins with those of the tasks that made it."""
+        return any(task[: at + 1] in self.orphaned for at, mark in enumerate(task) if mark == ".")
+
+    def _orphans_called(self, name: str) -> list[StepRecord]:
+        """The code may have gone back to waiting for some."""
+        logs = self._orphans.get(name, {})
+        return [log for log, task in logs.items() if log and self._is_orphaned(task)]
 
     def add(self, log: StepRecord) -> None:
         """The code stopped waiting for this step, or was told that it failed."""
@@ -40,21 +56,29 @@ class UnheededCalls:
         """The ids of the latest such children of this name and, if given, these arguments."""
         logs = [
             log
-            for log in self._children.get(name, ())
+            for log in (*self._children.get(name, ()), *self._orphans_called(name))
             if log.kind == "join" or arguments in (None, log.arguments)
         ]
         return [log.child for log in logs[-_LATEST_CHILDREN:] if log.child]
 
     def repeated_by(self, name: str, values: Any) -> StepRecord | None:
-        for log in self._calls.get(name, ()):
+        if not (self._calls or self._orphans):
+            return None
+        for log in (*self._calls.get(name, ()), *self._orphans_called(name)):
             if values in (log.arguments, log.values) and _may_have_happened(log):
                 return log
         return None
 
     def supersede(self, log: StepRecord) -> None:
         """A later call has given the code a result."""
-        if self._calls and (earlier := self.repeated_by(log.name, log.values)):
-            self._calls[log.name].remove(earlier)
+        if not (self._calls or self._orphans):
+            return
+        orphans = self._orphans.get(log.name, {})
+        is_heeded = not self._is_orphaned(orphans.get(log, ""))
+        if is_heeded and (earlier := self.repeated_by(log.name, log.values)):
+            orphans.pop(earlier, None)
+            if earlier in self._calls.get(log.name, ()):
+                self._calls[log.name].remove(earlier)
 
 
 def left_behind_by(tx: Transaction, run_ids: list[str]) -> list[StepRecord]:

@@ -20,6 +20,7 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.paths import Path
+from clerkwork.runs.mistyped import sparing_the_person
 from clerkwork.runs.privacy import redacted_question
 from clerkwork.runs.starting import follow_up_run
 from clerkwork.runs.steps.base import Step
@@ -117,6 +118,8 @@ class AskStep(AskingStep):
         history = self.run.history
         locale, in_chat = history.locale(self.run.settings.locale), history.started.is_in_chat
         asking = Asking(self.log, locale, in_chat, self._timeout, self._audience)
+        if self.is_from_code:
+            asking = sparing_the_person(asking, self._contract, self.arguments)
         match self.log.last:
             case QuestionAsked(question=question):
                 self.move(WaitForReply(question))

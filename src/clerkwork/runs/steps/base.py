@@ -32,6 +32,8 @@ class Step(ABC):
 
     # Set when the workflow asks for the step.
     id: str
+    # The prefix of the task that awaits it, which need not be the one that made it.
+    task: str
     run: StepHost
     outcome: asyncio.Future[StepCompleted]
 
@@ -42,6 +44,8 @@ class Step(ABC):
     # Whether the work in flight is to be cut off, because a timeout round it has passed.
     overdue = False
 
+    # Whether a workflow's code chose its arguments.
+    is_from_code = False
     # What it was given beside its arguments.
     terms: Values | None = None
     # If no code will load its result, JSON is enough.

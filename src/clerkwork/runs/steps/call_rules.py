@@ -9,6 +9,8 @@ from itertools import takewhile
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
+from clerkwork.contracts.filling import omitted_defaults
+from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ApprovalRefused, CallFailed, Declined
 from clerkwork.forms.form import Form
 from clerkwork.forms.locale import UNKNOWN, Locale
@@ -38,7 +40,9 @@ from clerkwork.journal.events import (
     Values,
 )
 from clerkwork.journal.step_record import StepRecord
+from clerkwork.paths import with_value
 from clerkwork.runs.failures import rebuild
+from clerkwork.runs.mistyped import sparing_the_person
 from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT, RESULT_MISSING, UnheededCalls
 from clerkwork.runs.steps.decisions import (
     Ask,
@@ -82,6 +86,7 @@ class PendingCall:
     # The id of whoever the run is for.
     principal: str | None = None
     unheeded: UnheededCalls = field(default_factory=UnheededCalls)
+    is_from_code: bool = False
 
     @property
     def values(self) -> Values:
@@ -100,7 +105,10 @@ class PendingCall:
     @property
     def asking_for_values(self) -> Asking:
         is_models_job = self.provenance.is_models_call and self.function.policy.ask == "model"
-        return replace(self.asking, is_models_job=is_models_job)
+        asking = replace(self.asking, is_models_job=is_models_job)
+        if self.is_from_code:
+            return sparing_the_person(asking, self.function.contract, self.arguments)
+        return asking
 
     @property
     def asking_the_operator(self) -> Asking:
@@ -230,7 +238,10 @@ def _cleared(call: PendingCall, values: Values) -> Decision:
 
 def _with_defaults(contract: Contract, values: Values) -> Values:
     """Pin the defaults too, so that a deploy cannot change what was approved."""
-    whole = contract.wrap_secrets(contract.with_defaults(values))
+    whole = contract.with_defaults(values)
+    for path, default in list(omitted_defaults(contract.shape, whole)):
+        whole = whole if default is None else with_value(whole, path, jsonable(default))
+    whole = contract.wrap_secrets(whole)
     return whole if contract.is_valid(whole) else values
 
 

@@ -94,6 +94,7 @@ class CallStep(AskingStep):
             run.history.started.is_in_chat,
             run.row.principal,
             run.history.unheeded,
+            self.is_from_code,
         )
         match decide(call):
             case Attempt() as attempt:

@@ -3,6 +3,7 @@
 Classes are known by name, so that no client library has to be imported or even installed.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from urllib.error import HTTPError, URLError
@@ -27,7 +28,7 @@ _LOST_IN_WORDS = re.compile(
     re.IGNORECASE,
 )
 # A gateway gave up on the server behind it, which may have carried on.
-_GATEWAY_STATUSES = (502, 504)
+_GATEWAY_STATUSES = (502, 504, 524)
 
 
 def may_have_happened(error: BaseException) -> bool:
@@ -71,10 +72,19 @@ def _is_a(error: BaseException, names: re.Pattern[str]) -> bool:
 
 
 def _is_lost(error: BaseException) -> bool:
+    if isinstance(error, json.JSONDecodeError):
+        return _broke_off(error)
     names = [cls.__name__ for cls in type(error).__mro__]
     if any(map(_ONE_CLASS.search, names)):
         return bool(_LOST_IN_WORDS.search(str(error)))
     return any(map(_LOST.search, names)) or _status(error) in _GATEWAY_STATUSES
+
+
+def _broke_off(error: json.JSONDecodeError) -> bool:
+    """A reply that gives no length and is cut short shows only as JSON that does not end."""
+    text = error.doc.strip()
+    at_the_end = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+    return at_the_end or (text.startswith(("{", "[")) and not text.endswith(("}", "]")))
 
 
 def _status(error: BaseException) -> object:

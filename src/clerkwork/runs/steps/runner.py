@@ -1,7 +1,6 @@
 """How replayed code takes steps. `Context` is its face for workflows, and agents use it directly."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
@@ -12,6 +11,7 @@ from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
+from clerkwork.runs.replay.forgotten import PendingStep
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import Step
@@ -39,7 +39,7 @@ class StepRunner:
     def __init__(self, run: StepHost) -> None:
         self.run = run
         self.handed_on = HandedOn(run)
-        self._unawaited: dict[Step, Coroutine[Any, Any, Any]] = {}
+        self._unawaited: dict[Step, None] = {}
 
     def perform(self, step: Step, id: str | None = None) -> Pending:
         """Take any kind of step."""
@@ -54,13 +54,16 @@ class StepRunner:
         `read` is the codec of its result, or makes the code's value from its outcome.
         """
         self._give_id(step, None)
-        self._unawaited[step] = pending = self._read_outcome(step, read, target)
-        return pending
+        self._unawaited[step], step.is_from_code = None, True
+        return PendingStep(self._read_outcome(step, read, target), step, self._unawaited)
 
     async def _read_outcome(
         self, step: Step, read: Codec | Callable[[StepCompleted], T], target: Target | None
     ) -> T:
         del self._unawaited[step]
+        loop = self.run.replay.loop
+        if loop.forgotten and (not step.disposable or isinstance(step, SpawnStep)):
+            loop.refuse_forgotten()
         done = await self._outcome(step)
         if isinstance(done, CallExpanded) and isinstance(target, Function):
             done = await self._expanded(target, done)
@@ -77,19 +80,14 @@ class StepRunner:
 
     def load_once(self, key: str, codec: Codec, source: Any, load: Callable[[], Any]) -> Any:
         """Validate JSON from outside. What validators and default factories make of it is kept."""
-        if not codec.traits.runs_code:
+        if not (codec.traits.runs_code or codec.traits.has_numbered_enum):
             return codec.stable(load())
         exact = self.run.noted(key, lambda: codec.pinned_input(load(), source))
         return codec.load(source, exact) if exact else codec.stable(load())
 
-    def take_unawaited(self) -> list[Step]:
+    def unawaited(self) -> list[Step]:
         """The steps that nothing has awaited, other than those of tasks that were cancelled."""
-        found = []
-        for step, pending in self._unawaited.items():
-            if inspect.getcoroutinestate(pending) == inspect.CORO_CREATED:
-                found.append(step)
-                pending.close()
-        return found
+        return list(self._unawaited)
 
     def check_current(self) -> None:
         if not self.run.is_current():
@@ -169,8 +167,12 @@ class StepRunner:
             target = target.given(values, begun.exact)
         except CallFailed as error:
             await self.no_longer_loads("what it was started with", error)
+        is_workflows_child = bool(self.run.row.parent) and history.started.sources is None
+        is_from_code = is_workflows_child or bool(history.renewal)
         if isinstance(target, Function):
-            done = await self.call(target, values)
+            step = self.call_step(target, target.contract.wrap_secrets(values))
+            step.is_from_code = is_from_code
+            done = await self.call(target, values, step)
             return Kept(done.result, done.exact)
         # Step 0 is set aside for completing the arguments. A run that has begun keeps those it had.
         first = f"{history.step_prefix}0"
@@ -184,5 +186,6 @@ class StepRunner:
             is_new and (confirm or not target.contract.is_valid(values))
         ):
             step = AskStep(target.contract, values, confirm=confirm)
+            step.is_from_code = is_from_code
             values = (await self.perform(step, first)).result
         return await target.main(self, values)

@@ -201,11 +201,13 @@ class Ending:
         return RunCompleted(result=wrap(kept.plain), exact=kept.exact)
 
     def _check_all_ran(self, unfinished: list[Step]) -> None:
-        for step in self._steps.take_unawaited() or filter(_is_left_behind, unfinished):
+        for step in self._steps.unawaited() or filter(_is_left_behind, unfinished):
             raise UsageError(
                 f"The workflow ended before step {step.id}, {step.title}, had run. "
                 "Await every step, or cancel the task that holds it."
             )
+        if self._replay.loop.forgotten:
+            self._replay.loop.refuse_forgotten()
 
     def _end_stopped(self, reason: Failure) -> None:
         run, notes = self._run, [reason.message]

@@ -162,7 +162,8 @@ class SQLite(Database):
     def _explained(self, error: Exception) -> JournalError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         fix = {
-            sqlite3.SQLITE_NOTADB: "It is not a Clerkwork journal; choose another path.",
+            sqlite3.SQLITE_NOTADB: "If it was your journal, restore it from a backup, since a new "
+            "one would repeat its runs. If it is not a Clerkwork journal, choose another path.",
             sqlite3.SQLITE_FULL: "Free some space; nothing acknowledged is lost.",
             sqlite3.SQLITE_BUSY: "Close the program that holds it, then try again.",
             sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
