@@ -155,7 +155,7 @@ class SQLite(Database):
         if application != APPLICATION_ID and (application or version or tables):
             raise JournalError(
                 f"{self.path} is another program's database, not a Clerkwork journal, and has not "
-                "been changed. Choose another path."
+                "been changed. Choose another path or, if this was your journal, restore a backup."
             )
         return int(version)
 
