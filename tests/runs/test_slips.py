@@ -108,6 +108,20 @@ async def test_a_retry_asks_before_repeating_a_call_that_was_left_running(how, p
     assert paid == [1]
 
 
+@pytest.mark.parametrize(("reply", "payments"), [("done", 1), ("fail", 1), ("retry", 2)])
+async def test_a_retry_loop_that_gives_up_still_waits_for_the_operator(reply, payments):
+    @cw.workflow
+    async def order(ctx: cw.Context) -> None:
+        for _ in range(2):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.shield(ctx.call(pay, cents=5)), 0.001)
+
+    async with ScratchClerk() as clerk:
+        (question,) = await questions_of(run := await clerk.start(order))
+        await run.answer(question, reply)
+        assert ((await run.wait()).status, len(paid)) == ("completed", payments)
+
+
 async def test_a_decimal_that_converts_exactly_is_converted():
     async def order(ctx: cw.Context) -> None:
         await ctx.call(pay, cents=Decimal("1050.00"), rate=Decimal("10.1"))

@@ -60,8 +60,12 @@ def watch_for_dropped_coroutines() -> None:
         loop = asyncio._get_running_loop()
         if type(loop) is WorkflowLoop and _is_using_up(frame := sys._getframe(1)):
             loop.forgotten = loop.forgotten or place_in_code(frame)
-        elif coroutine.__qualname__ != "StepRunner._read_outcome":
+        elif coroutine.cr_origin:
             warn(coroutine)
+        elif (name := coroutine.__qualname__) != "StepRunner._read_outcome":
+            # Python's own warning would now point at this file.
+            message = f"coroutine '{name}' was never awaited"
+            warnings.warn(message, RuntimeWarning, stacklevel=2, source=coroutine)
 
     warnings._warn_unawaited_coroutine = on_dropped  # type: ignore[attr-defined]
 

@@ -15,6 +15,7 @@ from clerkwork.errors import (
 )
 from clerkwork.journal.events import (
     Failure,
+    QuestionAsked,
     RunCancelled,
     RunCompleted,
     RunEnded,
@@ -103,7 +104,16 @@ class Ending:
             return False
         # A workflow waits for its children as it cleans up.
         for_child = step.kind == "child" and self._run.row.kind != "workflow" and self._must_stop()
-        return step.outlasts_timeouts if for_child else step.is_unsettled
+        if for_child:
+            return step.outlasts_timeouts
+        return step.is_unsettled or self._is_left_in_doubt(step)
+
+    def _is_left_in_doubt(self, step: Step) -> bool:
+        """Whether the code has returned, while a call that it left running waits for the operator."""
+        if step.ended or step.outcome.cancelled() or not self._replay.main.done():
+            return False
+        is_doubted = any(asked.purpose == "doubt" for asked in step.log.all(QuestionAsked))
+        return is_doubted and self._replay.error is None and not self._history.stopping
 
     @property
     def _is_settling(self) -> bool:
