@@ -3,7 +3,7 @@ import sys
 
 import httpx2
 import pytest
-from support.serving import client_of
+from support.serving import client_of, events_of, listening
 from support.shipping import quote_shipping
 
 import clerkwork as cw
@@ -136,3 +136,17 @@ def test_waiting_as_long_as_told_is_enough():
         allowance.check("ana", "")
     now[0] += refusal.value.retry_after
     allowance.check("ana", "")
+
+
+async def test_an_open_stream_ends_with_its_sign_in(app, clerk, caplog):
+    question = (await (run := await clerk.start(quote_shipping)).wait()).questions[0]
+    async with listening(app) as url, httpx2.AsyncClient(base_url=url) as browser:
+        await browser.get("/sign-in?token=sesame")
+        async with browser.stream("GET", f"/api/runs/{run.id}/events") as response:
+            events = events_of(response)
+            while (await anext(events))["event"] != "question":
+                pass
+            await revoke(clerk, (await list_grants(clerk))[0].id)
+            await run.answer(question, "air")
+            assert [event async for event in events] == []
+    assert not caplog.records

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 from clerkwork.errors import SealError
 from clerkwork.forms.question import Question
 from clerkwork.forms.reading.understanding import gives_up
+from clerkwork.forms.verdicts import is_conversation
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.privacy import secret_questions, shared_secrets
 from clerkwork.journal.queries.secret_events import SecretEvent
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Program, Target
+from clerkwork.secrets.detect import is_secret_name
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
 from clerkwork.secrets.redact import wrap_sensitive
@@ -84,11 +86,10 @@ def _typed(target: Target, values: dict[str, Any]) -> tuple[str, str] | None:
 
 
 def _is_late_secret(tx: Transaction, conversation: str, asked: SecretEvent, text: str) -> bool:
-    """Whether this is the first line since a secret was asked for in vain, and could be that secret."""
+    """Whether a secret was just asked for in vain, and this line could be that secret."""
     missed = secret_questions.just_missed(tx, conversation, asked, LATE_SECRET_WINDOW)
     if missed is None or text.strip().casefold() == missed.request.strip().casefold():
         return False
-    is_a_question = len(text.split()) > 2 and text.rstrip().endswith(("?", "\uff1f", "\u061f"))
-    return not is_a_question and not gives_up(
-        Question("missing", "", secret=True), text, in_chat=True
-    )
+    if gives_up(Question("missing", "", secret=True), text, in_chat=True):
+        return False
+    return not is_conversation(text) or is_secret_name(text.replace(" ", "_"))

@@ -31,7 +31,8 @@ class NotJson(Exception):
 
     @property
     def violation(self) -> Violation:
-        return Violation(self.path, "type", f"`{dotted(self.path)}`: {self.problem}")
+        place = f"`{dotted(self.path)}`: " if self.path else ""
+        return Violation(self.path, "type", place + self.problem)
 
 
 def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:

@@ -50,9 +50,9 @@ _KEY_SHAPES = (
 )
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
 _KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(map(''.join, _KEY_SHAPES))})|{_PRIVATE_KEY}"
-# A port before a query is no password.
-_LOGIN = r"://([^\s/:@\"]{0,100}):(?!\d+[?#\"])([^\s/]{1,200})@"
-_HINTS = (*(start for start, _ in _KEY_SHAPES), "PRIVATE KEY-", "://[^ /:]*:[^ /]+@")
+# A port before a path or a query is no password.
+_LOGIN = r"://([^\s/:@\"\[]{0,100}):(?!\d*[/?#\"])([^\s/\"]{1,200}|[^\s@\"]{1,200})@"
+_HINTS = (*(start for start, _ in _KEY_SHAPES), "PRIVATE KEY-", "://[^ /:]*:[^ ]+@")
 
 
 @lru_cache(1024)

@@ -15,6 +15,7 @@ Span: TypeAlias = tuple[int, int]
 
 # Anything shorter turns up in ordinary text by chance.
 SHORTEST_TRACED_SECRET = 4
+_LONGEST_PIN = 6
 # Up to this many, searching for each in turn is quicker than looking up each place of the text.
 _FEW = 48
 # JSON inside JSON, or a URL inside either.
@@ -107,7 +108,12 @@ class SecretTexts:
         self.longest = max(self.longest, len(secret))
         raw = secret.encode(errors="replace")
         # As it is, as a form sends it, and as its bytes read.
-        for spelling in (secret, secret.replace(" ", "+"), raw.decode("latin-1")):
+        for spelling in (
+            secret,
+            secret.replace(" ", "+"),
+            raw.decode("latin-1"),
+            *_regrouped(secret),
+        ):
             self._plain.add(spelling)
         # Base64 works in threes, so there are three ways to write it. Its neighbours blur the ends.
         for before in range(3):
@@ -120,7 +126,8 @@ class SecretTexts:
     def spans(self, text: str, layers: int = _LAYERS_OF_ESCAPES) -> list[Span]:
         if len(text) < SHORTEST_TRACED_SECRET:
             return []
-        found = [*self._plain.spans(text), *self._in_base64(text)]
+        found = [span for span in self._plain.spans(text) if not _is_inside_a_figure(text, *span)]
+        found += self._in_base64(text)
         for sign, pattern, meaning in _ESCAPES if layers else ():
             if sign in text:
                 found += self._behind_escapes(text, re.compile(pattern), meaning, layers - 1)
@@ -172,6 +179,24 @@ class MaskedStream:
         if cut:
             self._held = text[cut:]
             self._send(mask_spans(text[:cut], (span for span in spans if span[0] < cut)))
+
+
+def _regrouped(secret: str) -> list[str]:
+    """A card or account number, as code tidies it and as it is printed."""
+    compact = secret.replace(" ", "").replace("-", "")
+    if not re.fullmatch(r"(?:[A-Za-z]{2})?\d{2}[\dA-Za-z]{0,4}\d{6,28}", compact):
+        return []
+    fours = re.findall(".{1,4}", compact)
+    return [compact, compact.upper(), " ".join(fours), "-".join(fours)]
+
+
+def _is_inside_a_figure(text: str, start: int, end: int) -> bool:
+    """The PIN 2027 is not what `2027-01-05` or `12027.50` says, and a mask there would show it."""
+    if end - start > _LONGEST_PIN or not text[start:end].isdecimal():
+        return False
+    before, after = text[max(start - 3, 0) : start], text[end : end + 2]
+    is_escape = before[:1] == "%"
+    return bool(re.match(r"[-.]?\d", after) or (re.search(r"\d[-.]?$", before) and not is_escape))
 
 
 def _decodings(word: str) -> Iterator[str]:

@@ -18,7 +18,10 @@ _AUTHORIZATION = r"(?i)\b(?:bearer |authorization\W{1,6}(?:basic|token) )([\w.~+
 _SETTINGS = (
     r"(?<![\w-])([\w-]{1,60})=([^\s&;,'\"]+)",
     r"""(?<![\w-])([\w-]{1,60})(?:['"]: ?|=)b?['"]((?<=')[^']{1,2000}|[^"]{1,2000})""",
+    # After a bare colon, a word such as `expired` is prose. A value has a digit, or is long.
+    r"(?<![\w-])([\w-]{1,60}): ?((?=\S*\d)[^\s,;'\"]{6,}|[^\s,;'\"]{16,})",
 )
+_ENCODED_LOGIN = r"(?i)%3A%2F%2F[\w.-]{0,100}%3A((?:[\w.~-]|%(?!2F)[0-9a-f]{2}){1,200})%40"
 _texts_of = lru_cache(1)(SecretTexts)
 
 
@@ -69,7 +72,9 @@ def redact_error(message: str, redact: Redact = None) -> str:
     Libraries quote requests and settings in their errors, so more is masked here than elsewhere.
     """
     message = _texts_of(environment_secrets()).mask(re.sub(_TRACEBACK, "", message))
-    spans = [match.span(1) for match in re.finditer(_AUTHORIZATION, message)]
+    spans = [
+        m.span(1) for each in (_AUTHORIZATION, _ENCODED_LOGIN) for m in re.finditer(each, message)
+    ]
     for pattern in _SETTINGS:
         spans += [m.span(2) for m in re.finditer(pattern, message) if _is_credential(m, message)]
     return redact_text(mask_spans(message, spans), redact)

@@ -36,13 +36,13 @@ from clerkwork.forms.reading.claims import Provenance
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import StepCompleted, StepFailed
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.paths import Path, dotted
+from clerkwork.paths import Path, dotted, leaves
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.loop import Branch, current_branch
 from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import EffectStep, Step
 from clerkwork.runs.steps.runner import StepRunner
-from clerkwork.secrets.wrap import masked, revealed
+from clerkwork.secrets.wrap import MASK, masked, revealed
 
 _MOST_PROBLEMS = 10
 _NOT_ACCEPTED = (
@@ -218,13 +218,14 @@ class Actions:
         if problem := self._why_not_callable(call.name):
             return refusal(kinds.MISTAKE_STEP, problem)
         if isinstance(arguments, str):
-            problem = "The arguments were not a JSON object. Call the function again."
+            problem = "The arguments were not a JSON object with each key once. Call the function again."
             return refusal(kinds.MISTAKE_STEP, problem)
         if target is None:
             return self._built_in()[call.name](arguments)
-        if problem := self._why_not_again(target, self._values(call, target)):
+        values = self._values(call, target)
+        if problem := _copied_mask(target, values) or self._why_not_again(target, values):
             return refusal(kinds.CORRECTION_STEP, f"The call was not made. {problem}")
-        if problem := self._for_the_model_to_fix(target, self._values(call, target), confirm):
+        if problem := self._for_the_model_to_fix(target, values, confirm):
             kind = kinds.MISTAKE_STEP if target.speaks_for_a_model else kinds.CORRECTION_STEP
             advice = "Correct it." if _is_models_job(target) else "Correct it, or ask the person."
             return refusal(kind, f"The call was not made. {problem} {advice}")
@@ -358,6 +359,17 @@ class Actions:
             return agent.result.keep(values["value"] if agent.output_is_wrapped else values)
         except CallFailed as error:
             _refuse(f"{error} {again}")
+
+
+def _copied_mask(target: Target, values: dict[str, Any]) -> str:
+    """A function must not run on the mask that a model was shown in place of a secret."""
+    for path, value in () if target.speaks_for_a_model else leaves(values):
+        if type(value) is str and MASK in value:
+            hidden = (
+                f"`{dotted(path)}` holds {MASK}, which stands for something that you cannot see."
+            )
+            return f"{hidden} Leave the value out, and the person is asked for it."
+    return ""
 
 
 def _is_models_job(target: Target) -> bool:

@@ -1,6 +1,7 @@
 """The agent's loop. It is workflow code: every model call and function call is a step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,6 +12,7 @@ from clerkwork.agents.loop.steps import InstantStep
 from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, ReadForWithdrawal
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import transcript as kinds
+from clerkwork.agents.prompt.pieces import Call
 from clerkwork.agents.reading.sources import SourcesStep, stored_provenance
 from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import Superseded, Unanswered
@@ -70,7 +72,8 @@ async def _make_calls(
     ids = [f"{replied.step}.{index}" for index in range(1, len(reply.calls) + 1)]
     sources_id, unclaimed = f"{replied.step}.sources", state.run.history.unclaimed
     is_under_way = any(id in unclaimed or f"{id}.1" in unclaimed for id in ids)
-    traced = [None if is_under_way else actions.to_trace(call) for call in reply.calls]
+    calls = _as_written(state, reply.calls, replied)
+    traced = [None if is_under_way else actions.to_trace(call) for call in calls]
     if sources_id in unclaimed or any(traced):
         found = await steps.perform(step := SourcesStep(traced, state.evidence), sources_id)
         provenances = list(map(stored_provenance, found.result))
@@ -78,12 +81,21 @@ async def _make_calls(
     else:
         unstated = replied.confirm or [[]] * len(ids)
         provenances = [stored_provenance({"confirm": paths, "sources": {}}) for paths in unstated]
-    logs = await actions.perform_all(ids, reply.calls, provenances)
+    logs = await actions.perform_all(ids, calls, provenances)
     for id, call, log in zip(ids, reply.calls, logs, strict=True):
         state.transcript.add_result(id, call, log, replied.longest)
         state.count_readings(log)
         _stop_if_unattended(state, log)
     return logs
+
+
+def _as_written(state: AgentState, shown: Sequence[Call], replied: ModelReplied) -> list[Call]:
+    """An argument that happens to hold a secret is shown with a mask, but a function gets it whole."""
+    calls = []
+    for call, stored in zip(shown, replied.reply["calls"], strict=True):
+        is_whole = call.name in state.agent.functions and isinstance(call.arguments, dict)
+        calls.append(replace(call, arguments=stored["arguments"]) if is_whole else call)
+    return calls
 
 
 def _is_superseded(state: AgentState, logs: Sequence[StepRecord]) -> bool:

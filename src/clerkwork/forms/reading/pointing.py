@@ -248,7 +248,7 @@ def whole_name(line: str, span: Span) -> Span:
 def _name_before(line: str, start: int, end: int) -> int:
     """How many characters before a name belong to it."""
     before = re.search(
-        rf"(?<![\w'])({_WORD})(,? | (?:of|de|del|and|&) )$", line[max(start - 50, 0) : start]
+        rf"(?<![\w'])({_WORD})(,? | (?:of|de|del|&) )$", line[max(start - 50, 0) : start]
     )
     if before is None:
         return 0
@@ -262,7 +262,7 @@ def _name_before(line: str, start: int, end: int) -> int:
 
 
 def _name_after(line: str, start: int, end: int) -> int:
-    after = re.match(rf"( (?:of|de|del|and|&) | )({_WORD})", line[end : end + 50])
+    after = re.match(rf"( (?:of|de|del|&) | )({_WORD})", line[end : end + 50])
     if after is None:
         return 0
     word, last = after[2], line[start:end].split()[-1]

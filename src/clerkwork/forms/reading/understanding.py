@@ -283,8 +283,7 @@ def checked_verdict(
     if reading.verdict == "yes":
         if opening(line, "no"):
             return "no"
-        only_asks = all(asking for _, asking in clauses(line))
-        return None if only_asks or _casts_doubt(line, values, locale) else "yes"
+        return None if _casts_doubt(line, values, locale) else "yes"
     if reading.verdict in ("no", "withdraw") and agrees:
         # Small models take `Yes. What is their number?` for a no.
         rest = (clause for clause, asking in clauses(line) if not asking)
@@ -299,10 +298,12 @@ def _asks_for_facts(line: str) -> bool:
 
 
 def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
-    """Whether a line holds a no, a condition, or a figure or a name that the call does not."""
+    """Whether a line only asks, or holds a no, a condition, or a new figure or name."""
     if has("negation", line) or has("change", line) or opening(line, "withdraw"):
         return True
     stated = ", ".join(clause for clause, asking in clauses(line) if not asking)
+    if not stated:
+        return True
     known = " ".join(str(leaf) for _, leaf in leaves(values))
     figures = {str(value) for e in expressions_in(known, FIGURE, locale) for value, _ in e.readings}
     figures |= {str(int(digits)) for digits in re.findall(r"\d{1,20}", known)}

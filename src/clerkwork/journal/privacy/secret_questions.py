@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from clerkwork.forms.verdicts import is_small_talk
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import (
     QuestionAnswered,
@@ -29,7 +30,7 @@ class Missed(NamedTuple):
 def just_missed(
     tx: Transaction, conversation: str, asked: SecretEvent, within: float
 ) -> Missed | None:
-    """Set if the question closed with no reply in the last `within` seconds, and nothing was said since."""
+    """Set if the question closed with no reply in the last `within` seconds, and little was said since."""
     (run,) = select_runs(tx, "WHERE number = ?", [asked.run])
     events = read_question_events(tx, run.number)
     own = [e for e in events if isinstance(e, QuestionEvent) and e.id == asked.question]
@@ -49,9 +50,13 @@ def just_missed(
 
 
 def _latest_lines(tx: Transaction, conversation: str) -> Iterator[float]:
-    """When a line last started a run, and when one last answered a question."""
-    latest = "WHERE conversation = ? ORDER BY number DESC LIMIT 1"
-    yield from (turn.created for turn in select_runs(tx, latest, [conversation]))
+    """When the latest lines started runs, and when one last answered a question."""
+    latest = "WHERE conversation = ? ORDER BY number DESC LIMIT 5"
+    for turn in select_runs(tx, latest, [conversation]):
+        message = None if turn.erased else read_start(tx, turn).arguments.get("message")
+        # People say `sorry` first, and then type what they were asked for.
+        if not (isinstance(message, str) and is_small_talk(message)):
+            yield turn.created
     if line := conversations.taken_line(tx, conversation):
         asker = get_run(tx, line.asker).number
         yield from (entry.at for _, entry in read_entries(tx, asker, line.seq - 1, line.seq))

@@ -32,6 +32,10 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 Identify: TypeAlias = Callable[[Request], Any | Awaitable[Any]]
 
 
+class _SignInEnded(BaseException):
+    """Ends an open stream. The framework would take an `Exception` for a fault, and log it."""
+
+
 class RequestChecks:
     """Checks Host, Origin, size, identity and rate, and puts the identity in `request.user`.
 
@@ -46,6 +50,7 @@ class RequestChecks:
         identify: Identify,
         refuse: Callable[[Request, Exception], Response],
         limits: RateLimits,
+        sign_in: signin.SignIn | None = None,
         public: Iterable[str] = (),
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
@@ -55,6 +60,7 @@ class RequestChecks:
         self._identify = identify
         self._refuse = refuse
         self._limits = limits
+        self._sign_in = sign_in
         self._public = tuple(public)
         self._hosts = {"localhost", *(host_name(host.encode()) for host in hosts)}
         self._origins = {origin.rstrip("/").lower().encode() for origin in origins}
@@ -78,6 +84,12 @@ class RequestChecks:
                 given = list(message.get("headers", ()))
                 cached = any(name == b"cache-control" for name, _ in given)
                 message["headers"] = given + (_HEADERS if cached else _NOT_STORED)
+            elif (
+                message.get("more_body")
+                and self._sign_in
+                and await self._sign_in.has_ended(request)
+            ):
+                raise _SignInEnded
             await send(message)
 
         try:
@@ -86,7 +98,10 @@ class RequestChecks:
             app = self._refuse(request, error)
         except ClientDisconnect:
             return None
-        return await app(scope, receive, send_with_headers)
+        try:
+            await app(scope, receive, send_with_headers)
+        except* _SignInEnded:
+            await send({"type": "http.response.body"})
 
     async def _admit(
         self, request: Request, path: str, headers: dict[bytes, bytes], token: bytes | None

@@ -57,6 +57,11 @@ class SignIn:
             return None
         return Visitor(*session[:2])
 
+    async def has_ended(self, request: Request) -> bool:
+        """Whether the session that let a request in has ended since."""
+        by_cookie = "authorization" not in request.headers and _cookie(request) in request.cookies
+        return by_cookie and bool(request.user) and await self.identify(request) is None
+
     def page(self, pages: Pages, request: Request, after: str, problem: str = "") -> Response:
         context = {"after": after, "problem": problem, "asks_name": self._asks_name}
         return pages.render(request, "sign_in.html", context, status=401)

@@ -61,6 +61,7 @@ def guarded_app(
         origins=origins,
         max_body=max_body,
         limits=RateLimits(rate_limit),
+        sign_in=sign_in,
     )
     app.add_route("/static/{name}", static_file, include_in_schema=False)
     pages.environment.globals["can_sign_out"] = sign_in is not None
