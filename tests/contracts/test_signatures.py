@@ -90,7 +90,7 @@ def test_times_need_a_zone_only_where_declared():
         time(14, 30),
         timedelta(hours=1),
     )
-    replies = "5 Jan 2027 9:00", "5 Jan 2027 10:00", "yes", "2:30 pm", "1 hour"
+    replies = "5 Jan 2027 09:00", "5 Jan 2027 10:00", "yes", "2:30 pm", "1 hour"
     assert meet(**finished(cw.Form(meet.contract), *replies)) == meet(*given) == given
     for span in (timedelta(seconds=1.5), timedelta(days=-1), timedelta(days=400, seconds=1)):
         assert meet(*given[:3], span)[3] == span

@@ -218,7 +218,9 @@ class Actions:
         if problem := self._why_not_callable(call.name):
             return refusal(kinds.MISTAKE_STEP, problem)
         if isinstance(arguments, str):
-            problem = "The arguments were not a JSON object with each key once. Call the function again."
+            problem = (
+                "The arguments were not a JSON object with each key once. Call the function again."
+            )
             return refusal(kinds.MISTAKE_STEP, problem)
         if target is None:
             return self._built_in()[call.name](arguments)

@@ -210,7 +210,14 @@ def _text(line: str, schema: Schema, words: str, locale: Locale) -> Found | None
         return Found(doubt.readings, False, whole)
     except Unusable:
         return None
-    return Found([(value, text)], whole == span and not is_denied(line, span), whole)
+    is_whole = whole == span and not _goes_on(line, span)
+    return Found([(value, text)], is_whole and not is_denied(line, span), whole)
+
+
+def _goes_on(line: str, span: Span) -> bool:
+    """Whether a name may be only one half of `Pizza and Pasta`."""
+    after = re.match(rf" (?:and|und|y|et) ({_WORD})", line[span[1] : span[1] + 50])
+    return bool(after and line[span[0]].isupper() and _is_name(after[1]))
 
 
 def _is_prose(line: str) -> bool:
