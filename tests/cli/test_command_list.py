@@ -28,6 +28,7 @@ def test_the_list_gives_every_commands_module_and_summary():
     [
         ("--help", ["asyncio", "clerkwork.clerk", "clerkwork.cli.commands.runs"]),
         ("runs", ["clerkwork.agents.definition", "clerkwork.cli.commands.work"]),
+        ("runs", ["clerkwork.runs.worker.worker", "clerkwork.forms.parsing.charting"]),
     ],
 )
 def test_a_command_imports_only_what_it_needs(tmp_path, word, unwanted):
