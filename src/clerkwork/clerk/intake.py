@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.errors import SealError
 from clerkwork.forms.question import Question
-from clerkwork.forms.reading.understanding import gives_up
 from clerkwork.forms.verdicts import is_conversation
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.privacy import secret_questions, shared_secrets
@@ -87,6 +86,8 @@ def _typed(target: Target, values: dict[str, Any]) -> tuple[str, str] | None:
 
 def _is_late_secret(tx: Transaction, conversation: str, asked: SecretEvent, text: str) -> bool:
     """Whether a secret was just asked for in vain, and this line could be that secret."""
+    from clerkwork.forms.reading.understanding import gives_up
+
     missed = secret_questions.just_missed(tx, conversation, asked, LATE_SECRET_WINDOW)
     if missed is None or text.strip().casefold() == missed.request.strip().casefold():
         return False
