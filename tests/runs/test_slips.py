@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import enum
+import gc
 import json
+import signal
+import time
 from decimal import Decimal
 
 import pytest
@@ -232,6 +235,30 @@ async def test_replay_refuses_only_what_matters_and_says_where(tmp_path, act, re
     with (tmp_path / "ledger").open("w") as ledger:
         error = (await deploy(tmp_path, order, order)).error
     assert (refusal in error and "test_slips.py, line" in error) if refusal else not error
+
+
+async def test_a_collector_callback_or_a_signal_handler_may_read_the_clock(tmp_path):
+    class Profiler:
+        def __call__(self, *_):
+            paid.append(time.monotonic())
+
+    def on_signal(*_):
+        paid.append("signal" if time.time() else None)
+
+    @cw.workflow
+    async def order(ctx: cw.Context) -> None:
+        gc.collect(0)
+        signal.raise_signal(signal.SIGUSR1)
+        await ctx.ask("Go on?", bool)
+
+    gc.callbacks.append(profiler := Profiler())
+    before = signal.signal(signal.SIGUSR1, on_signal)
+    try:
+        assert (await deploy(tmp_path, order, order)).status == "completed"
+    finally:
+        gc.callbacks.remove(profiler)
+        signal.signal(signal.SIGUSR1, before)
+    assert paid.count("signal") > 1
 
 
 @pytest.mark.parametrize("text", ['{"a', '{"a": {"b": 1}', "[tr", "", "<html>", "{a: 1}"])

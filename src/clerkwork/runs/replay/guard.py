@@ -6,10 +6,12 @@ in code that names a clock. This catches slips. It is no sandbox.
 """
 
 import asyncio
+import gc
 import io
 import os
 import random
 import re
+import signal
 import sys
 import threading
 import time
@@ -18,6 +20,7 @@ from functools import cache
 from types import CodeType, FrameType
 from typing import Any
 
+from clerkwork.contracts.python.signatures import underlying
 from clerkwork.functions.function import PLAIN_CALL
 from clerkwork.runs.replay.forgotten import watch_for_dropped_coroutines
 from clerkwork.runs.replay.loop import WorkflowLoop
@@ -139,14 +142,23 @@ def _parses_a_full_date(frame: FrameType) -> bool:
 
 def _is_workflows_own(frame: FrameType | None) -> bool:
     """Whether the workflow's code is behind this, with no observer and no part of ours between."""
+    passed = set[CodeType]()
     while frame:
         module, code = f"{frame.f_globals.get('__name__')}.", frame.f_code
         if module.startswith(_OBSERVERS) or code.co_name == "__del__":
             return False
         if module.startswith("clerkwork.") and code.co_name not in _PASSING_ON:
-            return code.co_qualname in ("Workflow.main", "WorkflowLoop.drain")
+            is_workflow = code.co_qualname in ("Workflow.main", "WorkflowLoop.drain")
+            return is_workflow and passed.isdisjoint(_interrupting_code())
+        passed.add(code)
         frame = frame.f_back
     return False
+
+
+def _interrupting_code() -> list[CodeType | None]:
+    """Python runs signal handlers and the collector's callbacks on top of whatever is running."""
+    handlers = (*gc.callbacks, *map(signal.getsignal, signal.valid_signals()))
+    return [getattr(underlying(each), "__code__", None) for each in handlers if callable(each)]
 
 
 def may_be_unstable(code: CodeType) -> bool:
