@@ -78,9 +78,10 @@ class Workflow(Program[R]):
         now = {path: item for path, item in omitted if not shape.loose.at(path).holds_secrets}
         key = f"{run.history.step_prefix}defaults"
         if now or key in run.history.noted:
-            for place, first in run.noted(key, lambda: jsonable(list(now.items()))):
+            stored = [[list(path), jsonable(item)] for path, item in now.items()]
+            for place, first in run.noted(key, lambda: stored):
                 path = tuple(place)
-                if path[-1] in shape.at(path[:-1]).loose.names and now.get(path, ABSENT) != first:
+                if now.get(path, ABSENT) != first and path[-1] in shape.at(path[:-1]).loose.names:
                     values = with_value(values, path, first)
         return values
 
