@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.generated.trial import run_trial
 
 from clerkwork.journal.queries import lifecycle
-from clerkwork.runs.steps import call_rules
+from clerkwork.runs.steps.calling import call_rules
 
 BATCH, MOST_PROGRAMS = 50, 1000
 
@@ -39,7 +39,7 @@ def at_once(tx, run_id, reason, *available, **options):
 # What each fault needs replaced, under `clerkwork`.
 FAULTS = {
     "None": {},
-    "A lost reply counts as a failure": {"runs.steps.calls.may_have_happened": nothing},
+    "A lost reply counts as a failure": {"runs.steps.calling.calls.may_have_happened": nothing},
     "`wait_for` gives up on a call that has begun": {
         "runs.steps.runner.outcome_despite_timeout": nothing_later,
         "runs.replay.unheeded.UnheededCalls.repeated_by": nothing,
@@ -48,10 +48,12 @@ FAULTS = {
         "runs.worker.ending.Ending.waits_for": nothing,
         "runs.replay.unheeded.UnheededCalls.repeated_by": nothing,
     },
-    "A new approval misses a waiting call": {"runs.steps.call_rules._obstacle_to": only_doubt},
+    "A new approval misses a waiting call": {
+        "runs.steps.calling.call_rules._obstacle_to": only_doubt
+    },
     "A cancel runs no `finally`": {"journal.queries.cancelling.request": at_once},
     "An answer counts for a reworded question": {
-        "runs.steps.own_questions.OwnQuestion.changed_terms": lambda step: []
+        "runs.steps.questions.own_questions.OwnQuestion.changed_terms": lambda step: []
     },
     "A value is passed on as its JSON": {"contracts.python.codec.Codec._exact": nothing},
 }

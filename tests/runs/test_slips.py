@@ -16,7 +16,7 @@ from support.waiting import questions_of
 
 import clerkwork as cw
 from clerkwork.errors import UsageError
-from clerkwork.runs.steps.lost_replies import may_have_happened
+from clerkwork.runs.steps.calling.lost_replies import may_have_happened
 from clerkwork.testing import ScratchClerk
 
 paid = []

@@ -26,7 +26,7 @@ from clerkwork.runs.starting import (
     checked_id,
     follow_up_of,
 )
-from clerkwork.runs.steps.reading import READER_TIMEOUT
+from clerkwork.runs.steps.questions.reading import READER_TIMEOUT
 from clerkwork.secrets.wrap import Secret
 
 if TYPE_CHECKING:

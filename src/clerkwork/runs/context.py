@@ -31,7 +31,7 @@ from clerkwork.runs.starting import moment
 from clerkwork.runs.steps.base import EffectStep, SleepStep
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
 from clerkwork.runs.steps.messages import ReceiveStep
-from clerkwork.runs.steps.own_questions import OwnQuestion, contract_for
+from clerkwork.runs.steps.questions.own_questions import OwnQuestion, contract_for
 from clerkwork.runs.steps.runner import Renewal, StepRunner
 
 R = TypeVar("R")

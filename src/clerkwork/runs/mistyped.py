@@ -6,7 +6,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.filling import mistyped_paths
 from clerkwork.journal.events import Values
 from clerkwork.paths import Path
-from clerkwork.runs.steps.question_rules import Asking
+from clerkwork.runs.steps.questions.question_rules import Asking
 
 
 @dataclass(slots=True)

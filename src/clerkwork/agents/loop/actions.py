@@ -39,8 +39,8 @@ from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path, dotted, leaves
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.loop import Branch, current_branch
-from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import EffectStep, Step
+from clerkwork.runs.steps.questions.asking import AskStep
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import MASK, masked, revealed
 

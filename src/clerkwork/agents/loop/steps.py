@@ -11,9 +11,9 @@ from clerkwork.journal.events import (
 from clerkwork.journal.queries import questions
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import Step
-from clerkwork.runs.steps.calls import CallStep
+from clerkwork.runs.steps.calling.calls import CallStep
+from clerkwork.runs.steps.calling.later_messages import CallInChat, WaitsForMessages
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
-from clerkwork.runs.steps.later_messages import CallInChat, WaitsForMessages
 
 
 class _RedactedStep(Step):

@@ -18,7 +18,7 @@ from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepFailed
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.runs.steps.later_messages import WITHDRAWN
+from clerkwork.runs.steps.calling.later_messages import WITHDRAWN
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked
 

@@ -9,9 +9,9 @@ from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import QuestionDeclined, ReadingMade
 from clerkwork.journal.queries import cancelling, conversations, questions
 from clerkwork.runs.steps.base import Step
+from clerkwork.runs.steps.calling.later_messages import WITHDRAWN
 from clerkwork.runs.steps.host import StepHost
-from clerkwork.runs.steps.later_messages import WITHDRAWN
-from clerkwork.runs.steps.reading import ask_reader, reader_of
+from clerkwork.runs.steps.questions.reading import ask_reader, reader_of
 
 WITHDRAWAL_STEP = "withdrawal"
 

@@ -13,7 +13,7 @@ from clerkwork.forms.wording.calls import source_in_words
 from clerkwork.journal.events import ReadingMade
 from clerkwork.paths import dotted
 from clerkwork.runs.steps.base import Step
-from clerkwork.runs.steps.reading import ask_reader, reader_of
+from clerkwork.runs.steps.questions.reading import ask_reader, reader_of
 
 SOURCES_STEP = "sources"
 

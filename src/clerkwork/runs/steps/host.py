@@ -12,7 +12,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event, Failure
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.replay.history import RunHistory
-from clerkwork.runs.steps.running import RunningCalls
+from clerkwork.runs.steps.calling.running import RunningCalls
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import Redact
 

@@ -13,13 +13,13 @@ from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.forgotten import PendingStep
 from clerkwork.runs.replay.loop import current_branch
-from clerkwork.runs.steps.asking import AskStep
 from clerkwork.runs.steps.base import Step
-from clerkwork.runs.steps.calls import CallStep
+from clerkwork.runs.steps.calling.calls import CallStep
+from clerkwork.runs.steps.calling.handed_on import HandedOn
+from clerkwork.runs.steps.calling.later_messages import WorkflowsCallInChat
 from clerkwork.runs.steps.children import JoinStep, SpawnStep
-from clerkwork.runs.steps.handed_on import HandedOn
 from clerkwork.runs.steps.host import StepHost
-from clerkwork.runs.steps.later_messages import WorkflowsCallInChat
+from clerkwork.runs.steps.questions.asking import AskStep
 from clerkwork.runs.steps.timeouts import outcome_despite_timeout
 from clerkwork.secrets.wrap import revealed
 

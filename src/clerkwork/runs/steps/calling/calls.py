@@ -43,8 +43,8 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import permits
 from clerkwork.runs.replay.unheeded import RESULT_MISSING
-from clerkwork.runs.steps.asking import AskingStep
-from clerkwork.runs.steps.call_rules import PendingCall, decide
+from clerkwork.runs.steps.calling.call_rules import PendingCall, decide
+from clerkwork.runs.steps.calling.lost_replies import may_have_happened
 from clerkwork.runs.steps.decisions import (
     Ask,
     AskAgain,
@@ -55,7 +55,7 @@ from clerkwork.runs.steps.decisions import (
     WaitForReply,
     WaitUntil,
 )
-from clerkwork.runs.steps.lost_replies import may_have_happened
+from clerkwork.runs.steps.questions.asking import AskingStep
 from clerkwork.secrets.wrap import revealed
 
 _UNREAD = CallContext(None)

@@ -55,7 +55,7 @@ from clerkwork.runs.steps.decisions import (
     WaitForReply,
     WaitUntil,
 )
-from clerkwork.runs.steps.question_rules import (
+from clerkwork.runs.steps.questions.question_rules import (
     Asking,
     declined,
     is_to_be_read,

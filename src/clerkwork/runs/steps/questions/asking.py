@@ -25,8 +25,8 @@ from clerkwork.runs.privacy import redacted_question
 from clerkwork.runs.starting import follow_up_run
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.decisions import Ask, AskAgain, QuestionMove, Read, WaitForReply
-from clerkwork.runs.steps.question_rules import Asking, declined, unanswered
-from clerkwork.runs.steps.reading import read_reply, shown_line
+from clerkwork.runs.steps.questions.question_rules import Asking, declined, unanswered
+from clerkwork.runs.steps.questions.reading import read_reply, shown_line
 
 
 class AskingStep(Step):

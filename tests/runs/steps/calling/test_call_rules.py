@@ -5,7 +5,7 @@ import pytest
 import clerkwork as cw
 from clerkwork.journal import events
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.runs.steps.call_rules import MOST_CRASHES, PendingCall, decide
+from clerkwork.runs.steps.calling.call_rules import MOST_CRASHES, PendingCall, decide
 from clerkwork.runs.steps.decisions import Ask, Attempt, Complete, WaitForPermit, WaitUntil
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
 from clerkwork.journal.events import QuestionAsked, QuestionWithdrawn, StepRestarted, Values
-from clerkwork.runs.steps.asking import AskStep
+from clerkwork.runs.steps.questions.asking import AskStep
 from clerkwork.secrets.wrap import Secret
 
 # What says which replies will do, and what they mean. The rest varies with class names and with

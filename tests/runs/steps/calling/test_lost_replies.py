@@ -12,7 +12,7 @@ import httpx2
 import pytest
 
 import clerkwork as cw
-from clerkwork.runs.steps.lost_replies import may_have_happened
+from clerkwork.runs.steps.calling.lost_replies import may_have_happened
 
 REPLIES = {
     "closes": b"",

@@ -5,7 +5,7 @@ import asyncio
 from clerkwork.errors import Superseded
 from clerkwork.journal.queries import conversations
 from clerkwork.runs.steps.base import Step
-from clerkwork.runs.steps.calls import CallStep
+from clerkwork.runs.steps.calling.calls import CallStep
 from clerkwork.runs.steps.decisions import Attempt
 
 WITHDRAWN = "The person withdrew it in a later message."

@@ -1,0 +1,1 @@
+"""One call of a function: what it does next, and doing it."""

@@ -1,0 +1,1 @@
+"""Steps that ask a person, and read the reply."""
