@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.schemas import FLAG, NUMBER, SECRET, TEXT, WHOLE, after, asking, finished, list_of
 
+import clerkwork as cw
+
 MODE = {"enum": ["air", "sea", "by_road"]}
 DATE, MOMENT, SPAN = (TEXT | {"format": name} for name in ("date", "date-time", "duration"))
 TITLED = {"oneOf": [{"const": "s", "title": "Small"}, {"const": "l", "title": "Large"}]}
@@ -155,3 +157,14 @@ def test_money_reads_the_same_under_each_convention(amount, marks):
 def test_no_text_breaks_a_form_or_gets_past_its_contract(schema, text):
     form = asking(schema).answer(text)
     assert form.question or form.contract.is_valid(form.values)
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "value"),
+    [("amount_eur", "$50", None), ("amount_eur", "50p", None), ("amount_gbp", "50p", 0.5)],
+)
+def test_another_currency_is_named_as_the_trouble(name, reply, value):
+    schema = {"type": "object", "properties": {name: {"type": "number"}}, "required": [name]}
+    form = cw.Form(cw.Contract("pay", schema)).answer(reply)
+    assert form.values.get(name) == value
+    assert value or "unit or currency" in form.question.text

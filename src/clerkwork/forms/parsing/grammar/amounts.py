@@ -128,6 +128,8 @@ def _may_lead(chart: Chart, unit: Span) -> bool:
 def _in_units(senses: Senses, units: frozenset[str], hints: Hints) -> Senses:
     if units & (hints.units or hints.usual_units):
         return senses
+    if "penny" in units and hints.units and "GBP" not in hints.units:
+        return Senses(free_standing=False)
     is_money = any(map(is_currency, units))
     if "cent" in units and all(map(is_currency, hints.units)) and not hints.is_count:
         values = tuple(value.scaleb(-2) for value in senses.values)
