@@ -159,6 +159,7 @@ def test_what_is_relative_goes_by_the_timezone():
 
 TEXTS, WHOLES, DATES = ({"type": "array", "items": each} for each in (TEXT, WHOLE, DATE))
 STAYS, COUNTRIES = {"enum": ["1 day", "3 days", "7 days"]}, {"enum": ["NO", "SE", "DK"]}
+NUMBERS = {"type": "array", "items": NUMBER}
 REPLIES = [
     (STAYS, {"3": ("3 days", "7 days"), "1": "1 day", "7": ("7 days",), "4": None}),
     (COUNTRIES, {"no thanks": None, "no": ("NO",), "NO": "NO", "se": "SE", "der zweite": "SE"}),
@@ -170,10 +171,12 @@ REPLIES = [
     (CLOCK, {"10:30": "10:30:00", "09:30": "09:30:00", "2:30": ("02:30:00", "14:30:00")}),
     (MOMENT, {"5 Jan 2027 9:00-10:00": None}),
     (WHOLES, {"101,102, 103": ([101, 102, 103], [101102, 103]), "1,500,2,000": None}),
-    (
-        WHOLES,
-        {"- 5\n- 7": [5, 7], "-5\n-7": [-5, -7], "1. 5\n2. 7": [5, 7], "1, 2 and 3": [1, 2, 3]},
-    ),
+    (WHOLES, {"* 5\n* 7": [5, 7], "-5\n-7": [-5, -7], "1. 5\n2. 7": [5, 7]}),
+    (WHOLES, {"1, 2 and 3": [1, 2, 3], "- 5\n- 7": ([5, 7], [-5, -7]), "- 5\n- -7": [5, -7]}),
+    (WHOLES, {"12\n3. 50": ([12, 50],), "10\n\u2013 3": ([10, 3], [10, -3])}),
+    (NUMBERS, {"12.50\n3. 50\n7.25": ([12.5, 50, 7.25], [12.5, 3.5, 7.25])}),
+    (NUMBERS, {"-5\n- 3\n1. 5": ([-5, 3, 5], [-5, -3, 1.5]), "1. 2.5\n2. 4.5": [2.5, 4.5]}),
+    (NUMBERS, {"1. 5\n2. 7": ([5, 7], [1.5, 2.7]), "1) 5\n2) 7": [5, 7]}),
     (TEXTS, {"Ann, Bob, and Cy": ["Ann", "Bob", "Cy"], "- milk\n- eggs": ["milk", "eggs"]}),
     (TEXTS, {"fish and chips": (["fish", "chips"], ["fish and chips"]), '"a" and "b"': ["a", "b"]}),
     (DATES, {"3 May, 4 May 2029": (["2027-05-03", "2029-05-04"],)}),

@@ -21,6 +21,7 @@ _BULLET = re.compile(
     r"(?:[-*+\u2013\u2014]|\(?[0-9]{1,3}[.)]) +(?=\S)|[\u2022\u00b7\u25e6] *(?=\S)"
 )
 _TIGHT_BULLET = re.compile(r"[-*](?=[^\W\d_]{3})")
+_SIGN_OR_POINT = re.compile(r"(?:[-\u2013\u2014]|(?P<whole>[0-9]{1,3}\.)) +(?=[^\w\s]|\d)")
 _COMMAS_IN_DIGITS = re.compile(r"-?[0-9.]+(?:,-?[0-9.]+)+")
 
 
@@ -50,7 +51,10 @@ def read_list(
     )
     if {field.kind for field in fields_of(items)} & {"date", "moment"}:
         return _read_dates(text, items, read, locale)
-    return _read_any(_splits(text, _pieces(text, locale), items), read, locale)
+    pieces = _pieces(text, locale)
+    if "\n" in text and fields_of(items) and any(map(_SIGN_OR_POINT.match, pieces)):
+        return _read_marked_figures(pieces, read, locale)
+    return _read_any(_splits(text, pieces, items), read, locale)
 
 
 def _listed(kind: str) -> list[str]:
@@ -120,12 +124,27 @@ def _read_dates(text: str, items: Mapping[str, Any], read: ReadEntry, locale: Lo
     return dates
 
 
+def _read_marked_figures(lines: list[str], read: ReadEntry, locale: Locale) -> list[Any]:
+    """The dash of `- 3` may be a bullet or a minus, and `1. 5` may be a first entry or 1.5."""
+    stripped = list(map(_without_bullet, lines))
+    joined = [
+        (mark["whole"] or "-") + bare if (mark := _SIGN_OR_POINT.match(line)) else bare
+        for line, bare in zip(lines, stripped, strict=True)
+    ]
+    marks = [line.removesuffix(bare).strip() for line, bare in zip(lines, stripped, strict=True)]
+    is_numbered = marks == [f"{place}." for place in range(1, len(lines) + 1)]
+    is_bulleted = len(set(marks)) == 1 and not marks[0].endswith(".")
+    return _read_any([stripped, joined], read, locale, is_sure=is_numbered or is_bulleted)
+
+
+def _without_bullet(piece: str) -> str:
+    return piece[bullet.end() :] if (bullet := _BULLET.match(piece)) else piece
+
+
 def _splits(text: str, pieces: list[str], items: Mapping[str, Any]) -> list[list[str]]:
     """Each list of entries that the pieces can stand for, the likeliest first."""
     bullets = [_BULLET.match(piece) for piece in pieces]
-    stripped = [
-        p[bullet.end() :] if bullet else p for p, bullet in zip(pieces, bullets, strict=True)
-    ]
+    stripped = list(map(_without_bullet, pieces))
     is_text = not fields_of(items)
     if "\n" in text and pieces:
         if all(map(_TIGHT_BULLET.match, pieces)):
@@ -159,13 +178,14 @@ def _around_and(pieces: list[str], *, at_commas: bool) -> list[list[str]]:
     return [*parted, pieces]
 
 
-def _read_any(splits: list[list[str]], read: ReadEntry, locale: Locale) -> list[Any]:
+def _read_any(
+    splits: list[list[str]], read: ReadEntry, locale: Locale, *, is_sure: bool = True
+) -> list[Any]:
     """The one list that the splits come to. Where several can be read, it asks."""
     distinct = list(dict.fromkeys(map(tuple, splits)))
     if len(distinct) == 1:
         return _read_entries(list(distinct[0]), read, locale)
     lists: list[list[Any]] = []
-    is_sure = True
     for split in distinct:
         with suppress(Unusable):
             try:
