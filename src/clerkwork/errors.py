@@ -68,6 +68,9 @@ class Conflict(UsageError):
 class NotAllowed(UsageError):
     """This principal may not do that."""
 
+    # What a page says instead, where the message names things from the code.
+    for_people = ""
+
 
 class MissingExtra(UsageError):
     """An optional part of Clerkwork is not installed."""

@@ -1,5 +1,7 @@
 """Who is told what became of a question, and what a reply that comes twice does."""
 
+from datetime import datetime
+
 import pytest
 from support import counter, hotel
 from support.serving import client_of
@@ -8,6 +10,8 @@ import clerkwork as cw
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.explain.search.criteria import stated
 from clerkwork.serve import create_app
+from clerkwork.serve.console.controls import Posted
+from clerkwork.serve.console.html_form import HtmlForm
 
 USERS = {
     "cy": cw.Principal("cy"),
@@ -103,3 +107,46 @@ async def test_a_reply_that_is_repeated_with_its_id_counts_once(send, clerk):
 )
 async def test_why_finds_words_as_the_page_drew_them(reply, selected, is_found):
     assert await stated(selected, None, None, read_calls=False).is_wrong(Reply(reply)) is is_found
+
+
+async def test_a_chat_stands_in_the_order_in_which_it_was_said(send, clerk):
+    first = await clerk.start("porter", "Pay Ann", conversation="c", principal=USERS["cy"])
+    asked = (await first.wait()).questions[0]
+    await (await clerk.start("porter", "Hours", conversation="c", principal=USERS["cy"])).wait()
+    await first.decline(asked, "Too dear")
+    await first.wait()
+    page = (await send("cy", "/chat/c")).text
+    places = [page.index(each) for each in ("Pay Ann", "said: Hours", "Too dear", "for you.")]
+    assert places == sorted(places)
+
+
+async def test_a_customer_is_told_what_waits_for_staff(send, clerk):
+    run = await clerk.start("refund", {"order": "A-1", "amount": 5}, principal=USERS["cy"], id="r")
+    await run.wait()
+    assert "someone else to approve: Refund." in (await send("cy", "/inbox/r")).text
+
+
+@cw.function
+def meet(at: datetime) -> str:
+    return at.isoformat()
+
+
+@pytest.mark.parametrize("hour", ["2027-11-07T01:30", "2027-03-14T02:30"])
+async def test_an_hour_at_a_clock_change_is_asked_about(journal, hour):
+    form = HtmlForm(meet.contract, Posted([("v.at", hour), ("zone", "America/New_York")]))
+    offered = {value for value, _ in form.top.parts[0].readings.options}
+    assert form.unreadable and offered == {f"{hour}:00-04:00", f"{hour}:00-05:00"}
+    async with cw.Clerk(journal, [meet]) as clerk:
+        run = await clerk.start(meet, {}, id="r", timezone="Europe/Berlin")
+        fields = {"question": (await run.wait()).questions[0].id, "zone": "America/New_York"}
+        async with client_of(create_app(clerk, token="t"), authorization="Bearer t") as client:
+            await client.post("/runs/r/answers", data=fields | {"reply": hour})
+        asked = (await run.wait()).questions[0].text
+        assert "UTC-04:00" in asked and "UTC-05:00" in asked
+
+
+async def test_a_page_refuses_in_plain_words_and_the_api_names_the_action(clerk):
+    async with client_of(create_app(clerk, authenticate=lambda _: USERS["cy"])) as client:
+        page = await client.get("/forms/pay_twice", headers={"accept": "text/html"})
+        assert page.status_code == 403 and "You may not start this." in page.text
+        assert "the action `start` on pay_twice" in (await client.get("/forms/pay_twice")).text

@@ -108,6 +108,8 @@ class ScriptedPorter:
             return Reply(calls=(Call("sign_book", {"town": "Cork"}),))
         if last.text == "Book":
             return Reply(calls=(Call("back_office", {"message": "Sign"}),))
+        if last.text.startswith("Split "):
+            return Reply(calls=(Call("pay_at_once", {"to": last.text.removeprefix("Split ")}),))
         if last.text.startswith("Pay "):
             return Reply(calls=(Call("pay_twice", {"to": last.text.removeprefix("Pay ")}),))
         return Reply(f"You said: {last.text}", cut=last.text == "Ramble")
@@ -117,6 +119,6 @@ back_office = cw.Agent("back_office", model=ScriptedPorter(), functions=[sign_bo
 porter = cw.Agent(
     "porter",
     model=ScriptedPorter(),
-    functions=[back_office, pay_twice],
+    functions=[back_office, pay_twice, pay_at_once],
     limits=cw.Limits(retries=0),
 )

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from clerkwork.errors import NotAllowed
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.queries.state import RunState
@@ -43,6 +44,26 @@ class Action:
 
 
 Allow: TypeAlias = Callable[[Principal, Action], bool | Awaitable[bool]]
+
+
+_IN_WORDS: dict[Verb, str] = {
+    "start": "start this",
+    "read": "see this",
+    "inspect": "see the details of this run",
+    "answer": "answer this question",
+    "cancel": "stop this run",
+    "why": "ask why about this run",
+    "share": "make a link for this run",
+    "list_all": "search other people's runs",
+}
+
+
+def refusal(who: Principal, action: Action) -> NotAllowed:
+    on = f" on {action.run or action.target}" if action.run or action.target else ""
+    error = NotAllowed(f"{who.id} is not allowed the action `{action.name}`{on}.")
+    wanted = _IN_WORDS.get(action.name, "do this")
+    error.for_people = f"You may not {wanted}. If you need to, ask whoever runs this site."
+    return error
 
 
 def default_policy(who: Principal, action: Action) -> bool:

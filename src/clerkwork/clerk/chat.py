@@ -58,6 +58,10 @@ def _unfinished(tx: Transaction, conversation: str, principal: str | None) -> li
     return [_waiting(tx, row) for row in conversations.unfinished(tx, conversation, principal)]
 
 
+def _are_open(tx: Transaction, question_ids: Collection[str]) -> bool:
+    return all(questions.step_of(tx, id) for id in question_ids)
+
+
 async def say(
     clerk: "Clerk",
     agent: Target | str,
@@ -72,7 +76,7 @@ async def say(
     """Take a line that the person typed, and return the run that deals with it.
 
     `by` is who typed it, if not the `principal`. With `shown`, the ids of the questions that they
-    could see, a line that would answer any other raises `Conflict`.
+    could see, it raises `Conflict` if one of those has closed, or the line would answer any other.
     """
     if not isinstance(text, str):
         raise UsageError("`say` takes a line of text. For files, use `start` with a list.")
@@ -103,6 +107,11 @@ class _Line:
             return repeated
         waiting = await self._take_up()
         asking = next((each for each in waiting if each.theirs), None)
+        if shown and not await self._database.read(_are_open, shown):
+            raise Conflict(
+                "A question was answered or closed while you wrote, so this line was not used. "
+                "Read what is open now, and send it again if it still holds."
+            )
         if asking and shown is not None and asking.theirs[0].id not in shown:
             raise Conflict(
                 "A question has been asked since, so this line was not used. Read it first."

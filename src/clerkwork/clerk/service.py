@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, Unpack
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.clerk import chat
-from clerkwork.clerk.access import Action, Allow, Verb, acting_for, default_policy, on_run
+from clerkwork.clerk.access import Action, Allow, Verb, acting_for, default_policy, on_run, refusal
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
 from clerkwork.clerk.waits import OpenWaits
@@ -51,6 +51,8 @@ class Thread(NamedTuple):
     may_inspect: bool
     may_cancel: bool
     may_ask_why: bool
+    # The functions whose calls wait for anyone's approval.
+    approvals_awaited: list[str]
 
 
 class RunService:
@@ -74,8 +76,7 @@ class RunService:
 
     async def require(self, who: Principal, action: Action) -> None:
         if not await self.allows(who, action):
-            on = f" on {action.run or action.target}" if action.run or action.target else ""
-            raise NotAllowed(f"{who.id} is not allowed the action `{action.name}`{on}.")
+            raise refusal(who, action)
 
     async def may(self, who: Principal, verb: Verb, run: RunRow | RunState) -> bool:
         return await self.allows(who, on_run(verb, run))
@@ -96,7 +97,7 @@ class RunService:
         """A target that they may start."""
         if name not in self.clerk.targets and not isinstance(who, Operator):
             # The library's own refusal would name the other targets.
-            raise NotAllowed(f"{who.id} is not allowed the action `start` on {name:.80}.")
+            raise refusal(who, Action("start", name[:80]))
         target = self.clerk.target(name)
         await self.require(who, self._starting(target))
         return target
@@ -163,6 +164,9 @@ class RunService:
             may_inspect,
             may_cancel=not state.ended and await self.may(who, "cancel", state),
             may_ask_why=has_reply and await self.may(who, "why", state),
+            approvals_awaited=sorted(
+                {q.function for q in state.questions if may_read and q.kind == "approve"}
+            ),
         )
 
     async def runs(self, who: Principal, wanted: Filter) -> tuple[list[RunState], str | None]:

@@ -1,7 +1,8 @@
 """What was said in a run: the message, the agent's replies, and questions with their answers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from clerkwork.agents.prompt.transcript import MODEL_STEP
@@ -143,6 +144,35 @@ def dialogue(
     lines = [*spoken, *(line for each in closed for line in _exchange(each))]
     # The message comes first, even where clocks differ between machines.
     return sorted(lines, key=lambda line: (line.kind != "message", line.at))[-LONGEST:]
+
+
+class Passage(NamedTuple):
+    """Lines of one turn, with none of another between them."""
+
+    turn: int
+    lines: list[DialogueLine]
+    is_first: bool
+    is_last: bool
+
+
+def in_order_of_time(turns: Sequence[tuple[float, list[DialogueLine]]]) -> list[Passage]:
+    """Each turn is its start and its lines. One that waited goes on below those that came since."""
+    timed: list[tuple[float, int, list[DialogueLine]]] = []
+    for turn, (at, lines) in enumerate(turns):
+        timed += [] if lines else [(at, turn, [])]
+        for line in lines:
+            at = at if line.kind == "message" else max(at, line.at)
+            timed.append((at, turn, [line]))
+    timed.sort(key=lambda each: each[:2])
+    groups = [
+        (turn, [line for _, _, lines in group for line in lines])
+        for turn, group in groupby(timed, key=lambda each: each[1])
+    ]
+    order = [turn for turn, _ in groups]
+    return [
+        Passage(turn, lines, turn not in order[:place], turn not in order[place + 1 :])
+        for place, (turn, lines) in enumerate(groups)
+    ]
 
 
 def _exchange(closed: ClosedQuestion) -> Iterator[DialogueLine]:

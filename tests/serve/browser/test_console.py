@@ -389,3 +389,26 @@ async def test_why_takes_selected_words_and_can_be_stopped(site, visit):
     await page.reload()
     await page.get_by_role("link", name="Ask again").click()
     await expect(page.get_by_label("Which words are wrong?")).to_have_value(words)
+
+
+async def test_a_yes_begun_for_one_approval_is_not_used_for_the_next(site, visit):
+    page = await visit("/chat/split?agent=porter")
+    await say(page, "Split split")
+    await expect(page.locator(".asking")).to_have_count(7)
+    await page.get_by_label("Your message").fill("yes")
+    run = site.run(site.runs(conversation="split")[0]["id"])
+    site.answer(run, "yes")
+    await page.reload()
+    await page.get_by_label("Your message").press("Enter")
+    await expect(page.locator("#notice")).to_contain_text("closed while you wrote")
+    assert len(site.run(run["id"])["questions"]) == 6
+    await page.get_by_label("Your message").press("Enter")
+    await expect(page.get_by_label("Your message")).to_have_value("")
+
+
+async def test_a_draft_does_not_pass_to_the_next_user(site, visit):
+    page = await visit("/forms/sign_book", "Kim")
+    await page.get_by_label("Town").fill("Private")
+    for name, kept in [("Kim", "Private"), ("Lee", "")]:
+        await site.sign_in(page, name, "/forms/sign_book")
+        await expect(page.get_by_label("Town")).to_have_value(kept)

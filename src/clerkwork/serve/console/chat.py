@@ -14,7 +14,7 @@ from clerkwork.serve.console.views import page
 from clerkwork.serve.http.pages import redirect
 from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.signin import form_fields, local_path
-from clerkwork.views.dialogue import breakdown
+from clerkwork.views.dialogue import breakdown, in_order_of_time
 
 TURNS_ON_A_PAGE = 20
 CONVERSATIONS_ON_A_PAGE = 50
@@ -57,6 +57,7 @@ async def chat(request: Request, conversation: str, agent: str = "", cursor: str
         agent=agent,
         agents=agents,
         turns=turns,
+        passages=in_order_of_time([(turn.state.created, turn.lines) for turn in turns]),
         breakdowns=breakdowns,
         earlier=earlier,
         cursor=cursor,

@@ -118,7 +118,11 @@ class Control:
             if self.widget == "datetime-local":
                 moment = datetime.fromisoformat(self.text)
                 tzinfo = moment.tzinfo or (ZoneInfo(zone) if self.zoned else None)
-                return moment.replace(tzinfo=tzinfo).isoformat()
+                moment = moment.replace(tzinfo=tzinfo)
+                if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                    # The clocks change in this hour. Its reader asks which offset is meant.
+                    return f"{self.text} {zone}"
+                return moment.isoformat()
         return self.text
 
 

@@ -1,6 +1,7 @@
 """How values are shown. Whatever a model or a user wrote stays text."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -53,6 +54,11 @@ def words(name: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def label(key: str) -> str:
+    """A key in a value. One that may be data, such as `A-17` or an address, stays as it is."""
+    return key.replace("_", " ") if re.fullmatch(r"[a-z]+(_[a-z]+)+", key) else key
+
+
 def person(id: str) -> str:
     """The id that the journal has for someone, as others would call them."""
     kind, _, name = id.partition(":")
@@ -85,5 +91,6 @@ def audience(question: Question) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (prose, exact, clipped, words, person, fate, subject, audience)
+    each.__name__: each
+    for each in (prose, exact, clipped, words, label, person, fate, subject, audience)
 }

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from clerkwork.errors import ClerkworkError, JournalError, UsageError
+from clerkwork.errors import ClerkworkError, JournalError, NotAllowed, UsageError
 from clerkwork.functions.calling import Operator
 from clerkwork.serve.http import signin
 from clerkwork.serve.http.pages import Pages, here, static_file
@@ -94,6 +94,8 @@ def _refusal(pages: Pages, sign_in: SignIn | None, request: Request, error: Exce
         after = f"{here(request)}?{query}".rstrip("?") if request.method == "GET" else "/"
         response = sign_in.page(pages, request, after)
     else:
+        if isinstance(error, NotAllowed):
+            message = error.for_people or message
         context = {"status": status, "message": message}
         response = pages.render(request, "error.html", context, status)
     response.headers.update(headers)

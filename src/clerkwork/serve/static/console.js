@@ -22,6 +22,7 @@ const follow = () => "follow" in main.dataset && scrollTo(0, root.scrollHeight);
 
 // `sent` is the form to which the page is the response, if that form was used.
 function show(page, sent) {
+  if (isForAnother(page, viewerOf(document))) return location.reload();
   // The page does not scroll from under a question that may be being read.
   const following = sent || (isAtEnd() && !main.querySelector(".asking"));
   const known = new Set([...controls(), ...main.querySelectorAll("[autofocus]")]);
@@ -56,7 +57,9 @@ function focusOnNews(known, following) {
 // A message may answer only the questions that were on the page when its writer began.
 function noteQuestionsInSight(evenIfWriting) {
   const composer = main.querySelector("#composer");
-  if (composer && (evenIfWriting || !composer.text.value)) composer.shown.value = composer.dataset.questions;
+  if (!composer) return;
+  if (evenIfWriting || !composer.text.value) composer.shown.value = composer.dataset.questions;
+  remember(composer.shown);
 }
 
 // Following the server
@@ -148,6 +151,7 @@ function setBusy(form, busy) {
 async function send(form, submitter) {
   const [body, text] = [fieldsOf(form, submitter), isComposer(form) ? form.text.value : ""];
   if (postId(form)) remember(postId(form));
+  (form.sentIds ??= []).push(body.get("id"));
   setBusy(form, true);
   sends++;
   const [response, page] = await load(form.getAttribute("action"), { method: "POST", body }).catch(() => []);
@@ -293,6 +297,9 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("focusin", ({ target }) => "selects" in target.dataset && target.select());
 document.addEventListener("visibilitychange", () => (document.hidden ? watch() : refresh()));
 
+// Back may bring a page out of the browser's memory, with all that was typed into it.
+addEventListener("pageshow", ({ persisted }) => persisted && isForAnother(document, tab.get("viewer").id) && location.reload());
+
 // A new chat takes its own address at once, so that a reload stays in it.
 const chatPath = main.querySelector("#composer")?.getAttribute("action");
 if (chatPath) history.replaceState(null, "", chatPath + location.search + location.hash);
@@ -313,6 +320,7 @@ if (opening?.matches(".asking")) {
   follow();
 }
 recall(controls());
+noteQuestionsInSight();
 for (const form of main.querySelectorAll("form[data-check]")) if (tab.get(form.dataset.draft).id) check(form);
 holdAfterNavigation();
 watch();

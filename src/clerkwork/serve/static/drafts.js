@@ -24,6 +24,12 @@ const tab = {
   },
 };
 
+// Drafts belong to whoever typed them. A page for nobody, such as the sign-in, leaves them be.
+const viewerOf = (page) => page.body.dataset.viewer;
+const isForAnother = (page, viewer) => Boolean(viewer && viewerOf(page)) && viewerOf(page) !== viewer;
+if (isForAnother(document, tab.get("viewer").id)) tab.clear();
+if (viewerOf(document)) tab.set("viewer", { id: viewerOf(document) });
+
 // A form's `id` property is its field of that name, so the attribute is read.
 const isComposer = (form) => form?.getAttribute("id") === "composer";
 const postId = (form) => form.querySelector("[name=id]");

@@ -50,12 +50,16 @@ function keepClosedQuestions(page, sent) {
 const isTypedIn = (card) => [...card.querySelectorAll("input, textarea")].some((each) => each.type !== "hidden" && each.value !== each.defaultValue);
 
 function close(card, fate) {
-  const isOurs = [...card.querySelectorAll("[name=id]")].some((id) => fate?.dataset.post.startsWith(id.value));
+  const wasUsed = (id) => fate?.dataset.post.startsWith(id);
+  const forms = [...card.querySelectorAll("form")];
+  let text = fate?.textContent ?? "This question is no longer open.";
+  if (forms.some((form) => wasUsed(postId(form).value))) text = "Your reply did arrive, and it was used.";
+  else if (forms.some((form) => form.sentIds?.some(wasUsed))) text = "Your earlier reply did arrive, and it was used without the changes that you made since.";
   const note = card.querySelector(".closing");
   Object.assign(card.dataset, { closed: "", keep: "" });
   disable(card, true);
   note.hidden = false;
-  note.firstElementChild.textContent = isOurs ? "Your reply did arrive, and it was used." : (fate?.textContent ?? "This question is no longer open.");
+  note.firstElementChild.textContent = text;
 }
 
 document.addEventListener(
