@@ -49,6 +49,7 @@ def taking(kind, got, mark=cw.Stated, **options):
         (str, "Ship it to San Jose, please", "San Jose", True),
         (list[str], "Invite Ann and Bob", ["Ann", "Bob"], True),
         (str, "Ship it to San Jose, please", "Jose", False),
+        (str, "Book The Cooperage, the nice one", "The", False),
         (str, "Any town, but not Leeds", "Leeds", False),
         (float, "I live at 450 Elm Street", 450, False),
         (float, "Refund order A-450", 450, False),

@@ -41,12 +41,14 @@ class Found(NamedTuple):
 
 
 def spans_of(words: str, line: str, *, whole: bool = True) -> list[Span]:
-    """Where the words stand in the line, whatever their letter case and spacing."""
+    """Where the words stand in the line, in their own letter case or else in any."""
     if not (parts := words.strip(_EDGE_MARKS).split()):
         return []
     pattern = r"\s+".join(map(re.escape, parts)).replace("'", "['\N{RIGHT SINGLE QUOTATION MARK}]")
     pattern = f"{_BEFORE}{pattern}{_AFTER}" if whole else pattern
-    return [match.span() for match in re.finditer(pattern, line, re.IGNORECASE)]
+    # The `The` of `The Cooperage` is not the `the` of `the place`.
+    found = list(re.finditer(pattern, line)) or re.finditer(pattern, line, re.IGNORECASE)
+    return [match.span() for match in found]
 
 
 def same_value(one: Any, other: Any, schema: Schema | None = None) -> bool:

@@ -37,6 +37,7 @@ from clerkwork.paths import ABSENT, Path, dotted, leaves, value_at
 # A line that is longer is a paste rather than a reply. It goes to the agent unread.
 LONGEST_LINE = 4000
 _COMMAND = re.compile(r"/(back|undo|skip|decline)", re.IGNORECASE)
+_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d[\d:.+-]*")
 _CODE_LIKE = re.compile(r"(?=\S*[\d@])[^\s?]+")
 
 
@@ -305,15 +306,25 @@ def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
     if not stated:
         return True
     known = " ".join(str(leaf) for _, leaf in leaves(values))
-    figures = {str(value) for e in expressions_in(known, FIGURE, locale) for value, _ in e.readings}
-    figures |= {str(int(digits)) for digits in re.findall(r"\d{1,20}", known)}
-    new = (
-        e
-        for e in expressions_in(stated, FIGURE, locale)
-        if all(str(v) not in figures for v, _ in e.readings)
-    )
-    has_new_digits = any(str(int(d)) not in figures for d in re.findall(r"\d{1,20}", stated))
-    has_new_name = any(not spans_of(name, known, whole=False) for name in names_given(stated))
-    if has("reservation", stated) or has("condition", stated) or has_new_digits or has_new_name:
+    if has("reservation", stated) or has("condition", stated):
         return True
-    return any(e.free_standing for e in new)
+    if any(not spans_of(name, known, whole=False) for name in names_given(stated)):
+        return True
+    return _has_new_figure(stated, known, locale)
+
+
+def _has_new_figure(stated: str, known: str, locale: Locale) -> bool:
+    """The 3 of a known `2030-03-20` may be repeated in a date, but not as in `Get 3`."""
+    if not _digits_in(stated) <= _digits_in(known):
+        return True
+    undated = _DATE_OR_TIME.sub("", known)
+    figures = {str(v) for e in expressions_in(undated, FIGURE, locale) for v, _ in e.readings}
+    figures |= _digits_in(undated)
+    return any(
+        found.free_standing and all(str(value) not in figures for value, _ in found.readings)
+        for found in expressions_in(stated, FIGURE, locale)
+    )
+
+
+def _digits_in(text: str) -> set[str]:
+    return {str(int(digits)) for digits in re.findall(r"\d{1,20}", text)}
