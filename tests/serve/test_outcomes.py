@@ -150,3 +150,15 @@ async def test_a_page_refuses_in_plain_words_and_the_api_names_the_action(clerk)
         page = await client.get("/forms/pay_twice", headers={"accept": "text/html"})
         assert page.status_code == 403 and "You may not start this." in page.text
         assert "the action `start` on pay_twice" in (await client.get("/forms/pay_twice")).text
+
+
+@cw.function(approval=True)
+def ship(items: list[dict[str, str | int]]) -> None: ...
+
+
+async def test_an_approval_lays_out_groups_and_keeps_each_value_exact(tmp_path):
+    async with cw.Clerk(tmp_path / "runs.db", [ship]) as clerk:
+        await (await clerk.start(ship, {"items": [{"post_code": "5", "n": 5}]}, id="r")).wait()
+        async with client_of(create_app(clerk, token="t"), authorization="Bearer t") as client:
+            page = (await client.get("/inbox/r")).text
+    assert "<ol><li><dl><dt>post code</dt><dd>&#34;5&#34;</dd><dt>n</dt><dd>5</dd>" in page

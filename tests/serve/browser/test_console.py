@@ -405,6 +405,13 @@ async def test_a_yes_begun_for_one_approval_is_not_used_for_the_next(site, visit
     await page.get_by_label("Your message").press("Enter")
     await expect(page.get_by_label("Your message")).to_have_value("")
 
+    await expect(page.locator(".asking")).to_have_count(5)
+    site.answer(site.run(run["id"]), "yes")
+    await expect(page.locator("[data-closed]")).to_have_count(1)
+    await say(page, "yes")
+    await expect(page.locator("#notice")).to_contain_text("closed while you wrote")
+    assert len(site.run(run["id"])["questions"]) == 4
+
 
 async def test_a_draft_does_not_pass_to_the_next_user(site, visit):
     page = await visit("/forms/sign_book", "Kim")

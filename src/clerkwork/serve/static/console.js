@@ -58,7 +58,11 @@ function focusOnNews(known, following) {
 function noteQuestionsInSight(evenIfWriting) {
   const composer = main.querySelector("#composer");
   if (!composer) return;
-  if (evenIfWriting || !composer.text.value) composer.shown.value = composer.dataset.questions;
+  // One that closed just before the first key may still be the one in mind, until they are told.
+  const closed = [...main.querySelectorAll(".asking[data-closed]")];
+  if (evenIfWriting) for (const card of closed) card.wasPointedOut = true;
+  const ids = [composer.dataset.questions, ...closed.filter((card) => !card.wasPointedOut).map((card) => card.id)];
+  if (evenIfWriting || !composer.text.value) composer.shown.value = composer.dataset.questions && ids.join(" ");
   remember(composer.shown);
 }
 
