@@ -195,7 +195,7 @@ def rows_of(name, kind, first):
     rows = list(map(json.loads, lines))
     if first:
         return rows[:first]
-    return random.Random(1).sample(rows[len(rows) // 2 :], 100) if kind == "real" else rows
+    return random.Random(2).sample(rows[len(rows) // 2 :], 100) if kind == "real" else rows
 
 
 async def main(options):

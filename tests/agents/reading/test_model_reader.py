@@ -42,6 +42,15 @@ async def test_a_value_that_the_model_worked_out_gives_way_to_the_words():
     assert (reading.words, reading.values) == ({"day": "next Friday"}, {})
 
 
+@pytest.mark.parametrize(
+    ("line", "language", "verdict"),
+    [("That's the one", "en", "yes"), ("the blue lamp then", "en", None), ("Sì, vai", "it", "yes")],
+)
+async def test_a_yes_needs_a_word_of_assent(line, language, verdict):
+    reply = f'{{"_verdict": "yes", "_language": "{language}"}}'
+    assert (await read(line, reply)).verdict == verdict
+
+
 async def test_a_question_is_for_the_agent():
     reading = await read("What does it cost?", "{}")
     assert reading.aside

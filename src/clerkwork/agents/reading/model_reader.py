@@ -11,11 +11,12 @@ from clerkwork.agents.models.resolving import is_library_model, resolve_model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.reading.examples import INSTRUCTIONS, LANGUAGE, VERDICT, examples_for
 from clerkwork.errors import ContractError, ModelError
+from clerkwork.forms.languages import languages
 from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.reading.pointing import Schema, is_choice, spans_of, without_preposition
 from clerkwork.forms.reading.protocol import Reader, Reading, ReadingRequest
-from clerkwork.forms.verdicts import Verdict, clauses, is_enquiry
+from clerkwork.forms.verdicts import Verdict, clauses, has, is_enquiry
 from clerkwork.paths import dotted
 
 _VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw"}
@@ -115,8 +116,16 @@ def _reading(request: ReadingRequest, reply: Reply) -> Reading:
         spans_of(said, _questions_in(line)) for said in words.values()
     )
     language = found.get(LANGUAGE)
+    if verdict == "yes" and not _has_a_word_of_assent(line, language):
+        verdict = None
     tokens = reply.input_tokens, reply.output_tokens
     return Reading(words, values, verdict, asks, language, *tokens, reply.cost)
+
+
+def _has_a_word_of_assent(line: str, language: Any) -> bool:
+    """A small model hears a yes in any remark. It is believed where we do not know the language."""
+    is_known = not language or str(language).casefold()[:2] in languages()
+    return not is_known or has("yes", line) or has("assent", line)
 
 
 def _questions_in(line: str) -> str:
