@@ -67,7 +67,7 @@ async def test_a_withdrawal_reaches_a_call_that_waits_for_a_manager(
 
 async def test_a_pending_call_is_recorded_as_the_model_saw_it(journal, refund):
     async with chat_with(journal, {"Go": Call("refund", {})}, [inside_a_workflow(refund)]) as chat:
-        await chat.say("Go", "Where do I find it?")
+        await chat.say("Go", "Can I change it later?")
         aside, seen = chat.run, chat.prompts[-1]
         await chat.say("A-1")
         assert "What is the order?" in seen.text and seen.tools[-1].name == "withdraw_call"
@@ -323,3 +323,11 @@ async def test_a_value_that_its_line_takes_back_is_said_back(journal, transfer, 
         await chat.say("Pay", line)
         (question,) = await chat.questions()
     assert question.text.startswith(f"Do you mean {said_back} as the amount?")
+
+
+@pytest.mark.parametrize(("line", "left"), [("What is the fee?", 1), ("Can you cancel it?", 0)])
+async def test_a_model_cannot_withdraw_a_call_over_a_side_question(journal, transfer, line, left):
+    calls = {"Pay": to("Ann"), line: Call("withdraw_call", {})}
+    async with chat_with(journal, calls, [transfer]) as chat:
+        await chat.say("Pay", line)
+        assert len(await chat.questions()) == left

@@ -130,7 +130,7 @@ async def test_a_message_that_a_renewal_left_unread_is_missed_too(journal):
             await ctx.renew({"again": False})
 
     async with cw.Clerk(journal, [listen]) as clerk:
-        run = await clerk.start(listen)
+        run = await clerk.start(listen, {"again": True})
         await run.wait(through_sleep=0)
         await run.send("later")
         await run.send("wake")

@@ -154,3 +154,9 @@ def is_conversation(line: str) -> bool:
     # A passphrase is rarely this long, or made with such everyday words.
     is_plain = not any(map(str.isdecimal, line)) and len(words) > 4
     return is_plain and any(has(entry, line) for entry in ("filler", "negation", "not_a_name"))
+
+
+def only_asks(line: str) -> bool:
+    """Whether a line asks for information, and for nothing to be changed or stopped."""
+    is_question = all(asking for _, asking in clauses(line))
+    return is_question and not any(has(entry, line) for entry in ("change", "stop", "withdraw"))

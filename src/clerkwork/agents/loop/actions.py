@@ -291,7 +291,7 @@ class Actions:
         if self._state.sources.memory_scope:
             tools[REMEMBER] = lambda arguments: self._change_memory(REMEMBER, arguments)
             tools[FORGET] = lambda arguments: self._change_memory(FORGET, arguments)
-        if self._run.history.started.is_in_chat:
+        if self._state.may_withdraw:
             tools[WITHDRAW_CALL] = lambda arguments: EffectStep(
                 WITHDRAWAL_STEP,
                 WITHDRAW_CALL,

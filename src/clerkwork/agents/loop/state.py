@@ -6,6 +6,7 @@ called, from the code and the journal as they are then. That is why a deploy can
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition import manifest
@@ -22,6 +23,7 @@ from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
 from clerkwork.agents.prompt.transcript import Transcript, replayed
 from clerkwork.errors import ModelError
 from clerkwork.forms.reading.evidence import Evidence, Item, Replied
+from clerkwork.forms.verdicts import only_asks
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
@@ -79,6 +81,13 @@ class AgentState:
     def pending(self) -> list[PendingCall]:
         return self._history.pending
 
+    @cached_property
+    def may_withdraw(self) -> bool:
+        """A side question leaves its form open, though a small model would sooner call it off."""
+        started = self.run.history.started
+        is_side_question = started.aside_of and only_asks(self.transcript.pieces[0].text)
+        return started.is_in_chat and not is_side_question
+
     def count_readings(self, log: StepRecord) -> None:
         self.usage += Usage.in_events(log.events)
 
@@ -109,7 +118,8 @@ class AgentState:
         new = self.transcript.pieces[self._taken :]
         self._taken += len(new)
         self.window.extend(new)
-        self._prefix = self.sources.prefix(self.window.skills, bool(self._history.pending))
+        offers_withdrawal = bool(self._history.pending) and self.may_withdraw
+        self._prefix = self.sources.prefix(self.window.skills, offers_withdrawal)
 
     async def _check_limits(self) -> None:
         name, limits = self.agent.name, self.agent.limits
