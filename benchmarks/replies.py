@@ -190,12 +190,12 @@ class Bench:
         return f"{refusals}; {self.counts['yes taken'] / yeses:.1%} of yeses are taken"
 
 
-def rows_of(name, kind, first):
+def rows_of(name, kind, first, seed):
     lines = (CORPUS / "dialogues" / f"{name}.jsonl").read_text("utf-8").splitlines()
     rows = list(map(json.loads, lines))
     if first:
         return rows[:first]
-    return random.Random(2).sample(rows[len(rows) // 2 :], 100) if kind == "real" else rows
+    return random.Random(seed).sample(rows[len(rows) // 2 :], 100) if kind == "real" else rows
 
 
 async def main(options):
@@ -205,7 +205,7 @@ async def main(options):
             await clerk.advance(TODAY.timestamp() - time.time())
             bench = Bench(clerk, kind, options.show)
             cells = [
-                await getattr(bench, name)(rows_of(name, kind, options.first))
+                await getattr(bench, name)(rows_of(name, kind, options.first, options.seed))
                 for name in options.only or ("replies", "statements", "verdicts")
             ]
         print(f"| {kind} | {' | '.join(cells)} |", flush=True)
@@ -219,5 +219,6 @@ if __name__ == "__main__":
     parser.add_argument("readers", nargs="*")
     parser.add_argument("--show", action="store_true", help="List each line that did not go right.")
     parser.add_argument("--first", type=int)
+    parser.add_argument("--seed", type=int, default=1, help="Another sample for `real`.")
     parser.add_argument("--only", action="append")
     asyncio.run(main(parser.parse_args()))

@@ -160,3 +160,10 @@ def only_asks(line: str) -> bool:
     """Whether a line asks for information, and for nothing to be changed or stopped."""
     is_question = all(asking for _, asking in clauses(line))
     return is_question and not any(has(entry, line) for entry in ("change", "stop", "withdraw"))
+
+
+def is_yes_and_enquiry(line: str) -> bool:
+    """As in `Yes. Where is the office?`, but not `Yes. Can you send it to my office?`"""
+    stated = " ".join(clause for clause, asking in clauses(line) if not asking)
+    asked = (clause for clause, asking in clauses(line) if asking)
+    return plain_verdict(stated) == "yes" and all(has("information", clause) for clause in asked)

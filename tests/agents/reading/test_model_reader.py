@@ -69,3 +69,11 @@ def test_every_example_points_at_its_own_words(request_):
         for name in answer.keys() & example.fields.keys():
             words = answer[name]["words"] if isinstance(answer[name], dict) else answer[name]
             assert words in example.lines[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"), [("Yes. How much is it?", "yes"), ("Yes. Can you send it home?", None)]
+)
+async def test_a_plain_yes_before_a_question_is_not_overlooked(line, verdict):
+    reader = ModelReader(ScriptedModel(lambda _: "{}"))
+    assert (await reader.read(ReadingRequest([line], wants_verdict=True))).verdict == verdict

@@ -16,7 +16,7 @@ from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.reading.pointing import Schema, is_choice, spans_of, without_preposition
 from clerkwork.forms.reading.protocol import Reader, Reading, ReadingRequest
-from clerkwork.forms.verdicts import Verdict, clauses, has, is_enquiry
+from clerkwork.forms.verdicts import Verdict, clauses, has, is_enquiry, is_yes_and_enquiry
 from clerkwork.paths import dotted
 
 _VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw"}
@@ -118,6 +118,9 @@ def _reading(request: ReadingRequest, reply: Reply) -> Reading:
     language = found.get(LANGUAGE)
     if verdict == "yes" and not _has_a_word_of_assent(line, language):
         verdict = None
+    elif verdict is None and request.wants_verdict and is_yes_and_enquiry(line):
+        # A small model sees only the question.
+        verdict = "yes"
     tokens = reply.input_tokens, reply.output_tokens
     return Reading(words, values, verdict, asks, language, *tokens, reply.cost)
 

@@ -29,6 +29,7 @@ from clerkwork.forms.verdicts import (
     folded,
     has,
     is_enquiry,
+    is_yes_and_enquiry,
     opening,
     plain_verdict,
 )
@@ -287,15 +288,8 @@ def checked_verdict(
         return None if _casts_doubt(line, values, locale) else "yes"
     if reading.verdict in ("no", "withdraw") and agrees:
         # Small models take `Yes. What is their number?` for a no.
-        rest = (clause for clause, asking in clauses(line) if not asking)
-        return "yes" if plain_verdict(" ".join(rest)) == "yes" and _asks_for_facts(line) else None
+        return "yes" if is_yes_and_enquiry(line) else None
     return reading.verdict if reading.verdict in ("no", "withdraw") else None
-
-
-def _asks_for_facts(line: str) -> bool:
-    """`Can you send it to my office?` may be a change, which `Where is the office?` is not."""
-    asked = [clause for clause, asking in clauses(line) if asking]
-    return all(has("information", clause) for clause in asked)
 
 
 def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
