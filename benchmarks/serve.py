@@ -50,7 +50,7 @@ PAGES = {
     "/inbox": "waiting for a person",
     "/inbox?kind=approve": "Nothing is waiting",
     "/inbox/run-0": "Answer",
-    "/runs": "three_steps",
+    "/runs": "Three steps",
     "/runs?status=waiting": "Waiting",
     "/runs?status=failed": "No runs found",
     "/runs?attribute=team=7": "team=7",
