@@ -8,6 +8,7 @@ _EXPORTS = {
     "agents.definition.agent": ["Agent", "Limits"],
     "agents.definition.facts": ["Fact", "Skill"],
     "agents.definition.recipes": ["Recipe"],
+    "agents.middleware": ["Middleware"],
     "agents.prompt.retrieval": ["Documents"],
     "clerk.clerk": ["Clerk", "run"],
     "contracts.contract": ["Contract"],
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from clerkwork.agents.definition.facts import Fact as Fact
     from clerkwork.agents.definition.facts import Skill as Skill
     from clerkwork.agents.definition.recipes import Recipe as Recipe
+    from clerkwork.agents.middleware import Middleware as Middleware
     from clerkwork.agents.prompt.retrieval import Documents as Documents
     from clerkwork.clerk.clerk import Clerk as Clerk
     from clerkwork.clerk.clerk import run as run

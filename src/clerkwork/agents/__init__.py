@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING
 from clerkwork._exports import lazy
 
 _EXPORTS = {
+    "middleware": ["ModelCall"],
     "models.protocol": ["Model", "ModelUnavailable", "PromptRejected", "PromptTooLong", "Reply"],
     "prompt.pieces": ["Call", "Piece", "Prompt"],
     "prompt.retrieval": ["Passage", "Retriever"],
     ".forms.reading.protocol": ["Reader", "Reading", "ReadingRequest"],
+    ".runs.middleware": ["FunctionCall"],
     ".views.stream": ["StreamEvent"],
 }
 
 if TYPE_CHECKING:
+    from clerkwork.agents.middleware import ModelCall as ModelCall
     from clerkwork.agents.models.protocol import Model as Model
     from clerkwork.agents.models.protocol import ModelUnavailable as ModelUnavailable
     from clerkwork.agents.models.protocol import PromptRejected as PromptRejected
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from clerkwork.forms.reading.protocol import Reader as Reader
     from clerkwork.forms.reading.protocol import Reading as Reading
     from clerkwork.forms.reading.protocol import ReadingRequest as ReadingRequest
+    from clerkwork.runs.middleware import FunctionCall as FunctionCall
     from clerkwork.views.stream import StreamEvent as StreamEvent
 else:
     lazy(__name__, _EXPORTS)

@@ -21,6 +21,7 @@ from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
 from clerkwork.journal.stores.opening import open_journal
+from clerkwork.runs.middleware import CallMiddleware, is_middleware
 from clerkwork.runs.programs import Target, arguments_for, check_target, exact_arguments
 from clerkwork.runs.schedules import Schedule, ScheduleTimer
 from clerkwork.runs.starting import StartOptions, check_size, new_run
@@ -61,6 +62,7 @@ class Clerk:
         reader: Reader | str | None = None,
         language: str | None = None,
         timezone: str | None = None,
+        middleware: Iterable[CallMiddleware] = (),
     ) -> None:
         self.targets: dict[str, Target] = {}
         self.deps = deps
@@ -71,6 +73,12 @@ class Clerk:
 
             self._reader = as_reader(reader)
         self._locale = Locale.given(language, timezone)
+        self._middleware = tuple(middleware)
+        if not all(map(is_middleware, self._middleware)):
+            raise UsageError(
+                "`middleware` takes instances of your subclasses of `cw.Middleware`, whose methods "
+                "are `async def`, as in `middleware=[Audit()]`."
+            )
         self._journal = journal
         self._mode = worker
         self._concurrency = concurrency
@@ -146,6 +154,7 @@ class Clerk:
         worker = self._new_worker()
         worker.settings.deps, worker.settings.redact = self.deps, self.redact
         worker.settings.reader, worker.settings.locale = self._reader, self._locale
+        worker.settings.middleware = self._middleware
         for schedule in self._schedules:
             target = self.resolved(schedule.target)
             await (

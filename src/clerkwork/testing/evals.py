@@ -1,6 +1,5 @@
 """Run an eval case: the real agent and model, a throwaway journal, and functions that stand in."""
 
-import copy
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +10,10 @@ from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.models.usage import Usage
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import CallFailed
-from clerkwork.functions.calling import CallContext, Principal
-from clerkwork.functions.function import Function
+from clerkwork.functions.calling import Principal
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
-from clerkwork.runs.worker.worker import Worker
+from clerkwork.runs.middleware import FunctionCall, Proceed
 from clerkwork.suggestions import nearest
 from clerkwork.testing.cases import Case, Exchange, Expected, Result
 from clerkwork.testing.recording import ObservedRun, observe
@@ -47,21 +45,16 @@ class _EvalRun(ScratchClerk):
         self._case = case
         self._results: dict[str, deque[Result]] = {}
 
-    def _stand_in(self, worker: Worker, function: Function) -> Function:
-        async def body(values: dict[str, Any], call: CallContext) -> Any:
-            if not (results := self._results.get(function.name)):
-                self.unscripted[function.name] = None
-                raise CallFailed("This function is not available now.")
-            given = results.popleft() if len(results) > 1 else results[0]
-            if given.error is not None:
-                raise CallFailed(given.error)
-            return given.result
-
-        if function.name in self._case.live:
-            return function
-        standing = copy.copy(function)
-        standing.body, standing.is_async = body, True
-        return standing
+    async def around_call(self, call: FunctionCall, proceed: Proceed[Any]) -> Any:
+        if (name := call.function.name) in self._case.live:
+            return await proceed()
+        if not (results := self._results.get(name)):
+            self.unscripted[name] = None
+            raise CallFailed("This function is not available now.")
+        given = results.popleft() if len(results) > 1 else results[0]
+        if given.error is not None:
+            raise CallFailed(given.error)
+        return given.result
 
     async def play(self, exchange: Exchange) -> RunState:
         self._results = defaultdict(deque)

@@ -1,7 +1,6 @@
 """A throwaway clerk for tests, with stand-in functions, a movable clock and staged crashes."""
 
 import asyncio
-import copy
 import inspect
 import tempfile
 import time
@@ -10,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from clerkwork.clerk.clerk import Clerk
-from clerkwork.functions.calling import CallContext, Duration, seconds
+from clerkwork.functions.calling import Duration, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries.state import first_due
+from clerkwork.runs.middleware import FunctionCall, Proceed
 from clerkwork.runs.programs import Target
 from clerkwork.runs.worker.worker import Worker
 
@@ -36,6 +36,7 @@ class ScratchClerk(Clerk):
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="clerkwork-test-")
         super().__init__(Path(self._folder.name) / "runs.db", targets, **options)
+        self._middleware += (self,)
         self._replacements = {_name(key): body for key, body in (replace or {}).items()}
         self._crash_points: dict[str, bool] = {}
         self._offset = 0.0
@@ -81,28 +82,20 @@ class ScratchClerk(Clerk):
 
     def _new_worker(self) -> Worker:
         self.database.clock = lambda: time.time() + self._offset
-        worker = super()._new_worker()
-        worker.settings.stand_in = lambda function: self._stand_in(worker, function)
-        return worker
+        self._newest_worker = super()._new_worker()
+        return self._newest_worker
 
-    def _stand_in(self, worker: Worker, function: Function) -> Function:
-        replacement = self._replacements.get(function.name)
-
-        def call(values: dict[str, Any], context: CallContext) -> Any:
-            if replacement:
-                return replacement(**function.typed(values))
-            return function.body(values, context)
-
-        async def body(values: dict[str, Any], context: CallContext) -> Any:
-            result = await asyncio.to_thread(call, values, context)
+    async def around_call(self, call: FunctionCall, proceed: Proceed[Any]) -> Any:
+        """The clerk is its own innermost middleware."""
+        worker, name = self._newest_worker, call.function.name
+        if replacement := self._replacements.get(name):
+            result = await asyncio.to_thread(replacement, **call.arguments)
             result = await result if inspect.isawaitable(result) else result
-            if function.name in self._crash_points:
-                self._crash(worker, recorded=self._crash_points.pop(function.name))
-            return result
-
-        standing = copy.copy(function)
-        standing.body, standing.is_async = body, True
-        return standing
+        else:
+            result = await proceed()
+        if name in self._crash_points:
+            self._crash(worker, recorded=self._crash_points.pop(name))
+        return result
 
     def _crash(self, worker: Worker, *, recorded: bool) -> None:
         async def restart() -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.state import AgentState
+from clerkwork.agents.middleware import Middleware, ModelCall
 from clerkwork.agents.models.protocol import Model, Reply, UnusableReply
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.timeouts import SO_FAR
@@ -20,9 +22,11 @@ from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.agents.prompt.transcript import MODEL_STEP, stored_reply
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
+from clerkwork.functions.calling import CallContext
 from clerkwork.journal.events import FailureCause, ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import read_events
 from clerkwork.journal.step_record import carried_out
+from clerkwork.runs.middleware import through
 from clerkwork.runs.steps.base import Step
 from clerkwork.secrets.wrap import masked
 
@@ -85,7 +89,9 @@ class ModelStep(Step):
             prompt = replace(prompt, settings=prompt.settings | {SO_FAR: timeouts})
         with Broadcast(run.database, run.id, run.last_seq) as readers:
             try:
-                reply = await model.reply(prompt, None if summary else run.secrets.masking(readers))
+                reply = await self._ask(
+                    model, prompt, None if summary else run.secrets.masking(readers)
+                )
             except ClerkworkError:
                 raise
             except Exception as error:
@@ -100,6 +106,17 @@ class ModelStep(Step):
             empty.spent = reply
             raise empty
         return reply
+
+    def _ask(
+        self, model: Model, prompt: Prompt, on_text: Callable[[str], None] | None
+    ) -> Awaitable[Reply]:
+        run = self.run
+        layers = [m.around_model for m in run.settings.middleware if isinstance(m, Middleware)]
+        if not layers:
+            return model.reply(prompt, on_text)
+        context = CallContext(run.settings.deps, run.principal, run_id=run.id)
+        call = ModelCall(model.name, prompt, context, on_text)
+        return through(layers, call, lambda: model.reply(prompt, call.on_text))
 
     def _as_shown(self, reply: Reply) -> Reply:
         """A model can repeat a secret that was typed to it before anything asked for one."""

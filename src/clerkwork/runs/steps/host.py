@@ -1,16 +1,16 @@
 """What a step may ask of the run that it belongs to."""
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.reading.protocol import Reader
 from clerkwork.functions.calling import Principal
-from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event, Failure
 from clerkwork.journal.queries.tables import RunRow
+from clerkwork.runs.middleware import CallMiddleware
 from clerkwork.runs.replay.history import RunHistory
 from clerkwork.runs.steps.calling.running import RunningCalls
 from clerkwork.secrets.known import KnownSecrets
@@ -38,8 +38,7 @@ class RunSettings:
     # For runs that name no language or time zone, and those that no agent reads for.
     locale: Locale = UNKNOWN
     reader: Reader | None = None
-    # Lets tests put another body in a function's place.
-    stand_in: Callable[[Function], Function] | None = None
+    middleware: Sequence[CallMiddleware] = ()
     running: RunningCalls = field(default_factory=RunningCalls)
 
 

@@ -4,9 +4,10 @@ import asyncio
 import hashlib
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from clerkwork.contracts.values import jsonable
@@ -42,6 +43,7 @@ from clerkwork.journal.events import (
     Values,
 )
 from clerkwork.journal.queries import permits
+from clerkwork.runs.middleware import FunctionCall, call_through
 from clerkwork.runs.replay.unheeded import RESULT_MISSING
 from clerkwork.runs.steps.calling.call_rules import PendingCall, decide
 from clerkwork.runs.steps.calling.lost_replies import may_have_happened
@@ -209,20 +211,23 @@ class CallStep(AskingStep):
                 raise OutcomeUnknown(f"It timed out after {limit:g} seconds.") from None
             raise
 
-    async def _run_body(self) -> Any:
+    def _run_body(self) -> Awaitable[Any]:
         function, values = self._function, revealed(self._values)
-        if stand_in := self.run.settings.stand_in:
-            function = stand_in(function)
+        if not (middleware := self.run.settings.middleware):
+            return self._call(values, self._context() if function.reads_context else _UNREAD)
+        call = FunctionCall(function, values, self._context())
+        return call_through(middleware, call, partial(self._call, values, call.context))
+
+    async def _call(self, values: Values, context: CallContext) -> Any:
+        function = self._function
         if function.is_async:
-            return await function.body(values, self._context())
+            return await function.body(values, context)
         result = await self.run.in_thread(
-            copy_context().run, _blocking, function.body, values, self._context(), self._running()
+            copy_context().run, _blocking, function.body, values, context, self._running()
         )
         return await result if inspect.isawaitable(result) else result
 
     def _context(self) -> CallContext:
-        if not self._function.reads_context:
-            return _UNREAD
         run = self.run
         # A fork has the same seed, and so the same key for the very same call.
         identity = [run.history.started.seed, self.id, self.name, self._values]
