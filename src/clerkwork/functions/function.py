@@ -10,9 +10,9 @@ from typing import Any, Generic, Self, TypeAlias, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from clerkwork.contracts.contract import Contract, Loader
+from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec, Exact
-from clerkwork.contracts.python.signatures import Signature, name_of, underlying
+from clerkwork.contracts.python.signatures import FromSignature, Signature, name_of, underlying
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.violations import Violation
 from clerkwork.errors import ContractError, ContractViolation
@@ -127,7 +127,7 @@ def _outside_a_run() -> CallContext:
     return CallContext(None, None, os.urandom(16).hex())
 
 
-class PythonFunction(Function[P, R]):
+class PythonFunction(FromSignature, Function[P, R]):
     """A function whose contract comes from its signature."""
 
     def __init__(
@@ -138,7 +138,7 @@ class PythonFunction(Function[P, R]):
         self.is_async = inspect.iscoroutinefunction(underlying(target))
         self.result = signature.result
         self._signature = signature
-        self._load: Loader = signature.load
+        self._load = signature.load
         self.reads_context = signature.context_parameter is not None
         parameters = signature.parameters.values()
         self._positional = tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
@@ -154,15 +154,9 @@ class PythonFunction(Function[P, R]):
     def typed(self, values: dict[str, Any]) -> dict[str, Any]:
         return self._load(values)
 
-    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
-        return self._signature.exact(given, values)
-
     def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
-        if not exact:
-            return self
-        changed = copy.copy(self)
-        changed._load = self._signature.loader(values, exact)
-        changed.body, changed.contract = changed._invoke, self.contract.loading_with(changed._load)
+        if (changed := super().given(values, exact)) is not self:
+            changed.body = changed._invoke
         return changed
 
     def _invoke(self, values: dict[str, Any], call: CallContext) -> R:

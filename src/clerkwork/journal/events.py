@@ -4,10 +4,12 @@ The worker that holds a run writes its steps' events. Anyone may write mail, at 
 message, a cancel. Every field has a default, because erasing a run leaves its events nearly empty.
 """
 
-from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform
+from dataclasses import field
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from clerkwork.forms.question import Question
+from clerkwork.journal.event_base import Event as Event
+from clerkwork.journal.event_base import event_class
 
 Values: TypeAlias = dict[str, Any]
 # What a question is for: a call's values, its approval, input that its function asked for, whether
@@ -17,11 +19,6 @@ Purpose: TypeAlias = Literal["values", "approval", "input", "doubt", "result"]
 FailureCause: TypeAlias = Literal[
     "", "unavailable", "timeout", "empty", "rejected", "too long", "too large", "other"
 ]
-
-# Fields whose stored key is another.
-_STORED_KEYS = {"prefix": "briefing"}
-# Fields that are not JSON as they are.
-_COMPOUND = frozenset({"opens", "error", "question"})
 
 
 class Failure(NamedTuple):
@@ -39,73 +36,10 @@ class StepIdentity(NamedTuple):
     arguments: Any = None
 
 
-@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
-def _event(cls: Any) -> Any:
-    # Generating methods is slow, so all classes share those of `Event`. So is making up a docstring.
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    cls = dataclass(cls, slots=True, kw_only=True, eq=False, repr=False)
-    cls.stored_fields = [
-        (f.name, _STORED_KEYS.get(f.name, f.name), MISSING if f.name in cls.required else f.default)
-        for f in fields(cls)
-        if f.name not in ("seq", "at", "stored")
-    ]
-    return cls
-
-
-@_event
-class Event:
-    """One entry in a run's journal. `seq` counts from 1, and `at` is Unix time."""
-
-    type: ClassVar[str]
-    # Keys that are stored even where they hold their default. An event without one is damaged.
-    required: ClassVar[tuple[str, ...]] = ()
-    # For each field but those below: its name, its stored key, and the value that is not stored.
-    stored_fields: ClassVar[list[tuple[str, str, Any]]]
-
-    seq: int = 0
-    at: float = 0.0
-    # What it was decoded from, if it was.
-    stored: dict[str, Any] | None = field(default=None, init=False)
-
-    def _shown(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.init}
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Event) or type(other) is not type(self):
-            return NotImplemented
-        return self._shown() == other._shown()
-
-    def __repr__(self) -> str:
-        listed = ", ".join(f"{name}={value!r}" for name, value in self._shown().items())
-        return f"{type(self).__name__}({listed})"
-
-    @property
-    def data(self) -> dict[str, Any]:
-        """Its fields as the journal stores them."""
-        if self.stored is not None:
-            return self.stored
-        data: dict[str, Any] = {}
-        for name, key, omitted in self.stored_fields:
-            if (value := getattr(self, name)) is omitted:
-                continue
-            if name not in _COMPOUND:
-                data[key] = value
-            elif name == "opens":
-                data["kind"], data["name"], data["arguments"] = value
-            elif name == "error":
-                data[key] = value._asdict()
-            else:
-                data[key] = value.to_json()
-        return data
-
-    def to_json(self) -> dict[str, Any]:
-        return {"seq": self.seq, "type": self.type, "at": self.at, "data": self.data}
-
-
 # The run as a whole
 
 
-@_event
+@event_class
 class RunStarted(Event):
     type = "run.started"
     required = ("name", "arguments", "seed")
@@ -148,12 +82,12 @@ class RunStarted(Event):
         return self.on_question == "fail"
 
 
-@_event
+@event_class
 class RunEnded(Event):
     status: ClassVar[Literal["completed", "failed", "cancelled"]]
 
 
-@_event
+@event_class
 class RunCompleted(RunEnded):
     type = "run.completed"
     status = "completed"
@@ -163,7 +97,7 @@ class RunCompleted(RunEnded):
     exact: Any = None
 
 
-@_event
+@event_class
 class RunFailed(RunEnded):
     type = "run.failed"
     status = "failed"
@@ -171,7 +105,7 @@ class RunFailed(RunEnded):
     error: Failure = Failure()
 
 
-@_event
+@event_class
 class RunCancelled(RunEnded):
     type = "run.cancelled"
     status = "cancelled"
@@ -183,7 +117,7 @@ class RunCancelled(RunEnded):
 ENDINGS = {cls.type: cls.status for cls in (RunCompleted, RunFailed, RunCancelled)}
 
 
-@_event
+@event_class
 class CancelRequested(Event):
     """Mail for a workflow, which ends once it has cleaned up."""
 
@@ -192,9 +126,11 @@ class CancelRequested(Event):
     reason: str = ""
     # It comes from a parent and not from a person, so calls in doubt are asked about first.
     settle: bool = False
+    # The class of error that it ends with: `Superseded` if a later message withdrew it.
+    error_type: str = "RunCancelled"
 
 
-@_event
+@event_class
 class RunStopping(Event):
     """A cancel or the deadline reaches the workflow's code here, among the outcomes of its steps."""
 
@@ -204,7 +140,7 @@ class RunStopping(Event):
     error: Failure = Failure()
 
 
-@_event
+@event_class
 class RunRenewed(Event):
     """The workflow starts over. Replay needs no earlier event, apart from mail that is unread."""
 
@@ -224,7 +160,7 @@ class RunRenewed(Event):
         return f"r{self.number}."
 
 
-@_event
+@event_class
 class ValueNoted(Event):
     """A value that was made once, such as the time, and is read back on every replay."""
 
@@ -235,7 +171,7 @@ class ValueNoted(Event):
     value: Any = None
 
 
-@_event
+@event_class
 class MessageReceived(Event):
     type = "message.received"
     required = ("topic", "value")
@@ -245,7 +181,7 @@ class MessageReceived(Event):
     exact: Any = None
 
 
-@_event
+@event_class
 class MessageSkipped(Event):
     """A message did not fit the type that a `receive` asked for. It stays unread."""
 
@@ -255,7 +191,7 @@ class MessageSkipped(Event):
     problem: str = ""
 
 
-@_event
+@event_class
 class ChildEnded(Event):
     type = "child.ended"
 
@@ -263,7 +199,7 @@ class ChildEnded(Event):
     status: str = ""
 
 
-@_event
+@event_class
 class AttributesSet(Event):
     type = "attributes.set"
 
@@ -274,14 +210,14 @@ class AttributesSet(Event):
 # Steps
 
 
-@_event
+@event_class
 class StepEvent(Event):
     step: str = ""
     # Set on a step's first event, whatever its class.
     opens: StepIdentity | None = None
 
 
-@_event
+@event_class
 class StepStarted(StepEvent):
     type = "step.started"
     required = ("step", "kind", "name", "arguments")
@@ -296,7 +232,7 @@ class StepStarted(StepEvent):
     terms: Values | None = None
 
 
-@_event
+@event_class
 class StepRestarted(StepEvent):
     """A question changed while it was open. No earlier reply counts."""
 
@@ -306,7 +242,7 @@ class StepRestarted(StepEvent):
     terms: Values | None = None
 
 
-@_event
+@event_class
 class StepCleared(StepEvent):
     """A call has its values and its approval."""
 
@@ -316,19 +252,19 @@ class StepCleared(StepEvent):
     answered: list[Any] | None = None
 
 
-@_event
+@event_class
 class StepQueued(StepCleared):
     """The call waits for room under its concurrency limit."""
 
     type = "step.queued"
 
 
-@_event
+@event_class
 class StepAdmitted(StepEvent):
     type = "step.admitted"
 
 
-@_event
+@event_class
 class StepAttempted(StepCleared):
     """The function is about to be called. This is durable before it is."""
 
@@ -338,7 +274,7 @@ class StepAttempted(StepCleared):
     attempt: int = 1
 
 
-@_event
+@event_class
 class CallStarted(StepAttempted):
     """A call that needs no question and no queue starts and is attempted in one event."""
 
@@ -346,28 +282,28 @@ class CallStarted(StepAttempted):
     required = (*StepStarted.required, "attempt")
 
 
-@_event
+@event_class
 class StepInterrupted(StepEvent):
     """An attempt ended, and the step has not."""
 
     type = "step.interrupted"
 
 
-@_event
+@event_class
 class AttemptFailed(StepInterrupted):
     error: Failure = Failure()
     # None if the call may have taken effect, and must not be repeated unasked.
     retry_at: float | None = None
 
 
-@_event
+@event_class
 class InputRequested(StepInterrupted):
     """The function raised `InputNeeded`. `needs` holds its `schema` and `state`."""
 
     needs: dict[str, Any] = field(default_factory=dict)
 
 
-@_event
+@event_class
 class ModelAttemptFailed(AttemptFailed):
     required = ("next",)
 
@@ -390,12 +326,12 @@ class ModelAttemptFailed(AttemptFailed):
     history: dict[str, Any] | None = None
 
 
-@_event
+@event_class
 class StepEnded(StepEvent):
     pass
 
 
-@_event
+@event_class
 class StepFailed(StepEnded):
     type = "step.failed"
     required = ("step", "error")
@@ -403,7 +339,7 @@ class StepFailed(StepEnded):
     error: Failure = Failure()
 
 
-@_event
+@event_class
 class StepCompleted(StepEnded):
     type = "step.completed"
     required: ClassVar[tuple[str, ...]] = ("step", "result")
@@ -420,7 +356,7 @@ class StepCompleted(StepEnded):
     confirmed: list[Any] | None = None
 
 
-@_event
+@event_class
 class CallExpanded(StepCompleted):
     """A composite function has its values, in `result`. Its parts follow as steps of their own."""
 
@@ -429,7 +365,7 @@ class CallExpanded(StepCompleted):
     expands: bool = True
 
 
-@_event
+@event_class
 class ModelReplied(StepCompleted):
     reply: dict[str, Any] = field(default_factory=dict)
     model: str = ""
@@ -465,12 +401,12 @@ class ModelReplied(StepCompleted):
 # Questions
 
 
-@_event
+@event_class
 class QuestionEvent(StepEvent):
     id: str = ""
 
 
-@_event
+@event_class
 class QuestionAsked(QuestionEvent):
     """It holds the form as it stood, so that any process can take the reply."""
 
@@ -484,7 +420,7 @@ class QuestionAsked(QuestionEvent):
     values: Values | None = None
 
 
-@_event
+@event_class
 class QuestionClosed(QuestionEvent):
     # The id of whoever replied, and the id that they gave their reply.
     by: str | None = None
@@ -496,7 +432,7 @@ class QuestionClosed(QuestionEvent):
         return self.type.removeprefix("question.")
 
 
-@_event
+@event_class
 class QuestionAnswered(QuestionClosed):
     type = "question.answered"
     required = ("step", "id", "reply", "by")
@@ -514,7 +450,7 @@ class QuestionAnswered(QuestionClosed):
     follow_up: dict[str, Any] | None = None
 
 
-@_event
+@event_class
 class QuestionDeclined(QuestionClosed):
     type = "question.declined"
 
@@ -523,12 +459,12 @@ class QuestionDeclined(QuestionClosed):
     cause: Literal["withdrawn", "superseded"] | None = None
 
 
-@_event
+@event_class
 class QuestionExpired(QuestionClosed):
     type = "question.expired"
 
 
-@_event
+@event_class
 class QuestionWithdrawn(QuestionClosed):
     """Its step no longer waits for a reply."""
 
@@ -538,7 +474,7 @@ class QuestionWithdrawn(QuestionClosed):
 # Readings
 
 
-@_event
+@event_class
 class ReadingMade(StepEvent):
     """A reader was asked about the person's lines."""
 
@@ -552,7 +488,7 @@ class ReadingMade(StepEvent):
     usage: dict[str, Any] | None = None
 
 
-@_event
+@event_class
 class ReplyRead(ReadingMade):
     """What the reply before it comes to, once code has checked any reading."""
 

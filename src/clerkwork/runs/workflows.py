@@ -1,14 +1,11 @@
 """`Workflow` and the decorator that makes one."""
 
-import copy
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, Self, overload
+from typing import Any, overload
 
-from clerkwork.contracts.contract import Loader
 from clerkwork.contracts.filling import omitted_defaults
-from clerkwork.contracts.python.codec import Exact
-from clerkwork.contracts.python.signatures import Signature, name_of, underlying
+from clerkwork.contracts.python.signatures import FromSignature, Signature, name_of, underlying
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import CallFailed, ContractError
@@ -21,7 +18,7 @@ from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import revealed
 
 
-class Workflow(Program[R]):
+class Workflow(FromSignature, Program[R]):
     """An `async def` whose first parameter is a `Context`."""
 
     kind = "workflow"
@@ -46,18 +43,7 @@ class Workflow(Program[R]):
         self.contract = self._signature.contract
         self._has_defaults = any("default" in node for node in self.contract.shape.document.nodes)
         self.result = self._signature.result
-        self._load: Loader = self._signature.load
-
-    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
-        return self._signature.exact(given, values)
-
-    def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
-        if not exact:
-            return self
-        changed = copy.copy(self)
-        changed._load = self._signature.loader(values, exact)
-        changed.contract = self.contract.loading_with(changed._load)
-        return changed
+        self._load = self._signature.load
 
     async def main(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
         replay = steps.run.replay

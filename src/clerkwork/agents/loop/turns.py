@@ -18,7 +18,6 @@ from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepFailed
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.runs.steps.calling.later_messages import WITHDRAWN
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked
 
@@ -102,9 +101,7 @@ def _is_superseded(state: AgentState, logs: Sequence[StepRecord]) -> bool:
     """A later message has the turn, so this one ends with no reply. Where that cannot be, it raises."""
     for log in logs:
         failed = log.latest(StepFailed)
-        if failed and (
-            failed.error.type == Superseded.__name__ or WITHDRAWN in failed.error.message
-        ):
+        if failed and failed.error.type == Superseded.__name__:
             if state.run.row.parent or state.agent.output:
                 raise Superseded(failed.error.message)
             return True

@@ -34,7 +34,7 @@ def _withdraw(tx: Transaction, call: PendingCall) -> bool:
     for child in children:
         # The mark stops a call that is about to begin, before its run has heard of the cancel.
         conversations.mark_withdrawn(tx, child, conversations.WHOLE_RUN)
-        cancelling.request(tx, child, WITHDRAWN, None)
+        cancelling.request(tx, child, WITHDRAWN, superseded=True)
     return bool(children)
 
 

@@ -168,9 +168,9 @@ def _told_of_failure(log: StepRecord, failed: StepFailed) -> str:
         return f"The call was not made: the person declined, and said: {said}"
     if kind in (LEFT_IN_DOUBT, RESULT_MISSING):
         return f"{message} Do not make the call again."
-    if kind == "Superseded":
+    if kind == "Superseded" and not log.child:
         return f"The call was not made. {message}"
-    if kind == "RunCancelled":
+    if kind in ("RunCancelled", "Superseded"):
         return f"{_CUT_OFF} {message}".strip()
     return f"The call did not succeed. {message}"
 

@@ -1,5 +1,6 @@
 """A Python signature as a contract."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, Self
 from uuid import UUID
 
 from clerkwork.contracts.contract import Contract, Loader, SomeValues
@@ -178,6 +179,25 @@ class Signature:
         invalid = typing.cast("ValidationError", error)
         found = violations_of(invalid, values, self.contract.wrap_secrets(values))
         return ContractViolation(self.contract.name, found)
+
+
+class FromSignature:
+    """A function or workflow whose arguments are loaded as its signature declares them."""
+
+    contract: Contract
+    _signature: Signature
+    _load: Loader
+
+    def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
+        return self._signature.exact(given, values)
+
+    def given(self, values: Mapping[str, Any], exact: Exact) -> Self:
+        if not exact:
+            return self
+        changed = copy.copy(self)
+        changed._load = self._signature.loader(values, exact)
+        changed.contract = self.contract.loading_with(changed._load)
+        return changed
 
 
 def underlying(body: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from clerkwork.errors import RunCancelled, Superseded
 from clerkwork.forms.question import OPERATOR
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import CancelRequested, QuestionWithdrawn, RunStopping
@@ -18,29 +19,32 @@ def request(
     available: Collection[str] | None = None,
     *,
     settle: bool = False,
+    superseded: bool = False,
 ) -> list[RunRow]:
     """Tell each workflow in a run's tree to stop, and end every other run in it now.
 
     `available` names all the code that any worker has, if that is known. Returns the runs that have
     yet to end. Asking again leaves alone what is cleaning up, and the children that it uses to.
     With `settle`, every run is told, and goes on until none of its calls is in doubt.
+    With `superseded`, whoever waits for the run gets that error.
     """
     run = get_run(tx, run_id, lock=True)
     unfinished, cleaning_up = [], set[str]()
     for member in [run, *descendants(tx, run)]:
         if (member := get_run(tx, member.id, lock=True)).ending:
             continue
+        error_type = (Superseded if superseded and member.id == run.id else RunCancelled).__name__
         is_told = settle or member.kind == "workflow"
         if is_told and not _can_go_on(tx, member, available):
-            lifecycle.cancel_alone(tx, member, f"{reason} {_NO_CLEANUP}".strip())
+            lifecycle.cancel_alone(tx, member, f"{reason} {_NO_CLEANUP}".strip(), error_type)
             continue
         if is_told and latest_of(tx, member.number, CancelRequested.type, RunStopping.type):
             cleaning_up.add(member.id)
         elif cleaning_up.isdisjoint(member.ancestors):
             if not (is_told and latest_of(tx, member.number, "step.%")):
-                lifecycle.cancel_alone(tx, member, reason)
+                lifecycle.cancel_alone(tx, member, reason, error_type)
                 continue
-            _tell(tx, member, CancelRequested(reason=reason, settle=settle))
+            _tell(tx, member, CancelRequested(reason=reason, settle=settle, error_type=error_type))
         unfinished.append(member)
     return unfinished
 

@@ -143,8 +143,10 @@ def cancel(tx: Transaction, run_id: str, reason: str) -> None:
             cancel_alone(tx, member, reason)
 
 
-def cancel_alone(tx: Transaction, run: RunRow, reason: str) -> None:
-    entry = encode(RunCancelled(error=Failure("RunCancelled", reason)), tx.now, tx.sealer)
+def cancel_alone(
+    tx: Transaction, run: RunRow, reason: str, error_type: str = "RunCancelled"
+) -> None:
+    entry = encode(RunCancelled(error=Failure(error_type, reason)), tx.now, tx.sealer)
     if run.worker:
         permits.leave_with_worker(tx, run)
     end_all(tx, [(run, post(tx, run, entry), entry)])

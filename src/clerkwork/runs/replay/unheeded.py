@@ -18,7 +18,14 @@ from clerkwork.journal.step_record import StepRecord, step_records
 # How a call fails when nobody will say whether it happened, and when it did and has no result.
 LEFT_IN_DOUBT, RESULT_MISSING = "LeftInDoubt", "ResultMissing"
 # A child that ends in one of these ways may have left such a call behind.
-_CUT_SHORT = (LEFT_IN_DOUBT, RESULT_MISSING, "Unanswered", "DeadlineExceeded", "RunCancelled")
+_CUT_SHORT = (
+    LEFT_IN_DOUBT,
+    RESULT_MISSING,
+    "Unanswered",
+    "DeadlineExceeded",
+    "RunCancelled",
+    "Superseded",
+)
 _LATEST_CHILDREN = 10
 
 

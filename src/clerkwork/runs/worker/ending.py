@@ -35,7 +35,6 @@ from clerkwork.runs.worker.in_flight import WorkInFlight, WorkListener
 # How long a call that must not be cut off may go on past a cancel or a deadline.
 GRACE = 5.0
 
-_CANCELLED = "RunCancelled"
 _OVERDUE = Failure(DeadlineExceeded.__name__, "The run passed its deadline.")
 # Nothing is lost when a task that waits for one of these is left behind.
 _MERE_WAITS = ("sleep", "timer", "receive", "join")
@@ -149,7 +148,7 @@ class Ending:
         if stopping := self._history.stopping:
             return stopping.error
         if (cancel := self._history.cancel) and not (cancel.settle and self._replay.has_ended):
-            return Failure(_CANCELLED, cancel.reason)
+            return Failure(cancel.error_type, cancel.reason)
         return None if self._replay.has_ended else _OVERDUE
 
     def _stop(self) -> None:
@@ -163,7 +162,7 @@ class Ending:
 
     def _fail_forestalled(self) -> None:
         while self.forestalled:
-            error = CallFailed("The run was cancelled before this began.", _CANCELLED)
+            error = CallFailed("The run was cancelled before this began.", "RunCancelled")
             self.forestalled.pop().fail(error)
 
     def _cancel_children(self) -> None:
@@ -228,7 +227,7 @@ class Ending:
                 notes.append(f"Check whether `{step.name}` took effect.")
         if self._history.stopping and isinstance(error := self._replay.error, Exception):
             notes.append(f"Its cleanup failed. {run.describe(error).message}")
-        ending = RunCancelled if reason.type == _CANCELLED else RunFailed
+        ending = RunFailed if reason.type == _OVERDUE.type else RunCancelled
         self.event = run.record(ending(error=Failure(reason.type, " ".join(notes).strip())))
 
 
