@@ -49,6 +49,8 @@ class RunStarted(Event):
     arguments: Values = field(default_factory=dict)
     # Here and below: the Python value's exact form, where its JSON would change it.
     exact: Any = None
+    # Pairs of a path that the arguments omit, and the default that it had then.
+    defaults: list[list[Any]] | None = None
     # What its idempotency keys and its children's ids derive from. A fork keeps it.
     seed: str = ""
     principal: dict[str, Any] | None = None

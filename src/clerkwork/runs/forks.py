@@ -63,7 +63,7 @@ def fork(
     if run.needs != run.name:
         raise Conflict(f"No worker knows `{run.name}` by name. List it, or fork {run.root}.")
     first, recorded = read_start(tx, run, unseal=True), read_events(tx, run.number, 1, unseal=True)
-    kept = _kept(recorded, _cut(run, recorded, step))
+    kept = _kept(recorded, cut := _cut(run, recorded, step))
     labels = read_attributes(tx, [run.number])[run.number]
     labels = {k: v for k, v in labels.items() if k not in (attributes.PARENT, attributes.ROOT)}
     # A fork of a child, and one of its parent, could both repeat the child's calls.
@@ -73,6 +73,7 @@ def fork(
     # The seed stays, so that a function which is idempotent by its key gets the same key again.
     started = replace(
         first,
+        defaults=first.defaults if cut else None,
         deadline=None,
         conversation=conversation,
         fork_of=run.id,

@@ -61,6 +61,10 @@ class Program(ABC, Generic[R]):
         """The mapping that `start` was given, or that stands for what it was given."""
         return arguments
 
+    def defaults_for(self, values: dict[str, Any]) -> list[list[Any]]:
+        """The defaults that a run with these values keeps, as pairs of a path and a JSON value."""
+        return []
+
     def redact_arguments(
         self, values: dict[str, Any], redact: Callable[[str], str] | None
     ) -> dict[str, Any]:

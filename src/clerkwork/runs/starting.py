@@ -11,6 +11,7 @@ from clerkwork.contracts.values import jsonable
 from clerkwork.errors import UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.functions.calling import Duration, Principal, seconds
+from clerkwork.functions.function import Function
 from clerkwork.journal import attributes
 from clerkwork.journal.attributes import Batch
 from clerkwork.journal.database import Database
@@ -20,7 +21,7 @@ from clerkwork.journal.privacy.erasure import stored_retention
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.privacy import masked_attributes, wrapped_arguments
-from clerkwork.runs.programs import Program, Target
+from clerkwork.runs.programs import Target
 from clerkwork.secrets.known import KnownSecrets
 
 _ID = re.compile(r"[A-Za-z0-9._:-]{1,64}")
@@ -121,8 +122,11 @@ def new_run(
         **(details or {}),
     )
     _take_options(started, options)
-    if started.deadline is None and isinstance(target, Program) and target.timeout is not None:
-        started.deadline = moment(target.timeout, now)
+    manifest = None
+    if not isinstance(target, Function):
+        manifest, started.defaults = target.manifest(), target.defaults_for(arguments) or None
+        if started.deadline is None and target.timeout is not None:
+            started.deadline = moment(target.timeout, now)
     row = _row_for(started, run_id, options["priority"], parent, needs)
     entry = encode(started, now, database.sealer)
     if entry.sealed and (secrets := KnownSecrets()).learn(arguments):
@@ -130,7 +134,6 @@ def new_run(
         labels = masked_attributes(labels, secrets)
         started.attributes = labels or None
         entry = encode(started, now, database.sealer)
-    manifest = target.manifest() if isinstance(target, Program) else None
     return NewRun(row, started, [entry], labels, manifest)
 
 
@@ -186,7 +189,7 @@ def _attributes(target: Target, options: StartOptions, parent: RunRow | None) ->
         changes[attributes.RETENTION] = retention
     if parent:
         changes |= {attributes.PARENT: parent.id, attributes.ROOT: parent.root}
-    if isinstance(target, Program):
+    if not isinstance(target, Function):
         changes |= target.reserved_attributes()
     return attributes.merged({}, changes) if changes else {}
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any, overload
 
 from clerkwork.contracts.filling import omitted_defaults
@@ -10,7 +11,7 @@ from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import CallFailed, ContractError
 from clerkwork.functions.calling import Duration
-from clerkwork.paths import ABSENT, with_value
+from clerkwork.paths import is_flat, with_value
 from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Program, R
 from clerkwork.runs.replay import guard
@@ -45,30 +46,48 @@ class Workflow(FromSignature, Program[R]):
         self.result = self._signature.result
         self._load = self._signature.load
 
-    async def main(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
+    async def main(self, steps: StepRunner, values: dict[str, Any]) -> Any:
         replay = steps.run.replay
         replay.keeps_watch = self._may_be_unstable
         guard.protect(replay.loop, watch=replay.keeps_watch or replay.replaying)
         if self._has_defaults:
-            values = self._with_first_defaults(steps, dict(values))
+            values = self._with_first_defaults(steps, values)
         try:
             arguments = self._arguments(steps, values)
         except CallFailed as error:
             await steps.no_longer_loads("what it was started with", error)
         return self.result.keep(await self._body(Context(steps, self), **arguments))
 
+    def defaults_for(self, values: dict[str, Any]) -> list[list[Any]]:
+        if not self._has_defaults:
+            return []
+        if is_flat(values) and not self.contract.shape.alternatives:
+            return [pair for pair in self._top_defaults if pair[0][0] not in values]
+        return self._omitted_from(values)
+
+    @cached_property
+    def _top_defaults(self) -> list[list[Any]]:
+        return self._omitted_from({})
+
+    def _omitted_from(self, values: dict[str, Any]) -> list[list[Any]]:
+        shape = self.contract.shape
+        return [
+            [list(path), jsonable(default)]
+            for path, default in omitted_defaults(shape, values)
+            if not shape.loose.at(path).holds_secrets
+        ]
+
     def _with_first_defaults(self, steps: StepRunner, values: dict[str, Any]) -> dict[str, Any]:
         """A run keeps the defaults that it began with, whatever a deploy makes of them."""
-        shape, run = self.contract.shape, steps.run
-        omitted = omitted_defaults(shape, values)
-        now = {path: item for path, item in omitted if not shape.loose.at(path).holds_secrets}
-        key = f"{run.history.step_prefix}defaults"
-        if now or key in run.history.noted:
-            stored = [[list(path), jsonable(item)] for path, item in now.items()]
-            for place, first in run.noted(key, lambda: stored):
-                path = tuple(place)
-                if now.get(path, ABSENT) != first and path[-1] in shape.at(path[:-1]).loose.names:
-                    values = with_value(values, path, first)
+        run, now = steps.run, self.defaults_for(values)
+        first = run.history.started.defaults
+        if first is None or values is not run.history.started.arguments:
+            # The values came from a form or a renewal, or the defaults from a deploy.
+            key = f"{run.history.step_prefix}defaults"
+            first = run.noted(key, lambda: now) if now or key in run.history.noted else []
+        for path, default in (pair for pair in first if pair not in now):
+            if path[-1] in self.contract.shape.at(tuple(path[:-1])).loose.names:
+                values = with_value(values, tuple(path), default)
         return values
 
     def _arguments(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
