@@ -76,7 +76,7 @@ SENTENCES = [
         [1st of March !03-01] 2 rooms | up to [the 9th of March !03-09]
         [el viernes de la semana que viene !01-15] | [le 1er mai !05-01] | [dans 15 jours ~01-20,01-21]""",
     ),
-    (DATE | {"title": "date_of_birth"}, "[5 March ?03-05] | [5 March 1980 !1980-03-05]"),
+    (DATE | {"title": "date_of_birth"}, "[5 March ?2026-03-05,03-05] | [5 March 1980 !1980-03-05]"),
     (
         CLOCK,
         """[1:15 in the afternoon !13:15] | [quarter past 4 in the evening !16:15] | [evening 6:30 !18:30]

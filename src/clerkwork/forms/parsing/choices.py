@@ -29,7 +29,7 @@ def read_choice(
     named += [(written(choice, locale), choice) for choice in choices if type(choice) is bool]
     agrees = agreement(text)
     is_verdict = agrees is not None and {"yes", "no"} <= names
-    for spelling in (str, str.casefold, folded):
+    for spelling in (str, str.casefold, folded, _without_stops):
         wanted = spelling(shown(agrees) if is_verdict and spelling is folded else text)
         found = {repr(each): each for name, each in named if spelling(name) == wanted}
         # Among countries, "no" may be a refusal and not Norway.
@@ -39,6 +39,11 @@ def read_choice(
         if found:
             raise _which_of(found.values(), locale)
     return _read_number(text, choices, named, locale)
+
+
+def _without_stops(text: str) -> str:
+    """`Dr. Weber` is `Dr Weber`, and `1.5` is not `15`."""
+    return folded(re.sub(r"(?<=[^\W\d])\.(?= |$)", "", text))
 
 
 def _read_number(

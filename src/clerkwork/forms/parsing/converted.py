@@ -32,7 +32,8 @@ def read_converted(text: str, field: Field, locale: Locale) -> Any:
         if (value := _standard(text, field)) is not None:
             return value
     found = only_expression(text, field, locale)
-    if found and not found.readings and field.kind == "number" and field.hints.units:
+    is_unread = found and not found.readings and field.kind == "number"
+    if is_unread and (field.hints.units or field.hints.nearby_units):
         # Told to give just a number, they would type the same figure, and it would be taken.
         raise Unusable(say("reply.other_unit", locale))
     if found is None or not found.readings or not found.free_standing:

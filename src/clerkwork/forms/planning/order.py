@@ -1,5 +1,7 @@
 """What a form has to ask, in order: fields, then values that nobody vouched for, then rules."""
 
+from functools import partial
+
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.rules import Requires
 from clerkwork.contracts.schema.shapes import Shape
@@ -8,9 +10,10 @@ from clerkwork.errors import ContractViolation
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.planning import repairs
 from clerkwork.forms.planning.alternatives import options_of
-from clerkwork.forms.planning.planned import ConfirmQuestion, PlannedQuestion
+from clerkwork.forms.planning.planned import ConfirmQuestion, PlannedQuestion, ValueQuestion
 from clerkwork.forms.planning.relations import Relations
 from clerkwork.forms.planning.state import FormState, is_within
+from clerkwork.forms.planning.units import units_nearby
 from clerkwork.forms.planning.walk import FieldWalk
 from clerkwork.paths import ABSENT, Path, value_at
 
@@ -19,6 +22,16 @@ def agenda(
     contract: Contract, state: FormState, locale: Locale
 ) -> tuple[FormState, list[PlannedQuestion]]:
     """The state with all that needs no asking filled in, and the prompts for the rest."""
+    state, prompts = _planned(contract, state, locale)
+    for prompt in prompts:
+        if isinstance(prompt, ValueQuestion):
+            prompt.hints = partial(units_nearby, contract, state.values, prompt.path)
+    return state, prompts
+
+
+def _planned(
+    contract: Contract, state: FormState, locale: Locale
+) -> tuple[FormState, list[PlannedQuestion]]:
     survey = FieldWalk(contract, state, locale)
     state, prompts = survey.state, survey.prompts
     relations = Relations(contract, state, locale)
@@ -37,7 +50,7 @@ def agenda(
             continue
         survey = FieldWalk(contract, state, locale, {violation.path: relations.reason(rule)})
         if not survey.prompts and value_at(survey.state.values, violation.path) is not None:
-            return agenda(contract, survey.state, locale)
+            return _planned(contract, survey.state, locale)
         place = relations.place(rule.paths[0])
         prompts += survey.prompts or [repairs.leave_out(place, place.say("fault.needs_impossible"))]
     return state, prompts

@@ -136,6 +136,8 @@ class ValueQuestion(PlannedQuestion):
     given: Any = ABSENT
     opening: str = ""
     limits: dict[str, Any] = field(default_factory=dict)
+    # More of the reply's schema, which takes a moment to find and is not shown.
+    hints: Callable[[], dict[str, Any]] = dict
 
     def may_be_endless(self, *, is_still_open: bool) -> bool:
         if self.kind in ("missing", "confirm"):
@@ -213,7 +215,8 @@ class ValueQuestion(PlannedQuestion):
             and not choices
         ):
             return whole
-        value = interpret(self.question, reply, self.place.locale)
+        hinted = replace(self.question, schema=self.question.schema | self.hints())
+        value = interpret(hinted, reply, self.place.locale)
         # It may have been read as one type where the field wants another: a decimal as text, say.
         others = [shown(value)] if type(value) in (int, float) else []
         others += [reply.strip()] if isinstance(reply, str) and type(value) is not str else []

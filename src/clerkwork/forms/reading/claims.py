@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.schema.shapes import same
 from clerkwork.forms.reading.evidence import FROM_MODEL, Claim, Source, parts_of
-from clerkwork.forms.reading.fields import field_schema
+from clerkwork.forms.reading.fields import field_schema, with_units
 from clerkwork.paths import ABSENT, Path, dotted, value_at
 
 # The sources of values that are not `Stated` are only shown, so a huge call is not traced in full.
@@ -51,17 +51,18 @@ def stated_claims(contract: Contract, values: Mapping[str, Any]) -> dict[Path, l
     for place in contract.stated_paths(values):
         value, default = value_at(dict(values), place), contract.shape.at(place).default
         if default is ABSENT or not same(value, default):
-            found[place] = [_claim(contract, *part) for part in parts_of(value, place)]
+            found[place] = [_claim(contract, values, *part) for part in parts_of(value, place)]
     return found
 
 
 def all_claims(contract: Contract, values: Mapping[str, Any]) -> list[Claim]:
     parts = parts_of(dict(values)) if values else ()
-    return [_claim(contract, *part) for part in islice(parts, MOST_TRACED)]
+    return [_claim(contract, values, *part) for part in islice(parts, MOST_TRACED)]
 
 
-def _claim(contract: Contract, path: Path, value: Any) -> Claim:
-    return Claim(path, value, field_schema(contract, path) or {}, contract.stated_by(path))
+def _claim(contract: Contract, values: Mapping[str, Any], path: Path, value: Any) -> Claim:
+    schema = with_units(field_schema(contract, path) or {}, contract, values, path)
+    return Claim(path, value, schema, contract.stated_by(path))
 
 
 def provenance_of(

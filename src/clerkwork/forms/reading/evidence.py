@@ -12,6 +12,7 @@ from clerkwork.forms.reading.pointing import (
     Schema,
     choices_named,
     correction_of,
+    digit_runs,
     is_as_written,
     is_denied,
     same_value,
@@ -21,7 +22,7 @@ from clerkwork.forms.reading.pointing import (
 from clerkwork.paths import Path, leaves
 
 # Older lines are not searched, so a value from them is asked about.
-MOST_LINES = 200
+_MOST_LINES_SEARCHED = 200
 
 
 class Source(NamedTuple):
@@ -141,7 +142,7 @@ def _figures(value: Any) -> set[str]:
         for found in expressions_in(value[:2000], FIGURE, UNKNOWN)
         if found.readings and not re.search(r"\d", value[found.start : found.end])
     )
-    return {*map(_digits, spelled), *(str(int(d)) for d in re.findall(r"\d{1,30}", value))}
+    return {*map(_digits, spelled), *digit_runs(value)}
 
 
 def _digits(number: Any) -> str:
@@ -182,7 +183,9 @@ class Evidence:
 
     def in_words(self, claim: Claim, *, alone: bool = True) -> Source | None:
         """An exact match in the person's lines."""
-        for said in reversed(self.lines[-MOST_LINES:]) if claim.may_be_the_persons else ():
+        for said in (
+            reversed(self.lines[-_MOST_LINES_SEARCHED:]) if claim.may_be_the_persons else ()
+        ):
             locale = self.locale_at(said.at)
             if words := words_for(claim.value, claim.schema, said.text, locale, alone=alone):
                 return Source("person", words)
@@ -232,7 +235,9 @@ class Evidence:
             return True
         if self._in_results(claim, before) or self.in_words(claim, alone=False):
             return True
-        said = set[str]().union(*(_figures(line.text) for line in self.lines[-MOST_LINES:]))
+        said = set[str]().union(
+            *(_figures(line.text) for line in self.lines[-_MOST_LINES_SEARCHED:])
+        )
         return bool(figures := _figures(value)) and figures <= said
 
 

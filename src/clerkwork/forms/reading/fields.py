@@ -1,6 +1,6 @@
 """The places of a call that a line can fill, and what a reader is shown of a question."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -8,9 +8,11 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.schema.marked_fields import is_private
 from clerkwork.contracts.schema.shapes import Shape
 from clerkwork.forms.form import Form
-from clerkwork.forms.parsing.expressions import with_name
+from clerkwork.forms.parsing.expressions import is_converted, with_name
+from clerkwork.forms.parsing.grammar.field import NEARBY_KEYWORD
 from clerkwork.forms.planning.planned import can_be_typed
 from clerkwork.forms.planning.reply_schemas import reply_schema
+from clerkwork.forms.planning.units import units_nearby
 from clerkwork.forms.question import Question
 from clerkwork.forms.reading.pointing import Schema
 from clerkwork.forms.wording.names import name_of
@@ -54,7 +56,18 @@ def fields_of(form: Form) -> dict[Path, Schema]:
     for path in islice(_places(contract.shape, form.values, ()), MOST_FIELDS):
         if path not in fields and (schema := field_schema(contract, path)) is not None:
             fields[path] = schema
-    return dict(islice(fields.items(), MOST_FIELDS))
+    return {
+        path: with_units(schema, contract, form.values, path)
+        for path, schema in islice(fields.items(), MOST_FIELDS)
+    }
+
+
+def with_units(schema: Schema, contract: Contract, values: Mapping[str, Any], path: Path) -> Schema:
+    return {**schema, **units_nearby(contract, values, path)} if is_converted(schema) else schema
+
+
+def shown_to_reader(schema: Schema) -> dict[str, Any]:
+    return {keyword: value for keyword, value in schema.items() if keyword != NEARBY_KEYWORD}
 
 
 def _places(shape: Shape, value: Any, path: Path) -> Iterator[Path]:
@@ -75,4 +88,4 @@ def for_a_reader(question: Question, schema: Schema | None, says_back: bool) -> 
     name = (schema or {}).get("title", "it")
     neutral = _NEUTRAL_TEXTS.get(kind, _NEUTRAL_TEXTS[""]).format(name=name)
     text = question.field_text if kind == "missing" else neutral
-    return Question(kind, text, question.path, dict(schema or {"type": "boolean"}))
+    return Question(kind, text, question.path, shown_to_reader(schema or {"type": "boolean"}))

@@ -76,6 +76,11 @@ def _same_number(one: Any, other: Any) -> bool:
     return False
 
 
+def digit_runs(text: str) -> set[str]:
+    """Each without its leading zeros."""
+    return {str(int(digits)) for digits in re.findall(r"\d{1,30}", text)}
+
+
 def is_choice(schema: Schema) -> bool:
     return "enum" in schema or schema.get("type") == "boolean"
 

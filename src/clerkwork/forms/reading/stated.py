@@ -7,7 +7,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.reading.claims import Provenance, all_claims, provenance_of, stated_claims
 from clerkwork.forms.reading.evidence import Claim, Evidence, Said, Source, words_for
-from clerkwork.forms.reading.fields import MOST_FIELDS, field_schema
+from clerkwork.forms.reading.fields import MOST_FIELDS, field_schema, shown_to_reader
 from clerkwork.forms.reading.pointing import Schema, pointed_at, same_value, spans_of
 from clerkwork.forms.reading.protocol import Reading, ReadingRequest
 from clerkwork.forms.reading.understanding import LONGEST_LINE, checked_verdict
@@ -15,7 +15,7 @@ from clerkwork.forms.verdicts import clauses, plain_verdict
 from clerkwork.paths import ABSENT, Path, dotted
 
 # What a reader is shown of a long conversation. A value from before that is asked about.
-MOST_LINES, MOST_CHARACTERS = 20, 3 * LONGEST_LINE
+_MOST_LINES_SHOWN, _MOST_CHARACTERS_SHOWN = 20, 3 * LONGEST_LINE
 
 
 class SourceSearch:
@@ -64,8 +64,8 @@ class SourceSearch:
 
     @property
     def _lines(self) -> list[Said]:
-        lines, room = list[Said](), MOST_CHARACTERS
-        for said in reversed(self._evidence.lines[-MOST_LINES:]):
+        lines, room = list[Said](), _MOST_CHARACTERS_SHOWN
+        for said in reversed(self._evidence.lines[-_MOST_LINES_SHOWN:]):
             lines.append(said._replace(text=said.text[:LONGEST_LINE]))
             if (room := room - len(lines[-1].text)) <= 0:
                 break
@@ -75,7 +75,10 @@ class SourceSearch:
         claims = [claim for claim in self._open if claim.may_be_the_persons]
         if not claims or not self._lines:
             return None
-        fields = {dotted(path): schema for path, schema in map(self._field, claims[:MOST_FIELDS])}
+        fields = {
+            dotted(path): shown_to_reader(schema)
+            for path, schema in map(self._field, claims[:MOST_FIELDS])
+        }
         may_agree = any(map(self._agreed_to, claims))
         return ReadingRequest([said.text for said in self._lines], None, fields, may_agree)
 

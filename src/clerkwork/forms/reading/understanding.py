@@ -16,6 +16,7 @@ from clerkwork.forms.reading.pointing import (
     Found,
     Schema,
     choices_named,
+    digit_runs,
     names_given,
     pointed_at,
     same_value,
@@ -309,16 +310,12 @@ def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
 
 def _has_new_figure(stated: str, known: str, locale: Locale) -> bool:
     """The 3 of a known `2030-03-20` may be repeated in a date, but not as in `Get 3`."""
-    if not _digits_in(stated) <= _digits_in(known):
+    if not digit_runs(stated) <= digit_runs(known):
         return True
     undated = _DATE_OR_TIME.sub("", known)
     figures = {str(v) for e in expressions_in(undated, FIGURE, locale) for v, _ in e.readings}
-    figures |= _digits_in(undated)
+    figures |= digit_runs(undated)
     return any(
         found.free_standing and all(str(value) not in figures for value, _ in found.readings)
         for found in expressions_in(stated, FIGURE, locale)
     )
-
-
-def _digits_in(text: str) -> set[str]:
-    return {str(int(digits)) for digits in re.findall(r"\d{1,20}", text)}

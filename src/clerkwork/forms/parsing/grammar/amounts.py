@@ -126,7 +126,9 @@ def _may_lead(chart: Chart, unit: Span) -> bool:
 
 
 def _in_units(senses: Senses, units: frozenset[str], hints: Hints) -> Senses:
-    if units & (hints.units or hints.usual_units):
+    if hints.rules_out(units):
+        return Senses(free_standing=False)
+    if units & (hints.units or hints.usual_units | hints.nearby_units):
         return senses
     if "penny" in units and hints.units and "GBP" not in hints.units:
         return Senses(free_standing=False)

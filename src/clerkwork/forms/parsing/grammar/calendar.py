@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.parsing.grammar.chart import Senses
@@ -23,6 +24,17 @@ class Present:
     def counted(self, senses: Senses) -> Senses:
         """What was counted from the present. With no timezone, nobody knows the person's today."""
         return senses.doubted(self.zone is None)
+
+    def has_other_clocks(self, city: str) -> bool:
+        zone = _zones_by_city().get(city)
+        return bool(
+            zone and self.now.astimezone(ZoneInfo(zone)).utcoffset() != self.now.utcoffset()
+        )
+
+
+@cache
+def _zones_by_city() -> dict[str, str]:
+    return {name.rpartition("/")[2].lower(): name for name in available_timezones() if "/" in name}
 
 
 def real_day(year: int, month: int, day: int) -> tuple[date, ...]:

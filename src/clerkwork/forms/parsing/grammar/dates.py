@@ -143,7 +143,9 @@ class WrittenDates:
         # Around midnight, the timezone decides between this year and the next.
         is_near = any(each in day(each.year) for each in (today, today - timedelta(1)))
         senses = self.present.counted(Senses(days)) if is_near else Senses(days)
-        if self.chart.has("past_tense"):
+        if self.is_past and days[0] != today:
+            senses = Senses(day(days[0].year - 1) + days, senses.certainty)
+        elif self.chart.has("past_tense"):
             senses = Senses(days + day(days[0].year - 1), senses.certainty)
             senses = senses.at_best(Certainty.SPOKEN)
         has_other_year = self.chart.has("years_away") or self.years - {days[0].year}

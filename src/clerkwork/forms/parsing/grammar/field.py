@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from clerkwork.forms.languages import languages
 from clerkwork.forms.parsing.grammar.chart import Chart, Span
@@ -12,6 +12,8 @@ from clerkwork.forms.parsing.grammar.vocabulary import plain, tokens_in, vocabul
 
 # In the schema of a reply: keep this number's digits as text, as a decimal needs.
 EXACT_KEYWORD = "x-exact"
+# Holds a `Nearby`. It is never stored or shown, as it may quote a value that a model proposed.
+NEARBY_KEYWORD = "x-nearby"
 
 Kind: TypeAlias = Literal["number", "date", "time", "moment", "duration"]
 
@@ -28,18 +30,37 @@ _FORMATS: dict[Any, Kind] = {
 _LONGEST_HINT = 500
 
 
+class Nearby(NamedTuple):
+    """Words outside a field that may name its unit."""
+
+    text: str = ""
+    # The days of "Book a room for some days" are no field's unit, so only a currency counts.
+    is_summary: bool = False
+
+
+_NOTHING_NEARBY = Nearby()
+
+
 @dataclass(frozen=True, slots=True)
 class Hints:
     """What a field's name, title and description tell."""
 
     words: frozenset[str]
     units: frozenset[str]
+    # For a field that names no unit, those that the rest of its call names.
+    nearby_units: frozenset[str]
     # For a field that names no unit, the usual one: a weight is in kilograms.
     usual_units: frozenset[str]
     # It is money, a length or the like, so that an unnamed unit is not simply any.
     is_measure: bool
     is_count: bool
     is_past: bool
+
+    def rules_out(self, units: frozenset[str]) -> bool:
+        """Whether the call names another currency for money, or another unit for a measure."""
+        kinds = set(map(is_currency, units - {"cent", "penny"}))
+        rivals = {unit for unit in self.nearby_units if is_currency(unit) in kinds}
+        return bool(rivals) and not rivals & units
 
     def names(self, word: str) -> bool:
         """Whether the field has this word, in the singular or the plural."""
@@ -57,10 +78,11 @@ class Field:
     local: bool = False
     title: str = ""
     description: str = ""
+    nearby: Nearby = _NOTHING_NEARBY
 
     @property
     def hints(self) -> Hints:
-        return _hints(self.title, self.description, languages())
+        return _hints(self.title, self.description, self.nearby, languages())
 
 
 def options_of(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -80,6 +102,7 @@ def kind_of(option: Mapping[str, Any]) -> Kind | None:
 def fields_of(schema: Mapping[str, Any]) -> list[Field]:
     """One for each kind of value that the schema takes and that code converts."""
     by_kind: dict[Kind, list[Mapping[str, Any]]] = {}
+    nearby = schema.get(NEARBY_KEYWORD)
     for option in options_of(schema):
         if kind := kind_of(option):
             by_kind.setdefault(kind, []).append(option)
@@ -92,6 +115,7 @@ def fields_of(schema: Mapping[str, Any]) -> list[Field]:
             local=any(str(each.get("format")).endswith("-local") for each in options),
             title=str(schema.get("title", ""))[:_LONGEST_HINT],
             description=str(schema.get("description", ""))[:_LONGEST_HINT],
+            nearby=nearby if isinstance(nearby, Nearby) else _NOTHING_NEARBY,
         )
         for kind, options in by_kind.items()
     ]
@@ -119,14 +143,14 @@ def _is_currency_code(text: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _hints(title: str, description: str, tags: tuple[str, ...]) -> Hints:
+def _hints(title: str, description: str, nearby: Nearby, tags: tuple[str, ...]) -> Hints:
     name = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", title)
-    texts = [plain(name), plain(description)]
-    charts = [[Chart(text, tokens_in(text), vocabulary(tag)) for tag in tags] for text in texts]
-    # "Peso" is money in English and weight in Spanish, "an" is a year in French.
-    likeliest = max(range(len(tags)), key=lambda n: (len(charts[1][n].known), tags[n] == "en"))
+    charts = [_charts(name, tags), _charts(description, tags)]
     in_name = frozenset().union(*(_units_named(chart, is_prose=False) for chart in charts[0]))
-    units = in_name or _units_named(charts[1][likeliest], is_prose=True)
+    units = in_name or _units_in_prose(charts[1], tags)
+    elsewhere = _units_in_prose(_charts(nearby.text[:_LONGEST_HINT], tags), tags)
+    if nearby.is_summary:
+        elsewhere = frozenset(filter(is_currency, elsewhere))
     both = charts[0] + charts[1]
     filler = ("common", "the", "a", "of", "in", "for", "and", "on", "at", "until", "changes_last")
     words = {
@@ -138,11 +162,25 @@ def _hints(title: str, description: str, tags: tuple[str, ...]) -> Hints:
     return Hints(
         frozenset(words),
         units,
+        frozenset() if units else elsewhere,
         frozenset(span.value for chart in both for span in chart.all("usual_unit")),
         is_measure=any(chart.has("measure_field", "usual_unit") for chart in both),
         is_count=any(chart.has("count_field") for chart in both),
-        is_past=any(chart.has("past_field") for chart in both),
+        # `delivered_on` is past, and "When it should be delivered" is not.
+        is_past=any(chart.has("past_field") for chart in both)
+        or any(chart.has("past_tense") for chart in charts[0]),
     )
+
+
+def _charts(text: str, tags: tuple[str, ...]) -> list[Chart]:
+    text = plain(text)
+    return [Chart(text, tokens_in(text), vocabulary(tag)) for tag in tags]
+
+
+def _units_in_prose(charts: list[Chart], tags: tuple[str, ...]) -> frozenset[str]:
+    # "Peso" is money in English and weight in Spanish, "an" is a year in French.
+    likeliest = max(range(len(tags)), key=lambda n: (len(charts[n].known), tags[n] == "en"))
+    return _units_named(charts[likeliest], is_prose=True)
 
 
 def _units_named(chart: Chart, *, is_prose: bool) -> frozenset[str]:

@@ -34,7 +34,17 @@ def find(chart: Chart, field: Field, locale: Locale) -> list[Span]:
             spans = _apart_from(chart, find_times(chart, field, present), field, "date")
         case "moment":
             spans = find_moments(chart, field, present)
+    if field.zoned:
+        spans = [s._replace(value=s.value.doubted(_is_elsewhere(chart, s, present))) for s in spans]
     return among_neighbours(chart, spans, field.kind)
+
+
+def _is_elsewhere(chart: Chart, span: Span, present: Present) -> bool:
+    """Whether a time is followed by a city whose clocks are not the person's: "7 pm in Tokyo"."""
+    if (start := chart.skip(span.end, "in", "at")) == span.end:
+        return False
+    names = (chart.word(start), f"{chart.word(start)}_{chart.word(start + 1)}")
+    return any(map(present.has_other_clocks, names))
 
 
 def _apart_from(chart: Chart, spans: list[Span], field: Field, *kinds: str) -> list[Span]:

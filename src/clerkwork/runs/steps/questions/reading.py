@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from clerkwork.contracts.values import jsonable
-from clerkwork.forms.reading.fields import for_a_reader
+from clerkwork.forms.reading.fields import for_a_reader, shown_to_reader
 from clerkwork.forms.reading.pointing import takes_free_text
 from clerkwork.forms.reading.protocol import Reader, Reading, ReadingRequest
 from clerkwork.forms.reading.understanding import (
@@ -118,7 +118,7 @@ def _request(run: StepHost, read: Read, line: str) -> ReadingRequest:
     return ReadingRequest(
         [line],
         replace(question, text=run.secrets.redact_text(question.text)),
-        {dotted(path): schema for path, schema in asked.fields.items()},
+        {dotted(path): shown_to_reader(schema) for path, schema in asked.fields.items()},
         wants_verdict=asked.is_yes_or_no,
     )
 
