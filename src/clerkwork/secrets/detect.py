@@ -52,7 +52,9 @@ _PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z
 _KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(map(''.join, _KEY_SHAPES))})|{_PRIVATE_KEY}"
 # A port before a path or a query is no password.
 _LOGIN = r"://([^\s/:@\"\[]{0,100}):(?!\d*[/?#\"])([^\s/\"]{1,200}|[^\s@\"]{1,200})@"
-_HINTS = (*(start for start, _ in _KEY_SHAPES), "PRIVATE KEY-", "://[^ /:]*:[^ ]+@")
+# Looking for `xox` takes a hundred times as long in a run of `x`, which is a common filler.
+_STARTS = (start.replace("xox", "ox") for start, _ in _KEY_SHAPES)
+_HINTS = (*_STARTS, "PRIVATE KEY-", "://[^ /:]*:[^ ]+@")
 
 
 @lru_cache(1024)

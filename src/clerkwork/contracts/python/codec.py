@@ -64,6 +64,12 @@ class Codec:
         return checker(self.annotation)
 
     @cached_property
+    def _check_records(self) -> Callable[[Any], None]:
+        from clerkwork.contracts.python.declared import check_records
+
+        return check_records
+
+    @cached_property
     def schema(self) -> dict[str, Any]:
         if self.annotation is Any:
             return dict(self._declared or {})
@@ -97,10 +103,8 @@ class Codec:
         if type(value) is not self.annotation or (type(value) is Decimal and not value.is_finite()):
             value = _validated(self._validate, value)
         if type(value) not in SCALARS and self.traits.classes:
-            from clerkwork.contracts.python.declared import check_records
-
             # Being a model proves nothing: it may have been changed since, or never validated.
-            _validated(check_records, value)
+            _validated(self._check_records, value)
         return value
 
     def _validate(self, value: Any) -> Any:

@@ -18,6 +18,7 @@ from clerkwork.paths import SCALARS, Path
 # Parts of a core schema by which the same JSON may give another value, or none, the next time.
 _CODE_KEYS = ("now_op", "post_init", "custom_init", "default_factory")
 _NOT_SCHEMAS = ("metadata", "serialization", "default", "expected")
+_SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
 class Traits(NamedTuple):
@@ -112,13 +113,14 @@ def _is(value: Any, default: Any) -> bool:
 
 def check_records(value: Any, path: Path = (), seen: set[int] | None = None) -> None:
     """Raise `ValidationError` if a model or dataclass in a value breaks its own declaration."""
+    cls: Any = type(value)
     parts: Any
-    if isinstance(value, list | tuple | set | frozenset | deque):
+    if _has_fields_to_check(cls):
+        parts = _check_record(value, path).items()
+    elif isinstance(value, _SEQUENCES):
         parts = enumerate(value)
     elif isinstance(value, Mapping):
         parts = value.items()
-    elif is_record(type(value)) and not isinstance(value, enum.Enum):
-        parts = _check_record(value, path).items()
     else:
         return
     seen = set() if seen is None else seen
@@ -128,9 +130,28 @@ def check_records(value: Any, path: Path = (), seen: set[int] | None = None) -> 
             check_records(part, (*path, key if type(key) is int else str(key)), seen)
 
 
+@lru_cache(1024)
+def _has_fields_to_check(cls: type) -> bool:
+    return is_record(cls) and not issubclass(cls, (*_SEQUENCES, Mapping, enum.Enum))
+
+
+@lru_cache(1024)
+def _dataclass_fields(cls: Any) -> list[str]:
+    return [f.name for f in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+
+
 def _check_record(record: Any, path: Path) -> dict[str, Any]:
     cls: Any = type(record)
-    fields = attributes_of(record)
+    names = _dataclass_fields(cls)
+    fields = {name: getattr(record, name) for name in names} if names else attributes_of(record)
+    if names or len(fields) == len(_defaults(cls)):
+        try:
+            _field_checker(cls)(fields)
+        except ValidationError:
+            # A default may be what fails, which is allowed.
+            pass
+        else:
+            return fields
     problems = [
         InitErrorDetails(type="missing", loc=(*path, name), input=None)
         for name in _defaults(cls)

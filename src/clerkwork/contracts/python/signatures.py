@@ -19,7 +19,7 @@ from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.schema.shapes import BY_PERSON, BY_RESULT, STATED_KEYWORD
 from clerkwork.contracts.values import is_json
 from clerkwork.errors import ContractError, ContractViolation
-from clerkwork.paths import ABSENT
+from clerkwork.paths import ABSENT, SCALARS
 from clerkwork.secrets.wrap import Secret, revealed
 
 if TYPE_CHECKING:
@@ -88,9 +88,13 @@ class Signature:
             if notes.get(key):
                 schema["properties"][field].setdefault("description", notes[key])
         self._validate = self.arguments.adapter.validator.validate_python
-        # A parameter of just one of these types gets the same value back from its JSON.
-        lossless = (date, Decimal, UUID, SecretStr)
-        self._lossless = {f: hints[k] for k, f in self.field_names.items() if hints[k] in lossless}
+        # A parameter of just one of these types, or None, gets the same value back from its JSON.
+        self._lossless = {
+            field: cls
+            for key, field in self.field_names.items()
+            for cls in (date, Decimal, UUID, SecretStr)
+            if hints[key] in (cls, cls | None)
+        }
         self._hints = fields
         self.result = Codec(hints.get("return", Any))
         self.contract = Contract(
@@ -144,7 +148,13 @@ class Signature:
     def beyond_json(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The Python arguments that might not come back from their JSON as they are."""
         lossless = self._lossless
-        return {k: v for k, v in given.items() if type(v) is not lossless.get(k) and not is_json(v)}
+        return {
+            key: value
+            for key, value in given.items()
+            if (cls := type(value)) not in SCALARS
+            and cls is not lossless.get(key)
+            and not is_json(value)
+        }
 
     def exact(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> Exact:
         """The exact form of the arguments that are more than their JSON `values`."""

@@ -21,7 +21,7 @@ class SharedSecrets(SecretTexts):
         super().__init__()
         self.scope = scope
         self._place = 0
-        self._reading = asyncio.Lock()
+        self._reading: asyncio.Event | None = None
         self._reads_begun = self._last_read = 0
         # The latest question that asked for a secret.
         self.last_asked: SecretEvent | None = None
@@ -29,13 +29,20 @@ class SharedSecrets(SecretTexts):
     async def bring_up_to_date(self, database: Database) -> None:
         """Callers who wait together share one read, or each of many children would read it all."""
         wanted = self._reads_begun + 1
-        async with self._reading:
-            if self._last_read < wanted:
-                self._reads_begun += 1
-                self._take(
-                    database, await database.read(secret_events.after, self.scope, self._place)
-                )
+        while self._last_read < wanted:
+            if self._reading:
+                # A lock would let them go one at a time, each to a commit of its own.
+                await self._reading.wait()
+                continue
+            self._reads_begun += 1
+            self._reading = asyncio.Event()
+            try:
+                new = await database.read(secret_events.after, self.scope, self._place)
+                self._take(database, new)
                 self._last_read = self._reads_begun
+            finally:
+                self._reading.set()
+                self._reading = None
 
     def _take(self, database: Database, events: list[SecretEvent]) -> None:
         for event in events:
