@@ -9,6 +9,7 @@ from support.chat import calling, chat_with
 import clerkwork as cw
 from clerkwork.agents import Reading
 from clerkwork.errors import Conflict
+from clerkwork.runs.steps.calling.later_messages import WITHDRAWN
 from clerkwork.testing import Call, ScriptedModel, ScriptedReader
 
 REFUND = {"Refund A-1": Call("refund", {"order": "A-1"})}
@@ -331,3 +332,12 @@ async def test_a_model_cannot_withdraw_a_call_over_a_side_question(journal, tran
     async with chat_with(journal, calls, [transfer]) as chat:
         await chat.say("Pay", line)
         assert len(await chat.questions()) == left
+
+
+async def test_an_error_that_quotes_a_withdrawal_does_not_end_the_turn(journal):
+    @cw.function
+    def look_up() -> str:
+        raise LookupError(WITHDRAWN)
+
+    async with chat_with(journal, {"Go": Call("look_up", {})}, [look_up]) as chat:
+        assert await (await chat.clerk.say(chat.agent, "Go", conversation="c")).result()

@@ -108,7 +108,8 @@ def test_input_over_a_limit_is_refused():
         laughs = [laughs, laughs]
     assert anything.is_valid(nested(64))
     assert anything.is_valid({"x": "a" * 4_000_000})
-    for values in (nested(65), {"x": "a" * 4_200_000}, {"x": "é" * 2_100_000}, {"x": laughs}):
+    large = ["a" * 4_200_000, "é" * 2_100_000, laughs, [1 / 3] * 250_000, [10**17] * 250_000]
+    for values in (nested(65), *({"x": value} for value in large)):
         with pytest.raises(UsageError, match=r"4 MiB|deeper than 64"):
             anything.violations(values)
     with pytest.raises(UsageError, match="deeper than 64"):

@@ -10,12 +10,12 @@ from itertools import islice
 from typing import Any, Protocol
 
 from clerkwork.contracts import declarations
-from clerkwork.contracts.limits import NotJson, admitted
+from clerkwork.contracts.limits import admitted
 from clerkwork.contracts.rules import Check, Rule, rules_from_data
 from clerkwork.contracts.schema import marked_fields, rewriting
 from clerkwork.contracts.schema.document import Node, SchemaDocument, copied
 from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
-from clerkwork.contracts.values import jsonable
+from clerkwork.contracts.values import NotJson, jsonable
 from clerkwork.contracts.violations import Violation, explained
 from clerkwork.errors import ContractError, ContractViolation
 from clerkwork.paths import ABSENT, Path
@@ -231,7 +231,9 @@ class Contract:
         try:
             return admitted(values)
         except NotJson as error:
-            raise ContractViolation(self.name, [error.violation]) from None
+            raise ContractViolation(
+                self.name, [Violation(error.path, "type", str(error))]
+            ) from None
 
     def loaded(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The values as JSON and as their declared types. Raises `ContractViolation`."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from clerkwork.contracts.limits import MAX_BYTES, NotJson, admitted
-from clerkwork.contracts.values import MAX_DEPTH
+from clerkwork.contracts.limits import MAX_BYTES, admitted
+from clerkwork.contracts.values import MAX_DEPTH, NotJson
 from clerkwork.errors import ContractError, UsageError
 from clerkwork.paths import map_leaves
 
@@ -31,9 +31,7 @@ def read(path: str | os.PathLike[str]) -> Any:
         raise ContractError(f"{path} is not UTF-8 text. Save it as that.") from None
     except RecursionError:
         raise ContractError(f"{path} is nested too deeply. Flatten it.") from None
-    except NotJson as error:
-        raise ContractError(f"{path}: {error.violation.message}") from None
-    except (ValueError, UsageError) as error:
+    except (ValueError, UsageError, NotJson) as error:
         raise ContractError(f"{path}: {error}") from None
 
 

@@ -1,38 +1,19 @@
-"""The door that every input comes through."""
+"""The limits that every input is held to."""
 
-import math
 from typing import Any
 
-from clerkwork.contracts.values import MAX_DEPTH, MOST_INTEGER_BITS, jsonable, least_size
-from clerkwork.contracts.violations import Violation
+from clerkwork.contracts.values import MAX_DEPTH, Copier, NotJson
 from clerkwork.errors import UsageError
-from clerkwork.paths import Path, dotted
 from clerkwork.secrets.wrap import Secret
 
 MAX_BYTES = 4 * 1024 * 1024
-# Most inputs are smaller, and are spared being measured before they are copied.
-_SMALL = 16 * 1024
 # The attachments of a message count apart. In base64 this is two files of the largest size.
 MAX_ATTACHED_BYTES = 54 * 1024 * 1024
 _TOO_MANY_FILES = "The attachments are over 40 MB together. Send them in several messages."
-_TOO_LARGE = "The input is over 4 MiB. Pass large data by a path or a URL."
 
 
 class InputTooLarge(UsageError):
     """An input is over the limit of size or of nesting."""
-
-
-class NotJson(Exception):
-    """A value that JSON cannot hold. `path` grows as the error passes each container."""
-
-    def __init__(self, problem: str) -> None:
-        self.problem = problem
-        self.path: Path = ()
-
-    @property
-    def violation(self) -> Violation:
-        place = f"`{dotted(self.path)}`: " if self.path else ""
-        return Violation(self.path, "type", place + self.problem)
 
 
 def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:
@@ -61,62 +42,29 @@ def admitted(value: Any, most_depth: int = MAX_DEPTH) -> Any:
         else:
             if size <= MAX_BYTES:
                 return flat
-    return _Copier(value, most_depth).copy(value, 0)
+    return _InputCopier(value, most_depth).copy(value, 0)
 
 
-class _Copier:
-    """Counts as it copies, and gives up as soon as the whole is known to be too large."""
+class _InputCopier(Copier):
+    counts_digits = True
+    over_limit = InputTooLarge
+    too_large = "The input is over 4 MiB. Pass large data by a path or a URL."
 
     def __init__(self, whole: Any, most_depth: int) -> None:
-        self._whole = whole
-        self._most_bytes = MAX_BYTES + _attached_bytes(whole)
-        self._room, self._reserve = _SMALL, self._most_bytes - _SMALL
-        self._most_depth = most_depth
+        super().__init__(whole)
+        self.most_bytes = MAX_BYTES + _attached_bytes(whole)
+        self.most_depth = most_depth
 
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
-            self._room, self._reserve = self._room + self._reserve, 0
-            if self._room < 0 or least_size(self._whole) > self._most_bytes:
-                raise InputTooLarge(_TOO_LARGE)
-
-    def copy(self, value: Any, depth: int) -> Any:
-        kind = type(value)
-        if kind is str:
-            self._spend(3 + (len(value) if value.isascii() else _encoded_length(value)))
-        elif kind is int:
-            if value.bit_length() > MOST_INTEGER_BITS:
-                raise InputTooLarge("The input has a number of over 4000 digits. Pass it as text.")
-            self._spend(2 + value.bit_length() * 3 // 10)
-        elif kind is bool or value is None:
-            self._spend(5)
-        elif isinstance(value, float):
-            if not math.isfinite(value):
-                raise NotJson("NaN and infinity are not numbers.")
-            self._spend(len(repr(value)) + 1)
-            return float(value)
-        elif kind is dict or kind is list or kind is tuple:
-            return self._container(value, depth + 1)
-        else:
-            return self.copy(_plain(value, depth), depth)
-        return value
-
-    def _container(self, value: Any, depth: int) -> Any:
-        if depth > self._most_depth:
-            raise InputTooLarge(f"The input is nested deeper than {MAX_DEPTH} levels. Flatten it.")
-        if 2 * len(value) > self._room + self._reserve:
-            raise InputTooLarge(_TOO_LARGE)
-        self._spend(2)
-        copies = []
-        is_dict = type(value) is dict
-        keys = [str(self.copy(key, depth)) for key in value] if is_dict else []
+    def text_size(self, text: str) -> int:
         try:
-            for item in value.values() if is_dict else value:
-                copies.append(self.copy(item, depth))
-        except NotJson as error:
-            error.path = (keys[len(copies)] if is_dict else len(copies), *error.path)
-            raise
-        return dict(zip(keys, copies, strict=True)) if is_dict else copies
+            return len(text.encode())
+        except UnicodeEncodeError:
+            raise NotJson("The text is not valid Unicode.") from None
+
+    def secret(self, secret: Any, depth: int) -> Any:
+        return self.copy(
+            secret.value if type(secret) is Secret else secret.get_secret_value(), depth
+        )
 
 
 def _attached_bytes(whole: Any) -> int:
@@ -126,20 +74,3 @@ def _attached_bytes(whole: Any) -> int:
     if (size := sum(len(data) for data in contents if type(data) is str)) > MAX_ATTACHED_BYTES:
         raise InputTooLarge(_TOO_MANY_FILES)
     return size
-
-
-def _plain(value: Any, depth: int) -> Any:
-    if type(value) is Secret:
-        return value.value
-    if hasattr(value, "get_secret_value"):
-        return value.get_secret_value()
-    if least_size(value) > MAX_BYTES:
-        raise InputTooLarge(_TOO_LARGE)
-    return jsonable(value, depth)
-
-
-def _encoded_length(text: str) -> int:
-    try:
-        return len(text.encode())
-    except UnicodeEncodeError:
-        raise NotJson("The text is not valid Unicode.") from None

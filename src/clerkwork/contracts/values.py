@@ -4,26 +4,39 @@ import dataclasses
 import math
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from clerkwork.errors import UsageError
-from clerkwork.paths import SCALARS, is_flat
+from clerkwork.paths import SCALARS, Path, dotted
 from clerkwork.secrets.wrap import Secret
 
 MAX_DEPTH = 64
 # Python reads no whole number of more than 4300 digits back from JSON.
-MOST_INTEGER_BITS = 14_000
-_LARGEST_COPY = 256 * 1024 * 1024
+_MOST_INTEGER_BITS = 14_000
+
+
+class NotJson(Exception):
+    """A value that JSON cannot hold. `path` grows as the error passes each container."""
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: Path = ()
+
+    def __str__(self) -> str:
+        return f"`{dotted(self.path)}`: {self.problem}" if self.path else self.problem
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:
     """Copy a Python value as JSON, with each `SecretStr` as a `Secret`."""
     if type(value) is dict and _is_plain(value):
         return value.copy()
-    if type(value) not in SCALARS and not is_flat(value) and least_size(value) > _LARGEST_COPY:
-        raise UsageError("The value is over 256 MiB as JSON. Pass large data by a path or a URL.")
-    return _copy(value, depth)
+    if (kind := type(value)) in SCALARS and (kind not in (int, float) or -1e18 < value < 1e18):
+        return value
+    try:
+        return Copier(value).copy(value, depth)
+    except NotJson as error:
+        raise UsageError(error.problem) from None
 
 
 def _is_plain(value: dict[Any, Any]) -> bool:
@@ -99,46 +112,127 @@ def is_json(value: Any, depth: int = 0) -> bool:
     return depth < MAX_DEPTH and all(type(v) in SCALARS or is_json(v, depth + 1) for v in value)
 
 
-def _copy(value: Any, depth: int) -> Any:
-    kind = type(value)
-    if kind is str or kind is bool or value is None or kind is Secret:
+class Copier:
+    """Copies a value as JSON. It counts as it goes, and gives up once the whole must be too large."""
+
+    most_bytes = 256 * 1024 * 1024
+    most_depth = MAX_DEPTH
+    # Writing a float out, to count its digits, takes longer than all the rest.
+    counts_digits = False
+    over_limit: type[UsageError] = UsageError
+    too_large = "The value is over 256 MiB as JSON. Pass large data by a path or a URL."
+
+    def __init__(self, whole: Any) -> None:
+        self._whole = whole
+        self._size = 0
+        # Most values stay below this, and are spared being measured.
+        self._check_at = 16 * 1024
+
+    def text_size(self, text: str) -> int:
+        """For text that is not ASCII."""
+        return len(text)
+
+    def secret(self, secret: Any, depth: int) -> Any:
+        if type(secret) is Secret:
+            return secret
+        return Secret(self.copy(secret.get_secret_value(), depth))
+
+    def _check_size(self) -> None:
+        is_measured, self._check_at = self._check_at == self.most_bytes, self.most_bytes
+        if max(self._size, 0 if is_measured else least_size(self._whole)) > self.most_bytes:
+            raise self.over_limit(self.too_large)
+
+    def copy(self, value: Any, depth: int) -> Any:
+        """Raises `NotJson`, or `over_limit`."""
+        kind = type(value)
+        if kind is dict:
+            return self._mapping(value, depth)
+        if kind is list:
+            return self._items(value, depth)
+        if kind is str:
+            self._size += 3 + (len(value) if value.isascii() else self.text_size(value))
+        elif kind is int:
+            if value.bit_length() > _MOST_INTEGER_BITS:
+                raise self.over_limit("A whole number has over 4000 digits. Use text instead.")
+            self._size += value.bit_length() * 3 // 10
+        elif isinstance(value, float):
+            if not math.isfinite(value):
+                raise NotJson("NaN and infinity are not JSON numbers. Use None or text instead.")
+            return float(value)
+        elif kind is not bool and value is not None:
+            return self._object(value, depth)
+        if self._size > self._check_at:
+            self._check_size()
         return value
-    if kind is int:
-        if value.bit_length() > MOST_INTEGER_BITS:
-            raise UsageError(
-                "A whole number of over 4000 digits cannot be stored. Use text instead."
+
+    def _items(self, items: Collection[Any], depth: int, keys: Sequence[str] = ()) -> list[Any]:
+        if depth >= self.most_depth:
+            raise self.over_limit(
+                f"The value is nested deeper than {MAX_DEPTH} levels. Flatten it."
             )
-        return value
-    if kind is float:
-        if not math.isfinite(value):
-            raise UsageError("NaN and infinity are not JSON numbers. Use None or text instead.")
-        return value
-    if depth >= MAX_DEPTH:
-        raise UsageError(f"The value is nested deeper than {MAX_DEPTH} levels. Flatten it.")
-    if kind is dict or isinstance(value, Mapping):
-        return {
-            key if type(key) is str else str(_copy(key, 0)): _copy(item, depth + 1)
-            for key, item in value.items()
-        }
-    if kind is list or isinstance(value, list | tuple):
-        return [_copy(item, depth + 1) for item in value]
-    if isinstance(value, set | frozenset):
-        # A set's order changes from process to process, and replay compares arguments.
-        return sorted((_copy(item, depth + 1) for item in value), key=repr)
-    return _copy_object(value, depth)
+        copies, size = [], 2 + 2 * len(items)
+        if size > self.most_bytes:
+            raise self.over_limit(self.too_large)
+        try:
+            for item in items:
+                # The commonest values are spared a call.
+                if (kind := type(item)) is str and item.isascii():
+                    size += 1 + len(item)
+                elif kind is int and (bits := item.bit_length()) < 64:
+                    size += bits // 3
+                elif kind is float and math.isfinite(item):
+                    size += len(repr(item)) if self.counts_digits else 1
+                elif kind is bool or item is None:
+                    size += 3
+                elif kind is dict:
+                    item = self._mapping(item, depth + 1)
+                elif kind is list:
+                    item = self._items(item, depth + 1)
+                else:
+                    item = self.copy(item, depth + 1)
+                copies.append(item)
+        except NotJson as error:
+            error.path = (keys[len(copies)] if keys else len(copies), *error.path)
+            raise
+        self._size += size
+        if self._size > self._check_at:
+            self._check_size()
+        return copies
+
+    def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        keys, size = [], 0
+        for key in value:
+            if type(key) is str and key.isascii():
+                size += 3 + len(key)
+            else:
+                key = str(self.copy(key, 0))
+            keys.append(key)
+        self._size += size
+        return dict(zip(keys, self._items(value.values(), depth, keys)))  # noqa: B905
+
+    def _object(self, value: Any, depth: int) -> Any:
+        if type(value) is Secret or hasattr(value, "get_secret_value"):
+            return self.secret(value, depth)
+        if isinstance(value, Mapping):
+            return self._mapping(value, depth)
+        if isinstance(value, list | tuple | deque):
+            return self._items(value, depth)
+        if isinstance(value, set | frozenset):
+            # A set's order changes from process to process, and replay compares arguments.
+            return sorted(self._items(value, depth), key=repr)
+        if _is_model(value):
+            # A dump is not counted, so what it would unfold is measured first.
+            self._check_size()
+            dumped = value.model_dump(by_alias=True, round_trip=True)
+            return self.copy(_as_input(value, dumped), depth)
+        return self.copy(fields_of(value) or _converted(value), depth)
 
 
-def _copy_object(value: Any, depth: int) -> Any:
-    if hasattr(value, "get_secret_value"):
-        return Secret(_copy(value.get_secret_value(), depth))
-    if _is_model(value):
-        return _copy(_as_input(value, value.model_dump(by_alias=True, round_trip=True)), depth)
-    if fields := fields_of(value):
-        return _copy(fields, depth)
+def _converted(value: Any) -> Any:
     import pydantic_core
 
     try:
-        return _copy(pydantic_core.to_jsonable_python(value), depth)
+        return pydantic_core.to_jsonable_python(value)
     except (pydantic_core.PydanticSerializationError, UnicodeDecodeError):
         raise UsageError(
             f"A `{type(value).__name__}` cannot be stored as JSON. "

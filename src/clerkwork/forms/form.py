@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
+from clerkwork.contracts.limits import InputTooLarge, admitted
 from clerkwork.contracts.schema.marked_fields import concealed_at
+from clerkwork.contracts.values import NotJson
 from clerkwork.contracts.violations import nameable
 from clerkwork.errors import ContractError, Declined, UsageError
 from clerkwork.forms.locale import UNKNOWN, Locale
@@ -356,7 +357,7 @@ def _first_state(values: Any, unconfirmed: tuple[Path, ...]) -> FormState:
             plain = admitted(state.values)
         except NotJson as error:
             if state.at(error.path) is ABSENT or not error.path:
-                raise UsageError(error.violation.message) from None
+                raise UsageError(str(error)) from None
             state = state.setting(error.path, None).noting(error.path, WANTED)
             continue
         if not isinstance(plain, dict):

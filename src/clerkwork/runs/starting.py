@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, TypedDict, cast
 
-from clerkwork.contracts.limits import NotJson, admitted
-from clerkwork.contracts.values import jsonable
+from clerkwork.contracts.limits import admitted
+from clerkwork.contracts.values import NotJson, jsonable
 from clerkwork.errors import UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.functions.calling import Duration, Principal, seconds
@@ -67,11 +67,11 @@ def checked_id(value: object, what: str) -> str:
 
 
 def check_size(value: Any) -> None:
-    """Refuse at the door what is too large, or not text at all, for a contract to take."""
+    """Refuse what is too large, or not text at all, for a contract to take."""
     try:
         admitted(value)
     except NotJson as error:
-        raise UsageError(error.violation.message if error.path else error.problem) from None
+        raise UsageError(str(error)) from None
 
 
 def fresh_id(now: float) -> str:

@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-from clerkwork.contracts.limits import InputTooLarge, NotJson, admitted
+from clerkwork.contracts.limits import InputTooLarge, admitted
+from clerkwork.contracts.values import NotJson
 from clerkwork.paths import ABSENT
 
 
