@@ -1,6 +1,7 @@
 """Who is told what became of a question, and what a reply that comes twice does."""
 
 from datetime import datetime
+from zoneinfo import ZoneInfo, available_timezones
 
 import pytest
 from support import counter, hotel
@@ -131,14 +132,24 @@ def meet(at: datetime) -> str:
     return at.isoformat()
 
 
-@pytest.mark.parametrize("hour", ["2027-11-07T01:30", "2027-03-14T02:30"])
-async def test_an_hour_at_a_clock_change_is_asked_about(journal, hour):
-    form = HtmlForm(meet.contract, Posted([("v.at", hour), ("zone", "America/New_York")]))
+def test_the_name_of_every_zone_can_be_read():
+    for zone in sorted(name for name in available_timezones() if "/" in name):
+        posted = Posted([("v.at", f"1 July 2027 at 14:00 {zone}")])
+        expected = datetime(2027, 7, 1, 14, tzinfo=ZoneInfo(zone))
+        assert datetime.fromisoformat(HtmlForm(meet.contract, posted).values["at"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("hour", "zone"),
+    [("2027-11-07T01:30", "America/Port-au-Prince"), ("2027-03-14T02:30", "America/New_York")],
+)
+async def test_an_hour_at_a_clock_change_is_asked_about(journal, hour, zone):
+    form = HtmlForm(meet.contract, Posted([("v.at", hour), ("zone", zone)]))
     offered = {value for value, _ in form.top.parts[0].readings.options}
     assert form.unreadable and offered == {f"{hour}:00-04:00", f"{hour}:00-05:00"}
     async with cw.Clerk(journal, [meet]) as clerk:
         run = await clerk.start(meet, {}, id="r", timezone="Europe/Berlin")
-        fields = {"question": (await run.wait()).questions[0].id, "zone": "America/New_York"}
+        fields = {"question": (await run.wait()).questions[0].id, "zone": zone}
         async with client_of(create_app(clerk, token="t"), authorization="Bearer t") as client:
             await client.post("/runs/r/answers", data=fields | {"reply": hour})
         asked = (await run.wait()).questions[0].text
@@ -162,3 +173,31 @@ async def test_an_approval_lays_out_groups_and_keeps_each_value_exact(tmp_path):
         async with client_of(create_app(clerk, token="t"), authorization="Bearer t") as client:
             page = (await client.get("/inbox/r")).text
     assert "<ol><li><dl><dt>post code</dt><dd>&#34;5&#34;</dd><dt>n</dt><dd>5</dd>" in page
+
+
+async def test_someone_signed_out_of_the_host_app_is_told_where_to_sign_in(clerk):
+    async with client_of(create_app(clerk, authenticate=lambda _: None)) as client:
+        page = await client.get("/chat", headers={"accept": "text/html"})
+    assert page.status_code == 401 and "Bearer" not in page.text
+    assert "Sign in to the site that this page belongs to" in page.text
+
+
+async def test_runs_and_their_steps_are_named_in_words(send, clerk):
+    await (await clerk.start("pay_twice", {"to": "x"}, id="p")).wait()
+    for path in ("/runs", "/runs/p", "/inbox", "/inbox/p"):
+        page = (await send("op", path)).text
+        assert "Pay twice" in page and "pay_twice" not in page and "pay_out" not in page, path
+    assert "Pay out" in (await send("op", "/runs/p")).text
+
+
+async def test_the_search_box_finds_attributes_in_any_case(send, clerk):
+    labels = {"customer": "Ann Lee", "Town": "Évora", "tier": "gold", "Tier": "Gold"}
+    await clerk.start("pay_twice", {"to": "x"}, id="p", attributes=labels)
+    for text, count in [
+        ("customer=ann lee", 1),
+        ("  CUSTOMER =  ann   LEE ;town= évora , tier=GOLD", 1),
+        ("customer=ann", 0),
+        ("customer=Ann Lee tier=silver", 0),
+    ]:
+        assert (await send("op", f"/runs?q={text}")).text.count('id="run-p"') == count, text
+    assert await clerk.runs(attributes={"customer": "ann lee"}) == []

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from clerkwork.agents.prompt.transcript import MODEL_STEP
 from clerkwork.forms.parsing.replies import agreement, shown
 from clerkwork.forms.question import SKIP, Question
+from clerkwork.forms.wording.names import words
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import (
     ModelReplied,
@@ -26,10 +27,15 @@ from clerkwork.journal.queries.tables import (
     get_run,
     read_events,
     read_question_events,
+    read_step_failures,
 )
 from clerkwork.journal.step_record import carried_out, step_records
 
 LONGEST = 200
+_SETBACKS = {
+    "failed": "This did not succeed: {}.",
+    "in-doubt": "It is not known yet whether this was carried out: {}.",
+}
 
 
 class DialogueLine(NamedTuple):
@@ -43,6 +49,11 @@ class DialogueLine(NamedTuple):
     question: Question | None = None
 
 
+class Setback(NamedTuple):
+    kind: Literal["failed", "in-doubt"]
+    at: float
+
+
 @dataclass(slots=True)
 class ClosedQuestion:
     asker: RunRow
@@ -52,6 +63,8 @@ class ClosedQuestion:
     reading: ReplyRead | None = None
     # Who replied, where the viewer may know that.
     by: str | None = None
+    # How the call that it belongs to has gone wrong since, and when.
+    setback: Setback | None = None
 
     @property
     def question(self) -> Question:
@@ -91,8 +104,38 @@ def closed_questions(tx: Transaction, run_id: str) -> list[ClosedQuestion]:
                     by_id[event.id].closing, by_id[event.id].by = event, event.by
                 case ReplyRead() if event.step in by_step:
                     by_step[event.step].reading = event
+        _note_setbacks(tx, asker, list(by_id.values()), by_step)
         closed += [each for each in by_id.values() if each.closing or asker.ending]
     return sorted(closed, key=_closed_at)[-LONGEST:]
+
+
+def _note_setbacks(
+    tx: Transaction, asker: RunRow, asked: list[ClosedQuestion], latest: dict[str, ClosedQuestion]
+) -> None:
+    """A run may survive a call that failed, so its status does not tell whoever approved it."""
+    if not asked:
+        return
+    setbacks = {
+        step: Setback("in-doubt", each.asked.at)
+        for step, each in latest.items()
+        if each.question.kind == "in-doubt" and not each.closing
+    }
+    for event in read_step_failures(tx, asker.number, after=asked[0].asked.seq):
+        if isinstance(event, StepFailed):
+            setbacks[event.step] = Setback("failed", event.at)
+    for each in asked:
+        each.setback = setbacks.get(each.asked.step)
+
+
+def setbacks_after(closed: Iterable[ClosedQuestion]) -> list[DialogueLine]:
+    """A line for each call that went wrong although its last question here was answered."""
+    lines = []
+    for (run, step), each in {(c.asker.id, c.asked.step): c for c in closed}.items():
+        if each.setback and each.fate in ("approved", "answered"):
+            call = each.question.about or words(each.question.function)
+            text = _SETBACKS[each.setback.kind].format(call)
+            lines.append(DialogueLine(f"{run}-{step}-setback", each.setback.at, "aside", text))
+    return lines
 
 
 def _closed_at(closed: ClosedQuestion) -> float:
@@ -139,9 +182,10 @@ def breakdown(tx: Transaction, run_id: str) -> Breakdown:
 
 
 def dialogue(
-    spoken: Iterable[DialogueLine], closed: Iterable[ClosedQuestion]
+    spoken: Iterable[DialogueLine], closed: Sequence[ClosedQuestion]
 ) -> list[DialogueLine]:
     lines = [*spoken, *(line for each in closed for line in _exchange(each))]
+    lines += setbacks_after(closed)
     # The message comes first, even where clocks differ between machines.
     return sorted(lines, key=lambda line: (line.kind != "message", line.at))[-LONGEST:]
 

@@ -144,6 +144,20 @@ async def test_a_lost_response_ends_in_the_truth(site, visit):
     await expect(page.locator("#notice")).to_be_empty()
     assert site.paid("lost") == [10]
 
+    run = site.start("interview", {"to": "lost"})
+    await page.route("**/live?*", lambda route: route.fulfill(status=204))
+    await page.goto(f"{site.url}/inbox/{run['id']}")
+    await page.route(f"**/inbox/{run['id']}", lambda route: route.abort())
+    await lose_the_next_response(page)
+    await page.get_by_label("Your name?").fill("Ann")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#notice")).to_contain_text("may or may not have arrived")
+    await page.keyboard.type("a")
+    await page.unroute_all()
+    await page.keyboard.press("Enter")
+    await expect(page.locator("[data-closed]")).to_contain_text("used without the changes")
+    await expect(page.get_by_label("Your name?")).to_have_value("Anna")
+
     await page.goto(f"{site.url}/chat/lost?agent=porter")
     await lose_the_next_response(page)
     await say(page, "Hello")

@@ -44,6 +44,35 @@ def in_words(shape: Shape, value: Any, locale: Locale, *, is_inner: bool = False
     return f"{text} ({title})" if title else text
 
 
+def has_groups(value: Any) -> bool:
+    """Whether it is, or holds, named fields or lists within a list, which no sentence can hold."""
+    if isinstance(value, list):
+        return any(isinstance(item, dict | list) and item for item in value)
+    return isinstance(value, dict) and bool(value)
+
+
+def outline(shape: Shape, value: Any, locale: Locale) -> list[str]:
+    """The lines of a value that `has_groups`: fields after dashes, and items after numbers."""
+    lines = []
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        inner, is_item = shape.at((key,)), isinstance(key, int)
+        is_flat = isinstance(item, dict) and not any(map(has_groups, item.values()))
+        below = (
+            outline(inner, item, locale) if has_groups(item) and not (is_item and is_flat) else []
+        )
+        text = "" if below else in_words(inner, item, locale)
+        if is_item:
+            lines += indented(f"{key + 1}. {text}", below)
+        else:
+            named = say("value.named", locale, name=_title(shape, key), value=text)
+            lines += indented(f"- {named}", below)
+    return lines
+
+
+def indented(heading: str, lines: list[str]) -> list[str]:
+    return [heading.rstrip(), *(f"  {line}" for line in lines)]
+
+
 def _parts(shape: Shape, value: dict[str, Any] | list[Any], locale: Locale) -> str:
     if isinstance(value, list):
         items = [in_words(shape.at((n,)), v, locale, is_inner=True) for n, v in enumerate(value)]

@@ -152,6 +152,33 @@ class Filter:
     words: tuple[str, ...] = ()
     # The id of the first run on the page after.
     after: str | None = None
+    # Whether `attributes` match in any letter case.
+    any_case: bool = False
+
+
+def _has_attribute(row: str, key: str, value: str, any_case: bool) -> tuple[str, list[str]]:
+    """A condition on a row of `attributes`, with its parameters."""
+    if not any_case or key.startswith("$"):
+        return f"{row}.key = ? AND {row}.value = ?", [escaped(key), escaped(value)]
+    keys, values = _spellings(key), _spellings(value)
+
+    def matches(name: str) -> str:
+        return " AND ".join(
+            f"lower({name}.{column}) IN ({', '.join(['lower(?)'] * len(spellings))})"
+            for column, spellings in (("key", keys), ("value", values))
+        )
+
+    # A run with both `Tier` and `tier` is still found once.
+    twin = f"SELECT 1 FROM attributes AS twin WHERE twin.run = {row}.run AND twin.key < {row}.key"
+    condition = f"{matches(row)} AND NOT EXISTS ({twin} AND {matches('twin')})"
+    return f"substr({row}.key, 1, 1) <> '$' AND {condition}", [*keys, *values] * 2
+
+
+def _spellings(text: str) -> list[str]:
+    """SQL may fold the case of ASCII alone, so the usual spellings of other letters are tried."""
+    spaced = " ".join(text.split())
+    usual = (spaced.lower(), spaced.upper(), spaced.title(), spaced.capitalize(), spaced, text)
+    return list({each.encode().lower(): escaped(each) for each in usual}.values())
 
 
 def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
@@ -166,8 +193,9 @@ def find_rows(tx: Transaction, wanted: Filter) -> list[RunRow]:
     joins, conditions, parameters = "", ["TRUE" if wanted.children else "root IS NULL"], list[Any]()
     for index, pair in enumerate(labels.items()):
         joins += f" JOIN attributes AS a{index} ON a{index}.run = runs.number"
-        conditions.append(f"a{index}.key = ? AND a{index}.value = ?")
-        parameters += map(escaped, pair)
+        condition, given = _has_attribute(f"a{index}", *pair, wanted.any_case)
+        conditions.append(condition)
+        parameters += given
     if wanted.recipe is not None:
         recipe, _, version = wanted.recipe.partition("@")
         labelled = (

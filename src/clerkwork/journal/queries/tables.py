@@ -8,7 +8,7 @@ from clerkwork.errors import NotFound
 from clerkwork.journal.checksums import checksum, checksum_as_read
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.encoding import DAMAGED, MISSING, StoredEvent, damaged, decode, encode
-from clerkwork.journal.events import Event, RunEnded, RunStarted
+from clerkwork.journal.events import Event, RunEnded, RunStarted, StepFailed
 from clerkwork.journal.privacy import keys
 from clerkwork.journal.privacy.sealing import sealed_with
 from clerkwork.journal.queries import secret_events
@@ -166,6 +166,11 @@ def read_question_events(tx: Transaction, number: int) -> list[Event]:
     """With what each reply was read to mean."""
     condition = "AND (type LIKE ? OR type = 'reading.checked')"
     entries = _checked(tx, condition, number, 0, LAST_SEQ, "question.%")
+    return [decode(seq, entry) for seq, entry in entries]
+
+
+def read_step_failures(tx: Transaction, number: int, after: int) -> list[Event]:
+    entries = _checked(tx, "AND type = ?", number, after, LAST_SEQ, StepFailed.type)
     return [decode(seq, entry) for seq, entry in entries]
 
 

@@ -15,7 +15,7 @@ from clerkwork.serve.http import links
 from clerkwork.serve.http.pages import here, redirect
 from clerkwork.serve.http.parameters import Cursor, service_of
 from clerkwork.serve.http.signin import form_fields, local_path
-from clerkwork.views.dialogue import ClosedQuestion, closed_questions
+from clerkwork.views.dialogue import ClosedQuestion, closed_questions, setbacks_after
 
 PAGE = 50
 
@@ -72,7 +72,12 @@ async def outsiders_page(request: Request, note: str, sent: str = "") -> Respons
     is_theirs = bool(sent and closed) and closed[-1].reply_id == sent
     context = {"questions": link.questions, "closed": closed, "is_theirs": is_theirs}
     return page(
-        request, "outsider.html", status=link.state.status, over=link.state.ended, **context
+        request,
+        "outsider.html",
+        status=link.state.status,
+        over=link.state.ended,
+        setbacks=setbacks_after(closed),
+        **context,
     )
 
 

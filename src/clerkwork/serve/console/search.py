@@ -17,4 +17,6 @@ def searched(wanted: Filter, text: str) -> Filter:
     names = words.replace(",", " ").split()
     recipe = next((w.removeprefix(_RECIPE) for w in names if w.startswith(_RECIPE)), wanted.recipe)
     names = [word for word in names if not word.startswith(_RECIPE)]
-    return replace(wanted, words=tuple(names), attributes=attributes, recipe=recipe)
+    return replace(
+        wanted, words=tuple(names), attributes=attributes, recipe=recipe, any_case=bool(pairs)
+    )

@@ -14,7 +14,7 @@ _OFFSET = re.compile(
     r"|(?<![a-z])(?:utc|gmt|z)(?![a-z])",
     re.I,
 )
-_IANA = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_]+){1,2}")
+_IANA = re.compile(r"Etc/GMT[-+]?[0-9]{1,2}|[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z_]+(?:-[A-Za-z]+)*){1,2}")
 _HOUR = 60
 _NOON = 12 * _HOUR
 # Where the 24-hour clock is the custom, an earlier hour may still be one of the afternoon.

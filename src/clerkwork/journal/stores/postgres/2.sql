@@ -18,3 +18,6 @@ SELECT coalesce('conversation:' || top.conversation, 'run:' || top.id),
     row_number() OVER (ORDER BY events.position), events.position, NULL
 FROM events JOIN runs ON runs.number = events.position >> 32
 JOIN runs AS top ON top.id = coalesce(runs.root, runs.id) WHERE events.sealed IS NOT NULL;
+
+CREATE INDEX attributes_in_any_case ON attributes (lower(key), lower(value), run)
+    WHERE substr(key, 1, 1) <> '$';

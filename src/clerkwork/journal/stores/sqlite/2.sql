@@ -20,3 +20,7 @@ SELECT coalesce('conversation:' || top.conversation, 'run:' || top.id),
     row_number() OVER (ORDER BY events.position), events.position, NULL
 FROM events JOIN runs ON runs.number = events.position >> 32
 JOIN runs AS top ON top.id = coalesce(runs.root, runs.id) WHERE events.sealed IS NOT NULL;
+
+-- For the console's search. Our own attributes, which begin with `$`, are matched exactly.
+CREATE INDEX attributes_in_any_case ON attributes (lower(key), lower(value), run)
+    WHERE substr(key, 1, 1) <> '$';
