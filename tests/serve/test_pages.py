@@ -3,11 +3,12 @@ from html.parser import HTMLParser
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import counter
+from support import counter, hotel
 from support.shipping import quote_shipping
 
 import clerkwork as cw
 from clerkwork.serve.console.text import exact, prose
+from clerkwork.testing import Call, ScriptedModel
 
 MARKUP = '"><img src=x onerror=alert(1)> ![a](http://a.invalid/i.png) [b](javascript:alert(1))'
 
@@ -120,3 +121,20 @@ async def test_the_operator_settles_a_call_in_doubt(api, clerk):
     assert "It happened" in (await api.get("/inbox/w")).text
     await api.post("/runs/w/answers", data={"question": question.id, "verdict": "done"})
     assert (await run.wait()).status == "completed"
+    assert '<p class="typed">It happened</p>' in (await api.get("/inbox/w")).text
+
+
+async def test_a_stopped_chat_names_the_call_whose_outcome_is_unknown(api, clerk):
+    model = ScriptedModel(lambda _: Call("wire_money", {"amount": 5}))
+    teller = cw.Agent("teller", model=model, functions=[hotel.wire_money])
+    await (run := await clerk.start(teller, "Send 5", conversation="c")).wait()
+    await api.post(f"/runs/{run.id}/cancel")
+    await run.wait()
+    assert "not known whether this was carried out: Wire money." in (await api.get("/chat/c")).text
+
+
+async def test_why_offers_the_functions_that_were_called(api, start):
+    await start("desk", "Can I return the lamp?", id="a")
+    assert '<option value="find_order">Find order<' in (await api.get("/runs/a/why")).text
+    report = await api.post("/runs/a/why", data={"wrong_call": "find_order"})
+    assert "Ask again" in report.text

@@ -99,7 +99,7 @@ async def _last_wrong(
                 reply
             ):
                 return candidate, criterion
-    last = wording(calls[-1].reply.text, calls[-1].reply.calls)
+    last = " ".join(wording(calls[-1].reply.text, calls[-1].reply.calls).split())
     called = sorted({made.name for candidate in calls for made in candidate.reply.calls})
     raise UsageError(
         f"No answer in this run {criterion.description}. Its last answer was {last[:200]!r}"

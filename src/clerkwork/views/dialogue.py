@@ -32,6 +32,8 @@ from clerkwork.journal.queries.tables import (
 from clerkwork.journal.step_record import carried_out, step_records
 
 LONGEST = 200
+# What a page calls each answer about a call in doubt.
+DOUBT_ANSWERS = {"done": "It happened", "retry": "Run it again", "fail": "Give up"}
 _SETBACKS = {
     "failed": "This did not succeed: {}.",
     "in-doubt": "It is not known yet whether this was carried out: {}.",
@@ -132,7 +134,7 @@ def setbacks_after(closed: Iterable[ClosedQuestion]) -> list[DialogueLine]:
     lines = []
     for (run, step), each in {(c.asker.id, c.asked.step): c for c in closed}.items():
         if each.setback and each.fate in ("approved", "answered"):
-            call = each.question.about or words(each.question.function)
+            call = each.question.about or words(each.question.function).capitalize()
             text = _SETBACKS[each.setback.kind].format(call)
             lines.append(DialogueLine(f"{run}-{step}-setback", each.setback.at, "aside", text))
     return lines
@@ -162,8 +164,10 @@ def spoken_lines(tx: Transaction, run_id: str) -> list[DialogueLine]:
 class Breakdown(NamedTuple):
     """How far a turn had come when it failed or was stopped."""
 
-    # The functions that it had carried out, and whether it had so much as begun a call.
+    # The functions that it had carried out, those that it left without an outcome, and whether it
+    # had so much as begun a call.
     done: list[str]
+    unsettled: list[str]
     has_called: bool
     is_the_models_fault: bool
     # Whether another run has taken its place, which holds all that this one had said.
@@ -174,10 +178,14 @@ def breakdown(tx: Transaction, run_id: str) -> Breakdown:
     run = get_run(tx, run_id)
     events = read_events(tx, run.number)
     steps = list(step_records(events).values())
-    has_called = any(step.kind in ("call", "child") for step in steps)
+    calls = [step for step in steps if step.kind in ("call", "child")]
     last_failed = [step.kind for step in steps[-1:] if isinstance(step.outcome, StepFailed)]
     return Breakdown(
-        carried_out(events), has_called, last_failed == [MODEL_STEP], was_retried(tx, run)
+        carried_out(events),
+        [step.name for step in calls if step.has_begun and not step.outcome],
+        bool(calls),
+        last_failed == [MODEL_STEP],
+        was_retried(tx, run),
     )
 
 
@@ -250,6 +258,8 @@ def _exchange(closed: ClosedQuestion) -> Iterator[DialogueLine]:
 def _reply_in_words(question: Question, reply: Any) -> str:
     if reply == SKIP:
         return "Skipped"
+    if question.kind == "in-doubt":
+        return DOUBT_ANSWERS.get(shown(reply), shown(reply))
     for option in question.schema.get("oneOf", ()):
         if option.get("const") == reply and "title" in option:
             return str(option["title"])

@@ -347,6 +347,7 @@ async def test_a_chat_says_what_is_wrong_with_the_model(site, visit):
     await expect(page.locator(".drafting [role=status]").last).to_contain_text("cannot answer")
     await button(page, "Stop").click()
     await expect(page.get_by_text("This was stopped.")).to_be_visible()
+    await expect(page.get_by_text("I will go on by myself")).to_be_hidden()
     (site.folder / "down").unlink()
     await button(page, "Try again").click()
     await expect(page.locator(".reply .prose").last).to_have_text("You said: Again")
@@ -389,7 +390,7 @@ async def test_why_takes_selected_words_and_can_be_stopped(site, visit):
     page = await visit("/chat/why?agent=desk")
     await say(page, "Can I return the lamp?")
     await expect(page.get_by_role("link", name="Why?")).to_be_visible()
-    await page.locator(".reply .prose p").select_text()
+    await page.locator(".turn").select_text()
     (site.folder / "hold").touch()
     await page.get_by_role("link", name="Why?").click()
     words = "Good news: your refund for the lamp is approved."
@@ -403,6 +404,9 @@ async def test_why_takes_selected_words_and_can_be_stopped(site, visit):
     await page.reload()
     await page.get_by_role("link", name="Ask again").click()
     await expect(page.get_by_label("Which words are wrong?")).to_have_value(words)
+    await page.get_by_label("Which words are wrong?").fill("approved")
+    await page.reload()
+    await expect(page.get_by_label("Which words are wrong?")).to_have_value("approved")
 
 
 async def test_a_yes_begun_for_one_approval_is_not_used_for_the_next(site, visit):

@@ -64,7 +64,7 @@ def outline(shape: Shape, value: Any, locale: Locale) -> list[str]:
         if is_item:
             lines += indented(f"{key + 1}. {text}", below)
         else:
-            named = say("value.named", locale, name=_title(shape, key), value=text)
+            named = say("value.named", locale, name=_title(shape, str(key)), value=text)
             lines += indented(f"- {named}", below)
     return lines
 

@@ -8,6 +8,7 @@ from clerkwork.serve.console import answering, chat, live, runs, starting, text,
 from clerkwork.serve.console.controls import control_for
 from clerkwork.serve.console.views import post_id
 from clerkwork.serve.http.pages import Pages, Tab
+from clerkwork.views.dialogue import DOUBT_ANSWERS
 
 _TABS = [
     Tab("Inbox", "/inbox", "inbox"),
@@ -24,6 +25,7 @@ def console_pages() -> Pages:
         "control_for": control_for,
         "post_id": post_id,
         "mask": MASK,
+        "doubt_answers": DOUBT_ANSWERS,
         "report_body": body,
     }
     return pages

@@ -20,7 +20,7 @@ from clerkwork.serve.console.views import page
 from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.replies import event
 from clerkwork.serve.http.signin import form_fields
-from clerkwork.views.timeline import timeline
+from clerkwork.views.timeline import Timeline, timeline
 
 # Seconds between two reports of progress.
 PACE = 0.3
@@ -30,10 +30,11 @@ router = APIRouter()
 
 
 class WhyPage:
-    def __init__(self, request: Request, state: RunState, reply: str, given: Posted) -> None:
+    def __init__(self, request: Request, state: RunState, line: Timeline, given: Posted) -> None:
         self._request = request
         self._state = state
-        self._reply = reply
+        self._reply = line.last_reply
+        self._called = sorted({s.name for _, _, s in line.walk() if s.kind in ("call", "child")})
         self._typed = {name: given.text(name).strip() for name in _TEXTS}
         self._typed["budget"] = given.text("budget").strip() or str(DEFAULT_BUDGET)
         self._progress: Progress | None = None
@@ -45,14 +46,14 @@ class WhyPage:
             raise RunExpired(
                 f"The data of run {id} has been erased, so there is nothing to examine."
             )
-        if (reply := (await run.clerk.database.read(timeline, id)).last_reply) is None:
+        if (line := await run.clerk.database.read(timeline, id)).last_reply is None:
             raise NotFound("No model has replied in this run, so there is nothing to explain.")
-        return cls(request, state, reply, given)
+        return cls(request, state, line, given)
 
     def render(self, **outcome: Any) -> Response:
         context = {"report": None, "problem": "", "progress": None} | outcome
         fixed = {"run": self._state, "reply": self._reply, "typed": self._typed}
-        return page(self._request, "why.html", **fixed, **context)
+        return page(self._request, "why.html", called=self._called, **fixed, **context)
 
     async def search(self) -> Response:
         service, budget = service_of(self._request), self._typed["budget"]

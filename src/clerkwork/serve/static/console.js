@@ -222,7 +222,9 @@ function showProblem() {
 // The response is the whole page, again and again. Coming back to it asks again, which costs nothing.
 async function sendAndWatch(form) {
   const body = new URLSearchParams(new FormData(form));
+  // The address holds what was typed from here on.
   history.replaceState({ asked: true }, "", `?${body}`);
+  tab.set(form.dataset.draft, null);
   setBusy(form, true);
   try {
     const response = await fetch(form.getAttribute("action"), { method: "POST", body, headers: { accept: "text/event-stream, text/html" } });
@@ -284,11 +286,21 @@ document.addEventListener("click", ({ target }) => {
   refresh();
 });
 
+// A selection may begin or end outside the element.
+function selectedIn(element) {
+  if (!getSelection().rangeCount) return "";
+  const range = getSelection().getRangeAt(0).cloneRange();
+  if (!range.intersectsNode(element)) return "";
+  if (!element.contains(range.startContainer)) range.setStart(element, 0);
+  if (!element.contains(range.endContainer)) range.setEnd(element, element.childNodes.length);
+  return range.toString().replace(/\s+/g, " ").trim();
+}
+
 // Words that are selected in a reply are the ones that Why is asked about.
 document.addEventListener("selectionchange", () => {
-  const words = getSelection().toString().replace(/\s+/g, " ").trim();
-  const reply = words && getSelection().anchorNode.parentElement?.closest(".prose");
+  const reply = [...main.querySelectorAll(".prose")].find(selectedIn);
   if (!reply) return;
+  const words = selectedIn(reply);
   const [field, link] = [main.querySelector("#wrong"), (reply.closest(".turn") ?? main).querySelector("a[data-why]")];
   if (field) remember(Object.assign(field, { value: words }));
   if (link) link.wrong = words;
@@ -328,4 +340,6 @@ noteQuestionsInSight();
 for (const form of main.querySelectorAll("form[data-check]")) if (tab.get(form.dataset.draft).id) check(form);
 holdAfterNavigation();
 watch();
-if (history.state?.asked) main.querySelector("form[data-watched]")?.requestSubmit();
+const watched = main.querySelector("form[data-watched]");
+const isEdited = watched && Object.keys(tab.get(watched.dataset.draft)).length > 0;
+if (history.state?.asked && !isEdited) watched?.requestSubmit();

@@ -443,6 +443,6 @@ def _result_contract(call: PendingCall) -> Contract:
 
 
 def _fill_result(call: PendingCall, form: Form) -> Decision:
-    preface = f"The run needs what `{call.function.name}` would have returned."
+    preface = f"{summary_of(call.function.contract)}: the run needs what this call returned."
     ask = call.asking_the_operator.next_question(form, "result", preface)
     return ask or Complete(form.contract.wrap_secrets(form.values)["result"])
