@@ -16,7 +16,7 @@ from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database
 from clerkwork.journal.events import RunEnded
-from clerkwork.journal.privacy import forgetting, shared_secrets
+from clerkwork.journal.privacy import forgetting, placeholders, shared_secrets
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
@@ -66,7 +66,7 @@ class Clerk:
     ) -> None:
         self.targets: dict[str, Target] = {}
         self.deps = deps
-        self.redact = redact
+        self.redact = self._given_redact = redact
         self._reader = None
         if reader:
             from clerkwork.agents.reading.model_reader import as_reader
@@ -122,6 +122,8 @@ class Clerk:
         self._database = await open_journal(
             self._journal, migrate=self._migrate, create=self._create
         )
+        if self._given_redact:
+            self.redact = placeholders.noting(self._given_redact, self._database)
         try:
             if self._mode:
                 await self._start_worker()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.errors import SealError
 from clerkwork.forms.question import Question
-from clerkwork.forms.verdicts import is_conversation
+from clerkwork.forms.talk import is_conversation
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.privacy import secret_questions, shared_secrets
 from clerkwork.journal.queries.secret_events import SecretEvent
@@ -34,7 +34,8 @@ async def reply(clerk: "Clerk", run: RunRow, given: Any) -> Any:
     if type(given) is bool or (type(given) is str and len(given) < SHORTEST_TRACED_SECRET):
         # A yes or a no hides nothing, so it takes neither a read nor the key.
         return given
-    return (await secrets_of(clerk, run)).wrap_quotes(given)
+    secrets = await secrets_of(clerk, run)
+    return secrets.with_what_is_quoted(secrets.wrap_quotes(given))
 
 
 async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
@@ -42,7 +43,8 @@ async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
     if value is None or type(value) is bool:
         return value
     (its_own := KnownSecrets()).learn(value)
-    return its_own.wrap_quotes((await secrets_of(clerk, run)).wrap(value))
+    secrets = await secrets_of(clerk, run)
+    return its_own.wrap_quotes(secrets.with_what_is_quoted(secrets.wrap(value)))
 
 
 async def reason(clerk: "Clerk", run: RunRow, text: str) -> str:

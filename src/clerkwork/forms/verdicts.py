@@ -15,8 +15,8 @@ from clerkwork.forms.languages import catalogue, languages
 Verdict: TypeAlias = Literal["yes", "no", "withdraw"]
 
 _LONGEST_PLAIN_LINE = 200
-_QUESTION_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{INVERTED QUESTION MARK}\N{ARABIC QUESTION MARK}"
-_SENTENCE = re.compile(rf"(?:[^.!\n{_QUESTION_MARKS}]|(?<=\d)\.(?=\d))+[.!{_QUESTION_MARKS}]*")
+QUESTION_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{INVERTED QUESTION MARK}\N{ARABIC QUESTION MARK}"
+_SENTENCE = re.compile(rf"(?:[^.!\n{QUESTION_MARKS}]|(?<=\d)\.(?=\d))+[.!{QUESTION_MARKS}]*")
 _CLAUSE_BREAK = re.compile(r"[,;:\N{EN DASH}\N{EM DASH}](?!\d)| - ")
 
 
@@ -62,7 +62,7 @@ def plain_verdict(line: str, *, in_chat: bool = True) -> Verdict | None:
         if _opens_enquiry(words, language):
             return None
         if _is_made_of(words, language, ["yes"], "filler"):
-            return None if any(mark in line for mark in _QUESTION_MARKS) else "yes"
+            return None if any(mark in line for mark in QUESTION_MARKS) else "yes"
         if _is_made_of(words, language, ["no"], "filler", "lead_in"):
             return "no"
         if _is_made_of(words, language, giving_up, "filler", "lead_in", "no"):
@@ -89,7 +89,7 @@ def clauses(line: str) -> Iterator[tuple[str, bool]]:
                     yield part[:start], False
                 part = part[start:]
             is_last = place == len(parts)
-            yield part, asking or (is_last and any(mark in part for mark in _QUESTION_MARKS))
+            yield part, asking or (is_last and any(mark in part for mark in QUESTION_MARKS))
 
 
 def _enquiry_in(clause: str) -> int | None:
@@ -138,22 +138,6 @@ def _likely_languages(words: str) -> list[str]:
         for each in languages()
     }
     return [each for each, count in counts.items() if count == max(counts.values())]
-
-
-def is_small_talk(line: str) -> bool:
-    """Whether a line holds nothing but words such as `sorry`, `ok` and `thanks`."""
-    words, entries = folded(line), ("filler", "lead_in", "yes", "no")
-    return any(not phrases(each, *entries).sub("", words).strip() for each in languages())
-
-
-def is_conversation(line: str) -> bool:
-    """Whether a line is plainly talk, and so is unlikely to be a password or a code."""
-    words = line.split()
-    if is_small_talk(line) or (len(words) > 2 and line.rstrip()[-1] in _QUESTION_MARKS):
-        return True
-    # A passphrase is rarely this long, or made with such everyday words.
-    is_plain = not any(map(str.isdecimal, line)) and len(words) > 4
-    return is_plain and any(has(entry, line) for entry in ("filler", "negation", "not_a_name"))
 
 
 def only_asks(line: str) -> bool:

@@ -92,7 +92,7 @@ def encode(event: Event, at: float, sealer: Sealer) -> StoredEvent:
         # It repeats the value, secrets and all.
         data = data | {"exact": Secret(exact, MASK)}
         text = to_json(data, fallback=repr)
-    places = [(p, revealed(v), v.shown) for p, v in leaves(data) if isinstance(v, Secret)]
+    places = [(p, revealed(v), v.shown, *v.holds) for p, v in leaves(data) if isinstance(v, Secret)]
     return StoredEvent(event.type, at, text.decode(), sealer.seal(to_json(places)))
 
 
@@ -112,7 +112,7 @@ def decode(seq: int, entry: StoredEvent, sealer: Sealer | None = None) -> Event:
 
 def unsealed(sealed: bytes, sealer: Sealer) -> list[tuple[Path, Secret]]:
     places = from_json(sealer.open(sealed))
-    return [(tuple(path), Secret(value, shown)) for path, value, shown in places]
+    return [(tuple(path), Secret(value, shown, holds)) for path, value, shown, *holds in places]
 
 
 def from_data(type: str, data: dict[str, Any], seq: int = 0, at: float = 0.0) -> Event:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from clerkwork.paths import map_leaves
 from clerkwork.secrets.detect import detector
 from clerkwork.secrets.matching import (
     SHORTEST_TRACED_SECRET,
@@ -106,6 +107,20 @@ class KnownSecrets:
         """Wrap only the texts that quote a known secret."""
         return self._wrapped(value, self.mask) if self._texts else value
 
+    def with_what_is_quoted(self, value: T) -> T:
+        """For a wrapped value that is sent to a run, whose worker may not know these secrets yet."""
+        if not (texts := self._texts):
+            return value
+
+        def note(leaf: Any) -> Any:
+            if type(leaf) is not Secret or not leaf.shown:
+                return leaf
+            text = leaf.value if type(leaf.value) is str else _json(leaf.value)
+            quoted = {text[start:end] for start, end in texts.spans(text)}
+            return Secret(leaf.value, leaf.shown, sorted({*leaf.holds, *quoted}))
+
+        return map_leaves(value, note)  # type: ignore[no-any-return]
+
     def redact_value(self, value: Any) -> Any:
         """For a value that only a model will read. Keys, and what `redact` removes, are not kept."""
         if self._redact or _may_hold_a_key(value):
@@ -141,7 +156,7 @@ class KnownSecrets:
         # If `redact` has changed a part of the secret, the rest of it can no longer be found.
         if type(quote.value) is str and self.mask(quote.value).count(MASK) > shown.count(MASK):
             shown = MASK
-        return Secret(quote.value, shown)
+        return Secret(quote.value, shown, quote.holds)
 
     def _may_be_data(self, key: str) -> bool:
         """A secret that is a plain word does not count in a key, since fields have such names."""

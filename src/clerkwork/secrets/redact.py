@@ -60,7 +60,7 @@ def redact_value(value: Any, redact: Callable[[str], str]) -> Any:
             kept[name] = redact_value(item, redact)
         return kept
     if type(value) is Secret and value.shown:
-        return Secret(value.value, redact(value.shown))
+        return Secret(value.value, redact(value.shown), value.holds)
     if type(value) is int and (text := redact(str(value))) != str(value):
         return text
     return redact(value) if type(value) is str else value

@@ -1,7 +1,7 @@
 """The wrapper that keeps a secret out of sight."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clerkwork.paths import is_flat, leaves, map_leaves
@@ -15,13 +15,15 @@ class Secret:
     """A JSON value that only a function may see. The journal seals it wherever it stands.
 
     `shown` is set for a value that merely holds something private, and is what others see of it.
+    `holds` are secrets in such a value that whoever reads it may not know of yet.
     """
 
-    __slots__ = ("shown", "value")
+    __slots__ = ("holds", "shown", "value")
 
-    def __init__(self, value: Any, shown: str | None = None) -> None:
+    def __init__(self, value: Any, shown: str | None = None, holds: Sequence[str] = ()) -> None:
         self.value = value
         self.shown = shown
+        self.holds = holds
 
     def __repr__(self) -> str:
         return self.shown or MASK
@@ -50,8 +52,8 @@ def masked(value: Any) -> Any:
 def secrets_in(value: Any) -> Iterator[str]:
     """The texts and whole numbers that the secrets in a value are made of."""
     for _, leaf in leaves(value):
-        if type(leaf) is Secret and leaf.shown is None:
-            yield from _parts(revealed(leaf))
+        if type(leaf) is Secret:
+            yield from _parts(revealed(leaf)) if leaf.shown is None else leaf.holds
 
 
 def _parts(value: Any) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
+from clerkwork.agents.loop.screening import with_placeholders_masked, without_secrets
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.middleware import Middleware, ModelCall
 from clerkwork.agents.models.protocol import Model, Reply, UnusableReply
@@ -24,11 +25,12 @@ from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
 from clerkwork.functions.calling import CallContext
 from clerkwork.journal.events import FailureCause, ModelAttemptFailed, ModelReplied
+from clerkwork.journal.privacy import placeholders
 from clerkwork.journal.queries.tables import read_events
 from clerkwork.journal.step_record import carried_out
 from clerkwork.runs.middleware import through
 from clerkwork.runs.steps.base import Step
-from clerkwork.secrets.wrap import masked
+from clerkwork.secrets.wrap import masked, secrets_in
 
 
 class ModelStep(Step):
@@ -58,6 +60,8 @@ class ModelStep(Step):
             prompt = self._prompt(model, attempts, attempts.overflows)
             with state.trace.model_call(model, prompt) as replied:
                 reply = await self._reply(model, prompt, attempts.timeouts)
+                if reply.calls:
+                    reply = await self._screened(reply)
                 replied(self._as_shown(reply))
         except ModelError as error:
             await self._recover(error, model, attempts)
@@ -118,10 +122,17 @@ class ModelStep(Step):
         call = ModelCall(model.name, prompt, context, on_text)
         return through(layers, call, lambda: model.reply(prompt, call.on_text))
 
+    async def _screened(self, reply: Reply) -> Reply:
+        functions = self._state.agent.functions
+        reply = without_secrets(replace(reply, calls=self._storable(reply.calls)), functions)
+        if not self.run.settings.redact:
+            return reply
+        return with_placeholders_masked(reply, functions, await self.run.read(placeholders.known))
+
     def _as_shown(self, reply: Reply) -> Reply:
         """A model can repeat a secret that was typed to it before anything asked for one."""
         said = [reply.text, *(call.arguments for call in reply.calls)]
-        if (wrapped := self.run.secrets.wrap_quotes(said)) is said:
+        if (wrapped := self.run.secrets.wrap_quotes(said)) is said and not any(secrets_in(said)):
             return reply
         text, *arguments = masked(wrapped)
         calls = (replace(call, arguments=a) for call, a in zip(reply.calls, arguments, strict=True))
@@ -132,7 +143,6 @@ class ModelStep(Step):
         if prompt.purpose == "summary":
             event.sources = list(prompt.pieces[-1].origin.sources)
         if reply.calls:
-            reply = replace(reply, calls=self._storable(reply.calls))
             event.longest, event.shows_images = state.agent.limits.result_length, True
         wrap, stored = self.run.secrets.wrap_quotes, stored_reply(reply)
         event.reply = {name: v if type(v) is int else wrap(v) for name, v in stored.items()}

@@ -59,12 +59,16 @@ class PrefixBuilder:
         arguments = (*arguments, CallContext(run.settings.deps, run.principal, run_id=run.id))
         try:
             if inspect.iscoroutinefunction(code):
-                return await code(*arguments)
-            result = await run.in_thread(copy_context().run, code, *arguments)
-            return await result if inspect.isawaitable(result) else result
+                result = code(*arguments)
+            else:
+                result = await run.in_thread(copy_context().run, code, *arguments)
+            result = await result if inspect.isawaitable(result) else result
         except Exception as error:
+            await run.learn_secrets()
             failure = run.describe(error)
             raise CallFailed(f"{what} failed. {failure.message}", failure.type) from None
+        await run.learn_secrets()
+        return result
 
     async def gather(self, message: str) -> None:
         agent = self._agent

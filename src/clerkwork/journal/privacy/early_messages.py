@@ -9,7 +9,7 @@ from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import StoredEvent, decode
 from clerkwork.journal.events import MessageReceived, StepStarted
 from clerkwork.journal.queries.tables import RunRow, last_seq, position
-from clerkwork.paths import map_leaves
+from clerkwork.paths import leaves, map_leaves
 from clerkwork.secrets.wrap import Secret, revealed, secrets_in
 
 UNREAD = "(sealed until it is received)"
@@ -31,8 +31,8 @@ def as_sent(value: Any) -> Any:
 
 def _held(value: Any) -> Any:
     """The secrets that the sender marked stay as they are."""
-    if not any(secrets_in(value)):
-        return Secret(revealed(value), UNREAD)
+    if not any(type(leaf) is Secret and leaf.shown is None for _, leaf in leaves(value)):
+        return Secret(revealed(value), UNREAD, list(secrets_in(value)))
     if type(value) is dict:
         return {key: _held(item) for key, item in value.items()}
     return list(map(_held, value)) if type(value) is list else value

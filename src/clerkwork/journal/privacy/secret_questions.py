@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from clerkwork.forms.verdicts import is_small_talk
+from clerkwork.forms.talk import is_small_talk
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import (
     QuestionAnswered,

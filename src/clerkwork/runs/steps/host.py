@@ -93,6 +93,9 @@ class StepHost(Protocol):
     def describe(self, error: BaseException) -> Failure:
         """An exception as it may be stored."""
 
+    async def learn_secrets(self) -> None:
+        """Catch up with what other workers have sealed, before screening what outside code gave."""
+
     def check_can_seal(self) -> None:
         """Raise `SealError` if a secret could not be stored now."""
 

@@ -154,6 +154,15 @@ class ActiveRun:
     def describe(self, error: BaseException) -> Failure:
         return failures.describe(error, self.secrets)
 
+    async def learn_secrets(self) -> None:
+        if (shared := self._shared) is None:
+            return
+        try:
+            await _until_it_works(lambda: shared.bring_up_to_date(self.database))
+        except asyncio.CancelledError:
+            # The work is over, so it is too late to cut it off, and its outcome must be kept.
+            await shared.bring_up_to_date(self.database)
+
     def check_can_seal(self) -> None:
         if not self.database.sealer.can_make_key:
             self.database.sealer.check()

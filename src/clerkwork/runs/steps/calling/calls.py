@@ -177,13 +177,16 @@ class CallStep(AskingStep):
             is_limited = self.queued or self._policy.timeout is not None
             result = await (self._run_within_limits() if is_limited else self._run_body())
         except InputNeeded as need:
+            await self.run.learn_secrets()
             wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(InputRequested(needs=self.run.secrets.wrap(wanted)))
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
+            await self.run.learn_secrets()
             self._attempt_failed(error)
         else:
+            await self.run.learn_secrets()
             try:
                 codec = self._function.result
                 self._succeed(codec.keep(result) if self.keeps_exact else codec.dump(result))

@@ -12,7 +12,7 @@ from clerkwork.forms.question import OPERATOR, PERSON, Question
 from clerkwork.forms.reading.fields import fields_of
 from clerkwork.forms.reading.pointing import takes_free_text
 from clerkwork.forms.reading.understanding import OpenQuestion, needs_reading
-from clerkwork.forms.verdicts import is_conversation
+from clerkwork.forms.talk import is_conversation
 from clerkwork.forms.wording.calls import call_label
 from clerkwork.forms.wording.messages import say
 from clerkwork.journal.events import (

@@ -1,0 +1,72 @@
+"""What a `redact` function puts in place of a text, so that no function is called with that."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import groupby
+
+from clerkwork.secrets.wrap import MASK
+
+_LONGEST = 60
+# As in `[email]`, `<PERSON_2>` and `a***@example.com`.
+_MARK = re.compile(r"\[[^\[\]]{1,58}\]|<[^<>]{1,58}>|\{[^{}]{1,58}\}|[*#•█]{2,}|X{3,}|x{3,}")
+# A counter, a hash or the last digits of a card. These differ each time, and are not kept.
+_VARYING = re.compile(r"(?<![^\W_])(?=[^\W_]*\d)[^\W_]+")
+_PUNCTUATION = ".,;:!?()\"'"
+
+
+def placeholders_in(redacted: str, original: str) -> set[str]:
+    """The marks that redacting has added or, if there are none, the words."""
+    marks = Counter(map(_mark, _MARK.findall(redacted)))
+    added = marks - Counter(map(_mark, _MARK.findall(original)))
+    found = map(_shape, added or _new_phrases(redacted, original))
+    return {each for each in found if 0 < len(each) <= _LONGEST}
+
+
+def _mark(found: str) -> str:
+    return found[:3] if len(set(found)) == 1 else found
+
+
+def _new_phrases(redacted: str, original: str) -> Iterable[str]:
+    def words(text: str) -> list[str]:
+        return [word.strip(_PUNCTUATION) for word in re.split(r"[\s=]+", text)]
+
+    before = set(words(original))
+    runs = groupby(words(redacted), lambda word: word not in before)
+    phrases = (" ".join(run) for is_new, run in runs if is_new)
+    # A figure such as 555-1234 is a value like any other, but 000-0000 is not.
+    return (
+        phrase
+        for phrase in phrases
+        if len(set(re.sub(r"\W", "", phrase))) == 1 or _is_worded(phrase)
+    )
+
+
+def _is_worded(text: str) -> bool:
+    return any(map(str.isalpha, _VARYING.sub("", text)))
+
+
+def _shape(placeholder: str) -> str:
+    varies = _is_worded(placeholder) or placeholder[:1] in "[<{"
+    return _VARYING.sub("0", placeholder) if varies else placeholder
+
+
+def mask_placeholders(text: str, placeholders: frozenset[str]) -> str:
+    return _pattern(placeholders).sub(MASK, text) if placeholders else text
+
+
+@lru_cache(4)
+def _pattern(placeholders: frozenset[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(_pattern_of, sorted(placeholders, key=len, reverse=True))))
+
+
+def _pattern_of(placeholder: str) -> str:
+    pattern = re.escape(placeholder)
+    if _is_worded(placeholder) or placeholder[:1] in "[<{":
+        pattern = pattern.replace("0", _VARYING.pattern)
+    if _MARK.fullmatch(placeholder):
+        return f"(?i:{pattern})" if len(set(placeholder)) > 1 else f"{pattern}+"
+    # An everyday word, such as `someone`, counts only as the whole of a value.
+    is_everyday = placeholder.isalpha() and placeholder.islower()
+    return rf"\A{pattern}\Z" if is_everyday else rf"(?<!\w){pattern}(?!\w)"
