@@ -1,9 +1,11 @@
 """What the reference lists is a promise, so the code exports that and no more."""
 
 import importlib
+import importlib.metadata
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from support import ROOT
@@ -48,3 +50,24 @@ def test_defining_a_function_imports_no_engine_and_no_provider():
         "print(*{'sqlite3', 'pydantic_ai', 'fastapi', 'mcp', 'httpx2'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+def test_every_package_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = sum(project["optional-dependencies"].values(), project["dependencies"])
+    # The extra `pool` of psycopg brings it.
+    declared = {"psycopg-pool", *(re.match(r"[\w-]+", each)[0] for each in wanted)}
+    imported = {
+        name.partition(".")[0]
+        for path in (ROOT / "src").rglob("*.py")
+        for name in re.findall(
+            r"(?m)^ *(?:from|import) ([\w.]+)(?: import | as |$)", path.read_text()
+        )
+    }
+    homes = importlib.metadata.packages_distributions()
+    undeclared = [
+        name
+        for name in imported - sys.stdlib_module_names - {"clerkwork"}
+        if name in homes and declared.isdisjoint(h.lower().replace("_", "-") for h in homes[name])
+    ]
+    assert "jinja2" in imported and undeclared == []

@@ -158,3 +158,8 @@ def test_describe_prints_markdown_or_json_schema(desk):
 def test_a_description_stays_text_in_markdown():
     page = markdown(contract(x=TEXT | {"description": "a | b\n<script> ![c](d)"}))
     assert r"a \| b \<script> !\[c](d)" in page
+
+
+def test_another_source_for_a_stated_value_is_a_change():
+    old, new = (contract(iban=TEXT | {"x-stated": by}) for by in (True, "person"))
+    assert bump_for(changes(old, new)) == "minor"

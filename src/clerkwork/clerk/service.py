@@ -19,7 +19,7 @@ from clerkwork.errors import ClerkworkError, Conflict, NotAllowed, UsageError
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.queries import inbox
-from clerkwork.journal.queries.inbox import Conversation, Waiting
+from clerkwork.journal.queries.inbox import Conversation, InboxEntry
 from clerkwork.journal.queries.questions import may_answer
 from clerkwork.journal.queries.state import Filter, RunState, find
 from clerkwork.journal.queries.tables import RunRow, get_run
@@ -186,7 +186,7 @@ class RunService:
 
     async def inbox(
         self, who: Principal, limit: int, after: int = 0, kind: str = ""
-    ) -> tuple[list[Waiting], int | None]:
+    ) -> tuple[list[InboxEntry], int | None]:
         """A page of the questions that they may answer, oldest first, and the next cursor."""
         found = await self.clerk.database.read(inbox.candidates, who, kind, limit + 1, after)
         page = [
@@ -260,6 +260,13 @@ class RunService:
         run = await self.run(who, "cancel", run_id)
         await self.target(who, run.name)
         return await run.retry()
+
+    async def to_share(self, who: Principal, run_id: str, role: str | None) -> Run:
+        """The run to make an answer link for."""
+        run = await self.run(who, "share", run_id)
+        if role and not isinstance(who, Operator):
+            raise NotAllowed("Only an operator can make a link that carries a role.")
+        return run
 
     async def to_answer(
         self, who: Principal, run_id: str, question_id: str

@@ -43,12 +43,12 @@ def summaries_in(tx: Transaction, line: Timeline) -> dict[tuple[str, str], Promp
         before = None
         with suppress(RunExpired):
             for call in model_calls(tx, run.id):
-                summaries[run.id, call.step] = _sight(call, before)
+                summaries[run.id, call.step] = _summary(call, before)
                 before = call if call.prompt.purpose == "reply" else before
     return summaries
 
 
-def _sight(call: ModelCall, before: ModelCall | None) -> PromptSummary:
+def _summary(call: ModelCall, before: ModelCall | None) -> PromptSummary:
     now, then = call.prompt.pieces, before.prompt.pieces if before else ()
     same_tools = before is not None and before.prompt.tools == call.prompt.tools
     tools = None if same_tools else [tool.name for tool in call.prompt.tools]

@@ -26,7 +26,7 @@ _REPLIES = {
 _MOST_SUPPLIED_REPLIES = 12
 
 
-class Desk:
+class DemoFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -84,7 +84,7 @@ def take_tour(model: str | None) -> None:
     else:
         say("There is no terminal, so the demo supplies the replies itself.")
     with tempfile.TemporaryDirectory(prefix="clerkwork-demo-") as folder:
-        desk = Desk(Path(folder))
+        desk = DemoFolder(Path(folder))
         create_folder(desk.folder)
         create_folder(desk.folder, "tour")
         _asks(desk)
@@ -92,11 +92,11 @@ def take_tour(model: str | None) -> None:
         if model:
             _talks(desk, model)
         create_folder(Path(folder) / "refunds", "refunds")
-        _explains(Desk(Path(folder) / "refunds"))
+        _explains(DemoFolder(Path(folder) / "refunds"))
     say("\nMake a desk of your own with `clerkwork init my-desk`.")
 
 
-def _asks(desk: Desk) -> None:
+def _asks(desk: DemoFolder) -> None:
     act(
         "It asks for what is missing",
         "This request has six things wrong with it. Nobody wrote the questions: they come from the\n"
@@ -110,7 +110,7 @@ def _asks(desk: Desk) -> None:
     say(f"The API key appears in {leaks} of the journal's {len(files)} files.")
 
 
-def _survives(desk: Desk) -> None:
+def _survives(desk: DemoFolder) -> None:
     act(
         "It survives a kill",
         "This workflow charges a card and then prints a label. We kill it between the two.",
@@ -128,7 +128,7 @@ def _survives(desk: Desk) -> None:
     say(f"Times that the card was charged: {len(charges)}")
 
 
-def _talks(desk: Desk, model: str) -> None:
+def _talks(desk: DemoFolder, model: str) -> None:
     act("It does not guess", f"The desk's agent runs on {model}, and is not told the weight.")
     for added in ("functions/booking.py", "reader.py"):
         (desk.folder / added).unlink()
@@ -136,7 +136,7 @@ def _talks(desk: Desk, model: str) -> None:
     say(desk.converse(state, "--model", model)["result"], "green")
 
 
-def _explains(desk: Desk) -> None:
+def _explains(desk: DemoFolder) -> None:
     act(
         "It shows why",
         "This desk refunds for 30 days, and the order is 94 days old. Its model is scripted, so that\n"

@@ -16,7 +16,7 @@ from clerkwork.contracts.rules import (
     Rule,
     SumAtMost,
 )
-from clerkwork.contracts.schema.document import Node, SchemaDocument, as_node
+from clerkwork.contracts.schema.document import Node, as_node
 from clerkwork.contracts.schema.shapes import (
     LOWER_BOUNDS,
     STATED_KEYWORD,
@@ -101,8 +101,7 @@ def changes(old: Contract, new: Contract) -> list[Change]:
     if old.description != new.description:
         found.append(Change("patch", "description", "changed"))
     found += _under("inputs", _Comparison(is_input=True).of(old.shape, new.shape))
-    outputs = (SchemaDocument(contract.outputs or {}) for contract in (old, new))
-    shapes = [Shape(document, [document.root]) for document in outputs]
+    shapes = [Shape.of(contract.outputs or {}) for contract in (old, new)]
     found += _under("outputs", _Comparison(is_input=False).of(*shapes))
     found += _rule_changes(old, new)
     # A constraint that was replaced both narrows and widens. Its worse side counts.
@@ -179,6 +178,8 @@ class _Comparison:
                 is_lost = self._is_input and keyword == "readOnly" and new.get(keyword)
                 text = f"is {'now' if new.get(keyword) else 'no longer'} {name}"
                 yield Change("major" if is_lost else "minor", "", text)
+            elif old.get(keyword) and old.get(keyword) != new.get(keyword):
+                yield Change("minor", "", "the source that must state it changed")
 
     def _choices(self, old: Shape, new: Shape) -> Iterator[Change]:
         if old.choices is None:

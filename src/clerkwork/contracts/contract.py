@@ -298,7 +298,7 @@ class Contract:
         loose = self.shape.loose
         if not loose.holds_secrets or not isinstance(values, dict):
             return values
-        return {key: marked_fields.concealed_in(loose, key, item) for key, item in values.items()}
+        return {key: marked_fields.wrapped_in(loose, key, item) for key, item in values.items()}
 
     def without_secrets(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values without those of secret fields. A model sees none, so it made them up."""

@@ -39,7 +39,7 @@ _SHOWN = {
 }
 
 
-class Chosen(dict[tuple[str, str], RunRow]):
+class ChosenRuns(dict[tuple[str, str], RunRow]):
     """The run that stands for each agent. The first run offered stands for its conversation."""
 
     @property
@@ -57,9 +57,9 @@ class Chosen(dict[tuple[str, str], RunRow]):
         return runs[-1].number if len(runs) == RUNS_A_PAGE else None
 
 
-def _unfinished(tx: Transaction) -> Chosen:
+def _unfinished(tx: Transaction) -> ChosenRuns:
     """In one read, so that a run cannot slip from one status to another unseen."""
-    chosen = Chosen()
+    chosen = ChosenRuns()
     for status in ("waiting", "running", "sleeping"):
         before: int | None = _AFTER_EVERY_RUN
         while before:
@@ -91,18 +91,18 @@ def _timed_out(tx: Transaction, run: RunRow) -> bool:
     return isinstance(ending, RunFailed) and ending.error.type == DeadlineExceeded.__name__
 
 
-class Sealed(NamedTuple):
+class ScopeSecrets(NamedTuple):
     """The secrets of a conversation or a run tree, as far as `place`."""
 
     place: int = 0
     secrets: Secrets = Secrets()
 
-    def brought_up_to_date(self, tx: Transaction, scope: str) -> "Sealed":
+    def brought_up_to_date(self, tx: Transaction, scope: str) -> "ScopeSecrets":
         if not (events := secret_events.after(tx, scope, self.place)):
             return self
         found = [s for e in events if e.sealed for _, s in unsealed(e.sealed, tx.sealer)]
         texts = (text for text in secrets_in(found) if len(text) >= SHORTEST_TRACED_SECRET)
-        return Sealed(events[-1].place, self.secrets.adding(texts))
+        return ScopeSecrets(events[-1].place, self.secrets.adding(texts))
 
 
 class SnapshotCollector:
@@ -113,8 +113,8 @@ class SnapshotCollector:
         self._settings = settings
         self._token = token or ""
         # By scope, for this snapshot and for the one before.
-        self._sealed: dict[str, Sealed] = {}
-        self._sealed_before: dict[str, Sealed] = {}
+        self._sealed: dict[str, ScopeSecrets] = {}
+        self._sealed_before: dict[str, ScopeSecrets] = {}
 
     async def snapshot(self) -> Snapshot:
         secrets = credentials(os.environ, [self._token, *self._journal_keys()])
@@ -147,7 +147,7 @@ class SnapshotCollector:
             keys = []
         return [base64.urlsafe_b64encode(key).decode() for key in keys]
 
-    async def _choose(self) -> Chosen:
+    async def _choose(self) -> ChosenRuns:
         chosen = await self._database.read(_unfinished)
         before: int | None = _AFTER_EVERY_RUN
         while before:
@@ -165,7 +165,7 @@ class SnapshotCollector:
             manifest = records.get(tx, records.MANIFEST, run.id) or {}
             record = record_of(run, labels, manifest.get("model"), _timed_out(tx, run))
             scope = secret_events.scope_of(tx, run.number)
-            known = self._sealed.get(scope) or self._sealed_before.get(scope) or Sealed()
+            known = self._sealed.get(scope) or self._sealed_before.get(scope) or ScopeSecrets()
             self._sealed[scope] = sealed = known.brought_up_to_date(tx, scope)
         except JournalError:
             # Without the key, or with a damaged event, no label can be shown to hold no secret.

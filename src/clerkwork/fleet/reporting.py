@@ -16,7 +16,7 @@ from clerkwork.fleet.snapshot import Snapshot
 from clerkwork.journal.database import Database
 
 # How long leaving waits to tell the hub how things ended, unless the hub is known to be away.
-LAST_WORD = 1.0
+FINAL_REPORT_TIMEOUT = 1.0
 
 _log = logging.getLogger("clerkwork")
 
@@ -59,7 +59,7 @@ class Reporter:
             await asyncio.wait([task])
             if not self._trouble:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._report_quietly(), LAST_WORD)
+                    await asyncio.wait_for(self._report_quietly(), FINAL_REPORT_TIMEOUT)
 
     async def _keep_reporting(self) -> None:
         while True:

@@ -12,13 +12,14 @@ from dotenv.parser import parse_stream
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.definition.recipes import ResolvedRecipes
 from clerkwork.agents.models.resolving import resolve_model
-from clerkwork.agents.prompt.retrieval import Documents, read_document
+from clerkwork.agents.prompt.retrieval import Documents
 from clerkwork.errors import ModelError
 from clerkwork.folder.config import Config
-from clerkwork.folder.layout import entries, entry, read_text
+from clerkwork.folder.layout import entries, entry
 from clerkwork.folder.loading import Folder, FolderReader
 from clerkwork.folder.problems import FolderError
 from clerkwork.suggestions import nearest
+from clerkwork.text_files import read_text
 
 # The share of words that two descriptions have in common: in order for an error, or else a warning.
 NEARLY_ALIKE, RATHER_ALIKE = 0.9, 0.8
@@ -110,7 +111,7 @@ def _check_documents(reader: FolderReader, agent: Agent | None) -> None:
         return
     for file in agent.retrieval.files() if isinstance(agent.retrieval, Documents) else ():
         with reader.problems.at(file):
-            read_document(file)
+            read_text(file)
     for target in agent.functions.values():
         if isinstance(target, Agent):
             _check_documents(reader, target)

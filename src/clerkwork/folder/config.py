@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from clerkwork.agents.definition.limits import Limits
-from clerkwork.folder.layout import read_text, read_toml
+from clerkwork.folder.layout import read_if_there, read_toml
 from clerkwork.folder.problems import Problems
 from clerkwork.runs.starting import MAX_PRIORITY
 from clerkwork.suggestions import suggestion
@@ -74,7 +74,7 @@ class Config:
         self.raw: dict[str, Any] = {}
         self._text = ""
         with problems.at(file):
-            self._text, self.raw = read_text(file), read_toml(file)
+            self._text, self.raw = read_if_there(file), read_toml(file)
         self.values = self._table(self.raw, (), keys)
 
     def complain(self, key: tuple[str, ...], problem: str, *, warning: bool = False) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from clerkwork.contracts import files
 from clerkwork.contracts.contract import Contract, contract_in
 from clerkwork.contracts.limits import MAX_BYTES
+from clerkwork.folder.layout import entries
 from clerkwork.functions.function import Function
 
 _TELLTALE_KEYS = ("inputs", "input", "outputs", "rules")
@@ -13,16 +14,9 @@ _TELLTALE_KEYS = ("inputs", "input", "outputs", "rules")
 
 def contracts_in(directory: Path) -> list[Contract]:
     """Other data that lies there, such as an OpenAPI description or JSON-LD, is passed over."""
-    paths = [p for p in sorted(directory.glob("[!_.]*")) if p.suffix.lower() in files.SUFFIXES]
-    found = [(path, files.read(path)) for path in paths if _may_be_contract(path)]
+    paths = [p for p in entries(directory, files.SUFFIXES) if p.stat().st_size <= MAX_BYTES]
+    found = [(path, files.read(path)) for path in paths]
     return [contract_in(path, data) for path, data in found if _is_contract(data)]
-
-
-def _may_be_contract(path: Path) -> bool:
-    try:
-        return path.stat().st_size <= MAX_BYTES and path.is_file()
-    except OSError:
-        return False
 
 
 def _is_contract(data: Any) -> bool:

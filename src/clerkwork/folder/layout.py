@@ -9,6 +9,7 @@ from typing import Any
 
 from clerkwork.errors import JournalError, UsageError
 from clerkwork.folder.problems import FolderError
+from clerkwork.text_files import read_text
 
 STATE_FOLDER = ".clerkwork"
 TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -42,22 +43,15 @@ def read_env_file(folder: Path) -> None:
                 raise FolderError(path, None, f"{key!r:.80} cannot be set: {error}.") from None
 
 
-def read_text(path: Path) -> str:
-    """A file's text with Unix line ends, or nothing if there is no such file."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        return ""
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} cannot be read as UTF-8 text. Save it as that.") from None
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+def read_if_there(path: Path) -> str:
+    """A file's text, or nothing if there is no such file."""
+    return read_text(path) if path.exists() else ""
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
-    text = read_text(path)
+    text = read_if_there(path)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

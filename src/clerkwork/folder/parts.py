@@ -7,14 +7,13 @@ from typing import Any
 
 from clerkwork.agents.definition.facts import Fact, Skill
 from clerkwork.agents.prompt.pieces import Origin
+from clerkwork.folder import contract_files, described
 from clerkwork.folder.code import names_in, place_of, targets_in
-from clerkwork.folder.layout import entries, entry, read_text
+from clerkwork.folder.layout import entries, entry, read_if_there
 from clerkwork.folder.problems import FolderError, Problems
 from clerkwork.runs.programs import Target
 
 _TEXT_SUFFIXES = (".md", ".markdown", ".txt")
-_CONTRACT_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
-_FNO_SUFFIXES = (".ttl", ".jsonld", ".nt", ".rdf")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\Z)", re.S)
 
 Place = tuple[Path, int | None]
@@ -33,7 +32,7 @@ class FolderParts:
         """The arguments that `Agent` and `Recipe` both take."""
         instructions = Fact("")
         with self.problems.at(file := entry(folder, "instructions.md")):
-            instructions = self._fact(file, read_text(file))
+            instructions = self._fact(file, read_if_there(file))
         return {
             "instructions": instructions,
             "functions": self.functions(folder),
@@ -63,7 +62,7 @@ class FolderParts:
                     )
                 is_code = file.suffix.lower() == ".py"
                 facts[file.stem] = (
-                    self._computed(file) if is_code else self._fact(file, read_text(file))
+                    self._computed(file) if is_code else self._fact(file, read_if_there(file))
                 )
         for stray in directory.glob("[!_.~]*"):
             if stray.stem not in facts and stray.suffix.lower() not in (*_TEXT_SUFFIXES, ".py"):
@@ -91,7 +90,7 @@ class FolderParts:
     def _skill(self, folder: Path, file: Path) -> Skill:
         if not file.is_file():
             raise FolderError(folder, None, "A skill's folder needs a SKILL.md.")
-        text = read_text(file)
+        text = read_if_there(file)
         if not (match := _FRONT_MATTER.match(text)):
             problem = "Begin with `---`, a `name:` and a `description:`, and `---` again."
             raise FolderError(file, 1, problem)
@@ -112,20 +111,13 @@ class FolderParts:
             with self.problems.at(file):
                 for target in targets_in(file):
                     self._add(found, target, place_of(target, file))
-        if entries(directory, _FNO_SUFFIXES):
-            from clerkwork.folder import described
-
-            with self.problems.at(directory):
-                for target in described.functions_in(directory):
-                    self._add(found, target, (directory, None))
-        if entries(directory, _CONTRACT_SUFFIXES):
-            from clerkwork.folder import contract_files
-
-            with self.problems.at(directory):
-                # A contract file with no code of the same name is a form.
-                found |= {
-                    f.name: f for f in contract_files.functions_in(directory) if f.name not in found
-                }
+        with self.problems.at(directory):
+            for target in described.functions_in(directory):
+                self._add(found, target, (directory, None))
+        with self.problems.at(directory):
+            # A contract file with no code of the same name is a form.
+            forms = contract_files.functions_in(directory)
+            found |= {form.name: form for form in forms if form.name not in found}
         return list(found.values())
 
     def _add(self, found: dict[str, Target], target: Target, place: Place) -> None:

@@ -10,7 +10,7 @@ from clerkwork.functions.function import Function
 
 if TYPE_CHECKING:
     from clerkwork.remote.errors import Key, RemoteSetupError
-    from clerkwork.remote.settings import Source
+    from clerkwork.remote.settings import RemoteSettings
     from clerkwork.remote.sources import Remote
 
 TABLES = ("mcp", "openapi")
@@ -18,7 +18,7 @@ TABLES = ("mcp", "openapi")
 
 class _Entry(NamedTuple):
     key: "Key"
-    settings: "Source"
+    settings: "RemoteSettings"
     remote: "Remote"
 
 
@@ -84,7 +84,7 @@ def _read(folder: Path, config: dict[str, Any]) -> tuple[list[_Entry], list["Rem
 
     entries, problems = [], []
     for section in TABLES:
-        kind: type[Source] = ServerSettings if section == "mcp" else ApiSettings
+        kind: type[RemoteSettings] = ServerSettings if section == "mcp" else ApiSettings
         try:
             tables = dict(_tables(folder, section, config.get(section, {})))
         except RemoteSetupError as problem:

@@ -8,7 +8,7 @@ from typing import Any
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.limits import InputTooLarge, admitted
-from clerkwork.contracts.schema.marked_fields import concealed_at
+from clerkwork.contracts.schema.marked_fields import wrapped_at
 from clerkwork.contracts.values import NotJson
 from clerkwork.contracts.violations import nameable
 from clerkwork.errors import ContractError, Declined, UsageError
@@ -303,7 +303,7 @@ class Form:
         more = {
             **state.extras(),
             "trail": [
-                step | {"changes": list(map(self._concealed, step["changes"]))}
+                step | {"changes": list(map(self._wrapped, step["changes"]))}
                 for step in self._trail
             ],
             "asides": [[list(p), aside] for p, aside in self._asides.items() if p in open_paths],
@@ -316,11 +316,11 @@ class Form:
             k: v for k, v in more.items() if v
         }
 
-    def _concealed(self, change: list[Any]) -> Any:
+    def _wrapped(self, change: list[Any]) -> Any:
         shape, (path, *value) = self.contract.shape.loose, change
         if nameable(shape, tuple(path)) != tuple(path):
             return Secret(revealed(change), MASK)
-        return [path, *(concealed_at(shape, tuple(path), v) for v in value)]
+        return [path, *(wrapped_at(shape, tuple(path), v) for v in value)]
 
     @classmethod
     def resume(

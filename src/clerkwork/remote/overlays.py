@@ -13,7 +13,7 @@ from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Approval
 from clerkwork.functions.function import Body, Function
 from clerkwork.remote.errors import Key, RemoteSetupError
-from clerkwork.remote.settings import ApprovalTable, Overlay, Source
+from clerkwork.remote.settings import ApprovalTable, Overlay, RemoteSettings
 from clerkwork.suggestions import suggestion
 
 # The longest name that model providers take.
@@ -39,7 +39,7 @@ def function_name(text: str) -> str:
     return f"{name[: LONGEST_NAME - 9]}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
-def imported(offers: Sequence[Offer], source: Source, key: Key) -> list[Function]:
+def imported(offers: Sequence[Offer], source: RemoteSettings, key: Key) -> list[Function]:
     # A misspelt name must not leave a function without its approval.
     for setting in ("only", "exclude", "functions"):
         for pattern in getattr(source, setting) or ():
@@ -67,7 +67,7 @@ def _narrowness(pattern: str) -> tuple[bool, int]:
     return "*" not in pattern, len(pattern.replace("*", ""))
 
 
-def _made(offer: Offer, source: Source, key: Key) -> Function | None:
+def _made(offer: Offer, source: RemoteSettings, key: Key) -> Function | None:
     overlays = {p: each for p, each in source.functions.items() if _matches(offer, [p])}
     # The widest first, so that the narrowest has the last word in whatever order they were written.
     overlays = {p: overlays[p] for p in sorted(overlays, key=_narrowness)}

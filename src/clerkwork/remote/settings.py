@@ -40,7 +40,7 @@ class Overlay(Table):
     retries: Annotated[int, Field(ge=0)] | None = None
 
 
-class Source(Table):
+class RemoteSettings(Table):
     only: list[str] | None = None
     exclude: list[str] = []
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{0,32}$")] = ""
@@ -50,7 +50,7 @@ class Source(Table):
     headers: dict[str, str] = {}
 
 
-class ServerSettings(Source):
+class ServerSettings(RemoteSettings):
     command: str | None = None
     args: list[str] = []
     env: dict[str, str | int | float | bool] = {}
@@ -65,12 +65,12 @@ class ServerSettings(Source):
         return self
 
 
-class ApiSettings(Source):
+class ApiSettings(RemoteSettings):
     spec: str
     credentials: dict[str, str] = {}
 
 
-S = TypeVar("S", bound=Source)
+S = TypeVar("S", bound=RemoteSettings)
 
 
 def read_table(kind: type[S], key: Key, table: Any) -> S | list[RemoteSetupError]:
@@ -81,7 +81,7 @@ def read_table(kind: type[S], key: Key, table: Any) -> S | list[RemoteSetupError
         return [_problem(kind, key, detail) for detail in error.errors(include_input=False)]
 
 
-def _problem(kind: type[Source], key: Key, detail: ErrorDetails) -> RemoteSetupError:
+def _problem(kind: type[RemoteSettings], key: Key, detail: ErrorDetails) -> RemoteSetupError:
     place = tuple(part for part in detail["loc"] if isinstance(part, str))
     match detail["type"]:
         case "extra_forbidden":

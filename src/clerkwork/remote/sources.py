@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from clerkwork.functions.function import Function
 from clerkwork.remote.errors import Key
 from clerkwork.remote.overlays import Offer, imported
-from clerkwork.remote.settings import ApiSettings, ServerSettings, Source, read_table
+from clerkwork.remote.settings import ApiSettings, RemoteSettings, ServerSettings, read_table
 
 HERE = Path()
 
@@ -24,20 +24,20 @@ class Remote(Protocol):
     async def aclose(self) -> None: ...
 
 
-def remote_for(settings: Source, key: Key, folder: Path) -> Remote:
+def remote_for(settings: RemoteSettings, key: Key, folder: Path) -> Remote:
     if isinstance(settings, ServerSettings):
-        from clerkwork.remote.mcp.tools import Server
+        from clerkwork.remote.mcp.tools import McpServer
 
-        return Server(settings, key, folder)
-    from clerkwork.remote.openapi.service import Service
+        return McpServer(settings, key, folder)
+    from clerkwork.remote.openapi.service import OpenApiService
 
     assert isinstance(settings, ApiSettings)  # noqa: S101
-    return Service(settings, key, folder)
+    return OpenApiService(settings, key, folder)
 
 
 @asynccontextmanager
 async def _opened(
-    kind: type[Source], key: Key, table: dict[str, Any], folder: Path
+    kind: type[RemoteSettings], key: Key, table: dict[str, Any], folder: Path
 ) -> AsyncIterator[list[Function]]:
     if isinstance(settings := read_table(kind, key, table), list):
         raise settings[0]

@@ -67,7 +67,7 @@ def _times(cron: str, timezone: str, start: float, *, reverse: bool = False) -> 
     return (moment.timestamp() for moment in moments)
 
 
-class Timetable(NamedTuple):
+class ScheduleState(NamedTuple):
     """What the journal keeps of a schedule. Which times have fired shows in the ids of its runs."""
 
     cron: str
@@ -83,7 +83,7 @@ class Timetable(NamedTuple):
     def latest_time(self, now: float) -> float:
         return next(_times(self.cron, self.timezone, int(now) + 1, reverse=True))
 
-    def seen_at(self, now: float) -> "Timetable":
+    def seen_at(self, now: float) -> "ScheduleState":
         """Recover from a clock that was ahead, without trusting one that is behind."""
         behind = now < self.since and (self.fallback is None or now < self.fallback)
         return self._replace(fallback=now) if behind else self
@@ -138,7 +138,7 @@ class ScheduleTimer:
 
     def _fire_if_due(self, tx: Transaction) -> tuple[float, float]:
         tx.lock(self._key)
-        own = Timetable(self._schedule.cron, self._schedule.timezone, tx.now)
+        own = ScheduleState(self._schedule.cron, self._schedule.timezone, tx.now)
         stored = settings.get(tx, self._key)
         table = _read_timetable(stored, own).seen_at(tx.now) if stored else own
         if (due := table.due(tx.now)) is not None:
@@ -152,9 +152,9 @@ class ScheduleTimer:
         return tx.now, min(table.next_time(tx.now), tx.now + _LONGEST_PAUSE)
 
 
-def _read_timetable(stored: str, own: Timetable) -> Timetable:
+def _read_timetable(stored: str, own: ScheduleState) -> ScheduleState:
     if isinstance(found := json.loads(stored), dict):
-        return Timetable(**found)
+        return ScheduleState(**found)
     # Format 1 kept only the time that last fired or, with a fraction, when the schedule was new.
     edited = found == int(found) and own.latest_time(found) != found
     return own if edited else own._replace(since=found)

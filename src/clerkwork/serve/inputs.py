@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import COMPOSITES, NUMBERS, Shape
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.planning.alternatives import is_leaf
@@ -29,8 +28,7 @@ class Input(NamedTuple):
 
 
 def input_for(question: Question) -> Input:
-    document = SchemaDocument(question.schema)
-    found = input_of(Shape(document, [document.root]))
+    found = input_of(Shape.of(question.schema))
     if question.choices and found.kind != "choices":
         kind: InputKind = "boolean" if found.kind == "boolean" else "choice"
         return Input(kind, found.shape, _options(found.shape, question.choices))

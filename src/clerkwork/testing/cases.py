@@ -8,12 +8,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from clerkwork.contracts import files
 from clerkwork.errors import NotFound, UsageError
 from clerkwork.suggestions import nearest
+from clerkwork.text_files import read_text
 
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Texts = Annotated[list[str], _ONE_OR_MORE]
 
 
-class _Part(BaseModel):
+class _CaseModel(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
@@ -25,7 +26,7 @@ class _Part(BaseModel):
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
 
-class Result(_Part):
+class Result(_CaseModel):
     """What a function gives in place of running. The last one for a function repeats."""
 
     function: str
@@ -33,7 +34,7 @@ class Result(_Part):
     error: str | None = None
 
 
-class ExpectedCall(_Part):
+class ExpectedCall(_CaseModel):
     function: str
     # Others may be given too.
     arguments: dict[str, Any] = {}
@@ -42,7 +43,7 @@ class ExpectedCall(_Part):
 _OR_ITS_NAME = BeforeValidator(lambda call: {"function": call} if isinstance(call, str) else call)
 
 
-class Expected(_Part):
+class Expected(_CaseModel):
     status: Literal["completed", "waiting", "failed"] = "completed"
     contains: Texts = []
     lacks: Texts = []
@@ -54,14 +55,14 @@ class Expected(_Part):
     never_calls: Texts = []
 
 
-class Exchange(_Part):
+class Exchange(_CaseModel):
     message: str
     # To each question in turn. `{decline: REASON}` declines it.
     replies: Annotated[list[Any], _ONE_OR_MORE] = []
     results: list[Result] = []
 
 
-class CasePrincipal(_Part):
+class CasePrincipal(_CaseModel):
     id: str
     roles: Texts = []
     claims: dict[str, Any] = {}
@@ -103,7 +104,7 @@ def load_case(path: str | Path) -> Case:
         close = nearest(str(place[-1]).lower(), _KEYS)
         problem = f"not a known key. Did you mean `{close}`?" if close else "not a known key."
     key = next(part for part in reversed(place) if isinstance(part, str))
-    lines = enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1)
+    lines = enumerate(read_text(file).split("\n"), 1)
     line = next((f", line {n}" for n, text in lines if text.lstrip(" -\"'").startswith(key)), "")
     raise UsageError(f"{file}{line}: `{'.'.join(map(str, place))}`: {problem}")
 

@@ -198,7 +198,7 @@ def dialogue(
     return sorted(lines, key=lambda line: (line.kind != "message", line.at))[-LONGEST:]
 
 
-class Passage(NamedTuple):
+class TurnSegment(NamedTuple):
     """Lines of one turn, with none of another between them."""
 
     turn: int
@@ -207,7 +207,7 @@ class Passage(NamedTuple):
     is_last: bool
 
 
-def in_order_of_time(turns: Sequence[tuple[float, list[DialogueLine]]]) -> list[Passage]:
+def in_order_of_time(turns: Sequence[tuple[float, list[DialogueLine]]]) -> list[TurnSegment]:
     """Each turn is its start and its lines. One that waited goes on below those that came since."""
     timed: list[tuple[float, int, list[DialogueLine]]] = []
     for turn, (at, lines) in enumerate(turns):
@@ -222,7 +222,7 @@ def in_order_of_time(turns: Sequence[tuple[float, list[DialogueLine]]]) -> list[
     ]
     order = [turn for turn, _ in groups]
     return [
-        Passage(turn, lines, turn not in order[:place], turn not in order[place + 1 :])
+        TurnSegment(turn, lines, turn not in order[:place], turn not in order[place + 1 :])
         for place, (turn, lines) in enumerate(groups)
     ]
 

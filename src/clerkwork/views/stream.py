@@ -94,7 +94,7 @@ class StreamEvent:
 
 
 @dataclass
-class _Reader:
+class _Subscriber:
     """What one reader has been told: events up to `seq`, and part of the reply that follows."""
 
     seq: int = 0
@@ -106,7 +106,7 @@ class _Reader:
     names: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def after(cls, cursor: str | int | None) -> "_Reader":
+    def after(cls, cursor: str | int | None) -> "_Subscriber":
         if not (match := _CURSOR.fullmatch(str(cursor or 0))):
             raise UsageError(f"{cursor!r:.80} is not a cursor. Pass the `cursor` of an event.")
         seq, length, checksum = (int(part or 0) for part in match.groups()[:3])
@@ -218,7 +218,7 @@ def _look(tx: Transaction, run_id: str, after: int) -> tuple[RunRow, list[Event]
 
 
 def _steps_under_way(tx: Transaction, run: RunRow, seq: int) -> dict[str, str]:
-    reader = _Reader()
+    reader = _Subscriber()
     for event in read_events(tx, run.number, max(seq - _PAGE, 0), seq):
         deque(reader.event(event), 0)
     return reader.names
@@ -227,7 +227,7 @@ def _steps_under_way(tx: Transaction, run: RunRow, seq: int) -> dict[str, str]:
 class _Follower:
     """Brings a reader up to date from the journal, and then from the fragments that it has heard."""
 
-    def __init__(self, database: Database, reader: _Reader, ending: Ending) -> None:
+    def __init__(self, database: Database, reader: _Subscriber, ending: Ending) -> None:
         self.news = asyncio.Event()
         self.over = False
         self._database = database
@@ -303,7 +303,7 @@ async def stream(
 
     A run that is erased as it ends leaves no result in the journal. `ending` may still know it.
     """
-    reader, run = _Reader.after(after), await database.read(get_run, run_id)
+    reader, run = _Subscriber.after(after), await database.read(get_run, run_id)
     reader.names = await database.read(_steps_under_way, run, reader.seq)
     follower = _Follower(database, reader, ending)
     with database.watching(run.root, follower.changed), database.listening(run_id, follower.heard):

@@ -27,7 +27,7 @@ class AgentChange:
     diff: list[str]
 
 
-class _Side:
+class _ComparedRun:
     def __init__(self, tx: Transaction, run_id: str) -> None:
         run = get_run(tx, run_id)
         if run.erased:
@@ -51,7 +51,7 @@ class _Side:
 
 def compared(tx: Transaction, first: str, second: str) -> list[AgentChange]:
     """A run that went through a deploy counts as it ended, and its deploys are listed too."""
-    before, after = _Side(tx, first), _Side(tx, second)
+    before, after = _ComparedRun(tx, first), _ComparedRun(tx, second)
     found = [_change(each, before, after) for each in differences(before.manifest, after.manifest)]
     for side in (before, after):
         for change in side.manifest.get(CHANGES, ()):
@@ -65,7 +65,7 @@ def deploy_summary(change: dict[str, Any]) -> str:
     return f"went on after a deploy at step {change['step']}, which changed {names}"
 
 
-def _change(difference: Difference, before: _Side, after: _Side) -> AgentChange:
+def _change(difference: Difference, before: _ComparedRun, after: _ComparedRun) -> AgentChange:
     section, name, old, new = difference
     subject = f"{_NOUNS.get(section, section)} {name}".strip()
     if section not in _HASHED:

@@ -17,7 +17,7 @@ from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.usage import Usage, usage_under
 from clerkwork.agents.prompt.compaction import BYTES_PER_TOKEN, summary_prompt, to_summarise
 from clerkwork.agents.prompt.history import ConversationHistory, Window, current_history
-from clerkwork.agents.prompt.pending import PendingCall
+from clerkwork.agents.prompt.pending import WaitingCall
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
 from clerkwork.agents.prompt.transcript import Transcript, replayed
@@ -78,7 +78,7 @@ class AgentState:
         return reply
 
     @property
-    def pending(self) -> list[PendingCall]:
+    def pending(self) -> list[WaitingCall]:
         return self._history.pending
 
     @cached_property

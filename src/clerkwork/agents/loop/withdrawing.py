@@ -1,7 +1,7 @@
 """Call off a pending call of an earlier message."""
 
 from clerkwork.agents.prompt.history import current_history
-from clerkwork.agents.prompt.pending import PendingCall
+from clerkwork.agents.prompt.pending import WaitingCall
 from clerkwork.errors import CallFailed
 from clerkwork.forms.reading.protocol import ReadingRequest
 from clerkwork.forms.reading.understanding import LONGEST_LINE
@@ -16,7 +16,7 @@ from clerkwork.runs.steps.questions.reading import ask_reader, reader_of
 WITHDRAWAL_STEP = "withdrawal"
 
 
-def _withdraw(tx: Transaction, call: PendingCall) -> bool:
+def _withdraw(tx: Transaction, call: WaitingCall) -> bool:
     """False if it is past the point at which it could be stopped."""
     stopped = False
     for waiting in call.waiting:
@@ -38,7 +38,7 @@ def _withdraw(tx: Transaction, call: PendingCall) -> bool:
     return bool(children)
 
 
-async def _pending_calls(run: StepHost) -> list[PendingCall]:
+async def _pending_calls(run: StepHost) -> list[WaitingCall]:
     return (await run.read(current_history, run.database, run.id)).pending
 
 

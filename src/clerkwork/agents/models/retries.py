@@ -1,4 +1,4 @@
-"""When a model is tried again. Agents and `why` both follow this."""
+"""When a model is tried again. Agents, readers and `why` all follow this."""
 
 import random
 

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from clerkwork.agents.prompt.omissions import stand_in
-from clerkwork.agents.prompt.pending import PendingCall, pending_text, waiting_under
+from clerkwork.agents.prompt.pending import WaitingCall, pending_text, waiting_under
 from clerkwork.agents.prompt.pieces import Origin, Piece, size_of
 from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
@@ -91,7 +91,7 @@ class ConversationHistory:
     weight: int = 0
     # How far each run that had not ended was read, and each child that it waited for.
     unfinished: dict[str, int] = field(default_factory=dict)
-    pending: list[PendingCall] = field(default_factory=list)
+    pending: list[WaitingCall] = field(default_factory=list)
     evidence: list[Item] = field(default_factory=list)
     # A reader's latest guess.
     language: str | None = None
@@ -142,7 +142,7 @@ class ConversationHistory:
                 steps = [log for id, log in logs.items() if f"{id}.".startswith(f"{step}.")]
                 waiting = list(waiting_under(tx, run_id, steps, self.unfinished))
                 origin = piece.origin
-                call = PendingCall(run_id, step, origin.function or "", origin.call or "", waiting)
+                call = WaitingCall(run_id, step, origin.function or "", origin.call or "", waiting)
                 self.pending.append(call)
                 piece = replace(piece, text=pending_text(call))
             described.append(piece)

@@ -20,7 +20,7 @@ class WaitingStep(NamedTuple):
     log: StepRecord
 
 
-class PendingCall(NamedTuple):
+class WaitingCall(NamedTuple):
     run: str
     step: str
     function: str
@@ -64,7 +64,7 @@ def waiting_under(
 
 
 # Recorded prompts are rebuilt with these words, so they are part of the stored format.
-def pending_text(call: PendingCall) -> str:
+def pending_text(call: WaitingCall) -> str:
     waits = [_waiting_for(each.log) for each in call.waiting if each.log.open_question]
     return " ".join(
         [

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import CallContext
+from clerkwork.text_files import read_text
 
 SUFFIXES = (".md", ".markdown", ".txt", ".rst")
 PASSAGE_LENGTH = 1200
@@ -78,7 +79,7 @@ class Documents:
     def _refresh(self) -> None:
         stamps = dict(_files(str(self.folder)))
         for file in sorted({file for file, _ in stamps.items() ^ self._stamps.items()}):
-            passages = split(read_document(Path(file))) if file in stamps else []
+            passages = split(read_text(Path(file))) if file in stamps else []
             stale = [(row,) for row in self._rows.pop(file, ())]
             with self._index:
                 self._index.executemany("DELETE FROM passages WHERE rowid = ?", stale)
@@ -92,15 +93,6 @@ class Documents:
 
     def files(self) -> list[Path]:
         return sorted(Path(file) for file, _ in _files(str(self.folder)))
-
-
-def read_document(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} cannot be read as UTF-8 text. Save it as that.") from None
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _files(folder: str) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from clerkwork.agents.models import timeouts
+from clerkwork.agents.models import retries, timeouts
 from clerkwork.agents.models.protocol import Model, ModelUnavailable, Reply
 from clerkwork.agents.models.resolving import is_library_model, resolve_model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
@@ -23,7 +23,7 @@ _VERDICTS: dict[str, Verdict] = {"yes": "yes", "no": "no", "withdraw": "withdraw
 # Of an agent's own settings, these say how to reach its model. The rest would shape its replies.
 _CONNECTION_SETTINGS = ("extra_headers", "timeout", "service_tier", *timeouts.DEFAULTS)
 # Someone is waiting, so a failed request is repeated only quickly.
-_PAUSES, _LONGEST_PAUSE = (0.1, 0.8), 3.0
+_RETRIES, _LONGEST_PAUSE = 2, 3.0
 _MOST_CHOICES, _LONGEST_DESCRIPTION = 30, 150
 
 
@@ -40,11 +40,13 @@ class ModelReader:
         if isinstance(self._model, str):
             self._model = await asyncio.to_thread(resolve_model, self._model)
         prompt = Prompt(_pieces(request), settings=self._settings)
-        for pause in _PAUSES:
+        for so_far in range(_RETRIES):
             try:
                 return _reading(request, await self._model.reply(prompt))
             except ModelUnavailable as error:
-                await asyncio.sleep(min(error.retry_after or pause, _LONGEST_PAUSE))
+                await asyncio.sleep(
+                    min(retries.wait_before_retry(error, so_far) or 0, _LONGEST_PAUSE)
+                )
         return _reading(request, await self._model.reply(prompt))
 
 

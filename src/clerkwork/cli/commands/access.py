@@ -1,13 +1,12 @@
 """`clerkwork access`."""
 
-from datetime import datetime
 from typing import Annotated
 
 import typer
 
 from clerkwork.cli.app import HERE, Dir, Journal, command, command_group
 from clerkwork.cli.looking import looking
-from clerkwork.cli.terminal import say
+from clerkwork.cli.terminal import local_time, say
 from clerkwork.serve.http.links import list_grants, revoke
 
 access_commands = command_group("access", "List or revoke answer links and sign-ins.")
@@ -23,8 +22,7 @@ async def list_access(
     async with looking(folder, journal, must_exist=True) as clerk:
         found = await list_grants(clerk, run)
     for grant in found:
-        times = (datetime.fromtimestamp(at).astimezone() for at in (grant.created, grant.expires))
-        period = " to ".join(f"{time:%Y-%m-%d %H:%M}" for time in times)
+        period = f"{local_time(grant.created)} to {local_time(grant.expires)}"
         say("  ".join(filter(None, [grant.id, period, grant.name, grant.role])))
     if not found:
         say(f"Run {run} has no link in force." if run else "Nobody is signed in.")

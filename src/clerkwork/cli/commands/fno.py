@@ -1,6 +1,5 @@
 """Commands for functions that are described in the Function Ontology."""
 
-import json
 import os
 import sys
 import time
@@ -171,13 +170,10 @@ def call(
 
 def _as_json(value: Any) -> str:
 
-    text = to_json(value, fallback=lexical, inf_nan_mode="strings", bytes_mode="base64").decode()
     # Escaped, so that the line stays JSON on any terminal.
-    return (
-        "".join(c if c < "\x7f" else json.dumps(c)[1:-1] for c in text)
-        if not text.isascii()
-        else text
-    )
+    return to_json(
+        value, fallback=lexical, inf_nan_mode="strings", bytes_mode="base64", ensure_ascii=True
+    ).decode()
 
 
 def _as_text(value: Any) -> str:

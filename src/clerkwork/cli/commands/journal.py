@@ -20,6 +20,7 @@ from clerkwork.journal.privacy.sealing import new_key
 from clerkwork.journal.stores.copying import copy_journal
 from clerkwork.journal.stores.opening import open_journal
 from clerkwork.journal.verifying import verify_journal
+from clerkwork.text_files import open_text
 
 journal_commands = command_group("journal", "Copy or migrate a journal.")
 key_commands = command_group("key", "Make or rotate the key that seals secrets.")
@@ -84,7 +85,9 @@ async def verify(
     if file and journal:
         raise UsageError("Name an exported record or a journal, not both.")
     if file and not _is_journal(file):
-        _verify_record(Path(file), head)
+        with open_text(Path(file)) as lines:
+            count, last = verify_export(lines, head)
+        say(f"The record's {count} events are unchanged, and end in {last}.")
         return COMPLETED
     if head:
         raise UsageError("`--head` goes with an exported record, as in `verify q1.jsonl --head`.")
@@ -106,18 +109,6 @@ def _is_journal(location: str) -> bool:
             with path.open("rb") as file:
                 return file.read(6) == b"SQLite"
     return "://" in location
-
-
-def _verify_record(file: Path, head: str | None) -> None:
-
-    try:
-        with file.open(encoding="utf-8-sig") as lines:
-            count, last = verify_export(lines, head)
-    except OSError as error:
-        raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise UsageError(f"{file} is not UTF-8 text. Save it as that.") from None
-    say(f"The record's {count} events are unchanged, and end in {last}.")
 
 
 @command("new", key_commands)

@@ -14,7 +14,7 @@ from clerkwork.cli.working import working
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Principal
 from clerkwork.serve.mcp.caller import Caller
-from clerkwork.serve.mcp.stdio import Wire, serve_stdio
+from clerkwork.serve.mcp.stdio import StdioDescriptors, serve_stdio
 
 
 @command()
@@ -36,9 +36,9 @@ async def mcp(
         link=(lambda run_id: f"{console.rstrip('/')}/runs/{run_id}") if console else None,
         command_options=_options(folder, journal, model),
     )
-    wire = Wire.claim()
+    descriptors = StdioDescriptors.claim()
     async with working(folder, journal, model=model, worker=True) as (clerk, _):
-        serving = asyncio.create_task(serve_stdio(clerk, caller, wire))
+        serving = asyncio.create_task(serve_stdio(clerk, caller, descriptors))
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
         with suppress(asyncio.CancelledError):

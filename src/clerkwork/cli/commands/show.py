@@ -10,7 +10,6 @@ from clerkwork.cli import showing
 from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, print_json
 from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import say
-from clerkwork.views.timeline import timeline
 
 
 @command()
@@ -32,7 +31,7 @@ async def show(
             call = await read(showing.chosen_call, run_id, prompt)
             print_json(showing.call_as_json(call)) if as_json else showing.print_prompt(call)
             return
-        state, line = await run.state(), await read(timeline, run_id)
+        state, line = await run.state(), await run.timeline()
         summaries = await read(showing.summaries_in, line)
         events = await run.events() if as_json else []
     if not as_json:

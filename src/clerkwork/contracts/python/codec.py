@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from clerkwork.contracts.python.sets import with_stable_sets
-from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.marked_fields import wrap_secrets
 from clerkwork.contracts.schema.shapes import Shape
 from clerkwork.contracts.values import is_json, jsonable
@@ -80,8 +79,7 @@ class Codec:
 
     @cached_property
     def _shape(self) -> Shape:
-        document = SchemaDocument(self.schema)
-        return Shape(document, [document.root])
+        return Shape.of(self.schema)
 
     @property
     def holds_secrets(self) -> bool:

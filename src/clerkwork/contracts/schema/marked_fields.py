@@ -20,15 +20,15 @@ def wrap_secrets(shape: Shape, value: Any) -> Any:
         if any(nameable(shape, (key,), is_inner=True) != (key,) for key in value):
             # A key cannot be sealed alone, so its mapping is.
             return Secret(revealed(value))
-        return {key: concealed_in(shape, key, item) for key, item in value.items()}
+        return {key: wrapped_in(shape, key, item) for key, item in value.items()}
     if type(value) is list:
-        return [concealed_in(shape, index, item) for index, item in enumerate(value)]
+        return [wrapped_in(shape, index, item) for index, item in enumerate(value)]
     is_meant = type(value) is Secret or _takes_scalars(shape)
     return value if is_meant else Secret(revealed(value))
 
 
-def concealed_in(shape: Shape, key: str | int, value: Any) -> Any:
-    """Conceal the value of one field or item of `shape`."""
+def wrapped_in(shape: Shape, key: str | int, value: Any) -> Any:
+    """Wrap the secrets in the value of one field or item of `shape`."""
     child = shape.child(key)
     is_stray = key not in shape.names and not any(
         root and "not" not in root for root in child.roots
@@ -38,13 +38,13 @@ def concealed_in(shape: Shape, key: str | int, value: Any) -> Any:
     return wrap_secrets(child, value)
 
 
-def concealed_at(shape: Shape, path: Path, value: Any) -> Any:
-    """Conceal a value that belongs at `path`, which is not the top."""
+def wrapped_at(shape: Shape, path: Path, value: Any) -> Any:
+    """Wrap the secrets in a value that belongs at `path`, which is not the top."""
     for key in path[:-1]:
         shape = shape.child(key)
         if shape.is_secret:
             return Secret(revealed(value))
-    return concealed_in(shape, path[-1], value)
+    return wrapped_in(shape, path[-1], value)
 
 
 def is_private(shape: Shape, path: Path) -> bool:

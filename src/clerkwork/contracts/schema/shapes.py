@@ -1,7 +1,7 @@
 """A shape: all that a schema says about one place in the values."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property, reduce, wraps
@@ -76,6 +76,12 @@ class Shape:
         self._is_loose = loose
         # For what other modules work out about a shape.
         self.memo: dict[Any, Any] = {}
+
+    @classmethod
+    def of(cls, schema: Mapping[str, Any]) -> "Shape":
+        """The top of a whole schema."""
+        document = SchemaDocument(schema)
+        return cls(document, [document.root])
 
     @cached_property
     def parts(self) -> tuple[Node, ...]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import STATED_KEYWORD, Shape
 from clerkwork.forms.locale import UNKNOWN
 from clerkwork.forms.planning.alternatives import is_leaf, is_untyped, labelled
@@ -26,8 +25,7 @@ def markdown(contract: Contract) -> str:
         lines = (f"- {_text(f'{r.name}: {r}' if r.name else str(r))}" for r in contract.rules)
         blocks += ["## Rules", "\n".join(lines)]
     if contract.outputs:
-        document = SchemaDocument(contract.outputs)
-        shape = Shape(document, [document.root])
+        shape = Shape.of(contract.outputs)
         blocks += ["## Output", _table(shape) or phrasing.sentences(f"{_text(_type(shape))}.")]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -2,11 +2,8 @@
 
 from typing import NamedTuple
 
-from pydantic_core import from_json
-
 from clerkwork.errors import Conflict
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import ModelReplied, StepEvent
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import (
@@ -111,17 +108,12 @@ def was_retried(tx: Transaction, run: RunRow) -> bool:
 def note_line(tx: Transaction, conversation: str, id: str | None, line: TakenLine) -> None:
     """These records hold only ids, and belong to no run, so a line counts once after erasure too."""
     for key in filter(None, (id, _LATEST)):
-        tx.execute(
-            "INSERT INTO records (run, scope, key, data) VALUES ('', ?, ?, ?) "
-            "ON CONFLICT (scope, key) DO UPDATE SET data = excluded.data",
-            [f"lines:{conversation}", key, dumps(line)],
-        )
+        records.put_for_no_run(tx, f"lines:{conversation}", key, line)
 
 
 def taken_line(tx: Transaction, conversation: str, id: str = _LATEST) -> TakenLine | None:
-    query = "SELECT data FROM records WHERE scope = ? AND key = ?"
-    data = tx.value(query, [f"lines:{conversation}", id])
-    return None if data is None else TakenLine(*from_json(data))
+    data = records.get(tx, f"lines:{conversation}", id)
+    return None if data is None else TakenLine(*data)
 
 
 def is_being_read(tx: Transaction, line: TakenLine) -> bool:

@@ -9,7 +9,6 @@ from pydantic_core import from_json
 
 from clerkwork.errors import NotFound
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import get_run
 
@@ -34,7 +33,7 @@ def add(tx: Transaction, grant: Grant) -> None:
         for old in _of_run(tx, ""):
             if old.expires <= tx.now:
                 records.remove(tx, _GIVEN, old.id)
-        _put(tx, _GIVEN, grant.id, grant)
+        records.put_for_no_run(tx, _GIVEN, grant.id, grant)
     elif not get_run(tx, grant.run).erased:
         records.put(tx, grant.run, _GIVEN, grant.id, grant)
 
@@ -57,7 +56,7 @@ def revoke(tx: Transaction, grant: Grant) -> None:
     for old in records.in_scope(tx, _REVOKED):
         if old.data <= tx.now:
             records.remove(tx, _REVOKED, old.key)
-    _put(tx, _REVOKED, grant.id, grant.expires)
+    records.put_for_no_run(tx, _REVOKED, grant.id, grant.expires)
 
 
 def is_revoked(tx: Transaction, grant_id: str) -> bool:
@@ -69,10 +68,3 @@ def _of_run(tx: Transaction, run_id: str) -> list[Grant]:
     where = "run = ?" if run_id else "key >= 's' AND run = ?"
     query = f"SELECT data FROM records WHERE scope = ? AND {where} ORDER BY number"
     return [Grant(*from_json(data)) for (data,) in tx.rows(query, [_GIVEN, run_id])]
-
-
-def _put(tx: Transaction, scope: str, key: str, data: object) -> None:
-    tx.execute(
-        "INSERT INTO records (run, scope, key, data) VALUES ('', ?, ?, ?) ON CONFLICT DO NOTHING",
-        [scope, key, dumps(data)],
-    )

@@ -11,7 +11,7 @@ from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.tables import RunRow, get_run, read_start, select_runs
 
 
-class Waiting(NamedTuple):
+class InboxEntry(NamedTuple):
     """An open question, with its place in the inbox and the run that asks it."""
 
     cursor: int
@@ -26,13 +26,15 @@ class Conversation(NamedTuple):
     opening: str
 
 
-def candidates(tx: Transaction, who: Principal, kind: str, limit: int, after: int) -> list[Waiting]:
+def candidates(
+    tx: Transaction, who: Principal, kind: str, limit: int, after: int
+) -> list[InboxEntry]:
     """Open questions that may be theirs, oldest first. The caller makes the exact check."""
     condition, parameters = _addressed_to(who, kind)
     query = f"SELECT number, data, run FROM questions WHERE {condition} AND number > ?"
     rows = tx.rows(f"{query} ORDER BY number LIMIT ?", [*parameters, after, limit])
     return [
-        Waiting(number, Question.from_json(from_json(data)), get_run(tx, run))
+        InboxEntry(number, Question.from_json(from_json(data)), get_run(tx, run))
         for number, data, run in rows
     ]
 

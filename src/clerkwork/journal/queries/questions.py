@@ -128,12 +128,6 @@ def calls_in_doubt_beside(tx: Transaction, run: RunRow) -> list[StepRecord]:
     ]
 
 
-def inbox(tx: Transaction, limit: int, after: int = 0) -> list[tuple[int, Question]]:
-    """Open questions of every run, oldest first, each with its cursor."""
-    query = "SELECT number, data FROM questions WHERE number > ? ORDER BY number LIMIT ?"
-    return [(n, Question.from_json(from_json(data))) for n, data in tx.rows(query, [after, limit])]
-
-
 def answer(
     tx: Transaction,
     /,

@@ -30,6 +30,15 @@ def put(tx: Transaction, run_id: str, scope: str, key: str, data: Any) -> None:
     )
 
 
+def put_for_no_run(tx: Transaction, scope: str, key: str, data: Any) -> None:
+    """Nothing erases it, so it must hold no data of a run's."""
+    tx.execute(
+        "INSERT INTO records (run, scope, key, data) VALUES ('', ?, ?, ?) "
+        "ON CONFLICT (scope, key) DO UPDATE SET data = excluded.data",
+        [scope, key, dumps(data)],
+    )
+
+
 def remove(tx: Transaction, scope: str, key: str) -> None:
     tx.execute("DELETE FROM records WHERE scope = ? AND key = ?", [scope, key])
 

@@ -1,7 +1,7 @@
 """A lock that vanishes with its process, by which workers on one machine see each other die.
 
-It is taken through SQLite, as 0.1.0 took it, so a migration can tell whether those workers live.
-Unlike `flock`, it does not pass to a process that a function forks.
+It is SQLite's own lock, which workers of every journal format take, so a migration sees them too.
+filelock's `FileLock` would not see it, and its `ReadWriteLock` is slow to import and to probe.
 """
 
 import sqlite3

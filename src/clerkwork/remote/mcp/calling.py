@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from clerkwork.errors import ClerkworkError, OutcomeUnknown
 from clerkwork.remote.content import UNFINISHED_META_KEY
 from clerkwork.remote.errors import RemoteError
-from clerkwork.remote.mcp.connection import Connection, HttpStatus
+from clerkwork.remote.mcp.connection import HttpStatus, McpConnection
 from clerkwork.remote.mcp.elicitation import Replies, request_of
 
 # A server that sends back only its state is still working, and is asked again after this pause.
@@ -36,7 +36,7 @@ async def call_tool(
     values: dict[str, Any],
     key: str,
     replies: Replies,
-    connection: Connection,
+    connection: McpConnection,
     timeout: float,
 ) -> Any:
     send = partial(connection.session.call_tool, tool, values)

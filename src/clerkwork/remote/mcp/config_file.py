@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from clerkwork.errors import UsageError
 from clerkwork.remote.errors import Key, RemoteSetupError
+from clerkwork.text_files import read_text
 
 # Each client adds keys of its own, which mean nothing here.
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
@@ -18,14 +20,12 @@ _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 def servers_in(path: Path, key: Key) -> dict[str, dict[str, Any]]:
     """Each enabled server of the file, as the keys of an `[mcp.NAME]` table."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_text(path)
         for noise in (_COMMENT, _LAST_COMMA):
             text = noise.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
         document = json.loads(text)
-    except OSError as error:
-        raise RemoteSetupError(key, f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise RemoteSetupError(key, f"{path} is not UTF-8 text. Save it as that.") from None
+    except UsageError as error:
+        raise RemoteSetupError(key, str(error)) from None
     except (ValueError, RecursionError) as error:
         raise RemoteSetupError(key, f"{path} is not valid JSON: {error}.") from None
     found = isinstance(document, dict) and document.get("mcpServers", document.get("servers"))

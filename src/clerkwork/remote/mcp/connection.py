@@ -38,7 +38,7 @@ async def _check_status(response: httpx2.Response) -> None:
         raise HttpStatus(response.status_code)
 
 
-class Connection:
+class McpConnection:
     """A task of its own holds the SDK's context, which must be left where it was entered."""
 
     session: ClientSession
@@ -54,7 +54,7 @@ class Connection:
         self._task = asyncio.create_task(self._hold())
 
     @classmethod
-    async def open(cls, address: Process | Endpoint, timeout: float) -> "Connection":
+    async def open(cls, address: Process | Endpoint, timeout: float) -> "McpConnection":
         try:
             async with asyncio.timeout(timeout):
                 try:
@@ -70,7 +70,7 @@ class Connection:
             cause = _cause(error, address)
         raise RemoteError(f"The server cannot be reached. {cause}", retryable=True)
 
-    async def _once_ready(self) -> "Connection":
+    async def _once_ready(self) -> "McpConnection":
         try:
             await self._ready
         except BaseException:

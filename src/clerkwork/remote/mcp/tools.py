@@ -19,10 +19,10 @@ from clerkwork.remote.settings import ServerSettings
 if TYPE_CHECKING:
     from mcp.types import Tool
 
-    from clerkwork.remote.mcp.connection import Connection
+    from clerkwork.remote.mcp.connection import McpConnection
 
 
-class Server:
+class McpServer:
     """Starts the server again, or reconnects, whenever a call finds it gone."""
 
     def __init__(self, settings: ServerSettings, key: Key, folder: Path) -> None:
@@ -30,7 +30,7 @@ class Server:
         self._key = key
         self._credentials = Credentials()
         self._address = address_of(settings, key, folder.resolve(), self._credentials)
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._connecting = asyncio.Lock()
         self._closed = False
 
@@ -54,8 +54,8 @@ class Server:
         description = self._credentials.scrub(tool.description or tool.title or "")
         return Offer(tool.name, description, idempotent, prepare)
 
-    async def _connected(self) -> "Connection":
-        from clerkwork.remote.mcp.connection import Connection
+    async def _connected(self) -> "McpConnection":
+        from clerkwork.remote.mcp.connection import McpConnection
 
         async with self._connecting:
             if self._closed:
@@ -64,7 +64,7 @@ class Server:
                 await self._connection.close()
                 self._connection = None
             if self._connection is None:
-                self._connection = await Connection.open(
+                self._connection = await McpConnection.open(
                     self._address, self._settings.start_timeout
                 )
             return self._connection

@@ -43,7 +43,7 @@ def _reading() -> Iterator[None]:
         ) from None
 
 
-class Service:
+class OpenApiService:
     def __init__(self, settings: ApiSettings, key: Key, folder: Path) -> None:
         self._key = key
         self._credentials = credentials = Credentials()

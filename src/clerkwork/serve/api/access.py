@@ -5,7 +5,7 @@ from pydantic import Field
 
 from clerkwork.clerk.access import Action
 from clerkwork.journal.queries import grants
-from clerkwork.serve.api.bodies import Body
+from clerkwork.serve.api.bodies import RequestBody
 from clerkwork.serve.http.links import grant_for
 from clerkwork.serve.http.parameters import service_of
 from clerkwork.serve.http.replies import json_reply
@@ -13,7 +13,7 @@ from clerkwork.serve.http.replies import json_reply
 router = APIRouter(prefix="/api", tags=["access"])
 
 
-class Revocation(Body):
+class Revocation(RequestBody):
     grant: str = Field(description="An answer link, or the id of a link or a sign-in.")
 
 

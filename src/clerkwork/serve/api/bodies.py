@@ -11,17 +11,17 @@ from clerkwork.journal.queries.state import RunState
 from clerkwork.serve.http.links import DEFAULT_LIFE
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Person(Body):
+class Person(RequestBody):
     id: str
     roles: list[str] = []
     claims: dict[str, Any] = {}
 
 
-class Start(Body):
+class Start(RequestBody):
     target: str = Field(description="The name of a function, workflow or agent.")
     arguments: Any = Field(None, description="An object, or a message. What is missing is asked.")
     id: str | None = Field(None, description="The same start with one id gives one run.")
@@ -39,40 +39,40 @@ ReplyId = Annotated[
 ]
 
 
-class Answer(Body):
+class Answer(RequestBody):
     question: str = Field(description="The id of an open question.")
     reply: Any = Field(description="Text as a person typed it, or a JSON value.")
     also: dict[int, Any] = Field({}, description="Replies to the question's `upcoming`, by index.")
     id: ReplyId = None
 
 
-class Decline(Body):
+class Decline(RequestBody):
     question: str
     reason: str = ""
     id: ReplyId = None
 
 
-class Cancel(Body):
+class Cancel(RequestBody):
     reason: str = ""
     force: bool = Field(False, description="End it now, without running its `finally` blocks.")
 
 
-class Message(Body):
+class Message(RequestBody):
     topic: str
     value: Any = None
 
 
-class Attributes(Body):
+class Attributes(RequestBody):
     attributes: dict[str, Any] = Field(description="A string sets a key, and null removes it.")
 
 
-class Share(Body):
+class Share(RequestBody):
     expires_in: float = Field(DEFAULT_LIFE.total_seconds(), description="In seconds.")
     role: str | None = Field(None, description="Default: the link is for the run's own person.")
     name: str | None = Field(None, max_length=100, description="Who it is for, for the journal.")
 
 
-class Why(Body):
+class Why(RequestBody):
     wrong: str | None = Field(None, description="Text that a wrong answer holds.")
     expected: str | None = Field(None, description="Text that a right answer holds.")
     wrong_call: str | None = Field(None, description="A function that a wrong answer calls.")

@@ -8,14 +8,13 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from clerkwork.clerk.run import Run
-from clerkwork.errors import JournalUnavailable, NotAllowed
-from clerkwork.functions.calling import Operator, Principal
+from clerkwork.errors import JournalUnavailable
+from clerkwork.functions.calling import Principal
 from clerkwork.serve.api import bodies
 from clerkwork.serve.http.links import answer_link
 from clerkwork.serve.http.pages import base_url
 from clerkwork.serve.http.parameters import RunQuery, service_of
 from clerkwork.serve.http.replies import event, json_reply
-from clerkwork.views.timeline import timeline
 
 # Short enough for the default timeout of common clients.
 BRIEFLY = 3.0
@@ -125,9 +124,7 @@ async def set_attributes(request: Request, id: str, body: bodies.Attributes) -> 
 async def share(request: Request, id: str, body: bodies.Share | None = None) -> Response:
     """Make a signed link, `{"url"}`, with which an outsider answers the run's questions."""
     body = body or bodies.Share.model_validate({})
-    run = await service_of(request).run(request.user, "share", id)
-    if body.role and not isinstance(request.user, Operator):
-        raise NotAllowed("Only an operator can make a link that carries a role.")
+    run = await service_of(request).to_share(request.user, id, body.role)
     return json_reply({"url": await answer_link(run, base_url(request), **dict(body))})
 
 
@@ -135,7 +132,7 @@ async def share(request: Request, id: str, body: bodies.Share | None = None) -> 
 async def get_timeline(request: Request, id: str) -> Response:
     """The run's steps, with durations, tokens, cost and children. Secrets are masked."""
     run = await service_of(request).run(request.user, "inspect", id)
-    return json_reply((await run.clerk.database.read(timeline, id)).to_json())
+    return json_reply((await run.timeline()).to_json())
 
 
 @router.post("/{id}/why")

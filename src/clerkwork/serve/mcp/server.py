@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeAlias
 
@@ -19,7 +20,7 @@ from clerkwork.serve.mcp import catalog
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.request import McpRequest, takes_forms
 from clerkwork.serve.mcp.results import refusal
-from clerkwork.serve.mcp.state import KEY_PURPOSE, StateSeal
+from clerkwork.serve.mcp.state import KEY_PURPOSE, StateSigner
 from clerkwork.suggestions import suggestion
 
 Context: TypeAlias = ServerRequestContext[Any]
@@ -76,33 +77,26 @@ class _Tools:
     ) -> Outcome:
         arguments, rounds = params.arguments or {}, 0
 
-        def seal() -> StateSeal:
+        def signer() -> StateSigner:
             key = self._clerk.database.sealer.derive(KEY_PURPOSE)
-            return StateSeal(key, caller.principal.id, params.name, arguments)
+            return StateSigner(key, caller.principal.id, params.name, arguments)
 
+        request_for = partial(McpRequest, self._service, context, caller)
         if params.request_state is not None:
-            run_id, rounds, shown = seal().opened(params.request_state)
-            mcp_request = McpRequest(
-                self._service, context, caller, await self._own_run(caller, run_id)
-            )
-            await mcp_request.take(
-                {id: r for id, r in (params.input_responses or {}).items() if id in shown}
-            )
+            run_id, rounds, shown = signer().checked(params.request_state)
+            mcp_request = request_for(await self._own_run(caller, run_id))
+            responses = params.input_responses or {}
+            await mcp_request.take({id: each for id, each in responses.items() if id in shown})
         elif params.name == catalog.CONTINUE.name:
             mcp_request = await self._continued(context, caller, arguments)
         else:
-            mcp_request = McpRequest(
-                self._service,
-                context,
-                caller,
-                await self._started(context, caller, params.name, arguments),
-            )
+            mcp_request = request_for(await self._started(context, caller, params.name, arguments))
         if isinstance(outcome := await mcp_request.outcome(rounds), types.CallToolResult):
             return outcome
         state, requests = outcome
         return types.InputRequiredResult(
             input_requests={id: types.ElicitRequest(params=each) for id, each in requests.items()},
-            request_state=seal().sealed(state),
+            request_state=signer().signed(state),
         )
 
     async def _started(

@@ -22,17 +22,17 @@ class RequestState(NamedTuple):
     questions: list[str]
 
 
-class StateSeal:
+class StateSigner:
     """Binds a state to the caller, the tool and the arguments of the call that it came from."""
 
     def __init__(self, key: bytes, principal: str, tool: str, arguments: dict[str, Any]) -> None:
         call = json.dumps([principal, tool, arguments], sort_keys=True)
         self._key = hmac.digest(key, call.encode(), hashlib.sha256)
 
-    def sealed(self, state: RequestState) -> str:
+    def signed(self, state: RequestState) -> str:
         return sign(self._key, state, time.time() + LIFE)
 
-    def opened(self, text: str) -> RequestState:
+    def checked(self, text: str) -> RequestState:
         if (state := verified(self._key, text, time.time())) is None:
             raise MCPError(
                 types.INVALID_PARAMS,

@@ -12,21 +12,21 @@ from clerkwork.clerk.service import RunService
 from clerkwork.serve.mcp.caller import Caller
 
 
-class Wire(NamedTuple):
+class StdioDescriptors(NamedTuple):
     """The process's real input and output."""
 
     incoming: int
     outgoing: int
 
     @classmethod
-    def claim(cls) -> "Wire":
+    def claim(cls) -> "StdioDescriptors":
         """From now on, this process and its children read nothing and print to stderr."""
         sys.stdout.flush()
-        wire = cls(os.dup(0), os.dup(1))
+        descriptors = cls(os.dup(0), os.dup(1))
         os.dup2(2, 1)
         os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), 0)
         os.close(nothing)
-        return wire
+        return descriptors
 
     @property
     def is_pipes(self) -> bool:
@@ -36,27 +36,27 @@ class Wire(NamedTuple):
         return os.name == "posix" and pipes and not os.path.sameopenfile(self.outgoing, 2)
 
 
-async def serve_stdio(clerk: Clerk, caller: Caller, wire: Wire) -> None:
+async def serve_stdio(clerk: Clerk, caller: Caller, descriptors: StdioDescriptors) -> None:
     """Serve until the client closes the input."""
     from clerkwork.serve.mcp.server import mcp_server
 
     server = mcp_server(RunService(clerk), lambda _: caller)
-    async with _streams(wire) as (incoming, outgoing):
+    async with _streams(descriptors) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 @asynccontextmanager
-async def _streams(wire: Wire) -> AsyncIterator[Any]:
+async def _streams(descriptors: StdioDescriptors) -> AsyncIterator[Any]:
     import anyio
     from mcp.server.stdio import stdio_server
 
     from clerkwork.serve.mcp.pipes import Pipes
 
-    if wire.is_pipes:
-        pipes = await Pipes.open(*wire)
+    if descriptors.is_pipes:
+        pipes = await Pipes.open(*descriptors)
         yield pipes, pipes
         return
-    incoming = os.fdopen(wire.incoming, encoding="utf-8", errors="replace")
-    outgoing = os.fdopen(wire.outgoing, "w", encoding="utf-8", newline="\n")
+    incoming = os.fdopen(descriptors.incoming, encoding="utf-8", errors="replace")
+    outgoing = os.fdopen(descriptors.outgoing, "w", encoding="utf-8", newline="\n")
     async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(outgoing)) as streams:
         yield streams

@@ -80,8 +80,7 @@ def _modernise_tuple(node: Node) -> None:
 
 def _as_one_object(root: Node) -> Node:
     """The fields of all its parts and alternatives. Which of them go together is said in words."""
-    document = SchemaDocument(root)
-    shape, found = Shape(document, [document.root]), dict[str, list[Any]]()
+    shape, found = Shape.of(root), dict[str, list[Any]]()
     for part in shape.loose.parts:
         for name, field in part.get("properties", {}).items():
             variants = found.setdefault(name, [])

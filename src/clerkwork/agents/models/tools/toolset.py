@@ -9,7 +9,6 @@ from clerkwork.agents.models.dialects import FUNCTION_NAME, Dialect, acceptable
 from clerkwork.agents.models.tools.arguments import UNAMBIGUOUS_JSON, json_in, with_keys
 from clerkwork.agents.models.tools.tool_schemas import rewritten
 from clerkwork.agents.prompt.pieces import Call, Tool
-from clerkwork.contracts.schema.document import SchemaDocument
 from clerkwork.contracts.schema.shapes import Shape
 from clerkwork.journal.encoding import dumps
 
@@ -32,8 +31,7 @@ class Toolset:
             self._names[tool.name] = name
             schema, keys = rewritten(tool.schema, dialect)
             if keys:
-                document = SchemaDocument(tool.schema)
-                self._renamed[tool.name] = Shape(document, [document.root]), keys
+                self._renamed[tool.name] = Shape.of(tool.schema), keys
             shown.append(Tool(name, tool.description, schema))
         self._own_names = {name: own for own, name in self._names.items()}
         self._folded: set[str] = set()
