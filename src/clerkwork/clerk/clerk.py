@@ -203,6 +203,9 @@ class Clerk:
     def holds(self, number: int) -> bool:
         return self._worker is not None and self._worker.holds(number)
 
+    def release_of(self, number: int) -> asyncio.Event | None:
+        return self._worker.release_of(number) if self._worker else None
+
     def is_working_on(self, number: int) -> bool:
         """True only if the run is busy here and asks nothing, so that waiters can skip a read."""
         return self._worker is not None and self._worker.is_working_on(number)

@@ -169,6 +169,9 @@ class Run(Generic[R]):
             return self.clerk.holds(self._number)
 
         while not self._known.ending:
+            if release := self.clerk.release_of(self._number):
+                await release.wait()
+                continue
             with self._alarm(is_held_here) as changed:
                 if not is_held_here() and (
                     stored := await self.clerk.database.read(self._stored_ending)

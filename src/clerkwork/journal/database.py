@@ -53,6 +53,10 @@ class Transaction(Changes, ABC):
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
+    @abstractmethod
+    def insert_new(self, sql: str, rows: list[tuple[Any, ...]]) -> dict[str, int]:
+        """Insert rows that begin with their `id`, unless it is taken. Gives each new one's `number`."""
+
     def lock(self, name: str) -> None:
         """Wait for other transactions that have locked this name."""
 

@@ -1,5 +1,6 @@
 """Events to their stored form and back. This is the only place that reads one by its keys."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -51,6 +52,11 @@ _VARIANTS: dict[str, dict[str, type[Event]]] = {
     "step.started": {"attempt": events.CallStarted},
     "step.interrupted": {"needs": events.InputRequested, "next": events.ModelAttemptFailed},
     "step.completed": {"reply": events.ModelReplied, "expands": events.CallExpanded},
+}
+# How each field that is not JSON as it is gets read.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "error": lambda stored: Failure(**stored),
+    "question": Question.from_json,
 }
 
 
@@ -117,25 +123,26 @@ def unsealed(sealed: bytes, sealer: Sealer) -> list[tuple[Path, Secret]]:
 
 def from_data(type: str, data: dict[str, Any], seq: int = 0, at: float = 0.0) -> Event:
     cls = _CLASSES[type]
-    for key, variant in _VARIANTS.get(type, {}).items():
+    for key, variant in _VARIANTS[type].items() if type in _VARIANTS else ():
         if key in data:
             cls = variant
-    found = {name: data[key] for name, key, _ in cls.stored_fields if key in data}
+    event: Any = cls()
+    event.seq, event.at, event.stored, names = seq, at, data, cls.field_names
+    for key, value in data.items():
+        if key in names:
+            setattr(event, names[key], _READERS[key](value) if key in _READERS else value)
     if "kind" in data and "step" in data:
-        found["opens"] = StepIdentity(data["kind"], data["name"], data.get("arguments"))
-    if "error" in found:
-        found["error"] = Failure(**found["error"])
-    if "question" in found:
-        found["question"] = Question.from_json(found["question"])
-    event = cls(seq=seq, at=at, **found)
-    event.stored = data
-    return event
+        event.opens = StepIdentity(data["kind"], data["name"], data.get("arguments"))
+    read: Event = event
+    return read
 
 
 def check_whole(event: Event) -> None:
     """An event of a run that is to go on has all its required keys. An erased one does not."""
-    if not all(key in event.data for key in event.required):
-        raise damaged(event.seq)
+    data = event.data
+    for key in event.required:
+        if key not in data:
+            raise damaged(event.seq)
 
 
 def damaged(seq: int, entry: StoredEvent = DAMAGED) -> JournalError:

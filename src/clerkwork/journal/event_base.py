@@ -1,12 +1,18 @@
 """What all events share: how a class is declared, and how its fields are stored."""
 
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from typing import Any, ClassVar, dataclass_transform
 
 # Fields whose stored key is another.
 _STORED_KEYS = {"prefix": "briefing"}
-# Fields that are not JSON as they are.
-_COMPOUND = frozenset({"opens", "error", "question"})
+# How each field that is not JSON as it is gets into `data`.
+_COMPOUND = {
+    "opens": "data['kind'], data['name'], data['arguments'] = value",
+    "error": "data['error'] = value._asdict()",
+    "question": "data['question'] = value.to_json()",
+}
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
@@ -19,6 +25,7 @@ def event_class(cls: Any) -> Any:
         for f in fields(cls)
         if f.name not in ("seq", "at", "stored")
     ]
+    cls.field_names = {key: name for name, key, _ in cls.stored_fields}
     return cls
 
 
@@ -31,6 +38,8 @@ class Event:
     required: ClassVar[tuple[str, ...]] = ()
     # For each field but those below: its name, its stored key, and the value that is not stored.
     stored_fields: ClassVar[list[tuple[str, str, Any]]]
+    # The name of the field that each stored key holds.
+    field_names: ClassVar[dict[str, str]]
 
     seq: int = 0
     at: float = 0.0
@@ -52,21 +61,21 @@ class Event:
     @property
     def data(self) -> dict[str, Any]:
         """Its fields as the journal stores them."""
-        if self.stored is not None:
-            return self.stored
-        data: dict[str, Any] = {}
-        for name, key, omitted in self.stored_fields:
-            if (value := getattr(self, name)) is omitted:
-                continue
-            if name not in _COMPOUND:
-                data[key] = value
-            elif name == "opens":
-                data["kind"], data["name"], data["arguments"] = value
-            elif name == "error":
-                data[key] = value._asdict()
-            else:
-                data[key] = value.to_json()
-        return data
+        cls: Any = type(self)
+        return _data_maker(cls)(self) if self.stored is None else self.stored
 
     def to_json(self) -> dict[str, Any]:
         return {"seq": self.seq, "type": self.type, "at": self.at, "data": self.data}
+
+
+@cache
+def _data_maker(cls: type[Event]) -> Callable[[Event], dict[str, Any]]:
+    """Compiled, as a dataclass's methods are, since a loop over the fields takes thrice as long."""
+    lines = ["def make(event):", "  data = {}"]
+    for name, key, _ in cls.stored_fields:
+        lines.append(f"  if (value := event.{name}) is not omitted_{name}:")
+        lines.append("    " + _COMPOUND.get(name, f"data[{key!r}] = value"))
+    scope = {f"omitted_{name}": omitted for name, _, omitted in cls.stored_fields}
+    exec("\n".join([*lines, "  return data"]), scope)  # noqa: S102 - it holds only our own names
+    make: Callable[[Event], dict[str, Any]] = scope["make"]
+    return make

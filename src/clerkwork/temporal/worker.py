@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from clerkwork.errors import ClerkworkError, JournalUnavailable, NotFound, UsageError
 from clerkwork.journal.queries import outbox, settings
-from clerkwork.journal.queries.tables import RunRow, get_run
+from clerkwork.journal.queries.tables import get_run
 from clerkwork.runs.worker.worker import ROUND, Worker
 from clerkwork.temporal import dispatch
 
@@ -112,7 +112,8 @@ class TemporalWorker(Worker):
             if taken := await self.database.write(outbox.take, run_id, mine, by_force=by_force):
                 self._arriving += 1
                 await asyncio.shield(self._resume(taken))
-        await self._until_released(run)
+        while release := self.release_of(run.number):
+            await release.wait()
         run = await self.database.read(get_run, run_id)
         if run.ending:
             return dispatch.ENDED
@@ -120,13 +121,6 @@ class TemporalWorker(Worker):
             return _HELD_ELSEWHERE
         # A run that is due at 0 is in the outbox, which will signal it.
         return max(run.due - self.database.clock(), 0.0) if run.due else dispatch.UNTIL_WOKEN
-
-    async def _until_released(self, run: RunRow) -> None:
-        changed = asyncio.Event()
-        with self.database.watching(run.root, changed.set):
-            while self.holds(run.number):
-                await changed.wait()
-                changed.clear()
 
 
 async def _renew() -> None:

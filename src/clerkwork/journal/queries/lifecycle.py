@@ -1,6 +1,7 @@
 """Start a run, write to it from outside, and end it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from clerkwork.errors import ClerkworkError, Conflict, NotAllowed
@@ -11,6 +12,7 @@ from clerkwork.journal.events import (
     ENDINGS,
     AttributesSet,
     ChildEnded,
+    Event,
     Failure,
     MessageReceived,
     RunCancelled,
@@ -47,44 +49,55 @@ class NewRun:
 def create_all(tx: Transaction, runs: list[NewRun]) -> list[RunRow | Exception]:
     """Create runs. An id that is taken by the same start gives that run, with no worker set."""
     results: list[RunRow | Exception] = []
-    rows: list[tuple[Any, ...]] = []
-    for new in runs:
-        try:
-            row = _insert(tx, new)
-            if row is None:
-                insert_events(tx, rows)
-                rows.clear()
-                results.append(_existing(tx, new)._replace(worker=None))
-                continue
-        except ClerkworkError as refusal:
-            results.append(refusal)
-            continue
-        rows += placed(tx, row, 1, new.entries)
-        results.append(row)
-    insert_events(tx, rows)
+    for is_in_conversation, group in groupby(runs, lambda new: bool(new.row.conversation)):
+        if is_in_conversation:
+            results += [_create_in_conversation(tx, new) for new in group]
+        else:
+            results += _create(tx, list(group))
     return results
 
 
-def _insert(tx: Transaction, new: NewRun) -> RunRow | None:
-    row = new.row
-    if row.conversation:
-        row = _join_conversation(tx, row)
-    number = tx.value(
+def _create_in_conversation(tx: Transaction, new: NewRun) -> RunRow | Exception:
+    try:
+        row = _join_conversation(tx, new.row)
+    except ClerkworkError as refusal:
+        return refusal
+    return _create(tx, [replace(new, row=row)])[0]
+
+
+def _create(tx: Transaction, runs: list[NewRun]) -> list[RunRow | Exception]:
+    numbers = _insert(tx, runs)
+    created: list[RunRow | None] = []
+    events: list[tuple[Any, ...]] = []
+    for new in runs:
+        if (number := numbers.pop(new.row.id, None)) is None:
+            created.append(None)
+            continue
+        created.append(row := RunRow._make((number, *new.row[1:])))
+        events += placed(tx, row, 1, new.entries)
+        if new.attributes:
+            _store_attributes(tx, number, new.attributes)
+        if new.manifest is not None:
+            records.put(tx, row.id, records.MANIFEST, row.id, new.manifest)
+        tx.made_work |= row.worker is None
+    insert_events(tx, events)
+    return [row or _existing(tx, new) for row, new in zip(created, runs, strict=True)]
+
+
+def _insert(tx: Transaction, runs: list[NewRun]) -> dict[str, int]:
+    """A worker that has been dismissed gets none of them."""
+    query = f"SELECT id FROM workers WHERE id = ?{tx.for_share}"
+    holders = {id: id and tx.value(query, [id]) for id in {new.row.worker for new in runs}}
+    rows = []
+    for new in runs:
+        row, root = new.row, new.row.root if new.row.lineage else None
+        rows.append((*row[1:12], root, len(new.entries), holders[row.worker]))
+    return tx.insert_new(
         "INSERT INTO runs (id, name, kind, needs, lineage, principal, conversation, priority, "
         "created, updated, transient, root, reached, worker, phase, due) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-        f"(SELECT id FROM workers WHERE id = ?{tx.for_share}), "
-        "'running', 0) ON CONFLICT (id) DO NOTHING RETURNING number",
-        (*row[1:12], row.root if row.lineage else None, len(new.entries), row.worker),
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', 0)",
+        rows,
     )
-    if number is None:
-        return None
-    if new.attributes:
-        _store_attributes(tx, number, new.attributes)
-    if new.manifest is not None:
-        records.put(tx, row.id, records.MANIFEST, row.id, new.manifest)
-    tx.made_work |= row.worker is None
-    return RunRow(number, *row[1:])
 
 
 def _join_conversation(tx: Transaction, row: RunRow) -> RunRow:
@@ -98,18 +111,21 @@ def _join_conversation(tx: Transaction, row: RunRow) -> RunRow:
     return row._replace(worker=None) if tx.rows(query, [row.conversation]) else row
 
 
-def _existing(tx: Transaction, new: NewRun) -> RunRow:
-    run = get_run(tx, new.row.id)
-    if run.erased:
-        same = run.erased == keys.digest(tx, origin(new.started))
-    else:
-        same = origin(read_start(tx, run, unseal=True)) == origin(new.started)
+def _existing(tx: Transaction, new: NewRun) -> RunRow | Exception:
+    try:
+        run = get_run(tx, new.row.id)
+        if run.erased:
+            same = run.erased == keys.digest(tx, origin(new.started))
+        else:
+            same = origin(read_start(tx, run, unseal=True)) == origin(new.started)
+    except ClerkworkError as refusal:
+        return refusal
     if not same or new.row.transient > run.transient:
-        raise Conflict(
+        return Conflict(
             f"Run {run.id} already exists, with another target, principal, retention or other arguments. "
             "Choose another id, or repeat the start exactly."
         )
-    return run
+    return run._replace(worker=None)
 
 
 def _store_attributes(tx: Transaction, number: int, values: dict[str, str]) -> None:
@@ -159,8 +175,7 @@ def add_late_outcomes(tx: Transaction, run_id: str, entries: list[StoredEvent]) 
     """Put on the record how calls ended that were in flight when their run was cancelled."""
     run = get_run(tx, run_id, lock=True)
     if run.status == "cancelled" and not run.erased:
-        for entry in entries:
-            post(tx, run, entry, wake=False)
+        post(tx, run, *entries, wake=False)
 
 
 def end_all(tx: Transaction, endings: list[tuple[RunRow, int, StoredEvent]]) -> None:
@@ -170,10 +185,15 @@ def end_all(tx: Transaction, endings: list[tuple[RunRow, int, StoredEvent]]) -> 
         "problem = NULL WHERE number = ?",
         [(ENDINGS[e.type], seq, e.at, run.number) for run, seq, e in endings],
     )
+    mail: dict[str, list[Event]] = {}
     for run, _, entry in endings:
         tx.made_work |= run.conversation is not None
-        if run.lineage and not (parent := get_run(tx, run.ancestors[-1], lock=True)).ending:
-            post(tx, parent, ChildEnded(child=run.id, status=ENDINGS[entry.type]))
+        if run.lineage:
+            ended = ChildEnded(child=run.id, status=ENDINGS[entry.type])
+            mail.setdefault(run.ancestors[-1], []).append(ended)
+    for parent_id, events in mail.items():
+        if not (parent := get_run(tx, parent_id, lock=True)).ending:
+            post(tx, parent, *events)
     runs = [run for run, _, _ in endings]
     questions.drop_all(tx, runs)
     permits.release_all(tx, [run.id for run in runs])

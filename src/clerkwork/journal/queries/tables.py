@@ -195,11 +195,12 @@ def last_seq(tx: Transaction, number: int) -> int:
     return last
 
 
-def post(tx: Transaction, run: RunRow, event: Event | StoredEvent, *, wake: bool = True) -> int:
-    """Append an event from outside the run. The caller holds the lock on `run`."""
-    entry = encode(event, tx.now, tx.sealer) if isinstance(event, Event) else event
-    seq = last_seq(tx, run.number) + 1
-    insert_events(tx, placed(tx, run, seq, [entry]))
+def post(tx: Transaction, run: RunRow, *events: Event | StoredEvent, wake: bool = True) -> int:
+    """Append events from outside the run, and give the last one's number. Lock `run` first."""
+    entries = [encode(e, tx.now, tx.sealer) if isinstance(e, Event) else e for e in events]
+    before = last_seq(tx, run.number)
+    insert_events(tx, placed(tx, run, before + 1, entries))
+    seq = before + len(entries)
     waking = ", phase = 'running', due = 0" if wake else ""
     tx.execute(
         f"UPDATE runs SET mail = ?, updated = ?{waking} WHERE number = ?", [seq, tx.now, run.number]

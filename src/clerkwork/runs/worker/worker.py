@@ -56,6 +56,7 @@ class Worker(Registry):
         # If set, only these runs and their descendants are taken.
         self._trees = trees
         self._held: dict[int, ActiveRun] = {}
+        self._releases: dict[ActiveRun, asyncio.Event] = {}
         self._gave_up_on: set[str] = set()
         self._arriving = 0
         self._backlog = False
@@ -147,6 +148,14 @@ class Worker(Registry):
     def holds(self, number: int) -> bool:
         return number in self._held
 
+    def release_of(self, number: int) -> asyncio.Event | None:
+        """If the run is held here: an event that is set once it no longer is."""
+        if (active := self._held.get(number)) is None or active.closed:
+            return None
+        if active not in self._releases:
+            self._releases[active] = asyncio.Event()
+        return self._releases[active]
+
     def is_working_on(self, number: int) -> bool:
         active = self._held.get(number)
         return active is not None and active.is_busy and not active.may_be_asking
@@ -167,6 +176,8 @@ class Worker(Registry):
             self.spawn(self._await_running_calls(active))
         if self._held.get(active.row.number) is active:
             del self._held[active.row.number]
+        if release := self._releases.pop(active, None):
+            release.set()
         self.database.changed(active.row.root)
         if self._backlog or self.draining:
             self._changed.set()

@@ -9,7 +9,7 @@ import re
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -53,6 +53,14 @@ def _numbered(sql: str) -> bytes:
     return re.sub(r"\?", lambda _: f"${next(counter)}", sql).encode()
 
 
+def _in_pages(sql: str, rows: Sequence[Sequence[Any]]) -> Iterator[tuple[str, list[Any]]]:
+    """An INSERT of one row as statements of many, with their parameters."""
+    head, inserts, values = sql.partition(" VALUES ")
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        page = rows[start : start + _ROWS_A_STATEMENT]
+        yield head + inserts + ",".join([values] * len(page)), [v for row in page for v in row]
+
+
 class _Transaction(Transaction):
     for_update = " FOR UPDATE"
     for_share = " FOR KEY SHARE"
@@ -74,14 +82,19 @@ class _Transaction(Transaction):
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         rows = list(rows)
-        head, inserts, values = sql.partition(" VALUES ")
-        if not inserts and len(rows) > 1:
+        if " VALUES " not in sql and len(rows) > 1:
             self._cursor.executemany(_numbered(sql), rows)
             return
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            page = rows[start : start + _ROWS_A_STATEMENT]
-            many = head + inserts + ",".join([values] * len(page))
-            self.execute(many, [value for row in page for value in row])
+        for statement, parameters in _in_pages(sql, rows):
+            self.execute(statement, parameters)
+
+    def insert_new(self, sql: str, rows: list[tuple[Any, ...]]) -> dict[str, int]:
+        numbers: dict[str, int] = {}
+        for insert, values in _in_pages(sql, rows):
+            numbers |= self.rows(
+                f"{insert} ON CONFLICT (id) DO NOTHING RETURNING id, number", values
+            )
+        return numbers
 
     def continue_numbering(self, table: str) -> None:
         self.rows(

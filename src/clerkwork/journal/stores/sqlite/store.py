@@ -66,6 +66,17 @@ class _Transaction(Transaction):
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._connection.executemany(sql, rows)
 
+    def insert_new(self, sql: str, rows: list[tuple[Any, ...]]) -> dict[str, int]:
+        cursor, numbers = self._connection.cursor(), {}
+        sql += " ON CONFLICT (id) DO NOTHING"
+        try:
+            for row in rows:
+                if cursor.execute(sql, row).rowcount:
+                    numbers[row[0]] = cursor.lastrowid or 0
+        except UnicodeEncodeError:
+            raise UsageError(NOT_TEXT) from None
+        return numbers
+
     def erasable(self, json: str, followed_by: int = 0) -> str:
         """Push the JSON out to overflow pages with leading spaces.
 
