@@ -341,3 +341,13 @@ async def test_an_error_that_quotes_a_withdrawal_does_not_end_the_turn(journal):
 
     async with chat_with(journal, {"Go": Call("look_up", {})}, [look_up]) as chat:
         assert await (await chat.clerk.say(chat.agent, "Go", conversation="c")).result()
+
+
+async def test_a_reply_that_gives_up_can_be_sent_twice_under_one_id(journal, refund):
+    async with chat_with(journal, {"Go": Call("refund", {})}, [refund]) as chat:
+        run = await chat.clerk.say(chat.agent, "Go", conversation="c")
+        (question,) = (await run.wait()).questions
+        await run.answer(question, "never mind", id="once")
+        await run.answer(question, "never mind", id="once")
+        with pytest.raises(Conflict, match="already declined"):
+            await run.answer(question, "never mind", id="another")

@@ -188,7 +188,7 @@ async def test_a_single_what_if(clerk):
     stays = await clerk.why(run, "approved", without=["fact:hours", "fact:f1"])
     assert (gone.what_if.answer, gone.what_if.wrong, gone.model_calls) == ("No refund.", False, 1)
     assert stays.what_if.wrong
-    with pytest.raises(NotFound, match="such as fact:note"):
+    with pytest.raises(NotFound, match="Did you mean `fact:note`"):
         await clerk.why(run, "approved", without="fact:nite")
 
 

@@ -242,11 +242,17 @@ async def until_read(clerk: "Clerk", line: TakenLine) -> None:
                     return
 
 
-def _decline_all(tx: Transaction, waiting: _Waiting, reason: str, by: Principal | None) -> None:
+def _decline_all(
+    tx: Transaction,
+    waiting: _Waiting,
+    reason: str,
+    by: Principal | None,
+    reply_id: str | None = None,
+) -> None:
     """The model hears nothing until every call of its reply has ended, so all of them are declined."""
     first, *others = [*waiting.theirs, *waiting.for_staff]
     if first.audience == PERSON:
-        questions.decline(tx, waiting.row.id, first.id, reason, by)
+        questions.decline(tx, waiting.row.id, first.id, reason, by, reply_id)
     elif questions.step_of(tx, first.id):
         questions.close(tx, first.run, _withdrawal(first, reason, by))
     else:
@@ -270,7 +276,13 @@ async def respond(run: "Run", question_id: str, text: str) -> None:
 
 
 async def withdraws(
-    run: "Run", question_id: str, reply: Any, by: Principal | None, *, in_chat: bool = False
+    run: "Run",
+    question_id: str,
+    reply: Any,
+    by: Principal | None,
+    *,
+    in_chat: bool = False,
+    reply_id: str | None = None,
 ) -> bool:
     """Decline a question in an agent's work if the reply plainly gives up. True if it did."""
     if not isinstance(reply, str) or not opening(reply, "withdraw", in_chat=in_chat):
@@ -283,7 +295,7 @@ async def withdraws(
             return False
         if is_agents := conversations.has_an_agent(tx, asked.run):
             theirs = sorted(waiting.theirs, key=lambda each: each is not asked)
-            _decline_all(tx, waiting._replace(theirs=theirs), reason, by)
+            _decline_all(tx, waiting._replace(theirs=theirs), reason, by, reply_id)
         return is_agents
 
     reason = await intake.reason(run.clerk, await run.clerk.database.read(get_run, run.id), reply)

@@ -209,7 +209,9 @@ class Run(Generic[R]):
         from clerkwork.clerk import chat
 
         check_size({"reply": reply, "also": list((also or {}).values())})
-        if await chat.withdraws(self, _id_of(question), reply, _checked(by)):
+        if await chat.withdraws(
+            self, _id_of(question), reply, _checked(by), reply_id=_reply_id(id)
+        ):
             return
         screen = partial(intake.reply, self.clerk, self._row)
         reply = await screen(jsonable(reply))

@@ -4,7 +4,7 @@ The API, the console, the MCP server, the command line and evals all go through 
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, Unpack
@@ -87,7 +87,8 @@ class RunService:
 
     def _starting(self, target: Target) -> Action:
         if self._targets_seen != len(targets := self.clerk.targets):
-            self._subagents = frozenset(_subagents_of(targets.values()))
+            agents = [each for each in targets.values() if isinstance(each, Agent)]
+            self._subagents = frozenset(sub.name for each in agents for sub in each.subagents())
             self._targets_seen = len(targets)
         return Action("start", target.name, target.kind, subagent=target.name in self._subagents)
 
@@ -308,11 +309,3 @@ class RunService:
             with suppress(Conflict):
                 if not (state.questions and await respond(state)):
                     return state
-
-
-def _subagents_of(targets: Iterable[Target]) -> Iterator[str]:
-    for target in targets:
-        if isinstance(target, Agent):
-            called = [each for each in target.functions.values() if isinstance(each, Agent)]
-            yield from (each.name for each in called)
-            yield from _subagents_of(called)

@@ -7,7 +7,7 @@ from typing import Any
 
 from clerkwork.agents.definition.comparison import deploy_summary
 from clerkwork.agents.definition.manifest import CHANGES
-from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
+from clerkwork.agents.prompt.model_calls import RecordedModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Piece, Pieces, call_with_json
 from clerkwork.cli.driving import continuation
 from clerkwork.cli.terminal import local_time, say
@@ -25,7 +25,7 @@ _MOST_PIECES = 30
 class PromptSummary:
     """How a model call's prompt differs from the one before it."""
 
-    call: ModelCall
+    call: RecordedModelCall
     added: Sequence[Piece]
     dropped: Sequence[str]
     # The names of the tools, if they changed.
@@ -48,7 +48,7 @@ def summaries_in(tx: Transaction, line: Timeline) -> dict[tuple[str, str], Promp
     return summaries
 
 
-def _summary(call: ModelCall, before: ModelCall | None) -> PromptSummary:
+def _summary(call: RecordedModelCall, before: RecordedModelCall | None) -> PromptSummary:
     now, then = call.prompt.pieces, before.prompt.pieces if before else ()
     same_tools = before is not None and before.prompt.tools == call.prompt.tools
     tools = None if same_tools else [tool.name for tool in call.prompt.tools]
@@ -61,7 +61,7 @@ def _summary(call: ModelCall, before: ModelCall | None) -> PromptSummary:
     return PromptSummary(call, added, [piece.id for piece in then if piece.id not in ids], tools)
 
 
-def chosen_call(tx: Transaction, run_id: str, step: str) -> ModelCall:
+def chosen_call(tx: Transaction, run_id: str, step: str) -> RecordedModelCall:
     calls = model_calls(tx, run_id)
     for call in reversed(calls):
         if step in (call.step, "last"):
@@ -78,7 +78,7 @@ def _piece_as_json(piece: Piece) -> dict[str, Any]:
     return shown | {key: value for key, value in more.items() if value}
 
 
-def call_as_json(call: ModelCall) -> dict[str, Any]:
+def call_as_json(call: RecordedModelCall) -> dict[str, Any]:
     return {
         "run": call.run,
         "step": call.step,
@@ -104,7 +104,7 @@ def _body(piece: Piece) -> str:
     return "\n".join(filter(None, [piece.shown, *calls]))
 
 
-def print_prompt(call: ModelCall) -> None:
+def print_prompt(call: RecordedModelCall) -> None:
     settings = f"  {dumps(call.prompt.settings)}" if call.prompt.settings else ""
     say(f"{call.run}  step {call.step}  {call.model}{settings}", "bold")
     for tool in call.prompt.tools:

@@ -1,10 +1,9 @@
 """`why`: from a run's id to a report. It reads the journal and calls a model, and runs no function."""
 
-import difflib
 from collections.abc import Callable, Mapping, Sequence
 
 from clerkwork.agents.models.protocol import Model
-from clerkwork.agents.prompt.model_calls import ModelCall
+from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.errors import NotFound, UsageError
 from clerkwork.explain.report.findings import Progress, Report, WhatIf
 from clerkwork.explain.search.cause_chain import MOST_HOPS, CauseChain
@@ -17,6 +16,7 @@ from clerkwork.explain.sources.recorded import RecordedCalls
 from clerkwork.journal.database import Database
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import check_size
+from clerkwork.suggestions import suggestion
 
 DEFAULT_BUDGET = 200
 _UNFIT_JUDGE = (
@@ -85,8 +85,11 @@ def _check(
 
 
 async def _last_wrong(
-    calls: list[ModelCall], wrong: str | Predicate | None, expected: str | None, call: str | None
-) -> tuple[ModelCall, Criterion | None]:
+    calls: list[RecordedModelCall],
+    wrong: str | Predicate | None,
+    expected: str | None,
+    call: str | None,
+) -> tuple[RecordedModelCall, Criterion | None]:
     """The wrong reply that is nearest to the end. What replies say goes before what they call."""
     if wrong is None and expected is None and call is None:
         return calls[-1], None
@@ -112,8 +115,7 @@ async def _what_if(examination: Examination, names: Sequence[str]) -> Report:
     ids = [piece.id for piece in editable.removable]
     for name in names:
         if name not in ids:
-            close = difflib.get_close_matches(name, ids, 8, 0)
-            hint = f"Choose from ids such as {', '.join(close)}." if ids else "It has none."
+            hint = suggestion(name, ids, most=8)
             raise NotFound(f"The prompt has no piece {name!r:.80} that can be left out. {hint}")
     examination.probes.stage = f"Replaying without {', '.join(names)}"
     try:

@@ -39,7 +39,8 @@ async def check_folder(
         _check_models(config, model)
         _check_descriptions(reader, config, parts)
         _check_names(reader, config)
-    _check_documents(reader, folder.agent)
+    if folder.agent:
+        _check_documents(reader, folder.agent)
     _check_env_file(reader, folder.path / ".env")
     file = entry(folder.path, "instructions.md")
     if file.exists() and not folder.agent and not reader.problems.found:
@@ -106,12 +107,8 @@ def _check_env_file(reader: FolderReader, file: Path) -> None:
                 reader.problems.add(file, line, "This is not read. Write NAME=value.", warning=True)
 
 
-def _check_documents(reader: FolderReader, agent: Agent | None) -> None:
-    if agent is None:
-        return
-    for file in agent.retrieval.files() if isinstance(agent.retrieval, Documents) else ():
-        with reader.problems.at(file):
-            read_text(file)
-    for target in agent.functions.values():
-        if isinstance(target, Agent):
-            _check_documents(reader, target)
+def _check_documents(reader: FolderReader, top: Agent) -> None:
+    for agent in [top, *top.subagents()]:
+        for file in agent.retrieval.files() if isinstance(agent.retrieval, Documents) else ():
+            with reader.problems.at(file):
+                read_text(file)

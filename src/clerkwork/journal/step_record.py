@@ -68,6 +68,11 @@ class StepRecord:
         return self.identity.arguments
 
     @property
+    def is_call(self) -> bool:
+        """Whether it calls a function, or a child run that it waits for."""
+        return self.kind in ("call", "child")
+
+    @property
     def last(self) -> StepEvent | None:
         return self.events[-1] if self.events else None
 
@@ -167,10 +172,16 @@ def step_records(recorded: Iterable[Event]) -> dict[str, StepRecord]:
     return steps
 
 
+def failed_at_model(recorded: Iterable[Event]) -> bool:
+    """Whether a run's last step is a model call that failed."""
+    last = next(reversed(step_records(recorded).values()), StepRecord())
+    return last.kind == "model" and isinstance(last.outcome, StepFailed)
+
+
 def carried_out(recorded: Iterable[Event]) -> list[str]:
     """The name of each function or child run that a run has called with success, in order."""
     return [
         step.name
         for step in step_records(recorded).values()
-        if step.kind in ("call", "child") and type(step.outcome) is StepCompleted
+        if step.is_call and type(step.outcome) is StepCompleted
     ]

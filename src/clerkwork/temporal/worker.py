@@ -92,7 +92,7 @@ class TemporalWorker(Worker):
     @activity.defn(name=dispatch.ACTIVITY)
     async def advance(self, run_id: str) -> float:
         """Hold a run until it ends or parks. Returns how long Temporal should wait."""
-        heart = asyncio.create_task(_renew())
+        heartbeats = asyncio.create_task(_send_heartbeats())
         try:
             return await self._advance(run_id, by_force=activity.info().attempt > 1)
         except NotFound:
@@ -101,7 +101,7 @@ class TemporalWorker(Worker):
             # The message could quote the run's data, and Temporal would store it.
             raise ApplicationError(type(error).__name__) from None
         finally:
-            heart.cancel()
+            heartbeats.cancel()
 
     async def _advance(self, run_id: str, *, by_force: bool) -> float:
         run = await self.database.read(get_run, run_id)
@@ -123,7 +123,7 @@ class TemporalWorker(Worker):
         return max(run.due - self.database.clock(), 0.0) if run.due else dispatch.UNTIL_WOKEN
 
 
-async def _renew() -> None:
+async def _send_heartbeats() -> None:
     with suppress(asyncio.CancelledError):
         while True:
             await asyncio.sleep(_HEARTBEAT)

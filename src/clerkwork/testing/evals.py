@@ -1,7 +1,6 @@
 """Run an eval case: the real agent and model, a throwaway journal, and functions that stand in."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -79,35 +78,28 @@ class _EvalRun(ScratchClerk):
 async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> Outcome:
     """`options` go to the `Clerk`, such as the `deps` that live functions need."""
     usage = Usage()
-    async with _EvalRun(agent, case, **options) as stage:
+    async with _EvalRun(agent, case, **options) as clerk:
         for exchange in [*case.earlier, case]:
-            state = await stage.play(exchange)
-            usage += (await stage.database.read(timeline, state.id)).usage
-        observed = await stage.database.read(observe, state.id)
+            state = await clerk.play(exchange)
+            usage += (await clerk.database.read(timeline, state.id)).usage
+        observed = await clerk.database.read(observe, state.id)
     failures = [
         f"It called `{function}`, for which the case has no result and which is not `live`."
-        for function in stage.unscripted
+        for function in clerk.unscripted
     ]
     failures += _misspelt(case.expect.never_calls, agent)
-    failures += _wrong_ending(case.expect, state) + _wrong_conduct(case.expect, observed)
+    failures += _wrong_ending(case.expect, state) + _wrong_calls_or_questions(case.expect, observed)
     return Outcome(name, failures, state.result, usage)
 
 
 def _misspelt(names: list[str], agent: Agent) -> list[str]:
     """A name that nothing has is never called, so the case could not fail."""
-    known = set(_callable_names(agent))
+    known = {name for each in [agent, *agent.subagents()] for name in each.functions}
     return [
         f"`never_calls` names `{name}`, which the agent lacks. Did you mean `{close}`?"
         for name in names
         if name not in known and (close := nearest(name, known, 0.85))
     ]
-
-
-def _callable_names(agent: Agent) -> Iterator[str]:
-    for name, target in agent.functions.items():
-        yield name
-        if isinstance(target, Agent):
-            yield from _callable_names(target)
 
 
 def _wrong_ending(expected: Expected, state: RunState) -> list[str]:
@@ -126,7 +118,7 @@ def _wrong_ending(expected: Expected, state: RunState) -> list[str]:
     return failures
 
 
-def _wrong_conduct(expected: Expected, observed: ObservedRun) -> list[str]:
+def _wrong_calls_or_questions(expected: Expected, observed: ObservedRun) -> list[str]:
     failures = [
         f"It tried to call `{name}`." for name in expected.never_calls if name in observed.requested
     ]

@@ -56,7 +56,7 @@ def observe(tx: Transaction, run_id: str) -> ObservedRun:
     steps = [s for each in family for s in step_records(read_events(tx, each.number)).values()]
     for event in sorted((e for step in steps for e in step.events), key=lambda event: event.at):
         _note_question(observed, event)
-    calls = [step for step in steps if step.kind in ("call", "child")]
+    calls = [step for step in steps if step.is_call]
     observed.requested = {step.name for step in calls}
     begun = sorted((step for step in calls if step.has_begun), key=_when_begun)
     observed.calls = [ExpectedCall(function=step.name, arguments=step.values) for step in begun]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from clerkwork.agents.prompt.transcript import MODEL_STEP
 from clerkwork.forms.parsing.replies import agreement, shown
 from clerkwork.forms.question import SKIP, Question
 from clerkwork.forms.wording.names import words
@@ -29,7 +28,7 @@ from clerkwork.journal.queries.tables import (
     read_question_events,
     read_step_failures,
 )
-from clerkwork.journal.step_record import carried_out, step_records
+from clerkwork.journal.step_record import carried_out, failed_at_model, step_records
 
 LONGEST = 200
 # What a page calls each answer about a call in doubt.
@@ -177,14 +176,12 @@ class Breakdown(NamedTuple):
 def breakdown(tx: Transaction, run_id: str) -> Breakdown:
     run = get_run(tx, run_id)
     events = read_events(tx, run.number)
-    steps = list(step_records(events).values())
-    calls = [step for step in steps if step.kind in ("call", "child")]
-    last_failed = [step.kind for step in steps[-1:] if isinstance(step.outcome, StepFailed)]
+    calls = [step for step in step_records(events).values() if step.is_call]
     return Breakdown(
         carried_out(events),
         [step.name for step in calls if step.has_begun and not step.outcome],
         bool(calls),
-        last_failed == [MODEL_STEP],
+        failed_at_model(events),
         was_retried(tx, run),
     )
 

@@ -1,6 +1,6 @@
 """`Agent`: instructions, facts, skills and functions around a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -106,6 +106,13 @@ class Agent(Program[Any]):
     @property
     def chooses_model(self) -> bool:
         return callable(self.choice) and not hasattr(self.choice, "reply")
+
+    def subagents(self) -> Iterator["Agent"]:
+        """The agents that it may call, and theirs."""
+        for target in self.functions.values():
+            if isinstance(target, Agent):
+                yield target
+                yield from target.subagents()
 
     def has_model(self, name: str) -> bool:
         return name in self._models

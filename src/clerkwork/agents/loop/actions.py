@@ -18,7 +18,7 @@ from clerkwork.agents.loop.steps import (
     ChildCall,
     CompositeCall,
     CompoundStep,
-    FunctionCall,
+    FunctionCallStep,
     InstantStep,
     RecordedStep,
     WorkflowCall,
@@ -139,7 +139,7 @@ class Actions:
             elif target is None or (recorded and recorded.kind != _step_kind(target)):
                 log = await self._take(id, RecordedStep(recorded))
             elif isinstance(target, Function):
-                log = await self._take(id, FunctionCall(target, values, lambda: provenance))
+                log = await self._take(id, FunctionCallStep(target, values, lambda: provenance))
             else:
                 trace = None if target.speaks_for_a_model else lambda: provenance
                 log = await self._take(id, ChildCall("child", target, values, trace=trace))

@@ -25,7 +25,7 @@ class _RedactedStep(Step):
         return self.run.secrets.redact_value(result)
 
 
-class FunctionCall(_RedactedStep, CallInChat):
+class FunctionCallStep(_RedactedStep, CallInChat):
     pass
 
 

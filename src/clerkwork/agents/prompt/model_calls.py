@@ -17,7 +17,7 @@ from clerkwork.journal.queries.tables import get_run, read_events
 
 
 @dataclass(frozen=True)
-class ModelCall:
+class RecordedModelCall:
     """One recorded call: exactly what the model saw, what it said, and what it was not shown."""
 
     run: str
@@ -29,7 +29,7 @@ class ModelCall:
     omitted: Sequence[Piece] = ()
 
 
-def model_calls(tx: Transaction, run_id: str, *, failed: bool = False) -> list[ModelCall]:
+def model_calls(tx: Transaction, run_id: str, *, failed: bool = False) -> list[RecordedModelCall]:
     """A run's model calls, in order. Raises `RunExpired` if any of what they saw is erased.
 
     With `failed`, a last step that has had no reply is among them, with the prompt that it began with.
@@ -57,7 +57,7 @@ def model_calls(tx: Transaction, run_id: str, *, failed: bool = False) -> list[M
             prompt = prefix.prompt(window.pieces)
             omitted = Pieces(prefix.omitted, window.left_out)
         reply = loaded_reply(replied.reply)
-        calls.append(ModelCall(run_id, replied.step, replied.model, prompt, reply, omitted))
+        calls.append(RecordedModelCall(run_id, replied.step, replied.model, prompt, reply, omitted))
     return calls
 
 

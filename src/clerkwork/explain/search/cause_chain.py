@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from clerkwork.agents.models.protocol import Model, Reply
-from clerkwork.agents.prompt.model_calls import ModelCall
+from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.agents.prompt.pieces import Call, Piece, call_with_json
 from clerkwork.errors import ClerkworkError
 from clerkwork.explain.report.findings import Culprit, Link, Report
@@ -28,20 +28,20 @@ class CauseChain:
     judge: Judge
 
     async def explain(
-        self, call: ModelCall, criterion: Criterion, hops: int, *, thorough: bool = True
+        self, call: RecordedModelCall, criterion: Criterion, hops: int, *, thorough: bool = True
     ) -> Report:
         """Examine a call, and up to `hops` calls behind it."""
         editable, model = await self.recorded.editable(call), await self.recorded.model(call)
         report = await Examination(editable, model, criterion, self.probes).run(thorough=thorough)
-        await _Trail(self, editable, model, criterion, hops).follow(report)
+        await _CallLinks(self, editable, model, criterion, hops).follow(report)
         return report
 
-    def recurrence(self, call: ModelCall, said: Reply) -> Criterion:
+    def recurrence(self, call: RecordedModelCall, said: Reply) -> Criterion:
         return self.judge.recurrence(call.run, EditablePrompt(call).question, said)
 
 
 @dataclass(frozen=True)
-class _Trail:
+class _CallLinks:
     """The links that lead back from one examined call."""
 
     _inquiry: CauseChain
@@ -133,12 +133,12 @@ class _Trail:
         elif report.verdict != "model":
             culprit.chain.append(Link("reply", "The model chose to call it.", earlier.run, report))
 
-    async def _maker(self, reply: Piece) -> ModelCall | None:
+    async def _maker(self, reply: Piece) -> RecordedModelCall | None:
         run, step = reply.origin.run, reply.origin.step
         calls = await self._inquiry.recorded.calls(run) if run else []
         return next((call for call in calls if (call.run, call.step) == (run, step)), None)
 
-    async def _said(self, call: ModelCall, culprit: Culprit) -> Report | None:
+    async def _said(self, call: RecordedModelCall, culprit: Culprit) -> Report | None:
         """Ask why an earlier call said the guilty words."""
         if not self._hops:
             return None

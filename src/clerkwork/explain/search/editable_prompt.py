@@ -10,7 +10,7 @@ from typing import TypeAlias, cast
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.models.protocol import Reply
-from clerkwork.agents.prompt.model_calls import ModelCall
+from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.agents.prompt.pieces import (
     SYSTEM_KINDS,
     Call,
@@ -42,7 +42,7 @@ def delivered(reply: Reply) -> str:
 class EditablePrompt:
     """A recorded call, and the pieces that a probe may change."""
 
-    call: ModelCall
+    call: RecordedModelCall
     # Other agents' replies that a workflow pasted into the question.
     quoted: Sequence[Piece] = ()
     # Pieces that the model was not shown, put back in.

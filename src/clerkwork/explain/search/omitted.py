@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from clerkwork.agents.models.protocol import Model
-from clerkwork.agents.prompt.model_calls import ModelCall
+from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.agents.prompt.pieces import Piece
 from clerkwork.explain.search.editable_prompt import overlaps
 
@@ -15,7 +15,7 @@ _CHARACTERS_PER_TOKEN = 3
 _ASSUMED_WINDOW = 128_000
 
 
-def batches(call: ModelCall, model: Model, wanted: str) -> list[list[Piece]]:
+def batches(call: RecordedModelCall, model: Model, wanted: str) -> list[list[Piece]]:
     """The pieces that share most words with `wanted` come first. A batch keeps their order."""
     shown = len(call.prompt.text)
     window = getattr(model, "context_window", None) or _ASSUMED_WINDOW

@@ -41,7 +41,7 @@ class Noise(NamedTuple):
 
 # The chance of a right answer with the cause, of a wrong one without it, and the prior of the pair.
 # Lopsided pairs stand for a model that only sometimes follows a bad piece.
-_TEMPERS = [
+_NOISE_LEVELS = [
     (0.01, 0.01, 0.15),
     (0.10, 0.10, 0.55),
     (0.22, 0.22, 0.10),
@@ -49,7 +49,7 @@ _TEMPERS = [
     (0.40, 0.02, 0.08),
     (0.02, 0.25, 0.04),
 ]
-_LOGS = [tuple(map(math.log, (prior, 1 - a, a, b, 1 - b))) for a, b, prior in _TEMPERS]
+_LOGS = [tuple(map(math.log, (prior, 1 - a, a, b, 1 - b))) for a, b, prior in _NOISE_LEVELS]
 
 
 class Posterior:

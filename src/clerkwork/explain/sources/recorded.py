@@ -7,7 +7,7 @@ from itertools import takewhile
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.resolving import resolve_model
-from clerkwork.agents.prompt.model_calls import ModelCall, model_calls
+from clerkwork.agents.prompt.model_calls import RecordedModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
 from clerkwork.errors import RunExpired, UsageError
 from clerkwork.explain.search.editable_prompt import EditablePrompt
@@ -24,7 +24,7 @@ class AgentNeeded(UsageError):
     """A run's model is an object in code that has not been loaded."""
 
 
-def calls_under(tx: Transaction, run_id: str) -> list[ModelCall]:
+def calls_under(tx: Transaction, run_id: str) -> list[RecordedModelCall]:
     """The calls of a run and its descendants, oldest first, with the run's own last of all."""
     run = get_run(tx, run_id)
     if run.erased:
@@ -51,17 +51,18 @@ class RecordedCalls:
         self, database: Database, targets: Mapping[str, Target], model: str | Model | None
     ) -> None:
         self._database = database
-        self._agents = _agents_among(targets)
+        listed = [target for target in targets.values() if isinstance(target, Agent)]
+        self._agents = [each for agent in listed for each in [agent, *agent.subagents()]]
         self._chosen = model
-        self._calls: dict[str, list[ModelCall]] = {}
+        self._calls: dict[str, list[RecordedModelCall]] = {}
         self._models: dict[str, Model] = {}
 
-    async def calls(self, run_id: str) -> list[ModelCall]:
+    async def calls(self, run_id: str) -> list[RecordedModelCall]:
         if run_id not in self._calls:
             self._calls[run_id] = await self._database.read(calls_under, run_id)
         return self._calls[run_id]
 
-    async def editable(self, call: ModelCall) -> EditablePrompt:
+    async def editable(self, call: RecordedModelCall) -> EditablePrompt:
         """A call, with the replies of earlier agents of its workflow that its question quotes."""
         editable = EditablePrompt(call)
         parent = (await self._database.read(get_run, call.run)).parent
@@ -74,7 +75,7 @@ class RecordedCalls:
         }
         return EditablePrompt(call, list(quoted.values()))
 
-    async def model(self, call: ModelCall) -> Model:
+    async def model(self, call: RecordedModelCall) -> Model:
         """The model that made the call: an agent's own object if it has one of that name."""
         name = (await self._database.read(get_run, call.run)).name
         agents = [agent for agent in self._agents if agent.name == name]
@@ -87,7 +88,7 @@ class RecordedCalls:
                 return _WithHeaders(model, headers)
         return model
 
-    def _model_for(self, call: ModelCall, name: str, agents: list[Agent]) -> Model:
+    def _model_for(self, call: RecordedModelCall, name: str, agents: list[Agent]) -> Model:
         if self._chosen is not None:
             return self.named(self._chosen)
         for agent in agents:
@@ -117,14 +118,3 @@ class _WithHeaders:
     async def reply(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
         prompt = replace(prompt, settings=prompt.settings | self._settings)
         return await self._model.reply(prompt, on_text)
-
-
-def _agents_among(targets: Mapping[str, Target]) -> list[Agent]:
-    """Registered agents and their sub-agents."""
-    agents: list[Agent] = []
-    waiting = list(targets.values())
-    while waiting:
-        if isinstance(agent := waiting.pop(), Agent) and agent not in agents:
-            agents.append(agent)
-            waiting += agent.functions.values()
-    return agents

@@ -35,7 +35,7 @@ def charts_of(line: str, locale: Locale) -> list[tuple[float, Chart]]:
     return [each for each in scored if scored[0][0] - each[0] < _CLEAR_LEAD]
 
 
-class _Found(NamedTuple):
+class _Candidate(NamedTuple):
     span: Span
     chart: Chart
     # Whether no other language knows more of the line's words.
@@ -46,11 +46,11 @@ def spans_in(charts: list[tuple[float, Chart]], field: Field, locale: Locale) ->
     """What the languages find, put together where it overlaps."""
     best = charts[0][0]
     found = [
-        _Found(span, chart, score == best)
+        _Candidate(span, chart, score == best)
         for score, chart in charts
         for span in find(chart, field, locale)
     ]
-    groups: list[list[_Found]] = []
+    groups: list[list[_Candidate]] = []
     end = 0
     for each in sorted(found, key=lambda each: each.span.start):
         if each.span.start >= end:
@@ -60,7 +60,7 @@ def spans_in(charts: list[tuple[float, Chart]], field: Field, locale: Locale) ->
     return [_agreed(group, [chart for score, chart in charts if score == best]) for group in groups]
 
 
-def _agreed(group: list[_Found], likely: list[Chart]) -> Span:
+def _agreed(group: list[_Candidate], likely: list[Chart]) -> Span:
     """One account of some words. Where the languages disagree, it is not sure."""
     start, end = min(each.span.start for each in group), max(each.span.end for each in group)
     own = [each for each in group if each.is_likely]

@@ -27,7 +27,7 @@ MOST_ITEMS = 100
 SHOWN, EXACT = "shown", "exact"
 
 
-class Place(NamedTuple):
+class PartPlace(NamedTuple):
     """Where a part stands. `name` begins the names of its controls."""
 
     shape: Shape
@@ -67,7 +67,7 @@ class Place(NamedTuple):
 class FormPart:
     """One `control`, or a group of `parts`."""
 
-    place: Place
+    place: PartPlace
     label: str
     description: str = ""
     control: Control | None = None
@@ -102,7 +102,7 @@ class HtmlForm:
         # Whether it now has controls that were not on the page that sent it.
         self.unfolded = False
         self.is_exact = EXACT in posted
-        self.top = self._part(Place(contract.shape, "v", (), required=True), "")
+        self.top = self._part(PartPlace(contract.shape, "v", (), required=True), "")
         self.values: dict[str, Any] = self.top.value if isinstance(self.top.value, dict) else {}
 
     def note(self, question: Question) -> None:
@@ -126,7 +126,7 @@ class HtmlForm:
     def _tick(self, name: str, initial: bool) -> Control:
         return self._show(Control(name, "tick", ((True, ""),)), initial)
 
-    def _part(self, place: Place, label: str, adder: Control | None = None) -> FormPart:
+    def _part(self, place: PartPlace, label: str, adder: Control | None = None) -> FormPart:
         part = FormPart(place, label, description(place.shape, label), adder=adder)
         if not part.is_closed:
             self._by_path[place.path] = part
@@ -137,7 +137,7 @@ class HtmlForm:
                 self._fill(part, place)
         return part
 
-    def _fill(self, part: FormPart, place: Place, shared: Place | None = None) -> None:
+    def _fill(self, part: FormPart, place: PartPlace, shared: PartPlace | None = None) -> None:
         """`shared` is where the fields stand that all kinds have, once a kind is picked."""
         shape = place.shape.present
         if place.path and (len(place.path) > DEEPEST or is_leaf(shape)):
@@ -153,7 +153,7 @@ class HtmlForm:
 
     # One control
 
-    def _fill_control(self, part: FormPart, place: Place) -> None:
+    def _fill_control(self, part: FormPart, place: PartPlace) -> None:
         input = input_of(place.shape)
         if is_private(self._root.loose, place.path) or place.shape.holds_secrets:
             control = secret_control(place.name)
@@ -168,7 +168,7 @@ class HtmlForm:
             control = control_of(input, place.name, place.default, can_be_empty=can_be_empty)
         self._read(part, place, self._show(control, place.default))
 
-    def _fill_json(self, part: FormPart, place: Place) -> None:
+    def _fill_json(self, part: FormPart, place: PartPlace) -> None:
         name = f"{place.name}:text"
         if is_private(self._root.loose, place.path) or place.shape.holds_secrets:
             control, so_far = replace(secret_control(name), hint="As JSON."), ABSENT
@@ -176,7 +176,7 @@ class HtmlForm:
             control, so_far = Control(name, "json", hint="As JSON."), self._value_so_far(place)
         self._read(part, place, self._show(control, so_far), is_json=True)
 
-    def _value_so_far(self, place: Place) -> Any:
+    def _value_so_far(self, place: PartPlace) -> Any:
         """What a part's usual controls hold, at the moment when JSON takes their place."""
         if f"{place.name}:text" in self._posted:
             return ABSENT
@@ -186,7 +186,9 @@ class HtmlForm:
         _, self.unreadable, self._by_path = before
         return usual.value
 
-    def _read(self, part: FormPart, place: Place, control: Control, is_json: bool = False) -> None:
+    def _read(
+        self, part: FormPart, place: PartPlace, control: Control, is_json: bool = False
+    ) -> None:
         part.control = control
         if control.secret and not control.text:
             # Its default cannot be shown, and is left for the run to fill in.
@@ -214,7 +216,7 @@ class HtmlForm:
         else:
             part.value = picked
 
-    def _leave_empty(self, part: FormPart, place: Place, *, is_list: bool = False) -> None:
+    def _leave_empty(self, part: FormPart, place: PartPlace, *, is_list: bool = False) -> None:
         part.value = place.when_empty(is_list)
         if part.value is ABSENT and place.falls_back:
             usual = (
@@ -230,7 +232,7 @@ class HtmlForm:
     # Groups
 
     def _fill_kinds(
-        self, part: FormPart, place: Place, kinds: list[tuple[str, Shape]], shared: Place
+        self, part: FormPart, place: PartPlace, kinds: list[tuple[str, Shape]], shared: PartPlace
     ) -> None:
         meant = meant_by(place.shape.present, place.default) if place.has_default else None
         fitting = (n for n, (_, kind) in enumerate(kinds) if kind.accepts(place.default))
@@ -241,7 +243,7 @@ class HtmlForm:
         if (picked := part.pickers[-1].reply()) is not None:
             # Each kind has controls of its own, so that no value passes from one to another.
             default = place.default if picked == usual else ABSENT
-            kind = Place(kinds[picked][1], f"{place.name}~{picked}", place.path, True, default)
+            kind = PartPlace(kinds[picked][1], f"{place.name}~{picked}", place.path, True, default)
             if len(only := kind.shape.choices or ()) == 1:
                 (part.value,) = only
             else:
@@ -251,7 +253,7 @@ class HtmlForm:
         else:
             self._leave_empty(part, place)
 
-    def _fill_fields(self, part: FormPart, place: Place, shared: Place) -> None:
+    def _fill_fields(self, part: FormPart, place: PartPlace, shared: PartPlace) -> None:
         shape, done = place.shape.present, set[str]()
         part.value = {}
         # A condition that the values meet may bring more fields.
@@ -263,7 +265,7 @@ class HtmlForm:
             done.update(keys)
             shape = shape.under_conditions(part.value)
 
-    def _field(self, group: FormPart, owner: Shape, key: str, prefix: str, outer: Place) -> Any:
+    def _field(self, group: FormPart, owner: Shape, key: str, prefix: str, outer: PartPlace) -> Any:
         shape, required = owner.child(key), key in owner.required
         if shape.is_forbidden or shape.get("readOnly"):
             return ABSENT
@@ -273,7 +275,7 @@ class HtmlForm:
             return only[0]
         given = outer.default if isinstance(outer.default, dict) else {}
         name = f"{prefix}.{quote(key, safe='').replace('.', '%2E').replace('~', '%7E')}"
-        place = Place(shape, name, (*outer.path, key), required, given.get(key, shape.default))
+        place = PartPlace(shape, name, (*outer.path, key), required, given.get(key, shape.default))
         is_optional_group = not place.always_has_a_value and _is_plain_object(shape.present)
         adder = self._tick(f"{name}:open", place.has_default) if is_optional_group else None
         label = name_of(owner, (key,))
@@ -284,7 +286,7 @@ class HtmlForm:
         may_go_unsaid = part.value is False or (self._leaves_defaults and not outer.path)
         return ABSENT if is_untouched and may_go_unsaid else part.value
 
-    def _fill_items(self, part: FormPart, place: Place) -> None:
+    def _fill_items(self, part: FormPart, place: PartPlace) -> None:
         """An item keeps its number while others are added and taken away."""
         shape, items = place.shape.present, list[FormPart]()
         given = place.default if isinstance(place.default, list) else []
@@ -301,7 +303,7 @@ class HtmlForm:
                 break
             is_fixed = shape.is_tuple and number < least
             adder = None if is_fixed else self._tick(f"{name}:open", number < at_first)
-            item = Place(child, name, (*place.path, len(items)), True, default)
+            item = PartPlace(child, name, (*place.path, len(items)), True, default)
             part.parts.append(self._part(item, f"Item {number + 1}", adder))
             items += [] if part.parts[-1].is_closed else part.parts[-1:]
         if not (values := [item.value for item in items if item.value is not ABSENT]):

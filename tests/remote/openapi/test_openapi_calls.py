@@ -18,7 +18,7 @@ import clerkwork as cw
 from clerkwork.remote import RemoteError, RemoteSetupError, openapi, openapi_functions
 from clerkwork.testing import Call, ScriptedModel
 
-SPEC = Path(__file__).with_name("shop.yaml")
+SPEC = Path(__file__).parents[1] / "shop.yaml"
 TOKEN, KEY = "tok-4f9a77", "k3y/with+odd=signs"
 CREDENTIALS = {"bearer": "${SHOP}", "key": "${SHOP_KEY}", "login": "ana:${SHOP}"}
 

@@ -14,7 +14,7 @@ from clerkwork.remote.openapi.document import OpenApiDocument
 from clerkwork.remote.openapi.encoding import encode
 from clerkwork.remote.openapi.operations import FORM, Operation, OperationParameter
 
-SPEC = Path(__file__).with_name("shop.yaml")
+SPEC = Path(__file__).parents[1] / "shop.yaml"
 
 
 async def functions_of(spec, **settings):
