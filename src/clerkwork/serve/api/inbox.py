@@ -9,7 +9,7 @@ from clerkwork.runs.programs import Target
 from clerkwork.serve.http.parameters import Cursor, service_of
 from clerkwork.serve.http.replies import json_reply
 
-router = APIRouter(prefix="/api", tags=["overview"])
+router = APIRouter(prefix="/api", tags=["desk"])
 
 
 @router.get("/inbox")
