@@ -4,7 +4,7 @@ import pytest
 
 import clerkwork as cw
 from clerkwork.journal.queries import settings
-from clerkwork.runs.schedules import ScheduleTimer, Timetable
+from clerkwork.runs.schedules import ScheduleState, ScheduleTimer
 
 
 @cw.function
@@ -52,6 +52,28 @@ async def test_an_edit_fires_no_time_that_has_passed(clerk, cron, zone, followin
     assert await edited("2030-04-11") == [following]
 
 
+@pytest.mark.parametrize(
+    ("before", "edits", "until", "fired"),
+    [
+        ("0 2 * * *", ["0 14 * * *"], ["03-01 14:00", "03-02 14:00"], ["20300302T1400"]),
+        ("0 2 * * *", ["0 14 * * *", "0 15 * * *"], ["03-01 14:00", "03-01 15:00"], []),
+        ("0 2 * * *", ["30 2 * * *"], ["03-01 02:30", "03-02 02:30"], ["20300302T0230"]),
+        ("0 2 * * FRI", ["0 2 * * SUN"], ["03-03 02:00", "03-10 02:00"], ["20300310T0200"]),
+        ("0 2 1 * *", ["0 2 20 * *"], ["03-20 02:00", "04-20 02:00"], ["20300420T0200"]),
+        ("0 2 1 3 *", ["0 2 1 4 *"], ["04-01 02:00"], []),
+        ("0 2 * * *", ["0 2,14 * * *"], ["03-01 14:00"], ["20300301T1400"]),
+        ("0 2,12 * * *", ["0 3,13 * * *"], ["03-01 03:00", "03-01 13:00"], ["20300301T1300"]),
+    ],
+)
+async def test_a_time_that_has_fired_does_not_fire_again_where_it_is_moved_to(
+    clerk, before, edits, until, fired
+):
+    assert await worker(clerk, before)("2030-02-28 23:00", "2030-03-01 02:00") == ["20300301T0200"]
+    for cron in edits:
+        assert await (look := worker(clerk, cron))("2030-03-01 02:10") == []
+    assert await look(*(f"2030-{time}" for time in until)) == fired
+
+
 async def test_a_time_that_was_missed_before_an_edit_fires_once(clerk):
     await worker(clerk, "0 2 1 * *")("2030-02-28")
     assert await worker(clerk, "0 1 1 * *")("2030-03-02", "2030-03-03") == ["20300301T0200"]
@@ -89,7 +111,7 @@ async def test_what_format_1_kept_of_a_schedule_carries_over(clerk, cron, fired)
 @pytest.mark.parametrize("cron", ["30 2 * * *", "0 3 * * *", "*/20 * * * *", "15 1-3 * * *"])
 @pytest.mark.parametrize("day", ["2030-03-30", "2030-10-26"])
 def test_looking_back_finds_the_times_that_looking_ahead_does_as_the_clocks_change(cron, day):
-    table = Timetable(cron, "Europe/Brussels", at(day))
+    table = ScheduleState(cron, "Europe/Brussels", at(day))
     moments = [at(day) + 300 * step for step in range(600)]
     ahead = {time for now in moments if (time := table.next_time(now)) <= moments[-1]}
     assert {table.due(now) for now in moments} - {None} == ahead

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import pytest
 from dateutil import parser
-from pydantic import create_model
+from pydantic import SecretStr, create_model
 from support.waiting import questions_of
 
 import clerkwork as cw
@@ -111,6 +111,21 @@ async def test_a_retry_asks_before_repeating_a_call_that_was_left_running(how, p
     assert paid == [1]
 
 
+async def test_a_retry_asks_before_repeating_a_call_whose_result_a_gather_dropped():
+    async def order(ctx: cw.Context) -> None:
+        async def mail_later():
+            await ctx.call(pay, cents=1)
+            await ctx.sleep(0.1)
+            await ctx.call(email)
+
+        with contextlib.suppress(cw.CallFailed):
+            await asyncio.gather(ctx.call(pay, cents=5), mail_later())
+        await ctx.call(pay, cents=5)
+
+    assert [question.kind for question in (await state_of(order)).questions] == ["in-doubt"]
+    assert sorted(paid) == [(1, 1.0), (5, 1.0)]
+
+
 @pytest.mark.parametrize(("reply", "payments"), [("done", 1), ("fail", 1), ("retry", 2)])
 async def test_a_retry_loop_that_gives_up_still_waits_for_the_operator(reply, payments):
     @cw.workflow
@@ -155,10 +170,10 @@ async def test_the_customer_does_not_mend_a_workflows_bug(target, given, audienc
     assert [question.audience for question in (await state_of(order)).questions] == [audience]
 
 
-async def deploy(tmp_path, before, after):
+async def deploy(tmp_path, before, after, arguments=None):
     """Park a run under one workflow, and say yes to it under the other."""
     async with cw.Clerk(tmp_path / "runs.db", [before]) as clerk:
-        (question,) = await questions_of(await clerk.start(before, id="r"))
+        (question,) = await questions_of(await clerk.start(before, arguments, id="r"))
     async with cw.Clerk(tmp_path / "runs.db", [after]) as clerk:
         await (run := await clerk.get("r")).answer(question, "yes")
         return await run.wait()
@@ -200,6 +215,24 @@ async def test_a_run_keeps_its_defaults_and_enum_members(tmp_path):
 
     before, after = version("EUR", "REJECT ACCEPT"), version("USD", "REJECT REVIEW ACCEPT")
     assert (await deploy(tmp_path, before, after)).result == "EUR ACCEPT"
+
+
+@pytest.mark.parametrize("first", ["first-pin", None])
+async def test_a_run_keeps_its_secret_defaults_sealed(tmp_path, first):
+    def version(default):
+        default = default and SecretStr(default)
+        login = create_model("Login", user=(str, "ann"), key=(SecretStr | None, default))
+
+        @cw.workflow
+        async def order(ctx: cw.Context, to: login, pin: SecretStr | None = default) -> None:
+            await ctx.ask("Go on?", bool)
+            paid.extend(each and each.get_secret_value() for each in (pin, to.key))
+
+        return order
+
+    await deploy(tmp_path, version(first), version("second-pin"), {"to": {}})
+    assert paid == [first, first]
+    assert b"first-pin" not in (tmp_path / "runs.db").read_bytes()
 
 
 @pytest.mark.parametrize("source", ["uuid", "random", "now"])

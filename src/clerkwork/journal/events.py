@@ -171,6 +171,8 @@ class ValueNoted(Event):
 
     key: str = ""
     value: Any = None
+    # For a time or a random value, digests of the code that asked for it.
+    site: list[int] | None = None
 
 
 @event_class

@@ -151,11 +151,9 @@ class Context:
         return UUID(self._drawn("uuid", lambda: uuid4().hex))
 
     def _drawn(self, series: str, make: Callable[[], R]) -> R:
-        key = (branch := current_branch.get()).next_id(series)
-        # A value that was noted under code which does not fit would make that code fit next time.
-        return (
-            self._run.noted(key, make) if self._run.replay.may_draw(key, series, branch) else make()
-        )
+        run = self._run
+        value: R = run.replay.draws.draw(series, current_branch.get(), make, run.record)
+        return value
 
     def patched(self, name: str) -> bool:
         """False in a run that passed this point before the patch was deployed, and else True."""

@@ -2,9 +2,11 @@
 
 import json
 import re
+from calendar import monthrange
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -20,6 +22,8 @@ from clerkwork.secrets.redact import Redact
 
 # A worker looks at least this often, since another may have brought an edit.
 _LONGEST_PAUSE = 60.0
+# A line with this many times in the period of an edit is not counted through.
+_MOST_MOVED = 1000
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ class ScheduleState(NamedTuple):
     since: float
     # Takes its place while the clock is behind it. One of the two clocks was wrong.
     fallback: float | None = None
+    # Times up to this one have fired already, as the earlier times that an edit moved here.
+    moved_until: float | None = None
 
     def next_time(self, now: float) -> float:
         return next(_times(self.cron, self.timezone, now))
@@ -91,7 +97,41 @@ class ScheduleState(NamedTuple):
     def due(self, now: float) -> float | None:
         """The time that should have fired by now, if there is one."""
         since = self.fallback if now < self.since and self.fallback is not None else self.since
-        return latest if (latest := self.latest_time(now)) > since else None
+        latest = self.latest_time(now)
+        has_moved = self.moved_until is not None and self.since < latest <= self.moved_until
+        return latest if latest > since and not has_moved else None
+
+    def replacing(self, old: "ScheduleState", now: float) -> "ScheduleState":
+        """An edit that only moves the times of a day, say, does not bring today's round again."""
+        start, end = _period_of_edit(old, self, now)
+        before, after = old._times_in(start, end), self._times_in(start, end)
+        fired = sum(time <= max(now, old.moved_until or now) for time in before)
+        is_a_move = len(before) == len(after) < _MOST_MOVED
+        return self._replace(moved_until=after[fired - 1]) if fired and is_a_move else self
+
+    def _times_in(self, start: float, end: float) -> list[float]:
+        times = takewhile(lambda time: time < end, _times(self.cron, self.timezone, start - 1))
+        return list(islice(times, _MOST_MOVED))
+
+
+def _period_of_edit(old: ScheduleState, new: ScheduleState, now: float) -> tuple[float, float]:
+    """The present hour, day, week, month or year, by the largest field that differs."""
+    pairs = zip(old.cron.split()[-4:], new.cron.split()[-4:], strict=True)
+    hour, day, month, weekday = (before != after for before, after in pairs)
+    local = datetime.fromtimestamp(now, ZoneInfo(old.timezone))
+    start = local.replace(minute=0, second=0, microsecond=0)
+    midnight, length = start.replace(hour=0), timedelta(hours=1)
+    if month:
+        start = midnight.replace(month=1, day=1)
+        length = start.replace(year=start.year + 1) - start
+    elif day:
+        start = midnight.replace(day=1)
+        length = timedelta(monthrange(start.year, start.month)[1])
+    elif weekday:
+        start, length = midnight - timedelta(midnight.weekday()), timedelta(7)
+    elif hour or old.timezone != new.timezone:
+        start, length = midnight, timedelta(1)
+    return start.timestamp(), (start + length).timestamp()
 
 
 class ScheduleTimer:
@@ -146,7 +186,8 @@ class ScheduleTimer:
             if not find_run(tx, run_id):
                 lifecycle.create_all(tx, [self._new_run(run_id)])
         if not self._has_started and (table.cron, table.timezone) != (own.cron, own.timezone):
-            table = own
+            has_fired = due is not None or table.moved_until is not None
+            table = own.replacing(table, tx.now) if has_fired else own
         if (text := json.dumps(table._asdict())) != stored:
             settings.put(tx, self._key, text)
         return tx.now, min(table.next_time(tx.now), tx.now + _LONGEST_PAUSE)

@@ -1,7 +1,7 @@
 """`Workflow` and the decorator that makes one."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, overload
 
@@ -11,7 +11,7 @@ from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import CallFailed, ContractError
 from clerkwork.functions.calling import Duration
-from clerkwork.paths import is_flat, with_value
+from clerkwork.paths import Path, is_flat, with_value
 from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Program, R
 from clerkwork.runs.replay import guard
@@ -45,6 +45,11 @@ class Workflow(FromSignature, Program[R]):
         self._has_defaults = any("default" in node for node in self.contract.shape.document.nodes)
         self.result = self._signature.result
         self._load = self._signature.load
+        self._secret_fields = {
+            parameter: field
+            for parameter, field in self._signature.field_names.items()
+            if self.contract.shape.loose.at((field,)).holds_secrets
+        }
 
     async def main(self, steps: StepRunner, values: dict[str, Any]) -> Any:
         replay = steps.run.replay
@@ -53,6 +58,8 @@ class Workflow(FromSignature, Program[R]):
         if self._has_defaults:
             values = self._with_first_defaults(steps, values)
         try:
+            if self._secret_fields:
+                values = self._with_first_secret_defaults(steps, values)
             arguments = self._arguments(steps, values)
         except CallFailed as error:
             await steps.no_longer_loads("what it was started with", error)
@@ -85,6 +92,25 @@ class Workflow(FromSignature, Program[R]):
             # The values came from a form or a renewal, or the defaults from a deploy.
             key = f"{run.history.step_prefix}defaults"
             first = run.noted(key, lambda: now) if now or key in run.history.noted else []
+        return self._with_changed(values, first, now)
+
+    def _with_first_secret_defaults(
+        self, steps: StepRunner, values: dict[str, Any]
+    ) -> dict[str, Any]:
+        """No schema shows these, so they are read from the loaded arguments, and noted sealed."""
+        run, loaded = steps.run, self._load(revealed(values))
+        fields = {field: jsonable(loaded.get(name)) for name, field in self._secret_fields.items()}
+        shape = self.contract.shape.loose
+        now = [
+            [list(path), default]
+            for path, default in _added(values, self.contract.wrap_secrets(fields))
+            if shape.at(path).holds_secrets
+        ]
+        key = f"{run.history.step_prefix}secret defaults"
+        first = run.noted(key, lambda: now) if now or key in run.history.noted else []
+        return self._with_changed(values, first, now)
+
+    def _with_changed(self, values: dict[str, Any], first: Any, now: Any) -> dict[str, Any]:
         for path, default in (pair for pair in first if pair not in now):
             if path[-1] in self.contract.shape.at(tuple(path[:-1])).loose.names:
                 values = with_value(values, tuple(path), default)
@@ -93,6 +119,19 @@ class Workflow(FromSignature, Program[R]):
     def _arguments(self, steps: StepRunner, values: Mapping[str, Any]) -> Any:
         key, codec = f"{steps.run.history.step_prefix}arguments", self._signature.arguments
         return steps.load_once(key, codec, values, lambda: self._load(revealed(values)))
+
+
+def _added(given: Any, whole: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The parts of `whole` that were not given."""
+    if type(given) is type(whole) is dict:
+        for key, item in whole.items():
+            if key in given:
+                yield from _added(given[key], item, (*path, key))
+            else:
+                yield (*path, key), item
+    elif type(given) is type(whole) is list:
+        for index, pair in enumerate(zip(given, whole, strict=False)):
+            yield from _added(*pair, (*path, index))
 
 
 @overload

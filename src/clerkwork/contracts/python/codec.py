@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from clerkwork.contracts.python.containers import restored
 from clerkwork.contracts.python.sets import with_stable_sets
 from clerkwork.contracts.schema.marked_fields import wrap_secrets
 from clerkwork.contracts.schema.shapes import Shape
@@ -118,8 +119,10 @@ class Codec:
             return Kept(self.dump(value))
         if type(value) is self.annotation and type(value) in SCALARS:
             return Kept(jsonable(value))
-        plain = jsonable(value := self.checked(value))
-        if is_json(value) and (self.annotation is Any or not self.traits.runs_code):
+        was_json, checked = is_json(value), self.checked(value)
+        plain = jsonable(value := checked if was_json else restored(value, checked))
+        is_plain = (was_json and self.traits.keeps_json) or is_json(value)
+        if is_plain and (self.annotation is Any or not self.traits.runs_code):
             return Kept(plain, WHOLE if self.traits.has_fields else None)
         return Kept(plain, self._exact(value, plain))
 
@@ -166,7 +169,8 @@ class Codec:
     def load(self, value: Any, exact: Exact = None) -> Any:
         """Build a fresh typed value from JSON that may hold `Secret`s. Raises `CallFailed`."""
         if exact:
-            return self.stable(_validated(self._check_type, self.unpacked(exact)))
+            kept = self.unpacked(exact)
+            return self.stable(restored(kept, _validated(self._check_type, kept)))
         if self.annotation is Any:
             return map_leaves(value, _untyped_leaf)
         if type(value) is self.annotation and type(value) in SCALARS:
@@ -180,7 +184,7 @@ class Codec:
         """Validate what was sent with no type in mind: as it was sent if that fits, or as JSON."""
         if exact:
             with suppress(CallFailed):
-                return _validated(self._validate, self.unpacked(exact))
+                return restored(sent := self.unpacked(exact), _validated(self._validate, sent))
         return self.load(value)
 
     def unpacked(self, exact: str | Secret) -> Any:

@@ -12,11 +12,15 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from clerkwork.contracts.python.annotations import hints_of, portable
+from clerkwork.contracts.python.containers import restored
 from clerkwork.contracts.values import attributes_of
 from clerkwork.paths import SCALARS, Path
 
 # Parts of a core schema by which the same JSON may give another value, or none, the next time.
 _CODE_KEYS = ("now_op", "post_init", "custom_init", "default_factory")
+_JSON_KINDS = {"any", "none", "bool", "int", "float", "str", "list", "dict", "nullable", "union"}
+_JSON_KINDS |= {"typed-dict", "typed-dict-field"}
+_KEYS = ("dict", "any", "str")
 _NOT_SCHEMAS = ("metadata", "serialization", "default", "expected")
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 
@@ -31,12 +35,15 @@ class Traits(NamedTuple):
     has_sets: bool
     # A number may mean another member after a deploy, so the member's name is kept too.
     has_numbered_enum: bool
+    # Whether validating JSON always gives JSON.
+    keeps_json: bool
 
 
 def traits_of(adapter: TypeAdapter[Any]) -> Traits:
     nodes = list(_nodes(adapter.core_schema))
     kinds = {node["type"] for node in nodes}
     classes = [node["cls"] for node in nodes if node["type"] in ("model", "dataclass", "enum")]
+    dicts = (node for node in nodes if node["type"] == "dict")
     return Traits(
         list(dict.fromkeys(classes)),
         any(map(_runs_code, nodes)),
@@ -44,6 +51,7 @@ def traits_of(adapter: TypeAdapter[Any]) -> Traits:
         not kinds.isdisjoint(("model", "dataclass", "typed-dict")),
         not kinds.isdisjoint(("set", "frozenset")),
         any(isinstance(m.value, int) for c in classes if issubclass(c, enum.Enum) for m in c),
+        kinds <= _JSON_KINDS and all(n.get("keys_schema", n)["type"] in _KEYS for n in dicts),
     )
 
 
@@ -103,7 +111,7 @@ def checked_fields(cls: Any, fields: dict[str, Any]) -> dict[str, Any]:
     """A record's fields, each of its declared type. A default need not be: pydantic checks none."""
     defaults = _defaults(cls)
     given = {name: value for name, value in fields.items() if not _is(value, defaults[name])}
-    checked: dict[str, Any] = _field_checker(cls)(given)
+    checked: dict[str, Any] = restored(given, _field_checker(cls)(given))
     return fields | checked
 
 

@@ -7,20 +7,23 @@ a class is looked for among those that the program has already loaded. This modu
 import dataclasses
 import enum
 import json
+import os
 import sys
-from collections import Counter, OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import datetime, time, tzinfo
 from decimal import Decimal
 from functools import cached_property, lru_cache, reduce
 from operator import or_
+from types import MappingProxyType
 from typing import Any
 from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
+from clerkwork.contracts.python.containers import PLAIN, Parts, base_of, built, parts_of
 from clerkwork.contracts.python.declared import Traits, checked_fields, field_types, is_record
 from clerkwork.contracts.python.sets import in_order, stable
 from clerkwork.contracts.values import MAX_DEPTH, attributes_of, jsonable
@@ -28,8 +31,9 @@ from clerkwork.errors import UsageError
 from clerkwork.paths import SCALARS, leaves
 from clerkwork.secrets.wrap import MASK, Secret, revealed
 
-_COLLECTIONS: dict[str, Any] = {c.__name__: c for c in (list, tuple, deque, set, frozenset)}
-_MAPPINGS: dict[str, Any] = {c.__name__: c for c in (OrderedDict, Counter, dict)}
+_COLLECTIONS: dict[str, Any] = {c.__name__: c for c in (list, tuple, set, frozenset)}
+# The flag of a class that was not compiled.
+_HEAP_TYPE = 1 << 9
 # A class that is local to a function can be found in no module.
 _packed_classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
@@ -87,25 +91,48 @@ class _Packer:
             return ["enum", self._class(kind), _Packer().pack(value.value, depth), value.name]
         if is_record(kind):
             return self._record(value, depth)
-        if isinstance(value, Mapping):
+        if kind is dict:
             return self._mapping(value, depth)
-        for tag, collection in _COLLECTIONS.items():
-            if isinstance(value, collection):
-                items = in_order(value) if "set" in tag else value
-                head = ["named", self._class(kind)] if hasattr(kind, "_fields") else [tag]
-                return [*head, *(self.pack(item, depth) for item in items)]
-        return self._leaf(value)
+        if kind is MappingProxyType:
+            return ["proxy", self._mapping(value, depth)]
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return ["named", self._class(kind), *(self.pack(item, depth) for item in value)]
+        if kind in PLAIN:
+            tag = next(tag for tag, plain in _COLLECTIONS.items() if isinstance(value, plain))
+            items = in_order(value) if "set" in tag else value
+            return [tag, *(self.pack(item, depth) for item in items)]
+        if isinstance(value, Mapping | list | tuple | deque | set | frozenset):
+            return self._special(value, depth)
+        return self._leaf(value, depth)
 
     def _class(self, cls: type) -> str:
         _packed_classes[name := _name(cls)] = cls
         return name
 
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> Any:
-        tag = next((tag for tag, kind in _MAPPINGS.items() if isinstance(value, kind)), "dict")
-        if tag == "dict" and all(type(key) is str for key in value):
+        if all(type(key) is str for key in value):
             return {key: self.pack(item, depth) for key, item in value.items()}
         keys = _Packer()
-        return [tag, *([keys.pack(k, depth), self.pack(item, depth)] for k, item in value.items())]
+        return ["dict", *([keys.pack(k, depth), self.pack(v, depth)] for k, v in value.items())]
+
+    def _special(self, value: Any, depth: int) -> Any:
+        """One that cannot be built again is refused, since its JSON would behave otherwise."""
+        cls, content, setting, attributes = parts_of(value)
+        if callable(setting) and not isinstance(setting, type):
+            raise UsageError(
+                "A `defaultdict` cannot be stored unless its factory is a class, such as `list` or "
+                "`int`. Give it one, or use `dict(value)`."
+            )
+        setting = self._class(setting) if isinstance(setting, type) else setting
+        packed = ["special", self._class(cls), self.pack(content, depth), setting]
+        with suppress(Unpackable, TypeError):
+            # A set's order could not be kept stable, and a compiled class hides what it holds.
+            if content is not None or (attributes and isinstance(value, Mapping)):
+                base_of(cls).__new__(cls)
+                return [*packed, self.pack(attributes, depth)]
+        is_set = isinstance(value, set | frozenset)
+        plain = "dict" if isinstance(value, Mapping) else "set" if is_set else "list"
+        raise UsageError(f"A `{cls.__name__}` cannot be stored as it is. Use `{plain}(value)`.")
 
     def _record(self, record: Any, depth: int) -> Any:
         fields = {name: self._field(record, name, depth) for name in attributes_of(record)}
@@ -134,16 +161,18 @@ class _Packer:
             dumped = _adapter(record.__class__, name).dump_python(getattr(record, name))
             return ["field", self.pack(dumped, depth)]
 
-    def _leaf(self, value: Any) -> Any:
+    def _leaf(self, value: Any, depth: int) -> Any:
         if isinstance(value, datetime | time):
-            zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
             tag = "time" if isinstance(value, time) else "datetime"
-            return [tag, value.isoformat(), zone, value.fold]
+            return [tag, value.isoformat(), _zone_key(value.tzinfo), value.fold]
         if type(value) is Decimal:
             return ["decimal", str(value)]
         if isinstance(value, Decimal):
             return ["decimal", Decimal.__str__(value), self._class(type(value))]
         if isinstance(value, str | int | float):
+            with suppress(UsageError):
+                if type(value).__flags__ & _HEAP_TYPE:
+                    return self._special(value, depth)
             return self.pack(jsonable(value), 0)
         _adapter(value.__class__)
         try:
@@ -188,12 +217,21 @@ class _Unpacker:
                 return Decimal.__new__(self._class(name, lambda c: issubclass(c, Decimal)), text)
             case ["value", name, plain]:
                 return _adapter(self._class(name, bool)).validate_python(plain, strict=False)
-            case [tag, *pairs] if tag in _MAPPINGS:
-                return _MAPPINGS[tag]({self.unpack(k): self.unpack(item) for k, item in pairs})
+            case ["special", name, content, setting, attributes]:
+                return self._special(name, self.unpack(content), setting, self.unpack(attributes))
+            case ["proxy", mapping]:
+                return MappingProxyType(self.unpack(mapping))
+            case ["dict", *pairs]:
+                return {self.unpack(key): self.unpack(item) for key, item in pairs}
             case [tag, *items]:
                 collection = _COLLECTIONS[tag](map(self.unpack, items))
                 return stable(collection) if "set" in tag else collection
         return packed
+
+    def _special(self, name: str, content: Any, setting: Any, attributes: dict[str, Any]) -> Any:
+        cls = self._class(name, lambda cls: base_of(cls) is not object or issubclass(cls, Mapping))
+        setting = self._class(setting, callable) if type(setting) is str else setting
+        return built(Parts(cls, content, setting, attributes))
 
     def _class(self, name: str, is_right: Callable[[type], bool]) -> Any:
         if name not in self._classes:
@@ -282,6 +320,23 @@ def _member(owner: Any, name: str) -> Any:
     return getattr(owner, "__dict__", {}).get(name)
 
 
+def _zone_key(zone: tzinfo | None) -> str | None:
+    """None where an offset says it all, as it does in pytz, whose zones never change theirs."""
+    if isinstance(zone, ZoneInfo) and zone.key:
+        return zone.key
+    if zone is None or zone.utcoffset(None) is not None or hasattr(zone, "localize"):
+        return None
+    # dateutil knows the file that it read, and its local zone is the system's.
+    is_local = type(zone).__name__ == "tzlocal" and "TZ" not in os.environ
+    file = os.path.realpath("/etc/localtime" if is_local else getattr(zone, "_filename", ""))
+    with suppress(LookupError, ValueError, OSError):
+        return ZoneInfo(file.rpartition("zoneinfo/")[2]).key
+    raise UsageError(
+        f"A time in a `{type(zone).__name__}` zone cannot be stored with that zone's rules. "
+        "Convert it with `astimezone`, to UTC or a `ZoneInfo`."
+    )
+
+
 def _in_zone(moment: datetime, key: str | None) -> datetime:
     if key is None:
         return moment
@@ -294,5 +349,5 @@ def is_same(one: Any, other: Any) -> bool:
     """Whether two values are equal in every way that their exact forms would show."""
     try:
         return repr(_Packer().pack(one, 0)) == repr(_Packer().pack(other, 0))
-    except Unpackable:
+    except (Unpackable, UsageError):
         return False

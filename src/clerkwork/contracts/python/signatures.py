@@ -15,6 +15,7 @@ from uuid import UUID
 
 from clerkwork.contracts.contract import Contract, Loader, SomeValues
 from clerkwork.contracts.python.codec import Codec, Exact, declaring, violations_of
+from clerkwork.contracts.python.containers import restored
 from clerkwork.contracts.rules import Rule
 from clerkwork.contracts.schema.shapes import BY_PERSON, BY_RESULT, STATED_KEYWORD
 from clerkwork.contracts.values import is_json
@@ -173,7 +174,8 @@ class Signature:
             kept = {key: value for key, value in fresh if values.get(key, ABSENT) == given[key]}
             while kept:
                 try:
-                    arguments: dict[str, Any] = self._validate(values | kept, strict=False)
+                    validated = self._validate(values | kept, strict=False)
+                    arguments: dict[str, Any] = restored(kept, validated)
                     return arguments
                 except ValueError as error:
                     # A value of another type may still fit as JSON, as a UUID fits `str`.

@@ -17,13 +17,13 @@ import threading
 import time
 from datetime import date
 from functools import cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from clerkwork.contracts.python.signatures import underlying
 from clerkwork.functions.function import PLAIN_CALL
 from clerkwork.runs.replay.forgotten import watch_for_dropped_coroutines
-from clerkwork.runs.replay.loop import WorkflowLoop
+from clerkwork.runs.replay.loop import PRINT, Watch, WorkflowLoop, is_outermost
 
 _EFFECTS_BY_KIND = {
     "use the network": "socket.bind socket.connect socket.sendto socket.sendmsg socket.getaddrinfo "
@@ -47,7 +47,7 @@ _OBSERVERS = (
 )
 
 # Our own functions that raise an event for their caller.
-_PASSING_ON = ("__call__", "start_new_thread")
+_PASSING_ON = ("__call__", "start_new_thread", "_checked_print")
 
 _CLOCKS = {"now", "utcnow", "today", "time", "monotonic", "perf_counter"}
 _CLOCKS |= {"time_ns", "monotonic_ns", "perf_counter_ns"}
@@ -56,11 +56,19 @@ _CLOCKS_BY_DEFAULT = {"strftime", "localtime", "gmtime", "ctime", "asctime"}
 _RANDOM = {"random", "getrandbits", "seed", "urandom"}
 # Methods, with the modules of the classes on which they are effects.
 _EFFECTIVE = {"send": "socket", "sendall": "socket", "write": "_ssl", "put": "_queue"}
-_EFFECTIVE |= {"execute": "sqlite3", "executemany": "sqlite3"}
-_WATCHED = _CLOCKS | _CLOCKS_BY_DEFAULT | _RANDOM | _EFFECTIVE.keys() | {"writelines"}
+_EFFECTIVE |= {"execute": "sqlite3", "executemany": "sqlite3", "executescript": "sqlite3"}
 _FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+_WRITES = {"write", "writelines", "truncate", "writerow", "writerows", "dump", "tofile"}
+_WRITES |= {"writev", "pwrite", "pwritev", "sendfile", "write_byte"}
+# A profile function is not shown the file that is passed to the functions of these modules.
+_BLIND_WRITERS = ("posix", "nt", "_pickle", "marshal", "mmap", "array", "numpy")
+_WATCHED = _CLOCKS | _CLOCKS_BY_DEFAULT | _RANDOM | _EFFECTIVE.keys() | _WRITES
+_WATCHED |= {"validate_python"}
+_OPEN_FILE = "write to an open file"
+_CLOCK_REFUSAL = ("read the clock", "Use `ctx.now()`, or a function through `ctx.call`.")
 _FULL_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d(?!\d)")
 _TELLING_NAMES = (_CLOCKS - {"now"}) | {"random", "secrets", "uuid1", "uuid4", "uuid7"}
+_TELLING_NAMES |= _WRITES
 _SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
 
 
@@ -68,7 +76,7 @@ def protect(loop: WorkflowLoop, *, watch: bool) -> None:
     """Call this from a workflow's code as it begins. With `watch`, look for clocks too."""
     _add_hook()
     if watch:
-        loop.start_profile(_on_call)
+        loop.start_watch(Watch(_on_call, _checked_print))
 
 
 @cache
@@ -103,23 +111,62 @@ def _on_call(frame: FrameType, event: str, called: Any) -> None:
         return
     name, owner, loop = called.__name__, called.__self__, asyncio._get_running_loop()
     refusal: tuple[str, ...]
-    if isinstance(owner, _FILES):
-        is_refused, refusal = _is_on_disk(owner), ("write to an open file",)
+    if name in _WRITES and _writes_to_disk(owner):
+        is_refused, refusal = True, (_OPEN_FILE,)
+    elif name == "validate_python":
+        is_refused, refusal = _defaults_to_the_clock(frame), _CLOCK_REFUSAL
     elif name in _EFFECTIVE:
         is_refused = type(owner).__module__ == _EFFECTIVE[name]
         refusal = ("use an open connection or a running thread",)
+    elif name in _WRITES:
+        return
     elif name not in _RANDOM:
-        is_refused = owner is time or (isinstance(owner, type) and issubclass(owner, date))
+        is_refused = _is_a_clock(owner)
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         is_refused &= name in _CLOCKS or package not in sys.stdlib_module_names
-        is_refused = is_refused and not _parses_a_full_date(frame)
-        refusal = ("read the clock", "Use `ctx.now()`, or a function through `ctx.call`.")
+        is_refused, refusal = is_refused and not _parses_a_full_date(frame), _CLOCK_REFUSAL
     else:
         is_unseeded = frame.f_code is random.Random.seed.__code__ and frame.f_locals["a"] is None
         is_refused = owner is _SHARED_GENERATOR or is_unseeded or called is os.urandom
         refusal = ("make a random value", "Use `ctx.random()`, `ctx.uuid()` or `ctx.call`.")
     if is_refused and type(loop) is WorkflowLoop and _is_workflows_own(frame):
         loop.refuse(*refusal)
+
+
+def _is_a_clock(owner: Any) -> bool:
+    return owner is time or (isinstance(owner, type) and issubclass(owner, date))
+
+
+def _defaults_to_the_clock(frame: FrameType) -> bool:
+    """pydantic calls a `default_factory` from compiled code, where no profile function sees it."""
+    if frame.f_code.co_qualname != "BaseModel.__init__":
+        return False
+    given = frame.f_locals["data"].keys()
+    for name, field in type(frame.f_locals["self"]).__pydantic_fields__.items():
+        make = underlying(field.default_factory) if field.default_factory else None
+        is_clock = _is_a_clock(getattr(make, "__self__", None))
+        if is_clock and given.isdisjoint((name, field.alias)):
+            return True
+    return False
+
+
+def _checked_print(*values: Any, file: Any = None, **options: Any) -> None:
+    """Takes the place of `print` while watched code runs, since only a caller sees its `file`."""
+    loop = asyncio._get_running_loop()
+    if type(loop) is WorkflowLoop and _writes_to_disk(file) and _is_workflows_own(sys._getframe(1)):
+        loop.refuse(_OPEN_FILE)
+    PRINT(*values, file=file, **options)
+
+
+def _writes_to_disk(owner: Any) -> bool:
+    if isinstance(owner, _FILES):
+        return _is_on_disk(owner)
+    if type(owner).__module__ in ("_csv", "_pickle"):
+        # Such a writer keeps its file's `write` method.
+        files = (getattr(part, "__self__", None) for part in gc.get_referents(owner))
+        return any(isinstance(file, _FILES) and _is_on_disk(file) for file in files)
+    module = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+    return module in _BLIND_WRITERS
 
 
 def _is_on_disk(file: Any) -> bool:
@@ -148,8 +195,7 @@ def _is_workflows_own(frame: FrameType | None) -> bool:
         if module.startswith(_OBSERVERS) or code.co_name == "__del__":
             return False
         if module.startswith("clerkwork.") and code.co_name not in _PASSING_ON:
-            is_workflow = code.co_qualname in ("Workflow.main", "WorkflowLoop.drain")
-            return is_workflow and passed.isdisjoint(_interrupting_code())
+            return is_outermost(frame) and passed.isdisjoint(_interrupting_code())
         passed.add(code)
         frame = frame.f_back
     return False
@@ -162,8 +208,9 @@ def _interrupting_code() -> list[CodeType | None]:
 
 
 def may_be_unstable(code: CodeType) -> bool:
-    """Whether code names a clock or a source of random values."""
+    """Whether code names a clock, a source of random values, or a way to write to a file."""
     names = {*code.co_names, *code.co_freevars}
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
     is_telling = not names.isdisjoint(_TELLING_NAMES) or {"datetime", "now"} <= names
+    is_telling |= "print" in names and any(type(c) is tuple and "file" in c for c in code.co_consts)
     return is_telling or any(map(may_be_unstable, inner))

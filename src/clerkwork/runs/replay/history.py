@@ -37,6 +37,7 @@ class RunHistory:
         # Step outcomes that the code has not been given yet, in journal order.
         self.outcomes: deque[StepEnded | RunStopping] = deque()
         self.noted: dict[str, Any] = {}
+        self.sites: dict[str, list[int] | None] = {}
         self.messages: dict[str, deque[MessageReceived]] = defaultdict(deque)
         self.guessed_language = self.started.guessed_language
         self.has_children = False
@@ -72,7 +73,7 @@ class RunHistory:
         """Take in an event that matters beyond its own step."""
         match event:
             case ValueNoted():
-                self.noted[event.key] = event.value
+                self.noted[event.key], self.sites[event.key] = event.value, event.site
             case MessageReceived():
                 self.messages[event.topic].append(event)
             case ReadingMade(language=str() as language):
@@ -102,6 +103,7 @@ class RunHistory:
         self.renewal = renewal
         self.outcomes.clear()
         self.noted.clear()
+        self.sites.clear()
         self.unheeded = UnheededCalls()
         self.ended_children.clear()
 

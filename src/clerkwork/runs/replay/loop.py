@@ -5,6 +5,7 @@ It has no I/O and no clock of its own, and moves only when a step's outcome is d
 """
 
 import asyncio
+import builtins
 import contextvars
 import sys
 import time
@@ -15,13 +16,23 @@ from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from clerkwork.errors import UsageError
 from clerkwork.runs.replay import orphans
+from clerkwork.runs.replay.held import OUTERMOST, forgotten_in
 
 # Code that swallows cancellation and waits again gets this many more, and is then dropped.
 _CANCEL_ROUNDS = 100
+_MOST_SPARED = 1000
+PRINT = print
+
+
+class Watch(NamedTuple):
+    """What is put in place while watched code runs."""
+
+    profile: Callable[..., None]
+    print: Callable[..., None]
 
 
 class Branch:
@@ -62,11 +73,21 @@ class _Task(asyncio.Task[Any]):
     def __init__(self, coro: Any, number: int, prefix: str, **options: Any) -> None:
         self._number = number
         self.prefix = prefix
+        # The step, if that is all there is to the task.
+        self.step = getattr(coro, "step", None)
         self._orphaned: set[str] = options["loop"].orphaned
         super().__init__(coro, **options)
 
     def __hash__(self) -> int:
         return self._number
+
+    def cancel(self, msg: Any = None) -> bool:
+        frames, awaited = [], self.get_coro()
+        while frame := getattr(awaited, "cr_frame", None):
+            frames.append(frame)
+            awaited = awaited.cr_await  # type: ignore[union-attr]
+        self.get_loop().spare(frames)  # type: ignore[attr-defined]
+        return super().cancel(msg)
 
     def add_done_callback(self, callback: Any, /, *, context: Any = None) -> None:
         self._orphaned.discard(self.prefix)
@@ -83,6 +104,10 @@ def _tell_gather(callback: Callable[[Any], None], task: Any) -> None:
     if task.cancelled() or task.exception():
         task.get_loop().orphan(orphans.left_by_failure(callback))
     callback(task)
+
+
+def is_outermost(frame: FrameType) -> bool:
+    return frame.f_code.co_qualname in OUTERMOST
 
 
 def place_in_code(frame: FrameType | None) -> str:
@@ -125,15 +150,15 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self._seed = seed
         self._tasks_made = 0
         self.draining = False
-        # The profile function under which the code runs, if any.
-        self.profile: Callable[..., None] | None = None
+        self.watch: Watch | None = None
         # The first thing that the code was refused. It stands even if the error is caught.
         self.refusal: str | None = None
         # Where the code first dropped a coroutine without awaiting it.
         self.forgotten: str | None = None
+        self._spared: deque[object] | None = None
         # The step prefixes of the tasks that go on while nobody waits for them.
         self.orphaned: set[str] = set()
-        self.on_orphans: Callable[[], None] | None = None
+        self.on_orphans: Callable[[list[Any]], None] | None = None
 
     def start(
         self, main: Coroutine[Any, Any, Any], context: contextvars.Context, prefix: str
@@ -149,8 +174,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         self.draining = True
-        if self.profile:
-            self.start_profile(self.profile)
+        if self.watch:
+            self.start_watch(self.watch)
         try:
             while ready:
                 callback, arguments, context = ready.popleft()
@@ -162,14 +187,16 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         finally:
             self.draining = False
             asyncio._set_running_loop(outer)
-            if self.profile and sys.getprofile() is self.profile:
-                sys.setprofile(None)
+            if self.watch:
+                _stop_watch(self.watch)
 
-    def start_profile(self, profile: Callable[..., None]) -> None:
-        self.profile = profile
+    def start_watch(self, watch: Watch) -> None:
+        self.watch = watch
         # A thread has room for one, and a real profiler comes first.
         if sys.getprofile() is None:
-            sys.setprofile(profile)
+            sys.setprofile(watch.profile)
+        if builtins.print is PRINT:
+            builtins.print = watch.print
 
     def refuse(
         self, what: str, instead: str = "Move that into a `@cw.function` and use `ctx.call`."
@@ -177,8 +204,17 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         where = f" (at {place})" if (place := place_in_code(sys._getframe(1))) else ""
         self._refuse_with(f"A workflow is replayed, so it cannot {what}{where}. {instead}")
 
+    def note_forgotten(self, name: str, frame: FrameType) -> None:
+        self.forgotten = self.forgotten or f"for `{name}` before {place_in_code(frame)}"
+
+    def spare(self, holder: object) -> None:
+        """Keep the frames that an error unwinds, so that no coroutine of theirs seems forgotten."""
+        if self._spared is None:
+            self._spared = deque(maxlen=_MOST_SPARED)
+        self._spared.append(holder)
+
     def refuse_forgotten(self) -> NoReturn:
-        self._refuse_with(f"An `await` is missing at {self.forgotten}, so that never ran.")
+        self._refuse_with(f"An `await` is missing {self.forgotten}, so that never ran.")
 
     def _refuse_with(self, message: str) -> NoReturn:
         self.refusal = self.refusal or message
@@ -208,13 +244,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def discard(self) -> None:
         """Unwind every task."""
-        self.profile = None
+        self.watch = None
         for _ in range(_CANCEL_ROUNDS):
             if not [task for task in self._tasks if task.cancel()]:
                 break
             self.drain()
         self._tasks.clear()
-        self.on_orphans = None
+        self.on_orphans = self._spared = None
         self._wake, self._start_timer = _NO_HANDLE.cancel, _no_timer
 
     def call_soon(  # type: ignore[override]
@@ -248,6 +284,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         return self.call_later(when - self.time(), callback, *args, context=context)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        if found := forgotten_in(sys._getframe(1)):
+            self.note_forgotten(*found)
         parent = current_branch.get()
         context = (options.get("context") or contextvars.copy_context()).copy()
         prefix = f"{parent.next_id('b')}."
@@ -272,10 +310,11 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         return future
 
     def orphan(self, tasks: Iterable[asyncio.Task[Any]]) -> None:
-        left = {task.prefix for task in tasks if isinstance(task, _Task) and not task.done()}
-        if left and self.on_orphans:
-            self.orphaned |= left
-            self.on_orphans()
+        own = [task for task in tasks if isinstance(task, _Task)]
+        if own and self.on_orphans:
+            self.orphaned.update(task.prefix for task in own)
+            # The result of a step that has ended is dropped just the same.
+            self.on_orphans([task.step for task in own if task.step and task.done()])
 
     def time(self) -> float:
         return time.monotonic()
@@ -294,6 +333,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     run_in_executor = getaddrinfo = create_connection = create_unix_connection = _refuse_io  # type: ignore[assignment]
     sock_connect = subprocess_exec = subprocess_shell = add_reader = add_writer = _refuse_io  # type: ignore[assignment]
+
+
+def _stop_watch(watch: Watch) -> None:
+    if sys.getprofile() is watch.profile:
+        sys.setprofile(None)
+    if builtins.print is watch.print:
+        builtins.print = PRINT
 
 
 def _no_timer(delay: float) -> NoReturn:

@@ -11,8 +11,9 @@ from clerkwork.errors import RunStalled, UsageError
 from clerkwork.journal.events import RunStopping, StepCompleted, StepEnded, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.failures import rebuild
+from clerkwork.runs.replay.draws import Draws
 from clerkwork.runs.replay.history import RunHistory
-from clerkwork.runs.replay.loop import Branch, WorkflowLoop, current_branch
+from clerkwork.runs.replay.loop import WorkflowLoop, current_branch
 from clerkwork.runs.steps.base import Step, title_of
 
 # Waking a run replays all the steps of its history.
@@ -46,8 +47,9 @@ class Replay:
         self._most_steps = max(MOST_STEPS, self._recorded_steps)
         self._recorded_outcomes = len(history.outcomes)
         self._difference: str | None = None
-        self._checked = not history.unclaimed
+        self._checked = not (history.unclaimed or history.noted)
         self._closed = False
+        self._draws: Draws | None = None
 
     def start(self, main: Coroutine[Any, Any, Any], context: contextvars.Context) -> None:
         self.loop.draining = True
@@ -99,19 +101,17 @@ class Replay:
             self.history.unheeded.add_if_orphaned(step.task, step.name, step.log)
         return step.outcome
 
-    def _note_orphans(self) -> None:
-        for step in self.open.values():
+    def _note_orphans(self, ended: list[Step]) -> None:
+        for step in (*self.open.values(), *(step for step in ended if step.log)):
             self.history.unheeded.add_if_orphaned(step.task, step.name, step.log)
 
-    def may_draw(self, key: str, series: str, branch: Branch) -> bool:
-        """Values are told apart by their order, so a new one may have moved those on the record."""
-        if self._checked or key in self.history.noted or key.endswith(f"{series}1"):
-            return True
-        step, task = branch.upcoming()
-        unclaimed = self.history.unclaimed
-        if step in unclaimed or any(id.startswith(task) for id in unclaimed):
-            self.disagree(f"the code calls `ctx.{series}()` more often before step {step}")
-        return self._difference is None
+    @property
+    def draws(self) -> Draws:
+        if self._draws is None:
+            self._draws = Draws(self.history, self.disagree)
+            if self._checked:
+                self._draws.release()
+        return self._draws
 
     def catch_up(self) -> None:
         """Deliver every outcome there is. Raises `RunStalled` if the code and journal disagree."""
@@ -167,6 +167,8 @@ class Replay:
     def _check(self) -> None:
         if not self._difference and (log := self.history.first_unclaimed()):
             self._difference = f"{_recorded(log)}, but the code {self._instead()}"
+        if self.history.noted and not self._difference:
+            self.draws.check_all_drawn()
         if self._difference:
             raise RunStalled(
                 f"The code no longer matches this run: {self._difference}. Put the code back, or "
@@ -174,8 +176,10 @@ class Replay:
                 "no code changed, look for a loop over a set, and sort it."
             )
         self._checked = True
+        if self._draws:
+            self._draws.release()
         if not self.keeps_watch:
-            self.loop.profile = None
+            self.loop.watch = None
         self.history.unclaimed.clear()
 
     def _instead(self) -> str:

@@ -1,6 +1,7 @@
 """How replayed code takes steps. `Context` is its face for workflows, and agents use it directly."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
@@ -12,6 +13,7 @@ from clerkwork.journal.events import CallExpanded, StepCompleted, Values
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.forgotten import PendingStep
+from clerkwork.runs.replay.held import forgotten_in
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calling.calls import CallStep
@@ -62,8 +64,11 @@ class StepRunner:
     ) -> T:
         del self._unawaited[step]
         loop = self.run.replay.loop
-        if loop.forgotten and (not step.disposable or isinstance(step, SpawnStep)):
-            loop.refuse_forgotten()
+        if not step.disposable or isinstance(step, SpawnStep):
+            if found := forgotten_in(sys._getframe(1)):
+                loop.note_forgotten(*found)
+            if loop.forgotten:
+                loop.refuse_forgotten()
         done = await self._outcome(step)
         if isinstance(done, CallExpanded) and isinstance(target, Function):
             done = await self._expanded(target, done)
@@ -110,10 +115,12 @@ class StepRunner:
         try:
             done = await self.run.request(step)
             unheeded.supersede(step.log)
-        except StepError:
+        except StepError as error:
+            self.run.replay.loop.spare(error)
             unheeded.add(step.log)
             raise
-        except asyncio.CancelledError:
+        except asyncio.CancelledError as error:
+            self.run.replay.loop.spare(error)
             if late := await outcome_despite_timeout(step):
                 unheeded.supersede(step.log)
                 self.handed_on.note(step.log, late)

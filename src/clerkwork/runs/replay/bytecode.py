@@ -1,0 +1,96 @@
+"""What a function's instructions say about one place in it. Source text is not always there."""
+
+import dis
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import takewhile
+from types import CodeType
+from typing import NamedTuple
+
+_TESTS = ("POP_JUMP", "JUMP_IF", "TO_BOOL", "UNARY_NOT", "COMPARE_OP", "IS_OP", "CONTAINS_OP")
+_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE")
+_STORES = ("STORE_FAST", "STORE_DEREF")
+# What these give a variable is an item that something else holds, or an awaited result.
+_NO_NEW_COROUTINE = ("FOR_ITER", "JUMP_BACKWARD_NO_INTERRUPT", "END_SEND")
+_STATEMENT_ENDS = ("STORE_", "POP_TOP", "POP_JUMP", "RETURN_", "FOR_ITER", "JUMP_FORWARD")
+_NOISE = ("EXTENDED_ARG", "COPY", "NOP", "PUSH_NULL", "NOT_TAKEN")
+
+
+class Variables(NamedTuple):
+    # Those whose present value the code has tested or compared.
+    tested: tuple[str, ...]
+    # Those that it may have given a coroutine, and will not read again.
+    unused: tuple[str, ...]
+
+
+class _Use(NamedTuple):
+    offset: int
+    name: str
+    is_store: bool
+    # For a load, whether it is tested. For a store, whether it may be of a new coroutine.
+    is_telling: bool
+
+
+@lru_cache(256)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [each for each in dis.get_instructions(code) if each.opname not in _NOISE]
+
+
+def operation_at(code: CodeType, offset: int) -> str:
+    return [each.opname for each in _instructions(code) if each.offset <= offset][-1]
+
+
+def _uses(code: CodeType) -> Iterator[_Use]:
+    steps = _instructions(code)
+    for at, each in enumerate(steps):
+        if not each.opname.startswith(_LOADS + _STORES):
+            continue
+        following = [*(later.opname for later in steps[at + 1 : at + 3]), "", ""]
+        is_tested = following[following[0].startswith("LOAD_") and "ATTR" not in following[0]]
+        # From Python 3.13 on, one instruction may name two variables.
+        names = each.argval if type(each.argval) is tuple else (each.argval,)
+        verbs = [word for word in each.opname.split("_") if word in ("LOAD", "STORE")]
+        for name, verb in zip(names, verbs, strict=True):
+            if verb == "STORE":
+                is_new = not steps[at - 1].opname.startswith(_NO_NEW_COROUTINE)
+                yield _Use(each.offset, name, True, is_new)
+            else:
+                yield _Use(each.offset, name, False, is_tested.startswith(_TESTS))
+
+
+def variables_at(code: CodeType, offset: int) -> Variables:
+    uses = list(_uses(code))
+    jumps = (each for each in _instructions(code) if "BACKWARD" in each.opname)
+    loops = [each.argval for each in jumps if each.argval <= offset <= each.offset]
+    tested, made, first_in_loop = dict[str, bool](), dict[str, None](), dict[str, _Use]()
+    for use in takewhile(lambda use: use.offset <= offset, uses):
+        tested[use.name] = not use.is_store and (use.is_telling or tested.get(use.name, False))
+        if use.is_store and use.is_telling:
+            made[use.name] = None
+        if loops and use.offset >= min(loops):
+            first_in_loop.setdefault(use.name, use)
+    ahead = [*(use for use in uses if use.offset > offset), *first_in_loop.values()]
+    read = {use.name for use in ahead if not use.is_store} | {*code.co_cellvars, *code.co_freevars}
+    return Variables(
+        tuple(name for name, is_tested in tested.items() if is_tested),
+        tuple(name for name in made if name not in read),
+    )
+
+
+def statement_at(code: CodeType, offset: int) -> tuple[list[str], list[str]]:
+    """The names and texts in the statement, in order, and those of them that it assigns to."""
+    steps = _instructions(code)
+    first = last = sum(each.offset <= offset for each in steps) - 1
+    while first and not steps[first - 1].opname.startswith(_STATEMENT_ENDS):
+        first -= 1
+    while last < len(steps) - 1 and not steps[last].opname.startswith(_STATEMENT_ENDS):
+        last += 1
+    while last < len(steps) - 1 and all(s.opname.startswith("STORE_") for s in steps[last:][:2]):
+        last += 1
+    words, targets = list[str](), list[str]()
+    for each in steps[first : last + 1]:
+        value = code.co_consts[each.arg or 0] if each.opname == "KW_NAMES" else each.argval
+        found = [w for w in (value if type(value) is tuple else (value,)) if type(w) is str]
+        words += found
+        targets += found if each.opname.startswith("STORE_") else ()
+    return words, targets
