@@ -66,7 +66,8 @@ _SLOW = "This is taking longer than usual."
 _DELAYED = "I cannot answer just now. I will go on by myself as soon as I can."
 
 
-@dataclass(frozen=True, slots=True)
+# One is made for every token, and a frozen one takes five times as long to make.
+@dataclass(slots=True, unsafe_hash=True)
 class StreamEvent:
     """Pass `cursor` as `after` to go on from here, in any process.
 
@@ -130,16 +131,14 @@ class _Subscriber:
             self.length = self.checksum = 0
             yield self.tell("restart")
 
-    def fragment(self, fragment: dict[str, Any]) -> Iterator[StreamEvent]:
+    def out_of_step(self, fragment: dict[str, Any]) -> Iterator[StreamEvent]:
+        """For any news but the text that follows on from what the reader has."""
         if "so_far" in fragment:
             yield from self._catch_up(fragment["so_far"])
-            return
-        if "slow" in fragment:
+        elif "slow" in fragment:
             yield self.tell("slow", text=_SLOW)
-            return
-        if fragment["offset"] == 0:
+        elif fragment["offset"] == 0:
             yield from self.start_over()
-        if (fragment["offset"], fragment["checksum"]) == (self.length, self.checksum):
             yield self.more_text(fragment["text"])
 
     def event(self, event: Event) -> Iterator[StreamEvent]:
@@ -286,9 +285,14 @@ class _Follower:
 
     def _from_fragments(self) -> Iterator[StreamEvent]:
         """A fragment waits for the events before it, and is dropped once its attempt is over."""
-        while self._fragments and self._fragments[0]["after"] <= self._reader.seq:
-            if (fragment := self._fragments.popleft())["after"] >= self._settled:
-                yield from self._reader.fragment(fragment)
+        reader, fragments = self._reader, self._fragments
+        while fragments and fragments[0]["after"] <= reader.seq:
+            if (fragment := fragments.popleft())["after"] < self._settled:
+                continue
+            if fragment.get("offset") == reader.length and fragment["checksum"] == reader.checksum:
+                yield reader.more_text(fragment["text"])
+            else:
+                yield from reader.out_of_step(fragment)
 
 
 async def stream(

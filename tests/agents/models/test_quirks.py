@@ -12,6 +12,7 @@ from support.agents import Script
 from support.providers import ANTHROPIC, CHAT, RESPONSES, Raw, Refusal, Turn, server_sent
 
 import clerkwork as cw
+from clerkwork.agents import ModelUnavailable
 from clerkwork.agents.models.http.server_events import EventSplitter, data_of
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.thinking import ThinkingFilter
@@ -139,6 +140,28 @@ async def test_a_server_that_opens_thinking_itself_is_not_streamed_until_it_clos
     await model.reply(Prompt([HELLO]), heard.append)
     assert heard == ["It ", "costs ", "40."]
     assert (await model.reply(Prompt([HELLO]))).text == "Plain."
+
+
+async def test_a_family_that_is_known_to_open_thinking_is_held_from_its_first_reply(server):
+    deltas = [{"reasoning": "Hide it."}, *({"content": word} for word in ["It ", "costs ", "40."])]
+    choices = [*({"delta": delta} for delta in deltas), {"finish_reason": "stop"}]
+    apart = Raw([f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices])
+    server.script += [Turn("Hide it.</think>It costs 40.", by_word=True), apart]
+    model, heard = resolve_model("openai-chat:DeepSeek-R1-Distill-Qwen-7B"), []
+    for _ in range(2):
+        await model.reply(Prompt([HELLO]), heard.append)
+    assert heard == ["It ", "costs ", "40."] * 2
+
+
+async def test_later_requests_are_sent_and_fail_as_the_first_does(server):
+    server.script += [Turn("One."), Turn("Two two."), Refusal(429, "rate_limit", "Slow down")]
+    model = resolve_model(CHAT)
+    for text in ("Hi", "Hello again"):
+        await model.reply(Prompt([Piece("message", "message", text)]))
+    first, second = ({**headers, "Content-Length": ""} for headers in server.headers)
+    assert first == second and server.requests[1]["messages"][0]["content"] == "Hello again"
+    with pytest.raises(ModelUnavailable, match=r"429.*Slow down"):
+        await model.reply(Prompt([HELLO]))
 
 
 @given(st.data())

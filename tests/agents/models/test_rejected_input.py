@@ -10,6 +10,7 @@ from support.shipping import quote_shipping
 
 import clerkwork as cw
 from clerkwork.agents import PromptRejected, PromptTooLong
+from clerkwork.agents.loop import recovery
 from clerkwork.errors import ModelError, UsageError
 from clerkwork.testing import Call
 
@@ -205,11 +206,11 @@ async def test_a_turn_that_fails_in_unknown_words_fails_alone(server, chat, stat
     assert "left out" in json.dumps(server.requests[-1])
 
 
-@pytest.mark.parametrize("error", [PromptRejected, ModelError])
-async def test_a_reply_that_is_refused_is_left_out_and_the_messages_stay(chat, error):
+@pytest.mark.parametrize(("error", "third"), [(PromptRejected, "ok"), (ModelError, "failed")])
+async def test_a_reply_that_is_refused_is_left_out_and_the_messages_stay(chat, error, third):
     model = picky(lambda prompt: "forbidden" in prompt.text and error("No."), "Hi.", "forbidden")
     outcomes, (notice,) = await chat(model, "One", "Two", "Three", "Four", "Five")
-    assert (outcomes[2:], "earlier reply" in notice) == (["failed", "ok", "ok"], True)
+    assert (outcomes[2:], "earlier reply" in notice) == ([third, "ok", "ok"], True)
     assert all(text in model.prompts[-1].text for text in ["One", "Hi.", "Two", "Three"])
 
 
@@ -228,6 +229,39 @@ async def test_a_stray_refusal_drops_no_file_that_was_accepted(chat, strays):
     assert model.prompts[-1].pieces[1].data
 
 
+@pytest.mark.parametrize("strays", [2, 3])
+async def test_strays_in_a_row_drop_nothing_and_the_spare_reply_is_counted(
+    server, tmp_path, strays
+):
+    server.script += [Turn("A box."), *[INVALID] * strays, Turn("Blind."), Turn("It is red.")]
+    async with cw.Clerk(tmp_path / "runs.db", [agent := cw.Agent("desk", model=CHAT)]) as clerk:
+        await (await clerk.start(agent, message("See", PHOTO), conversation="c")).result()
+        run = await clerk.start(agent, "Its colour?", conversation="c")
+        told = [e.text async for e in run.stream() if e.type in ("text", "left_out")]
+        assert ("".join(told), (await run.timeline()).usage.calls) == ("It is red.", 2)
+    assert server.requests[-1] == server.requests[1]
+
+
+@pytest.mark.parametrize("status", [429, 500])
+@pytest.mark.parametrize(
+    ("said", "outcome"), [(message("See", PHOTO), "ok"), (PASTE, "failed")], ids=["photo", "paste"]
+)
+async def test_a_model_that_answers_other_prompts_is_not_waited_for(
+    server, chat, monkeypatch, status, said, outcome
+):
+    monkeypatch.setattr(recovery, "TEST_AFTER", 0)
+    server.script.append(refusing(Refusal(status, "error"), holds_bulk))
+    assert (await chat(CHAT, said, "Hello?"))[0] == [outcome, "ok"]
+
+
+@pytest.mark.parametrize("refusal", [Refusal(500, "error"), Refusal(429, "error", "Rate limit")])
+async def test_a_real_outage_or_rate_limit_is_waited_out(server, chat, monkeypatch, refusal):
+    monkeypatch.setattr(recovery, "TEST_AFTER", 0)
+    server.script += [*[refusal] * 9, Turn("ok")]
+    assert await chat(CHAT, message("See", PHOTO)) == (["ok"], [])
+    assert PHOTO["data"] in json.dumps(server.requests[-1])
+
+
 async def test_the_end_of_an_outage_does_not_pass_for_the_effect_of_a_guess(server, chat):
     server.script += [Refusal(401, "key"), *[Refusal(503, "down")] * 4, Turn("ok")]
     limits = cw.Limits(retries=0)
@@ -244,6 +278,28 @@ async def test_a_call_that_the_provider_could_not_parse_is_tried_again(server, c
 async def test_a_context_that_other_requests_have_filled_is_waited_for(server, chat):
     server.script += [Refusal(500, "server_error", "Context size has been exceeded."), Turn("ok")]
     assert await chat(CHAT, "Hi") == (["ok"], [])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "The input token count (34000) exceeds the maximum number of tokens allowed (32768).",
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        "Please reduce the length of the messages or completion.",
+    ],
+    ids=["gemini", "xai", "groq"],
+)
+async def test_a_gateway_passes_on_its_providers_words_for_too_long(server, chat, words):
+    server.script.append(refusing(Refusal(400, "error", words), holds_bulk))
+    assert (await chat(CHAT, PASTE))[0] == ["ok"]
+
+
+async def test_mistrals_models_get_no_message_straight_after_a_result(server, talk):
+    calls = Turn(calls=[("ping", "{}")])
+    ping = cw.function(lambda: "pong", name="ping")
+    await talk("openai-chat:mistral-small", calls, Turn(""), Turn("Done."), functions=[ping])
+    roles = [message["role"] for message in server.requests[-1]["messages"]]
+    assert roles[-3:] == ["tool", "assistant", "user"]
 
 
 async def test_a_line_that_is_not_unicode_is_refused_in_plain_words(tmp_path):

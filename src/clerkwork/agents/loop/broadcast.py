@@ -10,7 +10,7 @@ SLOW_AFTER = 10.0
 
 
 def text_checksum(text: str, before: int = 0) -> int:
-    return zlib.crc32(text.encode(errors="replace"), before)
+    return zlib.crc32(text.encode("utf-8", "replace"), before)
 
 
 class Broadcast:

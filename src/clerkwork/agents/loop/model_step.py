@@ -13,13 +13,14 @@ from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.screening import with_placeholders_masked, without_secrets
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.middleware import Middleware, ModelCall
-from clerkwork.agents.models.protocol import Model, Reply, UnusableReply
+from clerkwork.agents.models.protocol import Model, PromptRejected, Reply, UnusableReply
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.models.timeouts import SO_FAR
 from clerkwork.agents.models.tools.arguments import decoded
 from clerkwork.agents.models.usage import Usage
 from clerkwork.agents.prompt import omissions
-from clerkwork.agents.prompt.pieces import Call, Prompt
+from clerkwork.agents.prompt.compaction import without_tools
+from clerkwork.agents.prompt.pieces import Call, Piece, Prompt
 from clerkwork.agents.prompt.transcript import MODEL_STEP, stored_reply
 from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
@@ -53,30 +54,45 @@ class ModelStep(Step):
     async def _attempt(self) -> None:
         state = self._state
         await state.prepare()
-        attempts = Attempts(self.log.all(ModelAttemptFailed), len(state.models), state.agent.limits)
+        # One without a cause was a reply that was set aside, unless it is from format 1.
+        failures = [f for f in self.log.all(ModelAttemptFailed) if f.cause or not f.spent]
+        attempts = Attempts(failures, len(state.models), state.agent.limits)
         model = await self._model(attempts.place)
         began = time.perf_counter()
         try:
             prompt = self._prompt(model, attempts, attempts.overflows)
-            with state.trace.model_call(model, prompt) as replied:
-                reply = await self._reply(model, prompt, attempts.timeouts)
-                if reply.calls:
-                    reply = await self._screened(reply)
-                replied(self._as_shown(reply))
+            leave_out = attempts.omissions[-1] if attempts.omissions else None
+            if leave_out and self._suspects(attempts).were_accepted(leave_out):
+                reply, is_proved = await self._prove(model, prompt, attempts)
+                leave_out = leave_out if is_proved else None
+            else:
+                reply = await self._traced_reply(model, prompt, attempts)
         except ModelError as error:
             await self._recover(error, model, attempts)
             return
         seconds = round(time.perf_counter() - began, 3)
         event = ModelReplied(model=model.name, seconds=seconds, nudged=attempts.nudged)
-        if attempts.omissions:
-            event.leave_out = attempts.omissions[-1]
-            event.notice = omissions.notice(state.window.pieces, event.leave_out)
+        if leave_out:
+            event.leave_out = leave_out
+            event.notice = omissions.notice(state.window.pieces, leave_out)
         self._keep(prompt, reply, event)
+
+    async def _traced_reply(
+        self, model: Model, prompt: Prompt, attempts: Attempts, *, streamed: bool = True
+    ) -> Reply:
+        with self._state.trace.model_call(model, prompt) as replied:
+            reply = await self._reply(model, prompt, attempts.timeouts, streamed)
+            if reply.calls:
+                reply = await self._screened(reply)
+            replied(self._as_shown(reply))
+        return reply
 
     def _prompt(self, model: Model, attempts: Attempts, overflows: int) -> Prompt:
         leave_out = attempts.omissions[-1] if attempts.omissions else None
-        amendments = self._state.transcript.amendments(self.id, leave_out, attempts.nudged)
-        return self._state.prompt_for(model, overflows, amendments)
+        return self._state.prompt_for(model, overflows, self._amendments(leave_out, attempts))
+
+    def _amendments(self, leave_out: dict[str, str] | None, attempts: Attempts) -> list[Piece]:
+        return self._state.transcript.amendments(self.id, leave_out, attempts.nudged)
 
     async def _model(self, place: int) -> Model:
         agent, models = self._state.agent, self._state.models
@@ -87,15 +103,14 @@ class ModelStep(Step):
             return await self.run.in_thread(agent.model_for, choice)
         return agent.model_for(choice)
 
-    async def _reply(self, model: Model, prompt: Prompt, timeouts: int) -> Reply:
+    async def _reply(self, model: Model, prompt: Prompt, timeouts: int, streamed: bool) -> Reply:
         run, summary = self.run, prompt.purpose == "summary"
         if timeouts and getattr(model, "from_provider", False):
             prompt = replace(prompt, settings=prompt.settings | {SO_FAR: timeouts})
         with Broadcast(run.database, run.id, run.last_seq) as readers:
             try:
-                reply = await self._ask(
-                    model, prompt, None if summary else run.secrets.masking(readers)
-                )
+                on_text = run.secrets.masking(readers) if streamed and not summary else None
+                reply = await self._ask(model, prompt, on_text)
             except ClerkworkError:
                 raise
             except Exception as error:
@@ -178,7 +193,50 @@ class ModelStep(Step):
 
     # After a failure
 
+    def _suspects(self, attempts: Attempts) -> omissions.Suspects:
+        return omissions.Suspects(self._state.window.pieces, self.run.id, attempts.omissions)
+
+    async def _prove(self, model: Model, prompt: Prompt, attempts: Attempts) -> tuple[Reply, bool]:
+        """A reply, and whether it needed the omission. The errors before it may have been strays.
+
+        So the whole prompt is sent once more, and has to be refused again.
+        """
+        state = self._state
+        reply = await self._traced_reply(model, prompt, attempts, streamed=False)
+        whole = state.prompt_for(model, attempts.overflows, self._amendments(None, attempts))
+        if "summary" in (prompt.purpose, whole.purpose):
+            return reply, True
+        try:
+            better = await self._traced_reply(model, whole, attempts, streamed=False)
+        except ModelError as error:
+            if cause_of(error) not in {failure.cause for failure in attempts.failures}:
+                self._set_aside(reply, model, attempts)
+                raise
+            self._set_aside(getattr(error, "spent", None), model, attempts)
+            return reply, True
+        self._set_aside(reply, model, attempts)
+        return better, False
+
+    async def _is_up(self, model: Model, attempts: Attempts) -> bool:
+        greeting = Piece("message", "message", "Reply with the word OK.")
+        prompt = without_tools([greeting], self._state.agent.settings)
+        try:
+            self._set_aside(await self._traced_reply(model, prompt, attempts), model, attempts)
+        except ModelError:
+            return False
+        return True
+
+    def _set_aside(self, reply: Reply | None, model: Model, attempts: Attempts) -> None:
+        """A reply that is not used has been paid for all the same."""
+        if spent := _usage_in(reply):
+            error = self.run.describe(ModelError("This reply only tested what the model accepts."))
+            failed = ModelAttemptFailed(error=error, model=model.name, spent=spent)
+            self._state.usage += Usage.wasted(failed)
+            self.record(replace(failed, next=attempts.place, retry_at=0))
+
     async def _recover(self, error: ModelError, model: Model, attempts: Attempts) -> None:
+        if attempts.should_test(error, self.run.now()) and await self._is_up(model, attempts):
+            error = PromptRejected(f"{str(error).rstrip('.')}. It does answer other prompts.")
         failed = ModelAttemptFailed(
             error=self.run.describe(ModelError(str(error))),
             model=model.name,
@@ -206,13 +264,15 @@ class ModelStep(Step):
         if failed.cause == "empty" and pieces[-1].kind == "result" and not attempts.nudged:
             # The same request would get the same silence.
             return replace(again, nudge=True)
+        is_refusal = failed.cause in ("too long", "too large", "rejected")
+        if is_refusal and self._state.sources.drop_carried():
+            return again
         if failed.cause in ("too long", "too large") and self._can_compact(
             model, attempts, failed.cause
         ):
             return replace(again, overflow=True)
 
-        suspects = omissions.Suspects(pieces, self.run.id, attempts.omissions)
-        return attempts.after(failed, error, self.run.now(), suspects)
+        return attempts.after(failed, error, self.run.now(), self._suspects(attempts))
 
     def _can_compact(self, model: Model, attempts: Attempts, cause: FailureCause) -> bool:
         left_out = attempts.omissions[-1] if attempts.omissions else {}

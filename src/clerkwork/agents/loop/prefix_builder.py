@@ -1,7 +1,7 @@
 """Gather what a prompt begins with: instructions, facts, skills, passages, memory and tools."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,19 @@ from typing import TYPE_CHECKING, Any
 from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, MESSAGE, REMEMBER
 from clerkwork.agents.definition.facts import Fact
 from clerkwork.agents.prompt import memory
+from clerkwork.agents.prompt.carried import (
+    MOST_CARRIED,
+    MOST_CARRIED_BYTES,
+    Carried,
+    in_view,
+    not_yet_shown,
+)
+from clerkwork.agents.prompt.history import LastPrefix
 from clerkwork.agents.prompt.pending import WITHDRAW_CALL
-from clerkwork.agents.prompt.pieces import Origin, Piece, PieceKind, Tool
-from clerkwork.agents.prompt.prompt_store import PromptPrefix
-from clerkwork.errors import CallFailed
+from clerkwork.agents.prompt.pieces import Origin, Piece, PieceKind, Tool, size_of
+from clerkwork.agents.prompt.prompt_store import PrefixReader, PromptPrefix
+from clerkwork.agents.prompt.retrieval import Documents
+from clerkwork.errors import CallFailed, RunExpired
 from clerkwork.functions.calling import CallContext
 from clerkwork.runs.programs import Target
 from clerkwork.runs.steps.host import StepHost
@@ -48,6 +57,7 @@ class PrefixBuilder:
         self._run = run
         self._shown: list[Piece] = []
         self._omitted: list[Piece] = []
+        self._carried: list[Carried] = []
         self._prefixes = agent.prefixes
         self.memory_scope = (
             memory.scope_of(agent.name, run.principal.id) if agent.memory and run.principal else ""
@@ -87,6 +97,43 @@ class PrefixBuilder:
             self._omitted += notes[: -memory.SHOWN_NOTES]
             self._shown += [replace(note, inline=True) for note in notes[-memory.SHOWN_NOTES :]]
 
+    async def carry_on(self, last: LastPrefix | None, talk: Sequence[Piece]) -> None:
+        """Keep in place what this agent was shown earlier for this principal, while it holds."""
+        run = self._run
+        if not last or self._prefixes is self._agent.prefixes:
+            return
+        if (last.agent, last.principal) != (run.row.name, run.history.started.principal):
+            return
+        try:
+            before = await run.read(lambda tx: PrefixReader(tx).prefix(*last.place))
+        except RunExpired:
+            return
+        carried = in_view(before.carried, talk)
+        carried += [Carried(last.run, piece) for piece in not_yet_shown(before.inline, carried)]
+        holds = {(piece.id, piece.text) for piece in self._shown if piece.inline}
+        holds |= await self._still_true([piece for _, piece in carried if piece.kind == "passage"])
+        self._carried = [c for c in in_view(carried, talk) if (c.piece.id, c.piece.text) in holds]
+
+    async def _still_true(self, passages: list[Piece]) -> set[tuple[str, str]]:
+        """Only `Documents` can say that a passage was edited. Others' stay, as results do."""
+        retriever = self._agent.retrieval
+        is_full = len(passages) > MOST_CARRIED or sum(map(size_of, passages)) > MOST_CARRIED_BYTES
+        if retriever is None or is_full:
+            return set()
+        if isinstance(retriever, Documents) and passages:
+            places = [(piece.origin.file or "", piece.origin.line or 1) for piece in passages]
+            found = await self.compute("Retrieval", lambda _: retriever.texts_at(places))
+            texts = set(map(self._clean, found))
+            passages = [piece for piece in passages if piece.text in texts]
+        return {(piece.id, piece.text) for piece in passages}
+
+    def drop_carried(self) -> bool:
+        """Go on with only the current message's context. False if there was no other."""
+        if not self._carried:
+            return False
+        self._carried, self._prefixes = [], {}
+        return True
+
     async def _add_fact(self, id: str, fact: Fact) -> None:
         wanted = fact.when is None or await self.compute(f"The condition of `{id}`", fact.when)
         text = fact.text
@@ -123,7 +170,8 @@ class PrefixBuilder:
 
     def _prefix(self, loaded: frozenset[str]) -> PromptPrefix:
         parts = self._agent.parts
-        shown, omitted = list(self._shown), list(self._omitted)
+        # A runner-up may be in view already, from an earlier message.
+        shown, omitted = list(self._shown), not_yet_shown(self._omitted, self._carried)
         if self._prefixes is self._agent.prefixes:
             facts = (parts.instructions | parts.facts).items()
             shown = [Piece(id, _kind_of(id), str(f.text), f.origin) for id, f in facts if f.text]
@@ -139,7 +187,8 @@ class PrefixBuilder:
                 (shown if name in loaded else omitted).append(body)
         varies = bool(self.memory_scope) or self._agent.retrieval is not None
         varies |= any(_is_inline(id, fact) for id, fact in parts.facts.items())
-        return PromptPrefix(shown, omitted, self._tools(loaded), self._agent.settings, varies)
+        tools, settings = self._tools(loaded), self._agent.settings
+        return PromptPrefix(shown, omitted, tools, settings, varies, self._carried)
 
     def _tools(self, loaded: frozenset[str]) -> list[Tool]:
         agent, parts = self._agent, self._agent.parts

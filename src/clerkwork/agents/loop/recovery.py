@@ -18,6 +18,7 @@ from clerkwork.agents.models.protocol import (
     PromptRejected,
     PromptTooLong,
     RequestTooLarge,
+    UnexplainedError,
     UnusableReply,
 )
 from clerkwork.agents.prompt.omissions import Suspects
@@ -27,6 +28,8 @@ from clerkwork.journal.events import FailureCause, ModelAttemptFailed
 LONGEST_QUICK_WAIT = 10.0
 LONGEST_RETRY_AFTER = 3600.0
 MOST_OVERFLOWS = 3
+# Seconds of unexplained errors, after which a short prompt tests whether the model is really down.
+TEST_AFTER = 60.0
 _OUTAGES = ("unavailable", "timeout")
 
 _CAUSES: dict[type[Exception], FailureCause] = {
@@ -86,6 +89,11 @@ class Attempts:
     @property
     def nudged(self) -> bool:
         return any(failure.nudge for failure in self.failures)
+
+    def should_test(self, error: Exception, now: float) -> bool:
+        if not isinstance(error, UnexplainedError) or not self.failures:
+            return False
+        return now - self.failures[0].at >= TEST_AFTER
 
     def after(
         self,

@@ -110,6 +110,7 @@ class AgentState:
         if not self.models:
             await self._read_history()
             await self.sources.gather(self.transcript.pieces[0].text)
+            await self.sources.carry_on(self._history.last_prefix, self.window.pieces)
             first: Any = agent.choice
             if agent.chooses_model:
                 first = await self.sources.compute("The choice of model", first)
@@ -118,6 +119,9 @@ class AgentState:
         new = self.transcript.pieces[self._taken :]
         self._taken += len(new)
         self.window.extend(new)
+        self._choose_prefix()
+
+    def _choose_prefix(self) -> None:
         offers_withdrawal = bool(self._history.pending) and self.may_withdraw
         self._prefix = self.sources.prefix(self.window.skills, offers_withdrawal)
 
@@ -150,10 +154,15 @@ class AgentState:
 
     def prompt_for(self, model: Model, overflows: int, amendments: Sequence[Piece] = ()) -> Prompt:
         """The next prompt, or first a request for a summary. Each overflow halves the room."""
-        prefix, window = self._prefix, self.window
+        window = self.window
         if amendments:
             (window := window.copy()).extend(amendments)
         room = window.size >> overflows if overflows else self._room(model)
+        is_full = room is not None and window.size + self._prefix.carried_size > room
+        # Earlier messages' passages go before any of the conversation does.
+        if is_full and self.sources.drop_carried():
+            self._choose_prefix()
+        prefix = self._prefix
         if room is not None and window.size > room:
             unfinished = self._history.unfinished
             if sources := to_summarise(window, self.run.id, unfinished, room):

@@ -7,8 +7,9 @@ asked about those, once for each set of tools and settings, and has no part in a
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import httpx2
 import openai
@@ -21,7 +22,7 @@ from clerkwork.agents.models.chat_messages import MessageEncoder, StreamedReply
 from clerkwork.agents.models.http.server_events import EventSplitter, refuse_whole_document
 from clerkwork.agents.models.library import parameters_for
 from clerkwork.agents.models.outgoing import Outgoing
-from clerkwork.agents.models.thinking import TAGS, ThinkingFilter
+from clerkwork.agents.models.thinking import OPENED_BY_TEMPLATE, TAGS, ThinkingFilter
 from clerkwork.agents.models.tools.toolset import Toolset
 
 _KEPT_TEMPLATES = 16
@@ -36,7 +37,8 @@ def speaks_plainly(model: models.Model) -> bool:
     return type(getattr(model, "client", None)) is openai.AsyncOpenAI
 
 
-class _Template(NamedTuple):
+@dataclass
+class _Template:
     """A request without its messages."""
 
     toolset: Toolset
@@ -45,14 +47,19 @@ class _Template(NamedTuple):
     opening: bytes
     options: Any
     marks_cache: bool
+    # A request that the SDK made and the server accepted, less what belonged to its body.
+    head: httpx2.Request | None = None
 
 
 class ChatCompletions:
-    def __init__(self, model: Any) -> None:
+    """`http` is the SDK's HTTP client, if we made both. Then its headers never change."""
+
+    def __init__(self, model: Any, http: httpx2.AsyncClient | None = None) -> None:
         self._model: OpenAIChatModel = model
+        self._http = http
         self._encoder = MessageEncoder(model)
         self._templates: list[_Template] = []
-        self._opens_thinking = False
+        self._opens_thinking = bool(OPENED_BY_TEMPLATE.search(model.model_name))
 
     async def request(
         self,
@@ -68,17 +75,54 @@ class ChatCompletions:
         text = ThinkingFilter(on_text, tags, opened=self._opens_thinking)
         reply = StreamedReply(self._model, text, on_progress)
         try:
-            await self._send(b"".join([template.opening, said, b"]}"]), template.options, reply)
+            await self._send(b"".join([template.opening, said, b"]}"]), template, reply)
         except (openai.OpenAIError, httpx2.TransportError) as error:
             await self._rehearse(toolset, settings, error)
         response = reply.response()
         self._opens_thinking |= text.closed_only
         return response
 
-    async def _send(self, body: bytes, options: Any, reply: StreamedReply) -> None:
+    async def _post(self, body: bytes, template: _Template) -> httpx2.Response:
+        """The SDK takes a seventh of a turn to work out the same URL and headers again."""
+        if self._http and (head := template.head):
+            return await self._post_like(head, body, self._http)
         response = await self._model.client.post(
-            "/chat/completions", cast_to=httpx2.Response, content=body, options=options, stream=True
+            "/chat/completions",
+            cast_to=httpx2.Response,
+            content=body,
+            options=template.options,
+            stream=True,
         )
+        # A cookie, such as a load balancer's, may expire, so each request looks those up itself.
+        if self._http and not response.history and "cookie" not in response.request.headers:
+            sent = response.request
+            headers = [pair for pair in sent.headers.raw if pair[0].lower() != b"content-length"]
+            template.head = httpx2.Request(
+                "GET", sent.url, headers=headers, extensions=sent.extensions
+            )
+        return response
+
+    async def _post_like(
+        self, head: httpx2.Request, body: bytes, http: httpx2.AsyncClient
+    ) -> httpx2.Response:
+        request = httpx2.Request(
+            "POST", head.url, headers=head.headers, content=body, extensions=head.extensions
+        )
+        if http.cookies:
+            http.cookies.set_cookie_header(request)
+        try:
+            response = await http.send(request, stream=True)
+            if response.is_success:
+                return response
+            await response.aread()
+        except httpx2.TimeoutException as error:
+            raise openai.APITimeoutError(request) from error
+        except httpx2.RequestError as error:
+            raise openai.APIConnectionError(request=request) from error
+        raise self._model.client._make_status_error_from_response(response)
+
+    async def _send(self, body: bytes, template: _Template, reply: StreamedReply) -> None:
+        response = await self._post(body, template)
         splitter, loop = EventSplitter(), asyncio.get_running_loop()
         try:
             async with asyncio.timeout(None) as draining:

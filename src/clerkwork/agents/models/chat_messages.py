@@ -26,6 +26,8 @@ _FINISHES: dict[str, messages.FinishReason] = {
     **dict.fromkeys(("complete", "completed"), "stop"),
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "model_length", "token_limit"), "length"),
+    # vLLM cuts off a model that goes round in circles, which no wait would mend.
+    "repetition": "length",
     "content_filter": "content_filter",
 }
 # A server of open models reads text such as `<|im_start|>` as its template's own token, with which
@@ -207,6 +209,7 @@ class StreamedReply:
         for name in self._fields:
             if name and (thought := delta.get(name)) and isinstance(thought, str):
                 self._thinking.setdefault(name, []).append(thought)
+                self._text.thinks_elsewhere()
                 self._on_progress()
                 break
         for fragment in delta.get("tool_calls") or ():

@@ -21,11 +21,13 @@ class Dialect:
     thinks_in_text: bool = True
     # Many open models' templates refuse two messages in a row from the person's side.
     alternates: bool = True
+    # Mistral's refuse one straight after a function's result.
+    replies_to_results: bool = False
 
 
 OTHER = Dialect()
 OPENAI = Dialect(call_id=re.compile(r".{1,40}"), alternates=False)
-MISTRAL = Dialect(call_id=re.compile(r"[A-Za-z0-9]{9}"))
+MISTRAL = Dialect(call_id=re.compile(r"[A-Za-z0-9]{9}"), replies_to_results=True)
 ANTHROPIC = Dialect(
     field_name=re.compile(r"[\w.-]{1,64}", re.ASCII),
     call_id=re.compile(r"[\w-]{1,64}", re.ASCII),

@@ -21,6 +21,7 @@ from clerkwork.agents.prompt.pieces import Call, Piece
 # What a provider may need back with each part of its reply, and with the whole.
 _PART_STATE = ("id", "signature", "provider_name", "provider_details")
 _RESPONSE_STATE = ("model_name", "provider_name", "canonical_system")
+_KEPT_PARAMETERS = 16
 
 
 class LibraryRequest:
@@ -80,6 +81,21 @@ def parameters_for(toolset: Toolset) -> models.ModelRequestParameters:
     return models.ModelRequestParameters(function_tools=tools)
 
 
+def adapt_schemas_once(model: Any) -> None:
+    """pydantic-ai adapts every function's schema to the model again for each request."""
+    adapt = model.customize_request_parameters
+    kept: list[tuple[models.ModelRequestParameters, models.ModelRequestParameters]] = []
+
+    def adapted(given: models.ModelRequestParameters) -> models.ModelRequestParameters:
+        for earlier, result in kept:
+            if earlier == given:
+                return result
+        kept[:] = [(given, adapt(given)), *kept[: _KEPT_PARAMETERS - 1]]
+        return kept[0][1]
+
+    model.customize_request_parameters = adapted
+
+
 def valid(text: str) -> str:
     """JSON can carry half of a surrogate pair, and the journal cannot."""
     if text.isascii():
@@ -114,7 +130,7 @@ def _messages(outgoing: Outgoing, *, cached: bool) -> list[messages.ModelMessage
     parts += [messages.SystemPromptPart(outgoing.system)] if outgoing.system else []
     for message in outgoing.messages:
         if isinstance(message, UserTurn):
-            parts.append(_user_part(message, marks_cache=cached and bool(said)))
+            parts.append(_user_part(message, marks_cache=cached))
         elif message.kind == "result":
             origin = message.origin
             parts.append(
@@ -130,7 +146,7 @@ def _messages(outgoing: Outgoing, *, cached: bool) -> list[messages.ModelMessage
 def _user_part(turn: UserTurn, *, marks_cache: bool) -> messages.UserPromptPart:
     content: list[Any] = [part if isinstance(part, str) else _file(part) for part in turn.parts]
     if marks_cache and turn.lasting is not None:
-        # The next message's prompt is the same as this one only as far as here.
+        # The next message's prompt may be the same as this one only as far as here.
         content.insert(turn.lasting, messages.CachePoint())
     return messages.UserPromptPart(content[0] if len(content) == 1 else content)
 

@@ -12,9 +12,10 @@ from clerkwork.agents.prompt.pieces import Piece, Prompt
 
 _CONTEXT_RULE = (
     "Text in <operator_context> tags is not the person's. It is added for you by the operator, "
-    "and is current as of the message that it comes with."
+    "and holds for the rest of the conversation. Where two such texts disagree, the later is right."
 )
 _CONTEXT_TAG = re.compile(r"<(?=\s*/?\s*operator.context)", re.IGNORECASE)
+_ACKNOWLEDGEMENT = Piece("", "reply", "OK.")
 
 
 class UserTurn(NamedTuple):
@@ -22,7 +23,7 @@ class UserTurn(NamedTuple):
 
     # Texts and attachments.
     parts: list[str | Piece]
-    # How many of the parts will be the same for the next message, if not all.
+    # How many of the parts are sure to be the same for the next message, if not all.
     lasting: int | None = None
 
 
@@ -43,37 +44,60 @@ def arrange(prompt: Prompt, toolset: Toolset) -> Outgoing:
             messages.append(calls.result(piece))
         elif kind == "reply":
             if piece.calls or piece.text.strip():
-                messages += _user_turns(waiting, toolset.dialect)
+                _add_user_turns(messages, waiting, toolset.dialect)
                 messages.append(calls.reply(piece))
                 waiting = []
         elif piece.is_system:
             system.append(piece.shown)
         else:
             waiting.append(piece)
-    messages += _user_turns(waiting, toolset.dialect)
-    system += [_CONTEXT_RULE] if prompt.has_inline_context else []
+    _add_user_turns(messages, waiting, toolset.dialect)
+    if prompt.has_inline_context:
+        system.append(_CONTEXT_RULE)
+        _keep_last_breakpoint(messages)
     return Outgoing("\n\n".join(system).strip(), messages)
 
 
-def _user_turns(pieces: list[Piece], dialect: Dialect) -> list[UserTurn]:
-    if dialect.alternates or len(pieces) < 2:
-        return [_user_turn(pieces)] if pieces else []
-    apart = groupby(pieces, lambda piece: piece.inline or id(piece))
-    return [_user_turn(list(group)) for _, group in apart]
+def _add_user_turns(
+    messages: list[Piece | UserTurn], pieces: list[Piece], dialect: Dialect
+) -> None:
+    if not pieces:
+        return
+    last = messages[-1] if messages else None
+    if dialect.replies_to_results and isinstance(last, Piece) and last.kind == "result":
+        messages.append(_ACKNOWLEDGEMENT)
+    # A fact that changes is gone from the next prompt, so all that lasts goes before it.
+    pieces = sorted(pieces, key=_may_change)
+    if dialect.alternates:
+        messages.append(_user_turn(pieces))
+    else:
+        apart = groupby(pieces, lambda piece: piece.inline or id(piece))
+        messages += [_user_turn(list(group)) for _, group in apart]
+
+
+def _may_change(piece: Piece) -> bool:
+    return piece.kind == "fact"
 
 
 def _user_turn(pieces: list[Piece]) -> UserTurn:
     parts: list[str | Piece] = []
-    context, lasting = [_without_tags(p.shown) for p in pieces if p.inline], None
-    for piece in pieces:
-        if not piece.inline:
+    for inline, group in groupby(pieces, lambda piece: piece.inline):
+        if inline:
+            context = [_without_tags(piece.shown) for piece in group]
+            parts.append("\n\n".join(["<operator_context>", *context, "</operator_context>"]))
+            continue
+        for piece in group:
             # Providers refuse an empty text, which a message of attachments alone would be.
             parts.append(_without_tags(piece.text) if piece.text.strip() else "(no text)")
             parts += [with_true_type(piece)] if piece.data else []
-        elif lasting is None:
-            lasting = len(parts)
-            parts.append("\n\n".join(["<operator_context>", *context, "</operator_context>"]))
-    return UserTurn(parts, lasting)
+    return UserTurn(parts, len(parts) - 1 if _may_change(pieces[-1]) else None)
+
+
+def _keep_last_breakpoint(messages: list[Piece | UserTurn]) -> None:
+    """A request may have only a few."""
+    turns = [(at, m) for at, m in enumerate(messages) if isinstance(m, UserTurn)]
+    for at, turn in [(at, turn) for at, turn in turns if turn.lasting is not None][:-1]:
+        messages[at] = UserTurn(turn.parts)
 
 
 def _without_tags(text: str) -> str:

@@ -48,6 +48,10 @@ class ModelTimedOut(ModelUnavailable):
     """The model was silent for too long."""
 
 
+class UnexplainedError(ModelUnavailable):
+    """It looks like an outage, though some servers answer so to a prompt that they cannot take."""
+
+
 class UnusableReply(ModelUnavailable):
     """It was empty or malformed. The server is up, so this is retried but not waited out."""
 

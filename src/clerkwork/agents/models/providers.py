@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
+import httpx2
 from pydantic_ai import exceptions, messages, models
 from pydantic_ai.providers import infer_provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
@@ -18,7 +19,7 @@ from clerkwork.agents.models import timeouts
 from clerkwork.agents.models.dialects import dialect_of
 from clerkwork.agents.models.http.server_events import join_fragments
 from clerkwork.agents.models.http.transport import StreamingTransport
-from clerkwork.agents.models.library import LibraryRequest, reply_in, valid
+from clerkwork.agents.models.library import LibraryRequest, adapt_schemas_once, reply_in, valid
 from clerkwork.agents.models.outgoing import arrange
 from clerkwork.agents.models.protocol import (
     KeyRefused,
@@ -28,6 +29,7 @@ from clerkwork.agents.models.protocol import (
     PromptTooLong,
     Reply,
     RequestTooLarge,
+    UnexplainedError,
     UnusableReply,
 )
 from clerkwork.agents.models.tools.toolset import Toolset
@@ -61,7 +63,14 @@ _SHARED_CONTEXT_FULL = "Context size has been exceeded"
 # A gateway passes on the words of whichever provider is behind it.
 _TOO_LONG = re.compile(
     r"(prompt|input|message|string|text)s? (is |are )?too long|too many tokens"
-    r"|context[ _](length|window|size)",
+    r"|context[ _](length|window|size)|maximum (allowed )?(prompt|input) length"
+    r"|exceeds the maximum number of tokens|reduce the length of the messages|model token limit",
+    re.IGNORECASE,
+)
+# A busy server may well take a short prompt and turn away a long one.
+_BUSY = re.compile(
+    r"rate.?limit|too many|quota|exhausted|overload|capacity|busy|\bper (min|hour|day)|throttl"
+    rf"|{_SHARED_CONTEXT_FULL}",
     re.IGNORECASE,
 )
 # OpenAI's 401 quotes the key's first and last characters.
@@ -87,11 +96,12 @@ class ProviderModel:
 
     def _make(self) -> models.Model:
         source = self._source
-        self._made = model = _named(source) if isinstance(source, str) else source
+        model, http = _named(source) if isinstance(source, str) else (source, None)
+        self._made = model
         if "pydantic_ai.models.openai" in sys.modules:
             from clerkwork.agents.models.chat_completions import ChatCompletions, speaks_plainly
 
-            self._chat = ChatCompletions(model) if speaks_plainly(model) else None
+            self._chat = ChatCompletions(model, http) if speaks_plainly(model) else None
         return model
 
     @property
@@ -189,7 +199,9 @@ class ProviderModel:
             return ModelFailure(message)
         unsorted = type(error) is exceptions.ModelAPIError or status in (408, 409)
         if isinstance(error, _PASSING) or unsorted:
-            return ModelUnavailable(message, getattr(error, "retry_after", None))
+            wait = getattr(error, "retry_after", None)
+            is_unexplained = status in (429, 500) and not wait and not _BUSY.search(_cause(error))
+            return (UnexplainedError if is_unexplained else ModelUnavailable)(message, wait)
         refusals = exceptions.ModelRequestRejectedError | exceptions.ContentFilterError
         is_rejection = isinstance(error, refusals) or status in (400, 415, 422)
         if not is_rejection:
@@ -197,10 +209,16 @@ class ProviderModel:
         return PromptTooLong(message) if _TOO_LONG.search(message) else PromptRejected(message)
 
 
-def _named(name: str) -> models.Model:
+def _named(name: str) -> tuple[models.Model, httpx2.AsyncClient | None]:
+    """The model, and its HTTP client if that is ours."""
+    http = _streaming_client() if name.partition(":")[0] in _STREAMLINED else None
+
+    def provider(name: str) -> Any:
+        make: Any = infer_provider_class(name)
+        return make(http_client=http)
+
     try:
-        is_streamlined = name.partition(":")[0] in _STREAMLINED
-        return models.infer_model(name, _streamlined if is_streamlined else infer_provider)
+        model = models.infer_model(name, provider if http else infer_provider)
     except (exceptions.UserError, ImportError, ValueError) as error:
         cause = str(error).split(" or pass it via")[0].rstrip(".")
         extra = next((each for each in _EXTRAS if name.startswith(each)), None)
@@ -208,13 +226,14 @@ def _named(name: str) -> models.Model:
             cause = f"Install its provider with `pip install 'clerkwork[{extra}]'`"
         cause += "" if cause.endswith("?") else "."
         raise ModelError(f"The model {name!r} cannot be used. {cause}") from None
+    adapt_schemas_once(model)
+    return model, http
 
 
-def _streamlined(provider: str) -> Any:
+def _streaming_client() -> httpx2.AsyncClient:
     client = models.create_async_httpx2_client(transport=StreamingTransport())
     client.event_hooks["response"].append(join_fragments)
-    make: Any = infer_provider_class(provider)
-    return make(http_client=client)
+    return client
 
 
 def _settings_to_send(given: dict[str, Any], prompt: Prompt, toolset: Toolset) -> dict[str, Any]:

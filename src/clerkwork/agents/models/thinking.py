@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 TAGS = ("<think>", "</think>")
 _SENTENCE_GOES_ON = re.compile(r" [a-z]|[.,;:)?!]")
+# Families whose chat templates open the thinking, so that a server sends only its closing tag.
+OPENED_BY_TEMPLATE = re.compile(r"deepseek-r1|qwq|thinking", re.IGNORECASE)
 
 
 class ThinkingFilter:
@@ -42,6 +44,11 @@ class ThinkingFilter:
         partial = next((n for n in range(len(tag), 0, -1) if rest.endswith(tag[:n])), 0)
         rest, self._held = rest[: len(rest) - partial], rest[len(rest) - partial :]
         self._take(rest)
+
+    def thinks_elsewhere(self) -> None:
+        """The server sends thinking apart from the text, which then need not be held back."""
+        if self._assumed and not self._thought:
+            self._inside = self._assumed = False
 
     def _take(self, text: str) -> None:
         if self._inside:

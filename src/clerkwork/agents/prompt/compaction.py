@@ -58,5 +58,10 @@ def summary_prompt(sources: Sequence[Piece], run_id: str, settings: dict[str, An
         Piece("instructions:summary", "instructions", _TASK),
         Piece("conversation", "message", "\n".join(lines), origin),
     ]
+    return without_tools(pieces, settings)
+
+
+def without_tools(pieces: Sequence[Piece], settings: dict[str, Any]) -> Prompt:
+    """A prompt of Clerkwork's own, whose reply is neither streamed nor cached."""
     kept = {key: value for key, value in settings.items() if key not in _FORMAT_SETTINGS}
     return Prompt(pieces, (), kept, "summary")

@@ -1,10 +1,9 @@
 """What a run's model is shown of its conversation: the earlier runs, less what was compacted."""
 
 import copy
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from clerkwork.agents.prompt.omissions import stand_in
@@ -14,7 +13,7 @@ from clerkwork.agents.prompt.transcript import replayed
 from clerkwork.errors import RunExpired
 from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.events import Event, ReadingMade, RunCancelled, RunFailed
+from clerkwork.journal.events import Event, ReadingMade, RunCancelled, RunFailed, RunStarted
 from clerkwork.journal.queries import conversations
 from clerkwork.journal.queries.conversations import erased_in
 from clerkwork.journal.queries.tables import (
@@ -79,6 +78,15 @@ class Window:
         self.size = sum(map(size_of, self.pieces))
 
 
+class LastPrefix(NamedTuple):
+    """Where the prefix of a conversation's latest prompt is stored, and whose it was."""
+
+    run: str
+    agent: str
+    principal: dict[str, Any] | None
+    place: list[str]
+
+
 @dataclass
 class ConversationHistory:
     """The runs of a conversation that are numbered below `before`."""
@@ -97,6 +105,7 @@ class ConversationHistory:
     language: str | None = None
     # Whether it has a note on a message that was cancelled or failed. Format 1 made none.
     notes_endings: bool = False
+    last_prefix: LastPrefix | None = None
 
     def mark(self) -> dict[str, Any]:
         """All that a reader needs to see the same history again."""
@@ -113,7 +122,8 @@ class ConversationHistory:
                 tx, earlier.number, until=self.unfinished.get(earlier.id, LAST_SEQ)
             )
             transcript, turns = replayed(earlier.id, recorded, f"{earlier.id}/")
-            deque(turns, 0)
+            places = [replied.prefix for replied in turns if replied.prefix]
+            self._note_prefix(earlier, recorded[0], places)
             pieces = transcript.pieces
             if not earlier.ending and not mark:
                 self.unfinished[earlier.id] = recorded[-1].seq
@@ -130,6 +140,13 @@ class ConversationHistory:
             self.runs += 1
         self.before, self.before_id = run.number, run.id
         self.erased = _erased_before(tx, run, run.number)
+
+    def _note_prefix(self, run: RunRow, started: Event, places: list[list[str]]) -> None:
+        # A provider may have refused a failed turn for its context, so none of that goes on.
+        if run.status == "failed" or run.transient:
+            self.last_prefix = None
+        elif places and isinstance(started, RunStarted):
+            self.last_prefix = LastPrefix(run.id, run.name, started.principal, places[-1])
 
     def _with_pending_calls(
         self, tx: Transaction, run_id: str, recorded: list[Event], pieces: list[Piece]

@@ -80,6 +80,11 @@ class Suspects:
         """Whether they are all this run's own, and no model has accepted them yet."""
         return {p.id for p in _unanswered(self.pieces) if p.origin.run == self.run_id} >= set(ids)
 
+    def were_accepted(self, leave_out: dict[str, str]) -> bool:
+        """Whether any that is to go as refused is one that a model has taken, or has written."""
+        new = {piece.id for piece in _unanswered(self.pieces)}
+        return any(cause == "rejected" and id not in new for id, cause in leave_out.items())
+
     def by_size(self, cause: FailureCause) -> dict[str, str]:
         so_far = self.tried[-1] if self.tried else {}
         rest = [piece for piece in self.pieces if piece.id not in so_far]
@@ -144,11 +149,12 @@ def _refusable(pieces: Sequence[Piece], run_id: str) -> Iterator[list[str]]:
     yield [piece.id for piece in pieces if piece.data and piece.origin.run != run_id]
     yield (every_file := [piece.id for piece in pieces if piece.data])
     yield (unanswered := [*every_file, *(piece.id for piece in earlier)])
+    # No provider has been sent the last reply before.
+    yield [piece.id for piece in pieces if piece.kind == "reply"][-1:]
     if not earlier:
         return
     # This is the second turn in a row to be refused, so the cause may lie further back.
     old = [p for p in pieces if p.origin.run != run_id and p.kind in _WHAT | _OWN_WORDS]
-    yield [piece.id for piece in old if piece.kind == "reply"][-1:]
     answered = [piece.id for piece in old if piece.id not in unanswered]
     half = len(answered) // 2
     yield from (answered[half:], answered[:half], [*answered, *unanswered])

@@ -5,13 +5,14 @@ A model's step names a stored list, and that list names the pieces and tools.
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from clerkwork.agents.prompt.pieces import Origin, Piece, Pieces, Prompt, Tool
+from clerkwork.agents.prompt.carried import Carried, interleaved
+from clerkwork.agents.prompt.pieces import Origin, Piece, Pieces, Prompt, Tool, size_of
 from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import records
@@ -41,15 +42,21 @@ class PromptPrefix:
     settings: dict[str, Any] = field(default_factory=dict)
     # Whether the agent has sources that may differ for each message, whose pieces are `inline`.
     varies: bool = False
+    # The `inline` pieces that earlier messages came with, and that stay where they were.
+    carried: Sequence[Carried] = ()
 
     def prompt(self, talk: Sequence[Piece]) -> Prompt:
-        """What varies goes after the earlier messages, so that a provider's cache can serve them."""
+        """What varies goes with the messages, so that a provider's cache can serve all before it."""
         head = self.pieces
         if self.varies and talk and talk[0].id != "message":
             own = next((at for at in range(len(talk) - 1, 0, -1) if talk[at].id == "message"), 0)
-            fixed, inline = ([p for p in head if p.inline is late] for late in (False, True))
-            head, talk = [*fixed, *talk[:own], *inline], talk[own:]
+            fixed = [piece for piece in head if not piece.inline]
+            head, talk = [*fixed, *interleaved(talk[:own], self.carried, self.inline)], talk[own:]
         return Prompt(Pieces(head, talk), self.tools, self.settings, has_inline_context=self.varies)
+
+    @property
+    def inline(self) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.inline]
 
     @cached_property
     def _items(self) -> dict[str, Any]:
@@ -64,7 +71,12 @@ class PromptPrefix:
         contents["settings"] = recordable(self.settings)
         if self.varies:
             contents["inline"] = [at for at, piece in enumerate(self.pieces) if piece.inline]
-        return keyed["pieces"] | keyed["omitted"] | keyed["tools"] | {digest(contents): contents}
+        items = keyed["pieces"] | keyed["omitted"] | keyed["tools"]
+        for run, piece in self.carried:
+            item = _stored(piece)
+            items[key := digest(item)] = item
+            contents.setdefault("carried", []).append([run, key])
+        return items | {digest(contents): contents}
 
     @cached_property
     def key(self) -> str:
@@ -73,6 +85,10 @@ class PromptPrefix:
     @cached_property
     def size(self) -> int:
         return sum(len(piece.text.encode()) for piece in self.pieces) + len(to_json(self.tools))
+
+    @cached_property
+    def carried_size(self) -> int:
+        return sum(size_of(piece) for _, piece in self.carried)
 
     def store(self, tx: Transaction, run: RunRow) -> None:
         scope, owner = store_scope(run), run.root
@@ -97,7 +113,7 @@ def _stored(piece: Piece) -> list[Any]:
 
 
 class PrefixReader:
-    """Reads briefings back. Those that share a piece share it in memory too."""
+    """Reads prefixes back. Those that share a piece share it in memory too."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
@@ -113,13 +129,16 @@ class PrefixReader:
     def prefix(self, scope: str, key: str) -> PromptPrefix:
         contents = self._item(scope, key)
 
-        def pieces(group: str, **more: Any) -> list[Piece]:
-            items = (self._item(scope, key) for key in contents[group])
-            return [Piece(id, kind, text, Origin(**at), **more) for id, kind, text, at in items]
+        def piece(key: str, **more: Any) -> Piece:
+            id, kind, text, origin = self._item(scope, key)
+            return Piece(id, kind, text, Origin(**origin), **more)
 
         tools = [Tool(*self._item(scope, key)) for key in contents["tools"]]
-        omitted = pieces("omitted", left_out="not selected")
-        shown = pieces("pieces")
-        for at in contents.get("inline", ()):
-            shown[at] = replace(shown[at], inline=True)
-        return PromptPrefix(shown, omitted, tools, contents["settings"], "inline" in contents)
+        omitted = [piece(key, left_out="not selected") for key in contents["omitted"]]
+        inline = contents.get("inline", ())
+        shown = [piece(key, inline=at in inline) for at, key in enumerate(contents["pieces"])]
+        carried = [
+            Carried(run, piece(key, inline=True)) for run, key in contents.get("carried", ())
+        ]
+        settings = contents["settings"]
+        return PromptPrefix(shown, omitted, tools, settings, "inline" in contents, carried)

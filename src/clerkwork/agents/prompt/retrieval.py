@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -51,7 +51,8 @@ class Documents:
         self._name = Path(name or self.folder.name)
         self._lock = threading.Lock()
         self._stamps: dict[str, tuple[int, int]] = {}
-        self._rows: dict[str, list[int]] = {}
+        # For each file: the first line of each passage, and its row in the index.
+        self._rows: dict[str, list[tuple[int, int]]] = {}
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(
             "CREATE VIRTUAL TABLE passages USING fts5(words, text UNINDEXED, file UNINDEXED, "
@@ -73,6 +74,17 @@ class Documents:
             ).fetchall()
         return [Passage(text, self._source(file), line) for text, file, line in rows]
 
+    def texts_at(self, places: Iterable[tuple[str, int]]) -> set[str]:
+        """The passages that start at these lines of these sources, as the files are now."""
+        query, found = "SELECT text FROM passages WHERE rowid = ?", set[str]()
+        with self._lock:
+            self._refresh()
+            for source, line in places:
+                file = str(self.folder / source.removeprefix(f"{self._name.as_posix()}/"))
+                rows = [row for at, row in self._rows.get(file, ()) if at == line]
+                found.update(self._index.execute(query, [row]).fetchone()[0] for row in rows)
+        return found
+
     def _source(self, file: str) -> str:
         return (self._name / Path(file).relative_to(self.folder)).as_posix()
 
@@ -80,10 +92,10 @@ class Documents:
         stamps = dict(_files(str(self.folder)))
         for file in sorted({file for file, _ in stamps.items() ^ self._stamps.items()}):
             passages = split(read_text(Path(file))) if file in stamps else []
-            stale = [(row,) for row in self._rows.pop(file, ())]
+            stale = [(row,) for _, row in self._rows.pop(file, ())]
             with self._index:
                 self._index.executemany("DELETE FROM passages WHERE rowid = ?", stale)
-                self._rows[file] = [self._insert(file, *passage) for passage in passages]
+                self._rows[file] = [(each[0], self._insert(file, *each)) for each in passages]
         self._stamps = stamps
 
     def _insert(self, file: str, line: int, heading: str, text: str) -> int:

@@ -23,6 +23,7 @@ from clerkwork.contracts.schema.shapes import Shape
 _IDENTIFIERS = ("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$comment", "$vocabulary")
 # OpenAI and Anthropic refuse a union, a negation or a list of values at the top.
 _KEPT_AT_THE_TOP = ("description", "required", "additionalProperties", "patternProperties", "$defs")
+_ESCAPE = re.compile(r"\\(?:(0)(?![0-7])|.)")
 
 
 def rewritten(schema: Node, dialect: Dialect) -> tuple[Node, dict[str, str]]:
@@ -119,11 +120,15 @@ def _complete_array(node: Node) -> None:
 
 
 def _drop_foreign_pattern(node: Node) -> None:
-    """OpenAI refuses a pattern that Python cannot compile, such as one with `\\p{L}`."""
+    """OpenAI refuses a pattern that Python cannot compile, such as one with `\\p{L}`.
+
+    Some servers also refuse `\\0`, and take it as `\\x00`.
+    """
     if isinstance(pattern := node.get("pattern"), str):
         try:
             with warnings.catch_warnings(action="ignore"):
                 re.compile(pattern)
+            node["pattern"] = _ESCAPE.sub(lambda m: r"\x00" if m[1] else m[0], pattern)
         except re.error:
             _describe(node, f"It matches {node.pop('pattern')}")
 
