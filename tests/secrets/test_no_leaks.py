@@ -76,6 +76,12 @@ def status(fail: bool = False) -> dict:
 
 
 @cw.function
+async def wait() -> str:
+    """Wait for the vault."""
+    return await VAULT.pop()()
+
+
+@cw.function
 def charge(cvv: SecretStr) -> None:
     raise ValueError(f"{CONTROL} cvv<{cvv.get_secret_value()}>")
 
@@ -150,6 +156,7 @@ CALLS = {
     "Store it": Call("store", {}),
     "Status": Call("status", {}),
     "Break": Call("status", {"fail": True}),
+    "Wait": Call("wait", {}),
     "Book": Call("book", {}),
 }
 
@@ -163,7 +170,10 @@ class Office:
         self.marks, self.prompts, self.readings, self.replies = [], [], [], []
         self.token = self.secret(odd="")
         self.desk = cw.Agent(
-            "desk", model=ScriptedModel(self.script), reader=self, functions=[store, status, book]
+            "desk",
+            model=ScriptedModel(self.script),
+            reader=self,
+            functions=[store, status, book, wait],
         )
         self._open = AsyncExitStack()
 
@@ -225,7 +235,11 @@ class Office:
 
     async def each_run(self, look, kind=None):
         runs = [run for run in await self.clerk.runs() if kind in (None, run.summary.kind)]
-        return repr([await look(run) for run in runs])
+        seen = []
+        for run in runs:
+            with suppress(cw.RunExpired):
+                seen.append(await look(run))
+        return repr(seen)
 
 
 # Ways in
@@ -299,6 +313,42 @@ async def a_password_after_its_question_expired(office):
     await office.say("late", office.secret())
     await run.cancel()
     await office.restart()
+
+
+@way_in
+async def a_password_that_nothing_asked_for(office):
+    VAULT.append(secret := office.secret(odd="/+&"))
+    await office.say("unasked", f"{CONTROL}, my password is {secret}, log me in")
+    await office.restart()
+    await office.say("unasked", "Status", "Book", f"Two. Mein Passwort ist {office.secret('!')}")
+    run = await office.say("unasked", "Book")
+    await run.cancel(f"Mon mot de passe est {office.secret('#')}")
+    await office.finish(status, conversation="unasked", attributes={"note": secret})
+
+
+@way_in
+async def a_turn_that_was_erased(office):
+    await office.finish(store, {"password": office.secret()}, conversation="erased", retention=0)
+    await office.restart()
+    await office.say("erased", "Status", "Break")
+
+
+@way_in
+async def another_worker_while_a_turn_is_busy(office):
+    async def meanwhile():
+        async with cw.Clerk(office.journal, [store], worker=False) as other:
+            await other.start(store, {"password": (secret := office.secret())}, conversation="busy")
+        return copies(secret)
+
+    VAULT.append(meanwhile)
+    await office.say("busy", "Wait")
+    await office.say("busy", "Status")
+
+
+@way_in
+async def a_password_that_a_model_made_up(office):
+    office.monkeypatch.setitem(CALLS, "Guess", Call("store", {"password": office.secret()}))
+    await (await office.say("guess", "Guess")).cancel()
 
 
 @way_in

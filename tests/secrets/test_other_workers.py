@@ -1,11 +1,14 @@
 """What one process has sealed, every other one recognises. The models are scripted."""
 
 import asyncio
+import base64
+import time
 
 import pytest
 from pydantic import SecretStr
 
 import clerkwork as cw
+from clerkwork.journal.privacy import keys
 from clerkwork.testing import Call, ScriptedModel
 
 SECRET = "hunter-2299"
@@ -85,3 +88,43 @@ async def test_a_busy_workflow_passes_on_a_message_that_quotes_a_new_secret(jour
         await (await far.get(run.id)).send("note", f"it is {SECRET}")
         await run.result()
         assert got == [f"it is {SECRET}"] and SECRET not in repr(await run.events())
+
+
+def kept(tx):
+    blobs = tx.rows("SELECT sealed FROM events UNION ALL SELECT digests FROM secret_events")
+    return [tx.sealer.open(blob) for (blob,) in blobs if blob]
+
+
+@pytest.mark.parametrize("how", ["retention", "forget", "prune"])
+async def test_a_later_turn_knows_an_erased_secret_that_nobody_can_read(journal, how):
+    desk = cw.Agent("desk", model=ScriptedModel(lambda prompt: prompt.pieces[-1].text))
+    async with cw.Clerk(journal, [sign_in]) as clerk:
+        options = {"conversation": "c", "retention": 0 if how == "retention" else "default"}
+        await (run := await clerk.start(sign_in, {"password": SECRET}, **options)).result()
+        await (
+            clerk.forget(run.id) if how == "forget" else clerk.prune(0 if how == "prune" else 99)
+        )
+        if "://" not in journal:
+            await keys.rotate(clerk.database)
+            await keys.rotate(clerk.database)
+        (digests,) = await clerk.database.read(kept)
+        assert SECRET[:4].encode() not in digests
+    async with cw.Clerk(journal, [desk]) as clerk:
+        line = f"{SECRET}, hunter%2D2299 or {base64.b64encode(SECRET.encode()).decode()}"
+        run = await clerk.say(desk, line, conversation="c")
+        assert await run.result() == "********, ******** or ********"
+        await clerk.forget(conversation="c")
+        assert await clerk.database.read(kept) == []
+
+
+async def test_digests_go_once_their_conversation_is_idle(journal):
+    async with cw.Clerk(journal, [sign_in]) as clerk:
+
+        async def turn(days, conversation, password):
+            clerk.database.clock = lambda: time.time() + days * 86400
+            options = {"conversation": conversation, "retention": 0}
+            await (await clerk.start(sign_in, {"password": password}, **options)).result()
+            return len(await clerk.database.read(kept))
+
+        assert [await turn(0, "idle", SECRET), await turn(0, "busy", SECRET)] == [1, 2]
+        assert [await turn(20, "busy", "x"), await turn(31, "busy", "x")] == [2, 1]

@@ -259,7 +259,9 @@ class Clerk:
         """`start`, with further fields for the run's first event."""
         values = arguments_for(target, arguments)
         check_size(values)
-        values, _secrets = await intake.arguments(self, target, values, options.get("conversation"))
+        values, secrets = await intake.arguments(self, target, values, options.get("conversation"))
+        if labels := options.get("attributes"):
+            options = options | {"attributes": intake.labels(labels, secrets)}
         if exact := exact_arguments(target, arguments, values):
             details = (details or {}) | {"exact": exact}
         new = new_run(self.database, target, values, options, details=details)

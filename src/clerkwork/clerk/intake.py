@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 from clerkwork.errors import SealError
 from clerkwork.forms.question import Question
 from clerkwork.forms.talk import is_conversation
+from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.privacy import secret_questions, shared_secrets
 from clerkwork.journal.queries.secret_events import SecretEvent
 from clerkwork.journal.queries.tables import RunRow
-from clerkwork.runs.privacy import wrapped_arguments
+from clerkwork.runs.privacy import masked_attributes, wrapped_arguments
 from clerkwork.runs.programs import Program, Target
+from clerkwork.secrets.announced import wrap_announced
 from clerkwork.secrets.detect import is_secret_name
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
 from clerkwork.secrets.redact import wrap_sensitive
-from clerkwork.secrets.wrap import MASK, Secret
+from clerkwork.secrets.wrap import MASK, Secret, masked
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -35,7 +37,7 @@ async def reply(clerk: "Clerk", run: RunRow, given: Any) -> Any:
         # A yes or a no hides nothing, so it takes neither a read nor the key.
         return given
     secrets = await secrets_of(clerk, run)
-    return secrets.with_what_is_quoted(secrets.wrap_quotes(given))
+    return secrets.with_what_is_quoted(wrap_announced(secrets.wrap_quotes(given)))
 
 
 async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
@@ -44,13 +46,13 @@ async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
         return value
     (its_own := KnownSecrets()).learn(value)
     secrets = await secrets_of(clerk, run)
-    return its_own.wrap_quotes(secrets.with_what_is_quoted(secrets.wrap(value)))
+    return its_own.wrap_quotes(secrets.with_what_is_quoted(wrap_announced(secrets.wrap(value))))
 
 
 async def reason(clerk: "Clerk", run: RunRow, text: str) -> str:
     """Why something was declined or cancelled. That works without the journal's key as well."""
     try:
-        return text and (await secrets_of(clerk, run)).redact_text(text)
+        return text and (await secrets_of(clerk, run)).redact_text(masked(wrap_announced(text)))
     except SealError:
         return MASK
 
@@ -64,13 +66,22 @@ async def arguments(
         shared = await shared_secrets.of_conversation(clerk.database, conversation)
     # No function needs an agent's message, so what `redact` removes from it is not kept.
     secrets = KnownSecrets(shared, None if target.kind == "agent" else clerk.redact)
-    if shared is not None and shared.last_asked and (line := _typed(target, values)):
+    line = _typed(target, values) if shared is not None or target.kind == "agent" else None
+    if shared is not None and shared.last_asked and line:
         name, text = line
         if await clerk.database.read(_is_late_secret, conversation, shared.last_asked, text):
             return values | {name: Secret(text)}, secrets
     if isinstance(target, Program):
         values = target.redact_arguments(values, clerk.redact)
-    return wrapped_arguments(target, values, secrets), secrets
+    values = wrapped_arguments(target, values, secrets)
+    if line and (wrapped := wrap_announced(values[line[0]])) is not values[line[0]]:
+        can_do_without = target.kind == "agent" and clerk.database.sealer.is_keyless
+        values = values | {line[0]: masked(wrapped) if can_do_without else wrapped}
+    return values, secrets
+
+
+def labels(batch: attributes.Batch, secrets: KnownSecrets) -> attributes.Changes:
+    return masked_attributes(attributes.checked(batch), secrets)
 
 
 async def is_late_secret(clerk: "Clerk", conversation: str, text: str) -> bool:

@@ -11,6 +11,8 @@ Batch: TypeAlias = Mapping[str, str | None] | Iterable[tuple[str, str | None]]
 Changes: TypeAlias = dict[str, str | None]
 
 PARENT, ROOT, RETENTION, FORK = "$parentRunId", "$rootRunId", "$retention", "$forkOf"
+# In a journal without a key, this is on each run whose code could receive a secret.
+MESSAGES_NEED_KEY = "$messagesNeedKey"
 MAX_KEY_UNITS = 256
 MAX_VALUE_BYTES = 256
 MAX_PER_RUN = 64

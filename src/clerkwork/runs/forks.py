@@ -62,8 +62,11 @@ def fork(
         raise RunExpired(f"The data of run {run.id} has been erased, so it cannot be forked.")
     if run.needs != run.name:
         raise Conflict(f"No worker knows `{run.name}` by name. List it, or fork {run.root}.")
-    first, recorded = read_start(tx, run, unseal=True), read_events(tx, run.number, 1, unseal=True)
-    kept = _kept(recorded, cut := _cut(run, recorded, step))
+    first, recorded = read_start(tx, run, unseal=True), read_events(tx, run.number, 1)
+    if cut := _cut(run, recorded, step):
+        # What comes after the cut need not open.
+        recorded[: cut - 2] = read_events(tx, run.number, 1, cut - 1, unseal=True)
+    kept = _kept(recorded, cut)
     labels = read_attributes(tx, [run.number])[run.number]
     labels = {k: v for k, v in labels.items() if k not in (attributes.PARENT, attributes.ROOT)}
     # A fork of a child, and one of its parent, could both repeat the child's calls.

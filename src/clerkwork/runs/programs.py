@@ -86,6 +86,10 @@ class Program(ABC, Generic[R]):
     def manifest(self) -> dict[str, Any] | None:
         return None
 
+    def may_receive_secrets(self) -> bool:
+        """Whether a message to one of its runs could turn out to be a secret."""
+        return False
+
     def reserved_attributes(self) -> dict[str, str]:
         """Attributes, with keys that start with `$`, by which its runs can be found."""
         return {}

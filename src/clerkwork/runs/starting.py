@@ -111,6 +111,8 @@ def new_run(
     if type(options["priority"]) is not int or abs(options["priority"]) > MAX_PRIORITY:
         raise UsageError(f"`priority` is a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
     labels = _attributes(target, options, parent) | (reserved or {})
+    if target.kind == "workflow" and database.sealer.is_keyless and _may_get_secrets(target):
+        labels[attributes.MESSAGES_NEED_KEY] = "true"
     started = RunStarted(
         seq=1,
         at=now,
@@ -135,6 +137,10 @@ def new_run(
         started.attributes = labels or None
         entry = encode(started, now, database.sealer)
     return NewRun(row, started, [entry], labels, manifest)
+
+
+def _may_get_secrets(target: Target) -> bool:
+    return not isinstance(target, Function) and target.may_receive_secrets()
 
 
 def _row_for(

@@ -15,6 +15,7 @@ from clerkwork.paths import Path, is_flat, with_value
 from clerkwork.runs.context import Context
 from clerkwork.runs.programs import Program, R
 from clerkwork.runs.replay import guard
+from clerkwork.runs.secret_types import mentions_a_secret_type
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import revealed
 
@@ -50,6 +51,9 @@ class Workflow(FromSignature, Program[R]):
             for parameter, field in self._signature.field_names.items()
             if self.contract.shape.loose.at((field,)).holds_secrets
         }
+
+    def may_receive_secrets(self) -> bool:
+        return mentions_a_secret_type(underlying(self._body))
 
     async def main(self, steps: StepRunner, values: dict[str, Any]) -> Any:
         replay = steps.run.replay

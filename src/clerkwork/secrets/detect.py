@@ -20,10 +20,11 @@ SHORTEST_NAMED_SECRET = 6
 # Outside errors, a shorter value such as `postgres` is more likely meant as the word.
 SHORTEST_WATCHED_VARIABLE = 16
 
+_UNMISTAKABLE_NAME = r"passw(or)?[dt]|passphrase|passcode|kennwort|contrase[nñ]a|mot.?de.?passe"
 _TELLTALE_NAME = (
-    r"secret|passw(or)?d|passphrase|api_?key|webhook_url"
+    rf"{_UNMISTAKABLE_NAME}|secret|geheimzahl|api_?key|webhook_url"
     r"|(keys?|tokens?|(?<!by)(?<!com)pass|auth(orization)?|credentials?|creds|cookies?)(?![a-z])"
-    r"|(?<=.)(?<!^old)pwd|(?<![a-z])(pw|pat|pin|psk|otp|salt|sig|signature)(?![a-z])"
+    r"|(?<=.)(?<!^old)pwd|(?<![a-z])(pw|mdp|clave|pat|pin|cv[vc]|psk|otp|salt|sig|signature)(?![a-z])"
 )
 # Names of something about a secret, and of keys that are meant to be seen.
 _HARMLESS_NAME = (
@@ -62,6 +63,23 @@ def is_secret_name(name: str) -> bool:
     """Whether a variable, header, option or parameter with this name holds a secret."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name).lower()
     return bool(re.search(_TELLTALE_NAME, words)) and not re.search(_HARMLESS_NAME, words)
+
+
+def may_name_a_secret(text: str) -> bool:
+    """True for any text in which a word is a secret's name, and quick."""
+    return _name_finder()(text.encode(errors="replace"))
+
+
+@lru_cache(1)
+def _name_finder() -> Callable[[bytes], bool]:
+    # Pydantic's engine cannot look around a match, and finds only more without that.
+    pattern = re.sub(r"\(\?<?[!=][^()]*\)", "", _TELLTALE_NAME)
+    return SchemaValidator(core_schema.str_schema(pattern=f"(?i){pattern}")).isinstance_python
+
+
+def names_a_password(name: str) -> bool:
+    """Whether a secret's name has no everyday meaning, as `key` and `pass` have."""
+    return bool(re.search(rf"(?i)(?:{_UNMISTAKABLE_NAME}|_(?:pwd?|mdp))$", name))
 
 
 def secrets_named(name: str, value: str) -> Iterator[str]:

@@ -2,16 +2,21 @@
 
 import base64
 import codecs
+import hashlib
 import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, compress, count, islice
+from operator import sub
 from typing import TypeAlias
 from urllib.parse import unquote
 
 from clerkwork.secrets.wrap import MASK
 
 Span: TypeAlias = tuple[int, int]
+# A text's length, the sum of its characters, and its hash. The first two say where to try the third.
+Digest: TypeAlias = tuple[int, int, str]
 
 # Anything shorter turns up in ordinary text by chance.
 SHORTEST_TRACED_SECRET = 4
@@ -59,12 +64,30 @@ class TextIndex:
         self.texts: set[str] = set()
         self._shortest = shortest
         self._lengths: dict[str, set[int]] = {}
+        self._hashes: dict[int, dict[int, set[str]]] = {}
 
     def add(self, text: str) -> None:
         self.texts.add(text)
         self._lengths.setdefault(text[: self._shortest], set()).add(len(text))
 
+    def digests(self) -> list[Digest]:
+        return [(len(text), sum(map(ord, text)), _hash(text)) for text in self.texts]
+
+    def add_digest(self, length: int, total: int, hashed: str) -> None:
+        self._hashes.setdefault(length, {}).setdefault(total, set()).add(hashed)
+
+    def _by_digest(self, text: str) -> Iterator[Span]:
+        sums = [0, *accumulate(map(ord, text))]
+        for length, by_total in self._hashes.items():
+            totals = map(sub, islice(sums, length, None), sums)
+            for start in compress(count(), map(by_total.__contains__, totals)):
+                end = start + length
+                if _hash(text[start:end]) in by_total[sums[end] - sums[start]]:
+                    yield start, end
+
     def spans(self, text: str) -> Iterator[Span]:
+        if self._hashes:
+            yield from self._by_digest(text)
         texts, lengths, width = self.texts, self._lengths, self._shortest
         if len(texts) <= _FEW:
             for wanted in texts:
@@ -81,6 +104,10 @@ class TextIndex:
         return next(self.spans(text), None) is not None
 
 
+def _hash(text: str) -> str:
+    return hashlib.blake2s(text.encode(errors="replace"), digest_size=16).hexdigest()
+
+
 class SecretTexts:
     """Secrets that are long enough to be recognised in any text."""
 
@@ -92,8 +119,8 @@ class SecretTexts:
         for secret in secrets:
             self.add(secret)
 
-    def __len__(self) -> int:
-        return len(self._secrets)
+    def __bool__(self) -> bool:
+        return self.longest > 0
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._secrets)
@@ -120,8 +147,18 @@ class SecretTexts:
             encoded = base64.b64encode(bytes(before) + raw).decode()
             self._base64.add(encoded[(0, 2, 3)[before] : (before + len(raw)) * 4 // 3])
 
+    def digests(self) -> tuple[list[Digest], list[Digest]]:
+        """Enough to recognise the secrets, and not to read them."""
+        return self._plain.digests(), self._base64.digests()
+
+    def add_digests(self, digests: tuple[list[Digest], list[Digest]]) -> None:
+        for index, each in zip((self._plain, self._base64), digests, strict=True):
+            for length, total, hashed in each:
+                index.add_digest(length, total, hashed)
+                self.longest = max(self.longest, length)
+
     def mask(self, text: str) -> str:
-        return mask_spans(text, self.spans(text)) if self._secrets else text
+        return mask_spans(text, self.spans(text)) if self.longest else text
 
     def spans(self, text: str, layers: int = _LAYERS_OF_ESCAPES) -> list[Span]:
         if len(text) < SHORTEST_TRACED_SECRET:

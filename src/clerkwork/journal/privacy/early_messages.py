@@ -5,6 +5,7 @@ So it is stored sealed, unless the `receive` that will take it is open and wants
 
 from typing import Any
 
+from clerkwork.journal.attributes import MESSAGES_NEED_KEY
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import StoredEvent, decode
 from clerkwork.journal.events import MessageReceived, StepStarted
@@ -18,11 +19,14 @@ _EVENTS, _CANDIDATES = 200, 8
 
 
 def as_stored(tx: Transaction, run: RunRow, topic: str, value: Any) -> Any:
-    # A journal without a key holds no secret, and no `receive` of its can take one.
-    can_seal = tx.sealer.can_make_key or tx.sealer.is_set_up
-    if value is None or type(value) is bool or not can_seal or _is_awaited_in_clear(tx, run, topic):
+    if value is None or type(value) is bool:
         return value
-    return _held(value)
+    in_clear = _is_awaited_in_clear(tx, run, topic)
+    if in_clear is None and tx.sealer.is_keyless:
+        # Holding it would refuse it, so that is kept for code which may want a secret.
+        query = "SELECT 1 FROM attributes WHERE run = ? AND key = ?"
+        in_clear = not tx.rows(query, [run.number, MESSAGES_NEED_KEY])
+    return value if in_clear else _held(value)
 
 
 def as_sent(value: Any) -> Any:
@@ -38,7 +42,8 @@ def _held(value: Any) -> Any:
     return list(map(_held, value)) if type(value) is list else value
 
 
-def _is_awaited_in_clear(tx: Transaction, run: RunRow, topic: str) -> bool:
+def _is_awaited_in_clear(tx: Transaction, run: RunRow, topic: str) -> bool | None:
+    """False if the topic's latest `receive` wants a secret, and None if there is no telling."""
     last = last_seq(tx, run.number)
     rows = tx.rows(
         "SELECT type, at, data FROM events WHERE position > ? AND position <= ? "
@@ -48,10 +53,12 @@ def _is_awaited_in_clear(tx: Transaction, run: RunRow, topic: str) -> bool:
             *(MessageReceived.type, StepStarted.type, '%"receive"%'),
         ],
     )
+    is_next = True
     for row in rows:
         match decode(last, StoredEvent(*row)):
             case MessageReceived() as earlier if earlier.topic == topic:
-                return False
+                is_next = False
             case StepStarted(opens=("receive", name, _)) as step if name == topic:
-                return step.in_clear and (step.until is None or tx.now < step.until)
-    return False
+                is_open = is_next and (step.until is None or tx.now < step.until)
+                return None if step.in_clear and not is_open else step.in_clear
+    return None

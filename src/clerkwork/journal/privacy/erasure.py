@@ -10,7 +10,7 @@ from clerkwork.journal.checksums import checksum
 from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.encoding import decode, dumps
 from clerkwork.journal.events import RunStarted
-from clerkwork.journal.privacy import keys
+from clerkwork.journal.privacy import erased_secrets, keys
 from clerkwork.journal.queries import settings
 from clerkwork.journal.queries.tables import (
     RunRow,
@@ -84,15 +84,19 @@ def _origin_digest(tx: Transaction, run: RunRow) -> str:
 
 def _empty_events(tx: Transaction, run: RunRow) -> None:
     """Nothing of a damaged event can be trusted to be harmless, so it goes altogether."""
-    emptied, unreadable = [], []
+    emptied, unreadable, sealed = [], [], {}
     for seq, entry in read_entries(tx, run.number):
         place = position(run.number, seq)
+        if entry.sealed:
+            sealed[place] = entry.sealed
         try:
             kept = dumps({k: v for k, v in decode(seq, entry).data.items() if k in _KEPT})
         except JournalError:
             unreadable.append([place])
         else:
             emptied.append((kept, checksum(place, entry.type, entry.at, kept, None), place))
+    if sealed:
+        erased_secrets.keep_digests(tx, run.number, sealed)
     query = "UPDATE events SET data = ?, sealed = NULL, checksum = ? WHERE position = ?"
     tx.execute_many(query, emptied)
     tx.execute_many("DELETE FROM events WHERE position = ?", unreadable)

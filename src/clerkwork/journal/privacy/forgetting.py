@@ -4,6 +4,7 @@ from typing import Any
 
 from clerkwork.errors import UsageError
 from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.privacy import erased_secrets
 from clerkwork.journal.privacy.erasure import UNFINISHED_DESCENDANT, erase
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import family_of, forks_in
@@ -19,7 +20,10 @@ async def prune(database: Database, older_than: float) -> int:
         f"ending IS NOT NULL AND updated < ? AND NOT EXISTS ({UNFINISHED_DESCENDANT}) AND NOT "
         "EXISTS (SELECT 1 FROM runs AS member WHERE member.root = runs.id AND member.updated >= ?)"
     )
-    return await _erase_trees(database, condition, [cutoff, cutoff], with_forks=False)
+    count = await _erase_trees(database, condition, [cutoff, cutoff], with_forks=False)
+    await database.write(erased_secrets.drop_expired)
+    await database.purge()
+    return count
 
 
 async def forget(
@@ -34,17 +38,20 @@ async def forget(
         )
     if run is not None and (root := (await database.read(get_run, run)).root) != run:
         raise UsageError(f"Run {run} is part of {root}, which holds its data too. Forget {root}.")
-    return await _erase_trees(database, f"{chosen[0][0]} = ?", [chosen[0][1]], with_forks=True)
+    ((column, value),) = chosen
+    count = await _erase_trees(database, f"{column} = ?", [value], with_forks=True)
+    if run is None:
+        await database.write(erased_secrets.drop_for, column, value)
+    await database.purge()
+    return count
 
 
 async def _erase_trees(
     database: Database, condition: str, parameters: list[Any], *, with_forks: bool
 ) -> int:
-    count = await database.write_pages(
+    return await database.write_pages(
         lambda tx, after: _erase_page(tx, condition, parameters, with_forks, after)
     )
-    await database.purge()
-    return count
 
 
 def _erase_page(

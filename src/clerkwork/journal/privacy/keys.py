@@ -9,7 +9,7 @@ from typing import Any
 from clerkwork.errors import SealError
 from clerkwork.journal.checksums import resealed
 from clerkwork.journal.database import Database, Transaction
-from clerkwork.journal.privacy.sealing import KEY_VARIABLE, key_id, sealed_with
+from clerkwork.journal.privacy.sealing import KEY_VARIABLE, NOT_KEPT, key_id, sealed_with
 from clerkwork.journal.queries import settings
 from clerkwork.secrets.wrap import revealed
 
@@ -25,7 +25,8 @@ def used_ids(tx: Transaction) -> set[bytes]:
 
 def mark_used(tx: Transaction, used: bytes) -> None:
     """Remember a key's id, so that a process with another key refuses before it seals anything."""
-    settings.put_once(tx, _USED + used.hex(), used.hex())
+    if used != NOT_KEPT:
+        settings.put_once(tx, _USED + used.hex(), used.hex())
 
 
 def agree(tx: Transaction) -> None:
@@ -76,7 +77,7 @@ def _reseal_page(tx: Transaction, after: int) -> tuple[int, int]:
     )
     stale = []
     for place, old, stored in rows:
-        if sealed_with(old) != current:
+        if sealed_with(old) not in (current, NOT_KEPT):
             new = sealer.seal(sealer.open(old))
             stale.append((new, resealed(stored, old, new), place))
     tx.execute_many("UPDATE events SET sealed = ?, checksum = ? WHERE position = ?", stale)
@@ -85,6 +86,17 @@ def _reseal_page(tx: Transaction, after: int) -> tuple[int, int]:
         return rows[-1][0], len(stale)
     if stored := settings.get(tx, _DIGEST_KEY):
         settings.put(tx, _DIGEST_KEY, sealer.seal(sealer.open(bytes.fromhex(stored))).hex())
+    _reseal_digests(tx)
     tx.execute("DELETE FROM settings WHERE key LIKE ? AND value != ?", [f"{_USED}%", current.hex()])
     settings.flag(tx, settings.PURGE_PENDING)
     return 0, 0
+
+
+def _reseal_digests(tx: Transaction) -> None:
+    query = (
+        f"SELECT digests, scope, place FROM secret_events WHERE erased IS NOT NULL{tx.for_update}"
+    )
+    tx.execute_many(
+        "UPDATE secret_events SET digests = ? WHERE scope = ? AND place = ?",
+        [(tx.sealer.seal(tx.sealer.open(old)), *row) for old, *row in tx.rows(query)],
+    )

@@ -12,6 +12,8 @@ from clerkwork.errors import SealError
 
 KEY_VARIABLE = "CLERKWORK_KEY"
 _KEY_BYTES, _ID_BYTES, _NONCE_BYTES = 32, 4, 12
+# Stands in place of what was masked in an event and, for lack of a key, is stored nowhere.
+NOT_KEPT = bytes(_ID_BYTES)
 _HOW_TO_MAKE_ONE = "Make one with `clerkwork key new`."
 
 
@@ -55,6 +57,11 @@ class Sealer:
     def is_set_up(self) -> bool:
         """Whether this process has been given a key, or the journal has one."""
         return bool(self._variable or self._known_ids)
+
+    @property
+    def is_keyless(self) -> bool:
+        """Whether the journal has no key, and none can be made for it."""
+        return not (self.can_make_key or self.is_set_up)
 
     def expect(self, ids: set[bytes]) -> None:
         """Note the ids of the keys that the journal is sealed with."""
@@ -124,6 +131,11 @@ class Sealer:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+        if sealed == NOT_KEPT:
+            raise SealError(
+                f"A value of this run held something private and was not stored, since {KEY_VARIABLE} "
+                "was not set. Set it in every process, and fork the run from the step that gave it."
+            )
         if not self._known_ids:
             self.expect({sealed_with(sealed)})
         key = next((key for key in self.keys if key_id(key) == sealed_with(sealed)), None)
@@ -138,6 +150,13 @@ class Sealer:
     def derive(self, purpose: str) -> bytes:
         """A key for another purpose, such as signing links, that outlives restarts."""
         return hmac.digest(self.keys[0], f"derive:{purpose}".encode(), hashlib.sha256)
+
+
+class Discarder(Sealer):
+    """Takes the place of a sealer that has no key."""
+
+    def seal(self, plain: bytes) -> bytes:
+        return NOT_KEPT
 
 
 def sealed_with(sealed: bytes) -> bytes:

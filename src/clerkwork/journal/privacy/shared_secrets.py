@@ -4,6 +4,8 @@ import asyncio
 from collections import deque
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+from pydantic_core import from_json
+
 from clerkwork.journal.database import Database
 from clerkwork.journal.encoding import unsealed
 from clerkwork.journal.queries import secret_events
@@ -51,6 +53,8 @@ class SharedSecrets(SecretTexts):
             elif event.sealed:
                 for text in secrets_in([s for _, s in unsealed(event.sealed, database.sealer)]):
                     self.add(text)
+            elif event.digests:
+                self.add_digests(from_json(database.sealer.open(event.digests)))
             self._place = event.place
 
 

@@ -22,7 +22,7 @@ _TABLES = {
     "questions": ("number, id, run, root, step, data, tries, notify", 1),
     "records": ("number, run, scope, key, data", 1),
     "permits": ("number, run, step, scope, capacity, priority, granted", 1),
-    "secret_events": ("scope, place, position, question", 2),
+    "secret_events": ("scope, place, position, question, digests, erased", 2),
 }
 _PAGE = 500
 

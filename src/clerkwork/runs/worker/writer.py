@@ -5,14 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVar
 
+from clerkwork.errors import SealError
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.encoding import StoredEvent, encode
 from clerkwork.journal.events import Event
+from clerkwork.journal.privacy.sealing import Discarder
 from clerkwork.journal.queries import leases
 from clerkwork.journal.queries.leases import Append, Appended, WaitState
 from clerkwork.journal.queries.lifecycle import NewRun
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.wrap import secrets_in
 
 LONGEST_RETRY_PAUSE = 5.0
 
@@ -60,7 +63,13 @@ class EventWriter:
         """Queue an event. A secret that is new in it is wrapped wherever else it quotes that."""
         sealer = self._database.sealer
         event.at = at = self._database.clock()
-        entry = encode(event, at, sealer)
+        try:
+            entry = encode(event, at, sealer)
+        except SealError:
+            if not sealer.is_keyless or any(secrets_in(event.data)):
+                raise
+            # Nobody declared a secret, so the run goes on with the value for as long as it is held.
+            entry = encode(event, at, Discarder(None))
         if entry.sealed and secrets.learn(event.data):
             event = _with_quotes_wrapped(event, secrets)
             entry = encode(event, at, sealer)

@@ -11,9 +11,12 @@ CREATE TABLE secret_events (
     place BIGINT NOT NULL,
     position BIGINT NOT NULL,
     question TEXT,
+    digests BYTEA,
+    erased DOUBLE PRECISION,
     PRIMARY KEY (scope, place)
 );
-INSERT INTO secret_events
+CREATE INDEX secret_digests ON secret_events (erased) WHERE erased IS NOT NULL;
+INSERT INTO secret_events (scope, place, position, question)
 SELECT coalesce('conversation:' || top.conversation, 'run:' || top.id),
     row_number() OVER (ORDER BY events.position), events.position, NULL
 FROM events JOIN runs ON runs.number = events.position >> 32

@@ -13,9 +13,12 @@ CREATE TABLE secret_events (
     place INTEGER NOT NULL,     -- rises within the scope, in the order of commits
     position INTEGER NOT NULL,  -- a sealed event, or the start of a run that asked for a secret
     question TEXT,              -- the id of the question, in the second case
+    digests BLOB,               -- sealed; they stand for the event's secrets once it is erased
+    erased REAL,                -- when that was, while there are digests
     PRIMARY KEY (scope, place)
 ) WITHOUT ROWID;
-INSERT INTO secret_events
+CREATE INDEX secret_digests ON secret_events (erased) WHERE erased IS NOT NULL;
+INSERT INTO secret_events (scope, place, position, question)
 SELECT coalesce('conversation:' || top.conversation, 'run:' || top.id),
     row_number() OVER (ORDER BY events.position), events.position, NULL
 FROM events JOIN runs ON runs.number = events.position >> 32

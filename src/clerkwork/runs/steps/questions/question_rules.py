@@ -25,6 +25,7 @@ from clerkwork.journal.events import (
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path
 from clerkwork.runs.steps.decisions import Ask, AskAgain, Read
+from clerkwork.secrets.announced import secrets_announced
 from clerkwork.secrets.wrap import revealed
 
 MOST_ASKED_AT_ONCE = 4
@@ -88,15 +89,19 @@ class Asking:
             return _with_line(form, asked, answer, read)
         if _still_asked(form, asked.question) and is_to_be_read(asked, answer, form.locale):
             return self.reading(form, asked.question, answer)
-        if self._is_talk_at_a_secret(asked, answer) and (
+        reply = revealed(answer.reply)
+        is_typed_secret = asked.question.secret and answer.in_chat and isinstance(reply, str)
+        if is_typed_secret and len(announced := secrets_announced(reply)) == 1:
+            reply = announced[0]
+        elif self._is_talk_at_a_secret(asked, answer) and (
             again := _still_asked(form, asked.question)
         ):
             return form.ask_again(say("reply.no_secret", form.locale), again)
-        also = [(asked.question.upcoming[index], reply) for index, reply in answer.also or ()]
-        for shown, reply in [(asked.question, answer.reply), *also]:
+        also = [(asked.question.upcoming[index], each) for index, each in answer.also or ()]
+        for shown, given in [(asked.question, reply), *also]:
             # A reply to something that the contract no longer asks is dropped.
             if question := _still_asked(form, shown):
-                form = form.answer(revealed(reply), question)
+                form = form.answer(revealed(given), question)
         return form
 
     def _is_talk_at_a_secret(self, asked: QuestionAsked, answer: QuestionAnswered) -> bool:
