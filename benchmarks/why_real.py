@@ -21,7 +21,7 @@ from clerkwork.agents.prompt.model_calls import model_calls
 from clerkwork.explain.search.criteria import stated
 from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.explain.search.minimal_sets import Stopped
-from clerkwork.explain.search.parts import Parts
+from clerkwork.explain.search.parts import TextParts
 from clerkwork.explain.sources.probes import Probes
 
 BRIEF = "You are a shop clerk. Answer in one short sentence."
@@ -243,7 +243,7 @@ async def examine(clerk, case, model):
 
 
 async def narrowing(culprit, wrong_with):
-    parts = Parts(culprit.source)
+    parts = TextParts(culprit.source)
     if len(parts.parts) < 2:
         return ""
     numbers = range(len(parts.parts))

@@ -30,7 +30,7 @@ from clerkwork.journal.queries.tables import (
     read_events,
     read_start,
 )
-from clerkwork.journal.step_record import step_records
+from clerkwork.journal.step_record import failed_at_model, step_records
 from clerkwork.runs.replay.history import ANY_FUNCTION, spans
 from clerkwork.runs.starting import checked_id, fresh_id
 
@@ -38,8 +38,7 @@ from clerkwork.runs.starting import checked_id, fresh_id
 def retry(tx: Transaction, run_id: str) -> RunRow:
     """A fork from the model call at which a run failed, which takes its place in its conversation."""
     run = get_run(tx, run_id)
-    steps = list(step_records(read_events(tx, run.number)).values())
-    failed_there = steps and steps[-1].kind == "model" and isinstance(steps[-1].outcome, StepFailed)
+    failed_there = failed_at_model(read_events(tx, run.number))
     if not run.erased and (run.status != "failed" or not failed_there or run.parent):
         raise Conflict(
             f"Run {run.id} is not an agent's turn that failed at a model call, so it cannot be "

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clerkwork.explain.search.parts import Parts
+from clerkwork.explain.search.parts import TextParts
 
 TEXT = st.text() | st.text('ab .!\n\r\t"\\n,{[é。')
 JSON = st.recursive(
@@ -14,7 +14,7 @@ JSON = st.recursive(
 
 
 def cut(text):
-    return [(text[part.start : part.end], part.field) for part in Parts(text).parts]
+    return [(text[part.start : part.end], part.field) for part in TextParts(text).parts]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\n\n"])
@@ -50,7 +50,7 @@ def test_json_is_cut_into_fields_and_their_sentences():
         ("And more.", ""),
     ]
     assert (
-        Parts(text).without({0, 2, 4, 5})
+        TextParts(text).without({0, 2, 4, 5})
         == '{ "notes": [{"text": "Be kind.\\nSee C:\\\\new too"}]}'
     )
 
@@ -58,7 +58,7 @@ def test_json_is_cut_into_fields_and_their_sentences():
 @given(JSON, st.sampled_from([None, 1]), st.booleans(), st.sets(st.integers(0, 12)))
 def test_json_stays_valid_whatever_is_left_out(value, indent, ascii_only, hidden):
     text = json.dumps([value], indent=indent, ensure_ascii=ascii_only)
-    parts = Parts(text)
+    parts = TextParts(text)
     assert parts.without(()) == text
     assert isinstance(json.loads(parts.without(hidden) or "[]"), list)
     assert parts.without(range(len(parts.parts))) == ""
@@ -66,7 +66,7 @@ def test_json_stays_valid_whatever_is_left_out(value, indent, ascii_only, hidden
 
 @given(TEXT)
 def test_the_parts_of_any_text_are_in_order_and_lose_nothing(text):
-    parts = Parts(text)
+    parts = TextParts(text)
     edges = [edge for part in parts.parts for edge in part[:2]]
     assert edges == sorted(edges)
     assert parts.without(()).rstrip() == text.rstrip()
@@ -74,4 +74,4 @@ def test_the_parts_of_any_text_are_in_order_and_lose_nothing(text):
 
 @pytest.mark.parametrize("depth", [100, 100_000])
 def test_deep_nesting_is_one_part(depth):
-    assert len(Parts("[" * depth + "1" + "]" * depth).parts) == 1
+    assert len(TextParts("[" * depth + "1" + "]" * depth).parts) == 1

@@ -77,7 +77,7 @@ class ChatCompletions:
         try:
             await self._send(b"".join([template.opening, said, b"]}"]), template, reply)
         except (openai.OpenAIError, httpx2.TransportError) as error:
-            await self._rehearse(toolset, settings, error)
+            await self._dry_run(toolset, settings, error)
         response = reply.response()
         self._opens_thinking |= text.closed_only
         return response
@@ -146,7 +146,7 @@ class ChatCompletions:
         for template in self._templates:
             if template.toolset is toolset and template.settings == settings:
                 return template
-        given = await self._rehearse(toolset, settings, _Rehearsed())
+        given = await self._dry_run(toolset, settings, _DryRunEnded())
         given = {k: v for k, v in given.items() if not isinstance(v, openai.Omit | openai.NotGiven)}
         options = {"headers": given.pop("extra_headers", {}), "max_retries": 0}
         options |= {"timeout": given.pop("timeout")} if "timeout" in given else {}
@@ -157,9 +157,7 @@ class ChatCompletions:
         self._templates = [template, *self._templates[: _KEPT_TEMPLATES - 1]]
         return template
 
-    async def _rehearse(
-        self, toolset: Toolset, settings: Any, outcome: Exception
-    ) -> dict[str, Any]:
+    async def _dry_run(self, toolset: Toolset, settings: Any, outcome: Exception) -> dict[str, Any]:
         """Go through a request that is never sent, and that ends with `outcome`.
 
         It gives the SDK's arguments, or raises an error of the SDK's as pydantic-ai sorts it.
@@ -167,13 +165,13 @@ class ChatCompletions:
         stand_in = _Unconnected(self._model, outcome)
         said: Any = [messages.ModelRequest.user_text_prompt(".")]
         plain = settings | {"max_retries": None}
-        with suppress(_Rehearsed):
+        with suppress(_DryRunEnded):
             async with stand_in.request_stream(said, plain, parameters_for(toolset)):
                 pass
         return stand_in.arguments
 
 
-class _Rehearsed(Exception):
+class _DryRunEnded(Exception):
     pass
 
 

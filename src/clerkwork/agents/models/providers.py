@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -36,6 +35,7 @@ from clerkwork.agents.models.tools.toolset import Toolset
 from clerkwork.agents.prompt.omissions import is_the_trouble
 from clerkwork.agents.prompt.pieces import Prompt, Tool
 from clerkwork.errors import ModelError
+from clerkwork.suggestions import nearest
 
 ASSUMED_CONTEXT_WINDOW = 128_000
 
@@ -253,9 +253,9 @@ def _warn_once_if_misspelt(name: str) -> None:
     known = [*ModelSettings.__annotations__, *timeouts.OWN_SETTINGS]
     if name in known or any(name.endswith(f"_{each}") for each in known):
         return
-    if close := get_close_matches(name, known, 1, 0.85):
+    if close := nearest(name, known, 0.85):
         warning = "The setting `%s` is not known, and has no effect. Did you mean `%s`?"
-        logging.getLogger("clerkwork").warning(warning, name, close[0])
+        logging.getLogger("clerkwork").warning(warning, name, close)
 
 
 def _cause(error: Exception) -> str:

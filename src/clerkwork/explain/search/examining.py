@@ -20,7 +20,7 @@ from clerkwork.explain.search.minimal_sets import (
     Stopped,
 )
 from clerkwork.explain.search.omitted import batches
-from clerkwork.explain.search.parts import Part, Parts
+from clerkwork.explain.search.parts import Part, TextParts
 from clerkwork.explain.search.posterior import Noise
 from clerkwork.explain.sources.probes import Probes
 
@@ -141,7 +141,7 @@ class Examination:
     ) -> Finding | None:
         """Search the sentences and fields of a cause's pieces, in the prompt that proved it."""
         texts_alone = [piece for piece in members if not piece.calls and not piece.data]
-        cut = {p.id: parts for p in texts_alone if (parts := Parts(p.text)).parts[1:]}
+        cut = {p.id: parts for p in texts_alone if (parts := TextParts(p.text)).parts[1:]}
         units = [(id, number) for id, parts in cut.items() for number in range(len(parts.parts))]
         if not units:
             return None

@@ -39,7 +39,7 @@ class _Node:
     separator: str = ""
 
 
-class Parts:
+class TextParts:
     def __init__(self, text: str) -> None:
         self.text = text
         self.parts: list[Part] = []

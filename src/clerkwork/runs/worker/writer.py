@@ -22,7 +22,7 @@ LONGEST_RETRY_PAUSE = 5.0
 E = TypeVar("E", bound=Event)
 
 
-class Listener(Protocol):
+class CommitListener(Protocol):
     row: RunRow
 
     def mail_came(self, mail: list[tuple[int, StoredEvent]]) -> None: ...
@@ -40,9 +40,9 @@ class PendingCreate(NamedTuple):
 class EventWriter:
     """One commit is under way at a time. Whatever is recorded meanwhile goes with the next."""
 
-    def __init__(self, database: Database, seen: int, listener: Listener) -> None:
+    def __init__(self, database: Database, seen: int, listener: CommitListener) -> None:
         self._database = database
-        self._listener: Listener | None = listener
+        self._listener: CommitListener | None = listener
         self.pending_create: PendingCreate | None = None
         self.seen = seen
         self.entries: list[StoredEvent] = []
