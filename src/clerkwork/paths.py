@@ -18,7 +18,12 @@ ABSENT: Any = _Absent.ABSENT
 
 def is_flat(value: Any) -> bool:
     """Most arguments are a few scalars by name, and need no walk."""
-    return type(value) is dict and SCALARS.issuperset(map(type, value.values()))
+    if type(value) is not dict:
+        return False
+    for item in value.values():  # noqa: SIM110 - `all` takes thrice as long, and every step asks
+        if type(item) not in SCALARS:
+            return False
+    return True
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -165,13 +165,11 @@ class Run(Generic[R]):
         return result
 
     async def _ending(self) -> RunEnded:
-        def is_held_here() -> bool:
-            return self.clerk.holds(self._number)
-
         while not self._known.ending:
             if release := self.clerk.release_of(self._number):
                 await release.wait()
                 continue
+            is_held_here = partial(self.clerk.holds, self._number)
             with self._alarm(is_held_here) as changed:
                 if not is_held_here() and (
                     stored := await self.clerk.database.read(self._stored_ending)

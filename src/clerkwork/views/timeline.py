@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from clerkwork.agents.models.usage import Usage
+from clerkwork.agents.models.usage import NO_USAGE, Usage
 from clerkwork.agents.reading.sources import SOURCES_STEP, stored_in_words
 from clerkwork.functions.printing import call_text
 from clerkwork.journal.database import Transaction
@@ -17,6 +17,7 @@ from clerkwork.journal.events import (
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    QuestionEvent,
     ReadingMade,
     RunCancelled,
     RunCompleted,
@@ -34,6 +35,8 @@ from clerkwork.journal.queries.tables import (
     read_start,
 )
 from clerkwork.journal.step_record import StepRecord, step_records
+
+_NOTED = (QuestionEvent, ReadingMade, AttemptFailed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ class TimelineEntry:
     arguments: Any = None
     result: Any = None
     error: str | None = None
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     notes: list[Note] = field(default_factory=list)
     child: "Timeline | None" = None
 
@@ -134,10 +137,10 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     line.cancelling = not ending and any(isinstance(event, CancelRequested) for event in events)
     for step in step_records(events).values():
         # Tracing a call's values to their sources is worth a line only where a model was paid for it.
-        is_routine = step.kind == SOURCES_STEP and not step.latest(ReadingMade)
-        if step.kind not in ("timer", "") and not is_routine:
+        is_routine = (kind := step.kind) == SOURCES_STEP and not step.latest(ReadingMade)
+        if kind not in ("timer", "") and not is_routine:
             line.entries.append(entry := _entry(step))
-            if child := children.pop(step.child or "", None):
+            if children and (child := children.pop(step.child or "", None)):
                 entry.child = _timeline(tx, child, children)
     for entry in line.entries:
         if (usage := (entry.child or entry).usage).calls:
@@ -148,9 +151,11 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
 
 
 def _entry(step: StepRecord) -> TimelineEntry:
-    outcome = step.outcome
-    entry = TimelineEntry(step.id, step.kind, step.name, step.events[0].at, arguments=step.values)
-    entry.notes = [note for event in step.events if (note := _note(event))]
+    outcome, (kind, name, _) = step.outcome, step.identity
+    entry = TimelineEntry(step.id, kind, name, step.events[0].at, arguments=step.values)
+    for event in step.events:
+        if isinstance(event, _NOTED) and (note := _note(event)):
+            entry.notes.append(note)
     entry.usage = Usage.in_events(step.events)
     match outcome:
         case None:

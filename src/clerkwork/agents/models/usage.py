@@ -32,7 +32,7 @@ class Usage:
 
     @classmethod
     def in_events(cls, events: Iterable[Event]) -> "Usage":
-        total = cls()
+        total = NO_USAGE
         for event in events:
             if isinstance(event, ModelReplied):
                 total += cls.of(event)
@@ -72,6 +72,9 @@ class Usage:
         if self.unpriced == self.calls:
             return tokens
         return f"{tokens}, {'at least ' if self.unpriced else ''}${self.cost:.4f}"
+
+
+NO_USAGE = Usage()
 
 
 def usage_under(tx: Transaction, run_id: str) -> Usage:

@@ -1,7 +1,7 @@
 """Rows of the `runs`, `events` and `attributes` tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from clerkwork.errors import NotFound
@@ -14,6 +14,7 @@ from clerkwork.journal.privacy.sealing import sealed_with
 from clerkwork.journal.queries import secret_events
 
 LAST_SEQ = 2**32 - 1
+_PLAIN_COLUMNS = 5
 
 E = TypeVar("E", bound=Event)
 
@@ -84,20 +85,23 @@ def placed(
     """Rows for `insert_events`, numbered from `first`."""
     if run.transient:
         entries = [e._replace(data=tx.erasable(e.data, len(e.sealed or b""))) for e in entries]
-    return [
-        (place, type, at, data, sealed, checksum(place, type, at, data, sealed))
-        for place, (type, at, data, sealed) in enumerate(entries, position(run.number, first))
-    ]
+    rows, place = [], position(run.number, first)
+    for type, at, data, sealed in entries:
+        row = (place, type, at, data, checksum(place, type, at, data, sealed))
+        # Python's sqlite3 takes as long to bind one None as all the other columns.
+        rows.append((*row, sealed) if sealed else row)
+        place += 1
+    return rows
 
 
 def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
-    # Python's sqlite3 takes as long to bind one None as all the other columns.
-    plain = [(place, type, at, data, crc) for place, type, at, data, seal, crc in rows if not seal]
-    tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, NULL, ?)", plain)
+    insert = "INSERT INTO events (position, type, at, data, checksum, sealed) VALUES "
+    plain = [row for row in rows if len(row) == _PLAIN_COLUMNS]
+    tx.execute_many(insert + "(?, ?, ?, ?, ?, NULL)", plain)
     if len(plain) < len(rows):
-        sealed = [row for row in rows if row[4]]
-        tx.execute_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", sealed)
-        for key in {sealed_with(row[4]) for row in sealed}:
+        sealed = [row for row in rows if len(row) > _PLAIN_COLUMNS]
+        tx.execute_many(insert + "(?, ?, ?, ?, ?, ?)", sealed)
+        for key in {sealed_with(row[-1]) for row in sealed}:
             keys.mark_used(tx, key)
         secret_events.add(tx, [row[0] for row in sealed])
 
@@ -105,46 +109,48 @@ def insert_events(tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
 def read_entries(
     tx: Transaction, number: int, after: int = 0, until: int = LAST_SEQ
 ) -> list[tuple[int, StoredEvent]]:
+    return list(each_entry(tx, number, after, until))
+
+
+def each_entry(
+    tx: Transaction, number: int, after: int = 0, until: int = LAST_SEQ
+) -> Iterator[tuple[int, StoredEvent]]:
     """Events with their numbers. `DAMAGED` stands for a bad row, and `MISSING` begins a gap."""
     # Before the events are read, since more may be written meanwhile.
     last = last_seq(tx, number) if until == LAST_SEQ else 0
-    entries, gaps = _checked(tx, "", number, after, until), []
-    for seq, _ in entries:
+    for seq, entry in _checked(tx, "", number, after, until):
         if seq != after + 1:
-            gaps.append((after + 1, MISSING))
+            yield from _gap(tx, number, after + 1)
+        yield seq, entry
         after = seq
     if after < until and after < (last or last_seq(tx, number)):
-        gaps.append((after + 1, MISSING))
-    # An erased run has nothing left to miss.
-    if not gaps or tx.value("SELECT erased FROM runs WHERE number = ?", [number]):
-        return entries
-    return sorted(entries + gaps)
+        yield from _gap(tx, number, after + 1)
+
+
+def _gap(tx: Transaction, number: int, seq: int) -> list[tuple[int, StoredEvent]]:
+    """An erased run has nothing left to miss."""
+    is_erased = tx.value("SELECT erased FROM runs WHERE number = ?", [number])
+    return [] if is_erased else [(seq, MISSING)]
 
 
 def _checked(
     tx: Transaction, condition: str, number: int, after: int, until: int, *parameters: Any
-) -> list[tuple[int, StoredEvent]]:
+) -> Iterator[tuple[int, StoredEvent]]:
     rows = tx.rows(
         "SELECT position, type, at, data, sealed, checksum FROM events "
         f"WHERE position > ? AND position <= ? {condition} ORDER BY position",
         [position(number, after), position(number, until), *parameters],
     )
-    return [
-        (
-            place & LAST_SEQ,
-            StoredEvent(type, at, data, sealed)
-            if checksum_as_read(place, type, at, data, sealed) == stored
-            else DAMAGED,
-        )
-        for place, type, at, data, sealed, stored in rows
-    ]
+    for place, type, at, data, sealed, stored in rows:
+        is_whole = checksum_as_read(place, type, at, data, sealed) == stored
+        yield place & LAST_SEQ, StoredEvent(type, at, data, sealed) if is_whole else DAMAGED
 
 
 def read_events(
     tx: Transaction, number: int, after: int = 0, until: int = LAST_SEQ, *, unseal: bool = False
 ) -> list[Event]:
     sealer = tx.sealer if unseal else None
-    return [decode(seq, entry, sealer) for seq, entry in read_entries(tx, number, after, until)]
+    return [decode(seq, entry, sealer) for seq, entry in each_entry(tx, number, after, until)]
 
 
 def read_start(tx: Transaction, run: RunRow, *, unseal: bool = False) -> RunStarted:

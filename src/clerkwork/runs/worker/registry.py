@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from clerkwork.errors import JournalError, RunStalled
 from clerkwork.journal.database import Database
-from clerkwork.journal.encoding import check_whole, decode
 from clerkwork.journal.events import Event, RunEnded, RunRenewed, RunStarted, StepStarted
 from clerkwork.journal.privacy import shared_secrets
 from clerkwork.journal.queries.histories import end_of_history_with, read_history
@@ -67,12 +66,8 @@ class Registry:
 
     async def load(self, row: RunRow, until: int = LAST_SEQ) -> ActiveRun:
         target = await self.target_of(row)
-        entries = await self.database.read(read_history, row.number, until)
         try:
-            recorded = [decode(seq, entry, self.database.sealer) for seq, entry in entries]
-            for event in recorded:
-                check_whole(event)
-            sealed = any(entry.sealed for _, entry in entries)
+            recorded, sealed = await self.database.read(read_history, row.number, until)
             alone = not (row.lineage or row.conversation or any(map(_reaches_further, recorded)))
             shared = None if alone else await shared_secrets.of_run(self.database, row)
             doubts = await self._doubts_elsewhere(row, target, recorded[0])

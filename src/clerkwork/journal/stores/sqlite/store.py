@@ -202,6 +202,8 @@ class SQLite(Database):
             tx = _Transaction(self._writer, self.clock(), self.sealer)
             result = work(tx)
             began = time.perf_counter()
+            # Unlike the connection's own commit, this statement is prepared only once.
+            self._writer.execute("COMMIT")
         self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 16
         return tx, result
 
