@@ -55,7 +55,8 @@ _KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(map(''.join, _KEY_SHAPES))})|{_PRIVATE_KEY
 _LOGIN = r"://([^\s/:@\"\[]{0,100}):(?!\d*[/?#\"])([^\s/\"]{1,200}|[^\s@\"]{1,200})@"
 # Looking for `xox` takes a hundred times as long in a run of `x`, which is a common filler.
 _STARTS = (start.replace("xox", "ox") for start, _ in _KEY_SHAPES)
-_HINTS = (*_STARTS, "PRIVATE KEY-", "://[^ /:]*:[^ ]+@")
+# Words such as `task-list` hold a start too, but eight more such characters follow that of any key.
+_HINTS = (f"(?:{'|'.join(_STARTS)})[0-9A-Za-z_.-]{{8}}", "PRIVATE KEY-", '://[^ /:"]*:[^ "]+@')
 
 
 @lru_cache(1024)

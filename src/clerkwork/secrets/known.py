@@ -105,7 +105,9 @@ class KnownSecrets:
 
     def wrap_quotes(self, value: T) -> T:
         """Wrap only the texts that quote a known secret."""
-        return self._wrapped(value, self.mask) if self._texts else value
+        if self._texts and _may_quote(value, self._texts):
+            return self._wrapped(value, self.mask)
+        return value
 
     def with_what_is_quoted(self, value: T) -> T:
         """For a wrapped value that is sent to a run, whose worker may not know these secrets yet."""
@@ -178,6 +180,18 @@ def _may_hold_a_key(value: Any) -> bool:
     except PydanticSerializationError:
         # The journal refuses it, and says why.
         return False
+
+
+def _may_quote(value: Any, texts: SecretTexts) -> bool:
+    """One search of a large value's JSON is far quicker than a search of each text in it."""
+    if type(value) not in (dict, list):
+        return True
+    wrapped: list[Secret] = []
+    try:
+        text = to_json(value, fallback=wrapped.append).decode()
+    except PydanticSerializationError:
+        return True
+    return bool(wrapped) or "\\" in text or bool(texts.spans(text))
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
