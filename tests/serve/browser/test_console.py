@@ -437,3 +437,17 @@ async def test_a_draft_does_not_pass_to_the_next_user(site, visit):
     for name, kept in [("Kim", "Private"), ("Lee", "")]:
         await site.sign_in(page, name, "/forms/sign_book")
         await expect(page.get_by_label("Town")).to_have_value(kept)
+
+
+async def test_a_double_click_acts_once_without_scripts(site, visit):
+    run = site.start("pay_twice", {"to": "plain"})
+    page = await visit(f"/inbox/{run['id']}", java_script_enabled=False)
+    await button(page, "Approve").click()
+    await expect(page.locator(".asking")).to_contain_text("900")
+    # How soon a click follows depends on the machine, so the wait is put back to 0.4 seconds.
+    takes_clicks = await button(page, "Approve").evaluate("""button => {
+      button.parentNode.append(button);
+      button.getAnimations().forEach((wait) => (wait.currentTime = 400));
+      return getComputedStyle(button).pointerEvents !== "none";
+    }""")
+    assert not takes_clicks and site.paid("plain") == [10]

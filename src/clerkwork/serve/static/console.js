@@ -299,7 +299,8 @@ function selectedIn(element) {
 // Words that are selected in a reply are the ones that Why is asked about.
 document.addEventListener("selectionchange", () => {
   const reply = [...main.querySelectorAll(".prose")].find(selectedIn);
-  if (!reply) return;
+  // Selecting the whole page must not replace what was typed.
+  if (!reply || selectedIn(main.querySelector("h1"))) return;
   const words = selectedIn(reply);
   const [field, link] = [main.querySelector("#wrong"), (reply.closest(".turn") ?? main).querySelector("a[data-why]")];
   if (field) remember(Object.assign(field, { value: words }));
