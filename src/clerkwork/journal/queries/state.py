@@ -163,10 +163,10 @@ def _has_attribute(row: str, key: str, value: str, any_case: bool) -> tuple[str,
     keys, values = _spellings(key), _spellings(value)
 
     def matches(name: str) -> str:
-        return " AND ".join(
-            f"lower({name}.{column}) IN ({', '.join(['lower(?)'] * len(spellings))})"
-            for column, spellings in (("key", keys), ("value", values))
-        )
+        # With `IN`, SQLite would sort all the matches, even for one spelling.
+        by_key = " OR ".join([f"lower({name}.key) = lower(?)"] * len(keys))
+        by_value = " OR ".join([f"lower({name}.value) = lower(?)"] * len(values))
+        return f"({by_key}) AND ({by_value})"
 
     # A run with both `Tier` and `tier` is still found once.
     twin = f"SELECT 1 FROM attributes AS twin WHERE twin.run = {row}.run AND twin.key < {row}.key"
