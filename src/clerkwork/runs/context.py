@@ -62,6 +62,13 @@ class Context:
         self, target: Target, arguments: Any = None, /, **more: Any
     ) -> Coroutine[Any, Any, Any]:
         """Call a function, or run a workflow or an agent as a child. What is missing is asked for."""
+        if (loop := self._run.replay.loop).watch:
+            return loop.unwatched(self._call, target, arguments, more)
+        return self._call(target, arguments, more)
+
+    def _call(
+        self, target: Target, arguments: Any, more: dict[str, Any]
+    ) -> Coroutine[Any, Any, Any]:
         values, exact = _merged(target, arguments, more)
         step = self._steps.call_step(target, values, exact)
         return self._steps.take(step, target.result, target)

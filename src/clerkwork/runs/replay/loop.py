@@ -16,11 +16,13 @@ from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from clerkwork.errors import UsageError
 from clerkwork.runs.replay import orphans
 from clerkwork.runs.replay.held import OUTERMOST, forgotten_in
+
+T = TypeVar("T")
 
 # Code that swallows cancellation and waits again gets this many more, and is then dropped.
 _CANCEL_ROUNDS = 100
@@ -197,6 +199,16 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
             sys.setprofile(watch.profile)
         if builtins.print is PRINT:
             builtins.print = watch.print
+
+    def unwatched(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Run our own code. The watch refuses it nothing, and would make it several times slower."""
+        if not self.watch or sys.getprofile() is not (profile := self.watch.profile):
+            return work(*arguments)
+        sys.setprofile(None)
+        try:
+            return work(*arguments)
+        finally:
+            sys.setprofile(profile)
 
     def refuse(
         self, what: str, instead: str = "Move that into a `@cw.function` and use `ctx.call`."

@@ -175,7 +175,8 @@ class ActiveRun:
 
     def record(self, event: E) -> E:
         event = self.writer.add(event, self.secrets)
-        self.wake()
+        if not self._woken:
+            self.wake()
         return event
 
     def in_commit(self, effect: Callable[[Transaction], object]) -> None:
@@ -192,7 +193,8 @@ class ActiveRun:
 
     def request(self, step: Step) -> asyncio.Future[StepCompleted]:
         step.run = self
-        return self.replay.request(step)
+        replay = self.replay
+        return replay.loop.unwatched(replay.request, step) if replay.loop.watch else replay.request(step)
 
     def _start_timer(self, delay: float) -> asyncio.Future[Any]:
         step = timer_step(self.now() + delay)
