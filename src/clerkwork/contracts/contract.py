@@ -255,7 +255,11 @@ class Contract:
         return []
 
     def is_valid(self, values: Mapping[str, Any]) -> bool:
-        return not self.violations(values)
+        try:
+            self.loaded(values)
+        except ContractViolation:
+            return False
+        return True
 
     def _field_violations(self, values: Any) -> list[Violation]:
         if not isinstance(values, dict):

@@ -8,7 +8,7 @@ _place_and_time = struct.Struct("<qd").pack
 
 def checksum(position: int, type: str, at: float, data: str, sealed: bytes | None) -> int:
     """It covers the position too, so a row that has moved does not pass."""
-    plain = crc32(data.encode(), crc32(_place_and_time(position, at) + type.encode()))
+    plain = crc32(_place_and_time(position, at) + (type + data).encode())
     return plain ^ crc32(sealed) if sealed else plain
 
 

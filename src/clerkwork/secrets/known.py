@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _PLAIN_WORD = re.compile(r"[a-z_]{1,20}")
 _NEVER_PRIVATE = frozenset({bool, float, type(None)})
+_NEVER_A_KEY = _NEVER_PRIVATE | {int}
 
 
 class KnownSecrets:
@@ -89,13 +90,13 @@ class KnownSecrets:
 
     def wrap(self, value: T) -> T:
         """Wrap each text that quotes a known secret, holds a key, or is changed by `redact`."""
-        if type(value) in _NEVER_PRIVATE:
+        if type(value) in (_NEVER_PRIVATE if self._redact or self._texts else _NEVER_A_KEY):
             return value
         if self._redact:
             return self._wrapped(value, self.redact_text)
         if _may_hold_a_key(value):
             return self._wrapped(value, lambda text: redact_text(self.mask(text)))
-        return self.wrap_quotes(value)
+        return self._wrapped(value, self.mask) if self._texts else value
 
     def wrap_fields(self, values: dict[str, Any]) -> dict[str, Any]:
         """`wrap` for arguments, which must stay a mapping whatever their names."""
@@ -173,8 +174,6 @@ def _json(value: Any) -> str:
 
 
 def _may_hold_a_key(value: Any) -> bool:
-    if type(value) is int:
-        return False
     try:
         return detector().may_find(to_json(value, fallback=repr))
     except PydanticSerializationError:

@@ -194,7 +194,11 @@ class ActiveRun:
     def request(self, step: Step) -> asyncio.Future[StepCompleted]:
         step.run = self
         replay = self.replay
-        return replay.loop.unwatched(replay.request, step) if replay.loop.watch else replay.request(step)
+        return (
+            replay.loop.unwatched(replay.request, step)
+            if replay.loop.watch
+            else replay.request(step)
+        )
 
     def _start_timer(self, delay: float) -> asyncio.Future[Any]:
         step = timer_step(self.now() + delay)
@@ -363,18 +367,17 @@ class ActiveRun:
 
     def _next_wait(self) -> WaitState | None:
         """How the run waits, if it has nothing to do. Also sets the timer that wakes it."""
-        due = self._waits.due(self._ending.next_check)
-        waiting = () if self._in_flight else [s for s in self.replay.open.values() if not s.ended]
-        may_leave = self._host.draining and not self._in_flight
-        if may_leave and (self._scheduler.held_back or not waiting):
-            return WaitState("running", 0, release=True)
-        if waiting:
-            for_child = any(step.kind in ("child", "join") or step.queued for step in waiting)
-            size, leaving = self.writer.seen - self.history.begins, self._host.draining
-            return self._waits.wait_state(due, size, for_child=for_child, leaving=leaving)
+        next_check, leaving = self._ending.next_check, self._host.draining
+        if not self._in_flight:
+            waiting = [step for step in self.replay.open.values() if not step.ended]
+            if leaving and (self._scheduler.held_back or not waiting):
+                return WaitState("running", 0, release=True)
+            if waiting:
+                for_child = any(step.kind in ("child", "join") or step.queued for step in waiting)
+                due, size = self._waits.due(next_check), self.writer.seen - self.history.begins
+                return self._waits.wait_state(due, size, for_child=for_child, leaving=leaving)
         # Work is in flight, or the code waits for something that is no step, such as an Event.
-        self._waits.active()
-        self._waits.set_timer(due)
+        self._waits.busy(next_check)
         return _BUSY if self._wait_state else None
 
     def _stall(self, problem: str) -> None:

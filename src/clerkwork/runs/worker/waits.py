@@ -54,6 +54,12 @@ class Waits:
         """The run has done something, so its next wait starts afresh."""
         self._linger_until = 0.0
 
+    def busy(self, deadline: float | None) -> None:
+        """The run is at work, and must still be woken for its alarms and its deadline."""
+        self._linger_until = 0.0
+        if self._timer or self._alarms or deadline is not None:
+            self.set_timer(self.due(deadline))
+
     def wait_state(
         self, due: float | None, events: int, *, for_child: bool, leaving: bool
     ) -> WaitState:
