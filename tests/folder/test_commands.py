@@ -130,3 +130,18 @@ def test_check_opens_servers_only_with_connect(write):
     assert clerkwork_json("check", cwd=folder)["problems"] == []
     (problem,) = clerkwork_json("check", "--connect", cwd=folder)["problems"]
     assert (problem["line"] >= 4, "no-such-program" in problem["message"]) == (True, True)
+
+
+def test_a_yes_that_was_typed_ahead_approves_nothing(desk, env):
+    code = MANAGED.replace('cw.Approval(role="manager")', "True")
+    (desk / "functions" / "managed.py").write_text(code)
+    terminal = Terminal("chat", cwd=desk, env=env)
+    terminal.type("Refund it")
+    terminal.expect("reason")
+    terminal.type("A-1\nyes")
+    terminal.expect("May I go ahead?")
+    terminal.expect("so it was not used")
+    terminal.type("no")
+    terminal.expect("not approved")
+    terminal.type("\x04")
+    terminal.finish()

@@ -110,3 +110,8 @@ def test_a_time_in_a_city_with_other_clocks_is_not_sure(city, is_sure):
 def test_a_full_stop_after_a_title_does_not_change_a_choice():
     form = cw.Form(cw.Contract.of_value("f", "doctor", {"enum": ["Dr Weber", "Dr Lang"]}))
     assert form.answer("Dr. Weber").values == {"doctor": "Dr Weber"}
+
+
+def test_a_confirmation_names_the_currency_beside_it():
+    form = cw.Form(pay.contract, {"amount": "20"}, confirm=[("amount",)])
+    assert "20 EUR" in form.question.text

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clerkwork.forms.question import Question
 from clerkwork.forms.reading.pointing import spans_of
-from clerkwork.forms.verdicts import plain_verdict
+from clerkwork.forms.verdicts import only_acknowledges, plain_verdict
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import RunCompleted
 from clerkwork.journal.queries import conversations, questions
@@ -34,7 +34,7 @@ def addressed(tx: Transaction, conversation: str, asked: list[Question], line: s
         else:
             # `Yes to the second one` names neither.
             contested = named != [first] and (bool(named) or first.kind == "approve")
-    return Addressed(question, contested or _agent_has_asked(tx, conversation, question))
+    return Addressed(question, contested or _may_be_for_agent(tx, conversation, question, line))
 
 
 def _names_of(tx: Transaction, question: Question) -> set[str]:
@@ -55,12 +55,14 @@ def _named_in(line: str, asked: list[Question], names: list[set[str]]) -> list[Q
     ]
 
 
-def _agent_has_asked(tx: Transaction, conversation: str, question: Question) -> bool:
-    """Whether the agent's own question is the newer one, as it can be after a side question."""
+def _may_be_for_agent(tx: Transaction, conversation: str, question: Question, line: str) -> bool:
+    """Whether the agent has spoken since the question, and the line could be a reply to that."""
     run = conversations.last_completed(tx, conversation)
     if run is None or run.erased or not isinstance(reply := read_ending(tx, run), RunCompleted):
         return False
     if reply.at < (question.asked or 0) or not isinstance(reply.result, str):
         return False
+    if question.kind in ("approve", "confirm") and only_acknowledges(line):
+        return True
     # A question of the person's that it quotes is not its own.
     return "?" in reply.result.replace(str(read_start(tx, run).arguments.get("message")), "")

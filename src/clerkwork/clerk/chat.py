@@ -1,6 +1,8 @@
 """Where a line typed into a chat goes: to an open question, or to the agent as a new message."""
 
 import asyncio
+import hashlib
+import os
 from collections.abc import Collection
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
     from clerkwork.clerk.run import Run
 
+_LONGEST_READING = READER_TIMEOUT + 5
+
 
 class _Waiting(NamedTuple):
     """An unfinished run, and the open questions that its person can answer or take back."""
@@ -60,6 +64,14 @@ def _unfinished(tx: Transaction, conversation: str, principal: str | None) -> li
 
 def _are_open(tx: Transaction, question_ids: Collection[str]) -> bool:
     return all(questions.step_of(tx, id) for id in question_ids)
+
+
+def _run_id(tx: Transaction, conversation: str, line_id: str) -> str:
+    """A run that a line starts has the line's id, unless another conversation has used that."""
+    run = conversations.find_run(tx, line_id)
+    if run is None or run.conversation == conversation:
+        return line_id
+    return "r-" + hashlib.sha256(f"{conversation} {line_id}".encode()).hexdigest()[:32]
 
 
 async def say(
@@ -101,11 +113,19 @@ class _Line:
         self._id = None if options.get("id") is None else checked_id(options["id"], "line's id")
         self._conversation = str(options["conversation"])
         self._principal = person.id if (person := options["principal"]) else None
+        self._queued_as = ""
 
     async def deliver(self, shown: Collection[str] | None) -> "Run":
-        if self._id and (repeated := await self._as_repeat(self._id)):
-            return repeated
-        waiting = await self._take_up()
+        if self._id:
+            self._options["id"] = await self._database.read(_run_id, self._conversation, self._id)
+            if repeated := await self._as_repeat(self._id, str(self._options["id"])):
+                return repeated
+        try:
+            return await self._deliver_to(await self._take_up(), shown)
+        finally:
+            await self._leave_queue()
+
+    async def _deliver_to(self, waiting: list[_Waiting], shown: Collection[str] | None) -> "Run":
         asking = next((each for each in waiting if each.theirs), None)
         if shown and not await self._database.read(_are_open, shown):
             raise Conflict(
@@ -124,14 +144,14 @@ class _Line:
                 return await self._answer(waiting, shown)
         return await self._start(waiting)
 
-    async def _as_repeat(self, id: str) -> "Run | None":
+    async def _as_repeat(self, id: str, run_id: str) -> "Run | None":
         if taken := await self._database.read(conversations.taken_line, self._conversation, id):
             if (await self._database.read(get_run, taken.root)).principal != self._principal:
                 raise NotAllowed(
                     f"The conversation {self._conversation!r} belongs to someone else."
                 )
-            return await self._run_for(taken, id)
-        if await self._database.read(conversations.find_run, id):
+            return await self._run_for(taken, run_id)
+        if await self._database.read(conversations.find_run, run_id):
             return await self._start([])
         return None
 
@@ -139,9 +159,22 @@ class _Line:
         """The unfinished runs, once the line before this one has been read."""
         if not await _driven(self._clerk, self._conversation, self._principal):
             return []
-        if before := await self._database.read(conversations.taken_line, self._conversation):
+        read, conversation = self._database.read, self._conversation
+        before = await read(conversations.taken_line, conversation)
+        is_being_read = before is not None and await read(conversations.is_being_read, before)
+        if before and is_being_read:
+            # This line may take the other back, so the other's call waits until this is stored.
+            self._queued_as = os.urandom(8).hex()
+            await self._database.write(
+                conversations.join_queue, conversation, self._queued_as, _LONGEST_READING
+            )
             await until_read(self._clerk, before)
-        return await self._database.read(_unfinished, self._conversation, self._principal)
+        return await read(_unfinished, conversation, self._principal)
+
+    async def _leave_queue(self) -> None:
+        key, self._queued_as = self._queued_as, ""
+        if key:
+            await self._database.write(conversations.leave_queue, self._conversation, key)
 
     def _withdrawn_among(self, waiting: list[_Waiting]) -> _Waiting | None:
         """The latest request that waits for anyone, if this line does nothing but take it back."""
@@ -185,6 +218,7 @@ class _Line:
             )
 
         taken = await self._write(question, answer)
+        await self._leave_queue()
         if not will_be_read:
             return await self._clerk.get(taken.root)
         return await self._run_for(taken, follow_up["id"])
@@ -220,7 +254,8 @@ class _Line:
             and len(required := target.contract.schema.get("required", ())) == 1
         ):
             arguments = {required[0]: self._text}
-        details = {"may_withdraw": any(each.for_staff for each in waiting)}
+        gives_up = bool(waiting) and plain_verdict(self._text) == "withdraw"
+        details = {"may_withdraw": gives_up or any(each.for_staff for each in waiting)}
         return await self._clerk.begin(target, arguments, self._options, details, in_chat=True)
 
 
@@ -236,7 +271,7 @@ async def until_read(clerk: "Clerk", line: TakenLine) -> None:
     """Wait while a worker reads a line. If none is there, the line keeps until one is."""
     run = await clerk.get(line.root)
     with suppress(TimeoutError):
-        async with asyncio.timeout(READER_TIMEOUT + 5), aclosing(run.changes(1.0)) as changes:
+        async with asyncio.timeout(_LONGEST_READING), aclosing(run.changes(1.0)) as changes:
             async for _ in changes:
                 if not await clerk.database.read(conversations.is_being_read, line):
                     return

@@ -67,6 +67,15 @@ def is_interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
+def has_typed_ahead() -> bool:
+    """Whether a whole line waits on a terminal, typed before it was asked for."""
+    if sys.platform == "win32" or not is_interactive():
+        return False
+    import select
+
+    return bool(select.select([sys.stdin], [], [], 0)[0])
+
+
 async def read_line(prompt: str = "> ", *, secret: bool = False) -> str:
     """Read a line while runs go on. Raises EOFError at the end of input."""
     import asyncio

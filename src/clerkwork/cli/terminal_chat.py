@@ -6,10 +6,11 @@ from clerkwork.agents.definition.agent import Agent
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.cli.driving import continuation, report
 from clerkwork.cli.stream_printer import StreamPrinter
-from clerkwork.cli.terminal import read_line, say, warn
+from clerkwork.cli.terminal import has_typed_ahead, read_line, say, warn
 from clerkwork.errors import UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import PERSON, Question
+from clerkwork.forms.verdicts import has
 from clerkwork.journal.queries.state import RunState
 
 
@@ -26,10 +27,14 @@ class TerminalChat:
     async def hold(self) -> None:
         try:
             await self._pick_up()
-            question = await self._follow()
+            question, shown = await self._follow(), None
             while True:
+                is_early = question is not None and question.id != shown and has_typed_ahead()
                 line = await read_line(secret=bool(question and question.secret))
-                if line.strip():
+                if is_early and _could_approve(line, question):
+                    warn("(You typed that before this question was shown, so it was not used.)")
+                elif line.strip():
+                    shown = question.id if question else None
                     for printer in self._printers.values():
                         await printer.hush()
                     run = await self._clerk.say(self._agent, line, **self._speaker)
@@ -79,3 +84,8 @@ class TerminalChat:
             how = f": {continuation('answer', state.id)}" if state.questions else ""
             warn(f"(That waits for someone else, and you can go on talking{how})", "dim")
         printer.listen(questions=True)
+
+
+def _could_approve(line: str, question: Question | None) -> bool:
+    wants_a_yes = question is not None and question.kind in ("approve", "confirm")
+    return wants_a_yes and (has("yes", line) or has("assent", line))

@@ -151,3 +151,22 @@ def is_yes_and_enquiry(line: str) -> bool:
     stated = " ".join(clause for clause, asking in clauses(line) if not asking)
     asked = (clause for clause, asking in clauses(line) if asking)
     return plain_verdict(stated) == "yes" and all(has("information", clause) for clause in asked)
+
+
+def qualification_of_yes(stated: str) -> list[str]:
+    """The words that no catalogue knows in `yes, by card` or `yes to alice`."""
+    before = ""
+    for clause, _ in clauses(stated[:_LONGEST_PLAIN_LINE]):
+        words = folded(clause)
+        for language in languages():
+            for found in phrases(language, "qualifier").finditer(words):
+                if plain_verdict(before + words[: found.start()]) == "yes":
+                    every_phrase = phrases(language, *catalogue(language, "verdicts"))
+                    return every_phrase.sub("", words[found.start() - 1 :]).split()
+        before += words
+    return []
+
+
+def only_acknowledges(line: str) -> bool:
+    words = folded(line[:_LONGEST_PLAIN_LINE])
+    return any(_is_made_of(words, each, ["acknowledgement"], "filler") for each in languages())

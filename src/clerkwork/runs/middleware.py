@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 from clerkwork.errors import CallFailed, OutcomeUnknown
 from clerkwork.functions.calling import CallContext
@@ -45,16 +45,20 @@ def is_middleware(candidate: object) -> bool:
     )
 
 
-def through(
+async def through(
     layers: Sequence[Callable[[Request, Proceed[T]], Awaitable[T]]],
     request: Request,
     innermost: Proceed[T],
-) -> Awaitable[T]:
+) -> T:
     """The first layer is the outermost."""
     proceed = innermost
     for layer in reversed(layers):
         proceed = partial(layer, request, proceed)
-    return proceed()
+    result: Any = await proceed()
+    while inspect.iscoroutine(result):
+        # A layer wrote `return proceed()`, and plainly meant to await it.
+        result = await result
+    return cast(T, result)
 
 
 async def call_through(

@@ -23,7 +23,7 @@ from clerkwork.agents.loop.steps import (
     RecordedStep,
     WorkflowCall,
 )
-from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, withdraw_named
+from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, is_taken_back, withdraw_named
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt import transcript as kinds
@@ -62,6 +62,8 @@ class Actions:
         self._steps = steps
         self._run = steps.run
         self._has_withdrawn = False
+        # The functions whose calls the person has plainly taken back in this turn.
+        self._taken_back: set[str] = set()
 
     def _recorded(self, id: str) -> StepRecord:
         return self._run.history.unclaimed.get(id) or StepRecord()
@@ -69,6 +71,8 @@ class Actions:
     async def _take(self, id: str, step: Step) -> StepRecord:
         with suppress(StepError):
             await self._steps.perform(step, id)
+        if is_taken_back(step.log):
+            self._taken_back.add(step.log.name)
         return step.log
 
     async def judge(self, id: str, reply: Reply) -> StepRecord:
@@ -245,7 +249,11 @@ class Actions:
 
     def _why_not_again(self, target: Target, values: dict[str, Any]) -> str:
         """A second call beside a pending one would be approved, and carried out, a second time."""
-        if self._has_withdrawn or (isinstance(target, Function) and target.idempotent):
+        if isinstance(target, Function) and target.idempotent:
+            return ""
+        if target.name in self._taken_back:
+            return "The person has withdrawn this request. Reply to them in words."
+        if self._has_withdrawn:
             return ""
         aside_of = self._run.history.started.aside_of
         for pending in (each for each in self._state.pending if each.function == target.name):

@@ -117,6 +117,11 @@ class ModelStep(Step):
                 # Whatever a provider's library raises, a fallback may still work.
                 cause = self.run.describe(error).message
                 raise ModelError(f"The model {model.name!r} failed. {cause}") from None
+        if not isinstance(reply, Reply):
+            raise UsageError(
+                f"A model or its middleware returned a `{type(reply).__name__}`. Return a "
+                "`clerkwork.agents.Reply`, as in `Reply(text)`."
+            )
         if summary or reply.cut:
             # The last call of a reply that was cut short may have lost half of its arguments.
             reply = replace(reply, calls=(), state=None)

@@ -5,9 +5,11 @@ from clerkwork.agents.prompt.pending import WaitingCall
 from clerkwork.errors import CallFailed
 from clerkwork.forms.reading.protocol import ReadingRequest
 from clerkwork.forms.reading.understanding import LONGEST_LINE
+from clerkwork.forms.verdicts import plain_verdict
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import QuestionDeclined, ReadingMade
+from clerkwork.journal.events import QuestionDeclined, ReadingMade, StepFailed
 from clerkwork.journal.queries import cancelling, conversations, questions
+from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calling.later_messages import WITHDRAWN
 from clerkwork.runs.steps.host import StepHost
@@ -38,6 +40,12 @@ def _withdraw(tx: Transaction, call: WaitingCall) -> bool:
     return bool(children)
 
 
+def is_taken_back(log: StepRecord) -> bool:
+    """Whether a call ended on words of the person's that give up, and say nothing else."""
+    closing = log.latest(QuestionDeclined) if isinstance(log.outcome, StepFailed) else None
+    return closing is not None and plain_verdict(str(closing.reason)) == "withdraw"
+
+
 async def _pending_calls(run: StepHost) -> list[WaitingCall]:
     return (await run.read(current_history, run.database, run.id)).pending
 
@@ -58,24 +66,33 @@ async def withdraw_named(run: StepHost, name: object) -> str:
 
 
 class ReadForWithdrawal(Step):
-    """While one call waits for staff, a message that a reader takes for a withdrawal stops it."""
+    """A withdrawal stops the calls of the turn before it, or the one call that waits for staff."""
 
     def __init__(self, message: str) -> None:
         super().__init__(WITHDRAWAL_STEP)
         self._message = message
+        self._reading: ReadingMade | None = None
 
     def advance(self) -> None:
         self.run.launch(self, self._read)
 
     async def _read(self) -> None:
-        run, withdrawn = self.run, None
-        waiting = [call for call in await _pending_calls(run) if call.waits_for_staff]
-        if len(waiting) == 1 and (reader := await reader_of(run)):
-            request = ReadingRequest(
-                [run.secrets.redact_text(self._message[:LONGEST_LINE])], wants_verdict=True
-            )
-            reading = await ask_reader(run, reader, request, event := ReadingMade())
-            if reading and reading.verdict == "withdraw" and await run.write(_withdraw, waiting[0]):
-                withdrawn = waiting[0].function
-            self.record(event)
-        self.complete(withdrawn)
+        run, pending = self.run, await _pending_calls(self.run)
+        if plain_verdict(self._message) == "withdraw":
+            before = await run.read(conversations.turn_before, run.row)
+            meant = [call for call in pending if before and call.run == before.id]
+        else:
+            waiting = [call for call in pending if call.waits_for_staff]
+            meant = waiting if len(waiting) == 1 and await self._reader_hears_one() else []
+        withdrawn = [call.function for call in meant if await run.write(_withdraw, call)]
+        if self._reading:
+            self.record(self._reading)
+        self.complete(", ".join(withdrawn) or None)
+
+    async def _reader_hears_one(self) -> bool:
+        if not (reader := await reader_of(run := self.run)):
+            return False
+        line = run.secrets.redact_text(self._message[:LONGEST_LINE])
+        request, self._reading = ReadingRequest([line], wants_verdict=True), ReadingMade()
+        reading = await ask_reader(run, reader, request, self._reading)
+        return reading is not None and reading.verdict == "withdraw"

@@ -1,6 +1,7 @@
 """A reader that asks a language model. The prompt is short, and plain enough for a small one."""
 
 import asyncio
+import inspect
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -52,7 +53,11 @@ class ModelReader:
 
 def as_reader(reader: Any) -> Reader:
     """A reader, from itself, a model, or a model's name."""
+    if isinstance(reader, type):
+        raise ContractError(f"`reader` takes an instance. Write `{reader.__name__}()`.")
     if hasattr(reader, "read"):
+        if inspect.isroutine(reader.read) and not inspect.iscoroutinefunction(reader.read):
+            raise ContractError("A reader's `read` must be an `async def`.")
         return reader  # type: ignore[no-any-return]
     if is_library_model(reader):
         return ModelReader(resolve_model(reader))

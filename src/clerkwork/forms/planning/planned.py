@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 from clerkwork.contracts.schema.marked_fields import is_private
 from clerkwork.contracts.schema.shapes import COMPOSITES, Shape, same, type_of
 from clerkwork.forms.locale import Locale
+from clerkwork.forms.parsing.expressions import with_name
+from clerkwork.forms.parsing.grammar.field import NEARBY_KEYWORD, fields_of
 from clerkwork.forms.parsing.replies import Unusable, as_json, interpret, shown
 from clerkwork.forms.planning.alternatives import is_leaf
 from clerkwork.forms.planning.reply_schemas import choice_schema, discreet, reply_schema
@@ -262,7 +264,16 @@ class ConfirmQuestion(ValueQuestion):
         if isinstance(value, dict | list):
             whole = in_words(place.shape, value, place.locale, is_inner=isinstance(value, dict))
             return place.say("confirm.value", value=shortened(whole, place.locale))
-        return place.say("confirm.value", value=mentioned(place.shape, value, place.locale))
+        said = mentioned(place.shape, value, place.locale)
+        return place.say("confirm.value", value=f"{said} {self._unit_beside()}".rstrip())
+
+    def _unit_beside(self) -> str:
+        """Someone who wrote `$20` must see that they would agree to 20 EUR."""
+        nearby = self.hints().get(NEARBY_KEYWORD)
+        if nearby is None or nearby.is_summary or self.place.is_secret:
+            return ""
+        fields = fields_of(with_name(self._schema(), self.place.label))
+        return nearby.text if any(f.kind == "number" and f.hints.is_measure for f in fields) else ""
 
     def read(self, reply: Any) -> Any:
         if isinstance(self.given, bool) or (agrees := agreement(reply)) is None:

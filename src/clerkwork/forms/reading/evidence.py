@@ -19,6 +19,7 @@ from clerkwork.forms.reading.pointing import (
     spans_of,
     whole_name,
 )
+from clerkwork.forms.verdicts import has
 from clerkwork.paths import Path, leaves
 
 # Older lines are not searched, so a value from them is asked about.
@@ -189,6 +190,8 @@ class Evidence:
             locale = self.locale_at(said.at)
             if words := words_for(claim.value, claim.schema, said.text, locale, alone=alone):
                 return Source("person", words)
+            if alone and _corrects(said.text, claim, locale):
+                break
         return None
 
     def proposal(self) -> tuple[Replied, Said] | None:
@@ -206,7 +209,10 @@ class Evidence:
             returned = self._results[index]
             if claim.by not in (None, BY_RESULT + returned.function):
                 continue
-            fields = parts_of(returned.result)
+            fields = list(parts_of(returned.result))
+            if claim.by:
+                # A price is the result's own `price` if it has one, and not its `days`.
+                fields = [each for each in fields if name_in(each[0]) == claim.name] or fields
             found = any(
                 _is_given(claim, Given(name_in(path), v), any_name=True) for path, v in fields
             )
@@ -239,6 +245,15 @@ class Evidence:
             *(_figures(line.text) for line in self.lines[-_MOST_LINES_SEARCHED:])
         )
         return bool(figures := _figures(value)) and figures <= said
+
+
+def _corrects(line: str, claim: Claim, locale: Locale) -> bool:
+    """Whether a line such as `Sorry, I meant 13` may take back an earlier value of this kind."""
+    return (
+        is_converted(claim.schema)
+        and has("correction", line)
+        and any(each.free_standing for each in expressions_in(line, claim.schema, locale))
+    )
 
 
 def _is_given(claim: Claim, given: Given, *, any_name: bool = False) -> bool:

@@ -33,6 +33,7 @@ from clerkwork.forms.verdicts import (
     is_yes_and_enquiry,
     opening,
     plain_verdict,
+    qualification_of_yes,
 )
 from clerkwork.paths import ABSENT, Path, dotted, leaves, value_at
 
@@ -40,6 +41,9 @@ from clerkwork.paths import ABSENT, Path, dotted, leaves, value_at
 LONGEST_LINE = 4000
 _COMMAND = re.compile(r"/(back|undo|skip|decline)", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d[\d:.+-]*")
+_DAY: Schema = {"type": "string", "format": "date"}
+# Such as `the` and `his`.
+_LONGEST_SMALL_WORD = 3
 _CODE_LIKE = re.compile(r"(?=\S*[\d@])[^\s?]+")
 
 
@@ -217,7 +221,9 @@ def _is_held_back(line: str, understanding: Understanding) -> bool:
     stated = [clause for clause, asking in clauses(line) if not asking]
     gives_up = any(plain_verdict(clause) == "withdraw" for clause in stated)
     opens_with_stop = any(has("stop", word) for word in line.split()[:1])
-    return gives_up or opens_with_stop or has("condition", ", ".join(stated))
+    # The agent has yet to read the `do not send it` of `40, but do not send it`.
+    objects = understanding.aside and has("negation", ", ".join(stated))
+    return gives_up or opens_with_stop or objects or has("condition", ", ".join(stated))
 
 
 def _with_verdict(
@@ -282,19 +288,19 @@ def checked_verdict(
     # Where the call is to cancel an order, `Yes, cancel it` asks for nothing else.
     if (verb := folded(about).split()[:1]) and opening(line, "yes") and has("change", verb[0]):
         line = re.sub(rf"(?i)\b{re.escape(verb[0])}\b", "do", line)
-    agrees = bool(opening(line, "yes")) and not _casts_doubt(line, values, locale)
+    agrees = bool(opening(line, "yes")) and not _casts_doubt(line, values, locale, about)
     if reading.verdict == "yes":
         if opening(line, "no"):
             return "no"
-        return None if _casts_doubt(line, values, locale) else "yes"
+        return None if _casts_doubt(line, values, locale, about) else "yes"
     if reading.verdict in ("no", "withdraw") and agrees:
         # Small models take `Yes. What is their number?` for a no.
         return "yes" if is_yes_and_enquiry(line) else None
     return reading.verdict if reading.verdict in ("no", "withdraw") else None
 
 
-def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
-    """Whether a line only asks, or holds a no, a condition, or a new figure or name."""
+def _casts_doubt(line: str, values: Any, locale: Locale, about: str = "") -> bool:
+    """Whether a line only asks, or holds a no, a condition, or any new detail."""
     if has("negation", line) or has("change", line) or opening(line, "withdraw"):
         return True
     stated = ", ".join(clause for clause, asking in clauses(line) if not asking)
@@ -305,7 +311,21 @@ def _casts_doubt(line: str, values: Any, locale: Locale) -> bool:
         return True
     if any(not spans_of(name, known, whole=False) for name in names_given(stated)):
         return True
-    return _has_new_figure(stated, known, locale)
+    if any(plain_verdict(clause) == "withdraw" for clause in stated.split(",")):
+        return True
+    details = (word for word in qualification_of_yes(stated) if len(word) > _LONGEST_SMALL_WORD)
+    if any(word not in f"{known} {about}".casefold() for word in details):
+        return True
+    return _has_new_date(stated, known, locale) or _has_new_figure(stated, known, locale)
+
+
+def _has_new_date(stated: str, known: str, locale: Locale) -> bool:
+    return any(
+        found.free_standing
+        and not any(day in known for day, _ in found.readings)
+        and stated[found.start : found.end].casefold() not in known.casefold()
+        for found in expressions_in(stated, _DAY, locale)
+    )
 
 
 def _has_new_figure(stated: str, known: str, locale: Locale) -> bool:

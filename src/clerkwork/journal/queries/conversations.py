@@ -46,6 +46,11 @@ def last_completed(tx: Transaction, conversation: str) -> RunRow | None:
     return next(iter(select_runs(tx, query, [conversation])), None)
 
 
+def turn_before(tx: Transaction, run: RunRow) -> RunRow | None:
+    query = "WHERE conversation = ? AND number < ? ORDER BY number DESC LIMIT 1"
+    return next(iter(select_runs(tx, query, [run.conversation, run.number])), None)
+
+
 def has_an_agent(tx: Transaction, run_id: str) -> bool:
     run = get_run(tx, run_id)
     return any(get_run(tx, id).kind == "agent" for id in [run.id, *run.ancestors])
@@ -127,6 +132,15 @@ def is_being_read(tx: Transaction, line: TakenLine) -> bool:
     return bool(tx.rows("SELECT 1 FROM workers WHERE expires >= ? LIMIT 1", [tx.now]))
 
 
+def join_queue(tx: Transaction, conversation: str, key: str, seconds: float) -> None:
+    """Note a line that waits for the one before it to be read."""
+    records.put_for_no_run(tx, f"queued lines:{conversation}", key, tx.now + seconds)
+
+
+def leave_queue(tx: Transaction, conversation: str, key: str) -> None:
+    records.remove(tx, f"queued lines:{conversation}", key)
+
+
 # Messages that arrive in the middle of a turn
 
 
@@ -145,7 +159,8 @@ def later_messages(tx: Transaction, run: RunRow, step: str) -> LaterMessages:
     if root.conversation is None or root.kind != "agent":
         return LaterMessages()
     query = "WHERE conversation = ? AND number > ? AND ending IS NULL AND kind = 'agent'"
-    unseen = under_way = False
+    queued = records.in_scope(tx, f"queued lines:{root.conversation}")
+    unseen, under_way = False, any(line.data > tx.now for line in queued)
     for later in select_runs(tx, query, [root.conversation, root.number]):
         asker, asking_step = read_start(tx, later).aside_of or ("", "")
         if asker == run.id and f"{asking_step}.".startswith(f"{step}."):

@@ -173,6 +173,8 @@ def _in_context(chart: Chart, span: Span, hints: Hints) -> Senses:
     senses = senses.doubted(_is_two_figures(chart, span))
     if has_unit or (is_named(chart, span.end, hints) and chart.word(span.start - 1) != "#"):
         return senses
+    if _names_only_other_money(chart, hints):
+        return Senses(free_standing=False)
     senses = senses.doubted(_has_unknown_unit(chart, span, hints))
     if chart.is_a("pronoun", span):
         return senses.bound(chart.ending(span.start, "points_at"))
@@ -188,6 +190,20 @@ def _in_context(chart: Chart, span: Span, hints: Hints) -> Senses:
         or _is_labelled(chart, span, hints)
         or (text[0].isdecimal() and _is_house_number(chart, span) and not hints.names("house"))
     )
+
+
+def _names_only_other_money(chart: Chart, hints: Hints) -> bool:
+    """As in "20 in dollars" and "the bill was in USD, 20", for a field in euros."""
+    own = set(filter(is_currency, hints.units | hints.nearby_units))
+    named = [
+        span.value
+        for span in (chart.all("units") if own and not hints.is_count else ())
+        if all(map(is_currency, span.value))
+        and not chart.is_weak(span)
+        and not chart.ending(span.start, "count")
+        and not chart.starting(span.end, "count")
+    ]
+    return bool(named) and not any(own & units for units in named)
 
 
 def _has_unknown_unit(chart: Chart, span: Span, hints: Hints) -> bool:

@@ -111,7 +111,9 @@ class RelativeDates:
                 days += [day + timedelta((m["weekday"] - day.isoweekday()) % 7) for day in starts]
             earlier = days[:1]
             senses = spoken(days).at_best(Certainty.SPOKEN, is_weak).doubted(is_alone and is_vague)
-            senses = senses.doubted(self.is_past and "last" not in m)
+            if self.is_past and "last" not in m:
+                past = self.today - timedelta((self.today.isoweekday() - m["weekday"]) % 7)
+                senses = spoken([past, *days]).doubted()
             chart.add("date", m, self.present.counted(senses))
 
     def _days_to(self, m: Match) -> list[int]:

@@ -22,7 +22,7 @@ class Quote(BaseModel):
     ],
 )
 def quote_shipping(
-    mode: Annotated[Literal["air", "sea", "road"], cw.Stated],
+    mode: Literal["air", "sea", "road"],
     weight: Annotated[float, Field(ge=1, le=5000, description="In kg"), cw.Stated],
     volume: Annotated[float, Field(ge=0), cw.Stated] = 0,
     express: Annotated[bool, cw.Stated] = False,
