@@ -59,7 +59,7 @@ async def page_in(browser, **options):
         yield await context.new_page()
     finally:
         await context.close()
-    assert not faults
+    assert not faults, faults
 
 
 @asynccontextmanager

@@ -145,7 +145,8 @@ async def test_a_lost_response_ends_in_the_truth(site, visit):
     assert site.paid("lost") == [10]
 
     run = site.start("interview", {"to": "lost"})
-    await page.route("**/live?*", lambda route: route.fulfill(status=204))
+    no_news = {"body": "retry: 600000\n\n", "content_type": "text/event-stream"}
+    await page.route("**/live?*", lambda route: route.fulfill(**no_news))
     await page.goto(f"{site.url}/inbox/{run['id']}")
     await page.route(f"**/inbox/{run['id']}", lambda route: route.abort())
     await lose_the_next_response(page)
@@ -441,7 +442,9 @@ async def test_a_draft_does_not_pass_to_the_next_user(site, visit):
 
 async def test_a_double_click_acts_once_without_scripts(site, visit):
     run = site.start("pay_twice", {"to": "plain"})
-    page = await visit(f"/inbox/{run['id']}", java_script_enabled=False)
+    page = await visit("/forms")
+    await page.route("**/*.js*", lambda route: route.fulfill(content_type="text/javascript"))
+    await page.goto(f"{site.url}/inbox/{run['id']}")
     await button(page, "Approve").click()
     await expect(page.locator(".asking")).to_contain_text("900")
     # How soon a click follows depends on the machine, so the wait is put back to 0.4 seconds.

@@ -5,6 +5,8 @@
 // Longer than a double click, in milliseconds. Each click that comes too soon starts it again.
 const HOLD = 800;
 const holds = new WeakMap();
+// Until now the style sheet has held the buttons.
+document.documentElement.classList.add("scripted");
 
 function disable(part, disabled) {
   for (const button of part.querySelectorAll("form button")) button.ariaDisabled = disabled ? "true" : null;
