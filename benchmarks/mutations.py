@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
@@ -70,17 +71,21 @@ def first_fault(most):
     return most, None
 
 
-def main():
+def first_fault_with(name):
     logging.disable(logging.ERROR)
+    with ExitStack() as patches:
+        for target, replacement in FAULTS[name].items():
+            patches.enter_context(patch(f"clerkwork.{target}", replacement))
+        return first_fault(MOST_PROGRAMS if FAULTS[name] else 2 * BATCH)
+
+
+def main():
     print("| Fault put back | Programs run | Found |\n|---|---|---|")
     wrong = 0
-    for name, replacements in FAULTS.items():
-        with ExitStack() as patches:
-            for target, replacement in replacements.items():
-                patches.enter_context(patch(f"clerkwork.{target}", replacement))
-            count, fault = first_fault(MOST_PROGRAMS if replacements else 2 * BATCH)
-        print(f"| {name} | {count} | {fault or 'nothing'} |", flush=True)
-        wrong += bool(fault) != bool(replacements)
+    with ProcessPoolExecutor() as pool:
+        for name, (count, fault) in zip(FAULTS, pool.map(first_fault_with, FAULTS), strict=True):
+            print(f"| {name} | {count} | {fault or 'nothing'} |", flush=True)
+            wrong += bool(fault) != bool(FAULTS[name])
     sys.exit(wrong)
 
 

@@ -128,6 +128,15 @@ async def test_a_workflows_own_write_is_refused_at_once(tmp_path):
     assert not (tmp_path / "ledger").read_text()
 
 
+async def test_a_workflow_may_not_change_a_files_mode(tmp_path):
+    @cw.workflow
+    async def order(ctx: cw.Context) -> None:
+        tmp_path.chmod(0o700)
+
+    async with cw.Clerk(tmp_path / "runs.db") as clerk:
+        assert "change files" in (await (await clerk.start(order)).wait()).error
+
+
 async def test_printing_and_writing_to_memory_are_allowed(tmp_path, capsys):
     @cw.workflow
     async def order(ctx: cw.Context) -> str:

@@ -33,7 +33,8 @@ _EFFECTS_BY_KIND = {
     "start or signal a process": "subprocess.Popen os.system os.exec os.fork os.forkpty "
     "os.posix_spawn os.spawn os.startfile os.kill os.killpg",
     "open a database": "sqlite3.connect",
-    "change files": "open os.remove os.rename os.mkdir os.rmdir os.link os.symlink os.truncate",
+    "change files": "open os.remove os.rename os.mkdir os.rmdir os.link os.symlink os.truncate "
+    "os.chmod os.chown os.utime os.setxattr os.removexattr",
     "call a function directly": PLAIN_CALL,
 }
 _EFFECTS = {event: kind for kind, events in _EFFECTS_BY_KIND.items() for event in events.split()}
