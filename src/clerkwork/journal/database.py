@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
@@ -74,6 +75,12 @@ class Transaction(Changes, ABC):
 
 def slots(values: Sequence[Any]) -> str:
     return ",".join("?" * len(values)) or "NULL"
+
+
+def as_one_insert(sql: str, rows: Sequence[Sequence[Any]]) -> tuple[str, list[Any]]:
+    """An INSERT of one row as a statement for all of these, with its parameters."""
+    head, inserts, values = sql.partition(" VALUES ")
+    return head + inserts + ",".join([values] * len(rows)), list(chain.from_iterable(rows))
 
 
 # Does the same work for many items, and returns a result or an exception for each.
@@ -208,7 +215,7 @@ class Database(ABC):
 
     def _committed(self, group: Group, changes: Changes, results: list[Sequence[Any]]) -> None:
         self._hand_back(group, results)
-        for root in changes.touched:
+        for root in self._watchers.keys() & changes.touched:
             self.changed(root)
         if changes.made_work:
             self.on_work()

@@ -58,6 +58,12 @@ def _uses(code: CodeType) -> Iterator[_Use]:
                 yield _Use(each.offset, name, False, is_tested.startswith(_TESTS))
 
 
+def assigned_in(code: CodeType) -> set[str]:
+    """The variables that it, or a closure, may give a value."""
+    stored = (use.name for use in _uses(code) if use.is_store)
+    return {*stored, *code.co_cellvars, *code.co_freevars}
+
+
 def variables_at(code: CodeType, offset: int) -> Variables:
     uses = list(_uses(code))
     jumps = (each for each in _instructions(code) if "BACKWARD" in each.opname)

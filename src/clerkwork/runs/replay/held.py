@@ -10,7 +10,7 @@ from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
 from clerkwork.paths import SCALARS
-from clerkwork.runs.replay.bytecode import Variables, variables_at
+from clerkwork.runs.replay.bytecode import Variables, assigned_in, variables_at
 
 # The code of the frames beneath a workflow's own.
 OUTERMOST = frozenset({"Workflow.main", "WorkflowLoop.drain"})
@@ -21,7 +21,7 @@ _MOST_PLACES = 4096
 _COPIES = int(sys.version_info < (3, 13))
 
 # By a code object's id, since hashing one is slow. Holding it keeps the id its own.
-_places: dict[tuple[int, int], tuple[CodeType, Variables | None]] = {}
+_places: dict[tuple[int, int, bool], tuple[CodeType, Variables | None]] = {}
 
 
 class Unstarted:
@@ -33,21 +33,29 @@ class Unstarted:
 
 def forgotten_in(frame: FrameType | None) -> tuple[str, FrameType] | None:
     """The first such variable of this frame or its callers. Most frames have none to look at."""
-    while frame and (code := frame.f_code).co_qualname not in OUTERMOST:
-        if (place := _places.get(key := (id(code), frame.f_lasti))) is None:
+    code = frame and frame.f_code
+    while frame and code and code.co_qualname not in OUTERMOST:
+        caller = frame.f_back
+        callers_code = caller and caller.f_code
+        is_body = callers_code is not None and callers_code.co_qualname == "Workflow.main"
+        if (place := _places.get(key := (id(code), frame.f_lasti, is_body))) is None:
             if len(_places) >= _MOST_PLACES:
                 _places.clear()
-            place = _places[key] = code, _worth_a_look(frame)
+            place = _places[key] = code, _worth_a_look(frame, is_body)
         if place[1] and (name := _forgotten_among(place[1], frame.f_locals)):
             return name, frame
-        frame = frame.f_back
+        frame, code = caller, callers_code
     return None
 
 
-def _worth_a_look(frame: FrameType) -> Variables | None:
+def _worth_a_look(frame: FrameType, is_body: bool) -> Variables | None:
     if frame.f_globals.get("__name__", "").startswith(("clerkwork.", "asyncio.")):
         return None
     variables = variables_at(frame.f_code, frame.f_lasti)
+    if is_body:
+        # A workflow's arguments come from JSON, so one that stays as it came is no coroutine.
+        tested = tuple(name for name in variables.tested if name in assigned_in(frame.f_code))
+        variables = variables._replace(tested=tested)
     return variables if any(variables) else None
 
 

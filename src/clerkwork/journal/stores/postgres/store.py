@@ -27,6 +27,7 @@ from clerkwork.journal.database import (
     Database,
     Group,
     Transaction,
+    as_one_insert,
     perform,
 )
 from clerkwork.journal.privacy.sealing import Sealer
@@ -54,11 +55,8 @@ def _numbered(sql: str) -> bytes:
 
 
 def _in_pages(sql: str, rows: Sequence[Sequence[Any]]) -> Iterator[tuple[str, list[Any]]]:
-    """An INSERT of one row as statements of many, with their parameters."""
-    head, inserts, values = sql.partition(" VALUES ")
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        page = rows[start : start + _ROWS_A_STATEMENT]
-        yield head + inserts + ",".join([values] * len(page)), [v for row in page for v in row]
+        yield as_one_insert(sql, rows[start : start + _ROWS_A_STATEMENT])
 
 
 class _Transaction(Transaction):

@@ -19,6 +19,7 @@ from clerkwork.journal.database import (
     Database,
     Group,
     Transaction,
+    as_one_insert,
     perform,
 )
 from clerkwork.journal.privacy.sealing import Sealer
@@ -36,6 +37,7 @@ LOCK_TIMEOUT = 30.0
 QUICK_COMMIT = 0.002
 # For pages of 4096 bytes. The row's other columns may add up to 490 bytes.
 _LOCAL_BYTES, _OVERFLOW_BYTES, _LATE_IN_PAGE = 489, 4092, 3600
+_ROWS_A_STATEMENT = 25
 _UNFLAG = "DELETE FROM settings WHERE key = ? AND value = ?"
 FASTEST_POLL, SLOWEST_POLL = 0.002, 0.1
 
@@ -64,7 +66,12 @@ class _Transaction(Transaction):
         return self._connection.execute(sql, parameters).rowcount
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._connection.executemany(sql, rows)
+        rows, done = list(rows), 0
+        # Only whole pages, so that few statements have to be prepared.
+        while len(rows) - done >= _ROWS_A_STATEMENT and " VALUES " in sql:
+            self._connection.execute(*as_one_insert(sql, rows[done : done + _ROWS_A_STATEMENT]))
+            done += _ROWS_A_STATEMENT
+        self._connection.executemany(sql, rows[done:])
 
     def insert_new(self, sql: str, rows: list[tuple[Any, ...]]) -> dict[str, int]:
         cursor, numbers = self._connection.cursor(), {}
