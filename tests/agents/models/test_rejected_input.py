@@ -262,8 +262,9 @@ async def test_a_real_outage_or_rate_limit_is_waited_out(server, chat, monkeypat
     assert PHOTO["data"] in json.dumps(server.requests[-1])
 
 
-async def test_the_end_of_an_outage_does_not_pass_for_the_effect_of_a_guess(server, chat):
-    server.script += [Refusal(401, "key"), *[Refusal(503, "down")] * 4, Turn("ok")]
+@pytest.mark.parametrize("errors", [2, 4])
+async def test_the_end_of_an_outage_does_not_pass_for_the_effect_of_a_guess(server, chat, errors):
+    server.script += [Refusal(401, "key"), *[Refusal(503, "down")] * errors, Turn("ok")]
     limits = cw.Limits(retries=0)
     outcomes, notices = await chat(CHAT, message("See", PHOTO), "Again", limits=limits)
     assert (outcomes, notices) == (["failed", "ok"], [])

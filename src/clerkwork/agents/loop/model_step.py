@@ -62,7 +62,7 @@ class ModelStep(Step):
         try:
             prompt = self._prompt(model, attempts, attempts.overflows)
             leave_out = attempts.omissions[-1] if attempts.omissions else None
-            if leave_out and self._suspects(attempts).were_accepted(leave_out):
+            if leave_out and attempts.needs_proof(self._suspects(attempts)):
                 reply, is_proved = await self._prove(model, prompt, attempts)
                 leave_out = leave_out if is_proved else None
             else:

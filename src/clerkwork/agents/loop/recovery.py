@@ -90,6 +90,14 @@ class Attempts:
     def nudged(self) -> bool:
         return any(failure.nudge for failure in self.failures)
 
+    def needs_proof(self, suspects: Suspects) -> bool:
+        """Whether what is now left out is a guess, and more than the turn's own new files."""
+        knows_size = any(failure.cause in ("too long", "too large") for failure in self.failures)
+        guessed = [
+            id for id, why in self.omissions[-1].items() if why == "rejected" or not knows_size
+        ]
+        return not suspects.are_new(guessed)
+
     def should_test(self, error: Exception, now: float) -> bool:
         if not isinstance(error, UnexplainedError) or not self.failures:
             return False

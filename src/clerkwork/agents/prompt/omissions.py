@@ -80,11 +80,6 @@ class Suspects:
         """Whether they are all this run's own, and no model has accepted them yet."""
         return {p.id for p in _unanswered(self.pieces) if p.origin.run == self.run_id} >= set(ids)
 
-    def were_accepted(self, leave_out: dict[str, str]) -> bool:
-        """Whether any that is to go as refused is one that a model has taken, or has written."""
-        new = {piece.id for piece in _unanswered(self.pieces)}
-        return any(cause == "rejected" and id not in new for id, cause in leave_out.items())
-
     def by_size(self, cause: FailureCause) -> dict[str, str]:
         so_far = self.tried[-1] if self.tried else {}
         rest = [piece for piece in self.pieces if piece.id not in so_far]
