@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
+from pydantic_ai.models import infer_model
 from support.agents import Script
 from support.providers import ANTHROPIC, CHAT, RESPONSES, Raw, Refusal, Turn, server_sent
 
@@ -151,6 +152,19 @@ async def test_a_family_that_is_known_to_open_thinking_is_held_from_its_first_re
     for _ in range(2):
         await model.reply(Prompt([HELLO]), heard.append)
     assert heard == ["It ", "costs ", "40."] * 2
+
+
+@pytest.mark.parametrize("name", [RESPONSES, ANTHROPIC])
+async def test_a_named_model_sends_what_pydantic_ais_own_would(server, name):
+    server.script.append(Turn("Looking.", [("f", '{"a": 1}')], "Hmm."))
+    tools = [Tool("f", "Finds.", {"type": "object", "properties": {"a": {"type": "integer"}}})]
+    photo = Piece("a", "attachment", "a.png", media_type="image/png", data="YQ==")
+    for model in (resolve_model(name), resolve_model(infer_model(name))):
+        reply = await model.reply(Prompt([HELLO, photo], tools))
+        said = Piece("r", "reply", reply.text, calls=reply.calls, state=reply.state)
+        result = Piece("1", "result", "7", Origin(function="f", call=reply.calls[0].id))
+        await model.reply(Prompt([HELLO, photo, said, result], tools, {"extra_body": {"x": 1}}))
+    assert server.requests[:2] == server.requests[2:]
 
 
 async def test_later_requests_are_sent_and_fail_as_the_first_does(server):

@@ -21,7 +21,6 @@ from clerkwork.agents.prompt.pieces import Call, Piece
 # What a provider may need back with each part of its reply, and with the whole.
 _PART_STATE = ("id", "signature", "provider_name", "provider_details")
 _RESPONSE_STATE = ("model_name", "provider_name", "canonical_system")
-_KEPT_PARAMETERS = 16
 
 
 class LibraryRequest:
@@ -44,6 +43,9 @@ class LibraryRequest:
         # The run retries, so that the journal sees each attempt.
         can_retry = "max_retries" not in getattr(self._model, "unsupported_settings", ())
         once: Any = settings | {"max_retries": 0} if can_retry else settings
+        if getattr(getattr(self._model, "client", None), "max_retries", None) == 0:
+            # With the setting, pydantic-ai would copy the client for this request.
+            once = {key: value for key, value in settings.items() if key != "max_retries"}
         hearing = Listener(on_progress, on_text or (lambda _: None))
         if toolset.dialect.thinks_in_text:
             hearing.on_text = ThinkingFilter(on_text)
@@ -79,21 +81,6 @@ def parameters_for(toolset: Toolset) -> models.ModelRequestParameters:
         for t in toolset.shown
     ]
     return models.ModelRequestParameters(function_tools=tools)
-
-
-def adapt_schemas_once(model: Any) -> None:
-    """pydantic-ai adapts every function's schema to the model again for each request."""
-    adapt = model.customize_request_parameters
-    kept: list[tuple[models.ModelRequestParameters, models.ModelRequestParameters]] = []
-
-    def adapted(given: models.ModelRequestParameters) -> models.ModelRequestParameters:
-        for earlier, result in kept:
-            if earlier == given:
-                return result
-        kept[:] = [(given, adapt(given)), *kept[: _KEPT_PARAMETERS - 1]]
-        return kept[0][1]
-
-    model.customize_request_parameters = adapted
 
 
 def valid(text: str) -> str:

@@ -9,17 +9,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import httpx2
 from pydantic_ai import exceptions, messages, models
-from pydantic_ai.providers import infer_provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
 from clerkwork.agents.models import timeouts
 from clerkwork.agents.models.dialects import dialect_of
-from clerkwork.agents.models.http.server_events import join_fragments
-from clerkwork.agents.models.http.transport import StreamingTransport
-from clerkwork.agents.models.library import LibraryRequest, adapt_schemas_once, reply_in, valid
+from clerkwork.agents.models.library import LibraryRequest, reply_in, valid
 from clerkwork.agents.models.outgoing import arrange
+from clerkwork.agents.models.own_clients import named_model
 from clerkwork.agents.models.protocol import (
     KeyRefused,
     ModelFailure,
@@ -40,9 +37,6 @@ from clerkwork.suggestions import nearest
 ASSUMED_CONTEXT_WINDOW = 128_000
 
 _KEPT_TOOLSETS = 16
-# The providers whose HTTP client we make, which is several times cheaper to read a stream with.
-_STREAMLINED = ("openai", "openai-chat", "openai-responses", "anthropic", "ollama", "vllm")
-_EXTRAS = ("google", "bedrock", "groq", "mistral")
 _PASSING = (
     exceptions.ModelRateLimitError,
     exceptions.ModelUnavailableError,
@@ -96,7 +90,7 @@ class ProviderModel:
 
     def _make(self) -> models.Model:
         source = self._source
-        model, http = _named(source) if isinstance(source, str) else (source, None)
+        model, http = named_model(source) if isinstance(source, str) else (source, None)
         self._made = model
         if "pydantic_ai.models.openai" in sys.modules:
             from clerkwork.agents.models.chat_completions import ChatCompletions, speaks_plainly
@@ -207,33 +201,6 @@ class ProviderModel:
         if not is_rejection:
             return ModelFailure(message)
         return PromptTooLong(message) if _TOO_LONG.search(message) else PromptRejected(message)
-
-
-def _named(name: str) -> tuple[models.Model, httpx2.AsyncClient | None]:
-    """The model, and its HTTP client if that is ours."""
-    http = _streaming_client() if name.partition(":")[0] in _STREAMLINED else None
-
-    def provider(name: str) -> Any:
-        make: Any = infer_provider_class(name)
-        return make(http_client=http)
-
-    try:
-        model = models.infer_model(name, provider if http else infer_provider)
-    except (exceptions.UserError, ImportError, ValueError) as error:
-        cause = str(error).split(" or pass it via")[0].rstrip(".")
-        extra = next((each for each in _EXTRAS if name.startswith(each)), None)
-        if extra and isinstance(error, ImportError):
-            cause = f"Install its provider with `pip install 'clerkwork[{extra}]'`"
-        cause += "" if cause.endswith("?") else "."
-        raise ModelError(f"The model {name!r} cannot be used. {cause}") from None
-    adapt_schemas_once(model)
-    return model, http
-
-
-def _streaming_client() -> httpx2.AsyncClient:
-    client = models.create_async_httpx2_client(transport=StreamingTransport())
-    client.event_hooks["response"].append(join_fragments)
-    return client
 
 
 def _settings_to_send(given: dict[str, Any], prompt: Prompt, toolset: Toolset) -> dict[str, Any]:
