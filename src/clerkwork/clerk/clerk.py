@@ -203,7 +203,7 @@ class Clerk:
     def holds(self, number: int) -> bool:
         return self._worker is not None and self._worker.holds(number)
 
-    def release_of(self, number: int) -> asyncio.Event | None:
+    def release_of(self, number: int) -> asyncio.Future[None] | None:
         return self._worker.release_of(number) if self._worker else None
 
     def is_working_on(self, number: int) -> bool:

@@ -167,7 +167,7 @@ class Run(Generic[R]):
     async def _ending(self) -> RunEnded:
         while not self._known.ending:
             if release := self.clerk.release_of(self._number):
-                await release.wait()
+                await release
                 continue
             is_held_here = partial(self.clerk.holds, self._number)
             with self._alarm(is_held_here) as changed:

@@ -113,7 +113,7 @@ class TemporalWorker(Worker):
                 self._arriving += 1
                 await asyncio.shield(self._resume(taken))
         while release := self.release_of(run.number):
-            await release.wait()
+            await release
         run = await self.database.read(get_run, run_id)
         if run.ending:
             return dispatch.ENDED

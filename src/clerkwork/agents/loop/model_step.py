@@ -183,7 +183,7 @@ class ModelStep(Step):
             seen.append(meant)
             taken = not call.id or call.id in ids or call.id in self._state.call_ids
             ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
-            kept.append(replace(meant, id=id) if taken else meant)
+            kept.append(Call(meant.name, meant.arguments, id) if taken else meant)
         return tuple(kept)
 
     def _as_meant(self, call: Call) -> Any:

@@ -184,7 +184,9 @@ def _reason_in(log: StepRecord) -> str:
 def _evidence_in(log: StepRecord) -> list[Item]:
     if log.kind not in _REAL_WORK:
         return []
-    items, done = list(_from_the_person(log)), log.latest(StepCompleted)
+    done = log.latest(StepCompleted)
+    was_asked = log.latest(QuestionAsked) or (done and done.confirmed)
+    items = list(_from_the_person(log)) if was_asked else []
     if done and not done.by_model:
         items.append(Returned(log.name, masked(log.values), masked(done.result)))
     return items

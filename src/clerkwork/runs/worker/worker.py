@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 from clerkwork.errors import (
@@ -56,7 +57,7 @@ class Worker(Registry):
         # If set, only these runs and their descendants are taken.
         self._trees = trees
         self._held: dict[int, ActiveRun] = {}
-        self._releases: dict[ActiveRun, asyncio.Event] = {}
+        self._releases: dict[ActiveRun, list[asyncio.Future[None]]] = {}
         self._gave_up_on: set[str] = set()
         self._arriving = 0
         self._backlog = False
@@ -148,13 +149,14 @@ class Worker(Registry):
     def holds(self, number: int) -> bool:
         return number in self._held
 
-    def release_of(self, number: int) -> asyncio.Event | None:
-        """If the run is held here: an event that is set once it no longer is."""
+    def release_of(self, number: int) -> asyncio.Future[None] | None:
+        """If the run is held here: a future of the caller's own, done once it no longer is."""
         if (active := self._held.get(number)) is None or active.closed:
             return None
-        if active not in self._releases:
-            self._releases[active] = asyncio.Event()
-        return self._releases[active]
+        release: asyncio.Future[None] = self.database.loop.create_future()
+        others = self._releases.get(active, ())
+        self._releases[active] = [release, *filterfalse(asyncio.Future.cancelled, others)]
+        return release
 
     def is_working_on(self, number: int) -> bool:
         active = self._held.get(number)
@@ -176,8 +178,8 @@ class Worker(Registry):
             self.spawn(self._await_running_calls(active))
         if self._held.get(active.row.number) is active:
             del self._held[active.row.number]
-        if release := self._releases.pop(active, None):
-            release.set()
+        for release in self._releases.pop(active, ()):
+            settle(release, None)
         self.database.changed(active.row.root)
         if self._backlog or self.draining:
             self._changed.set()
