@@ -4,6 +4,7 @@ import re
 
 import pytest
 from pydantic import BaseModel, SecretStr
+from support import bytes_under
 
 import clerkwork as cw
 from clerkwork.agents import Reply
@@ -35,6 +36,39 @@ async def test_the_person_is_asked_for_what_a_placeholder_stands_for(journal, to
         async with cw.Clerk(journal, [desk], redact=no_emails) as clerk:
             await (await clerk.say(desk, line, conversation="c")).wait()
     assert sent == ["ana@example.com"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["Mail ana@x.com today"], ["To ana@x.com"]),
+        (["Mail ana@x.com on 555-1234 now"], ["To ana@x.com"]),
+        (["Mail ana@x.com and not bo@x.com"], []),
+        (["I am bo@x.com", "Mail ana@x.com today"], []),
+        (["Mail ana@x.com, today"], []),
+    ],
+)
+async def test_a_function_gets_the_real_value_only_if_that_is_certain(tmp_path, lines, expected):
+    sent = []
+
+    @cw.function
+    def mail(header: str) -> str:
+        sent.append(header)
+        return header
+
+    def script(prompt):
+        assert "@x.com" not in repr(prompt.pieces[:])
+        is_asked = prompt.pieces[-1].text.startswith("Mail")
+        return Call("mail", {"header": "To [email]"}) if is_asked else "Done"
+
+    def redact(text):
+        return re.sub(r"\d{3}-\d{4}", "[phone]", no_emails(text))
+
+    desk = cw.Agent("desk", model=ScriptedModel(script), functions=[mail])
+    async with cw.Clerk(tmp_path / "runs.db", [desk], redact=redact) as clerk:
+        for line in lines:
+            assert await (await clerk.say(desk, line, conversation="c")).result() == "Done"
+    assert sent == expected and b"@x.com" not in bytes_under(tmp_path)
 
 
 @pytest.mark.parametrize(

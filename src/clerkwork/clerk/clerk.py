@@ -16,7 +16,8 @@ from clerkwork.functions.calling import Duration, Principal, seconds
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Database
 from clerkwork.journal.events import RunEnded
-from clerkwork.journal.privacy import forgetting, placeholders, shared_secrets
+from clerkwork.journal.privacy import forgetting, shared_secrets
+from clerkwork.journal.privacy.placeholders import Redactor
 from clerkwork.journal.queries import lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
@@ -123,7 +124,7 @@ class Clerk:
             self._journal, migrate=self._migrate, create=self._create
         )
         if self._given_redact:
-            self.redact = placeholders.noting(self._given_redact, self._database)
+            self.redact = Redactor(self._given_redact, self._database)
         try:
             if self._mode:
                 await self._start_worker()
@@ -259,6 +260,7 @@ class Clerk:
         """`start`, with further fields for the run's first event."""
         values = arguments_for(target, arguments)
         check_size(values)
+        message = values.get("message") if target.kind == "agent" else None
         values, secrets = await intake.arguments(self, target, values, options.get("conversation"))
         if labels := options.get("attributes"):
             options = options | {"attributes": intake.labels(labels, secrets)}
@@ -269,6 +271,8 @@ class Clerk:
             from clerkwork.clerk import chat
 
             await chat.make_way(self, new.row, values.get("message"), in_chat=in_chat)
+        if isinstance(self.redact, Redactor) and message not in (None, values.get("message")):
+            self.redact.hold_message(new.started.seed, str(message))
         ended = self._endings.setdefault(new.row.id, KnownEnding())
         if self._worker:
             row = await self._worker.create(new, target)
@@ -378,6 +382,8 @@ class Clerk:
     def _forget_endings(self) -> None:
         """Make handles ask the journal again, unless it never kept their result."""
         shared_secrets.forget_unused(self.database)
+        if isinstance(self.redact, Redactor):
+            self.redact.messages.clear()
         for ended in self._endings.values():
             if not ended.transient:
                 ended.ending = None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import groupby
 
@@ -13,6 +13,8 @@ _LONGEST = 60
 _MARK = re.compile(r"\[[^\[\]]{1,58}\]|<[^<>]{1,58}>|\{[^{}]{1,58}\}|[*#•█]{2,}|X{3,}|x{3,}")
 # A counter, a hash or the last digits of a card. These differ each time, and are not kept.
 _VARYING = re.compile(r"(?<![^\W_])(?=[^\W_]*\d)[^\W_]+")
+# A loose pattern may take punctuation or a label with it, which is no part of the value.
+_ONE_VALUE = re.compile(r"\+?\w[\w.@+ -]*\w")
 _PUNCTUATION = ".,;:!?()\"'"
 
 
@@ -52,8 +54,46 @@ def _shape(placeholder: str) -> str:
     return _VARYING.sub("0", placeholder) if varies else placeholder
 
 
-def mask_placeholders(text: str, placeholders: frozenset[str]) -> str:
-    return _pattern(placeholders).sub(MASK, text) if placeholders else text
+def originals(
+    text: str, redact: Callable[[str], str], placeholders: frozenset[str]
+) -> dict[str, str]:
+    """What each placeholder in the redacted text stands for, where that is plainly one value."""
+    if not placeholders or (redacted := redact(text)) == text:
+        return {}
+    pattern = _pattern(placeholders)
+    kept, marks = pattern.split(redacted), pattern.findall(redacted)
+    removed = _gaps(text, kept)
+    # If lining the two up from the other end differs, there is no telling where a value stops.
+    from_the_end = _gaps(text[::-1], [each[::-1] for each in reversed(kept)])
+    if not removed or removed != [each[::-1] for each in reversed(from_the_end)]:
+        return {}
+    return {
+        mark: value
+        for mark, value in zip(marks, removed, strict=True)
+        if _ONE_VALUE.fullmatch(value) and redact(value) == mark
+    }
+
+
+def _gaps(text: str, kept: list[str]) -> list[str]:
+    """What lies between these parts of a text, each taken as early as it can be."""
+    if len(kept) < 2 or not (text.startswith(kept[0]) and text.endswith(kept[-1])):
+        return []
+    gaps, start, stop = [], len(kept[0]), len(text) - len(kept[-1])
+    for part in kept[1:-1]:
+        if (end := text.find(part, start + 1, stop)) < 0:
+            return []
+        gaps.append(text[start:end])
+        start = end + len(part)
+    return [*gaps, text[start:stop]]
+
+
+def mask_placeholders(
+    text: str, placeholders: frozenset[str], real: Mapping[str, str] | None = None
+) -> str:
+    """Those that have a `real` value get that instead."""
+    if not placeholders:
+        return text
+    return _pattern(placeholders).sub(lambda mark: (real or {}).get(mark[0], MASK), text)
 
 
 @lru_cache(4)

@@ -10,7 +10,7 @@ from typing import Any
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
-from clerkwork.agents.loop.screening import with_placeholders_masked, without_secrets
+from clerkwork.agents.loop.screening import without_placeholders, without_secrets
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.middleware import Middleware, ModelCall
 from clerkwork.agents.models.protocol import Model, PromptRejected, Reply, UnusableReply
@@ -26,7 +26,6 @@ from clerkwork.contracts.values import jsonable
 from clerkwork.errors import ClerkworkError, ModelError, UsageError
 from clerkwork.functions.calling import CallContext
 from clerkwork.journal.events import FailureCause, ModelAttemptFailed, ModelReplied
-from clerkwork.journal.privacy import placeholders
 from clerkwork.journal.queries.tables import read_events
 from clerkwork.journal.step_record import carried_out
 from clerkwork.runs.middleware import through
@@ -83,7 +82,7 @@ class ModelStep(Step):
         with self._state.trace.model_call(model, prompt) as replied:
             reply = await self._reply(model, prompt, attempts.timeouts, streamed)
             if reply.calls:
-                reply = await self._screened(reply)
+                reply = await self._screened(prompt, reply)
             replied(self._as_shown(reply))
         return reply
 
@@ -142,12 +141,12 @@ class ModelStep(Step):
         call = ModelCall(model.name, prompt, context, on_text)
         return through(layers, call, lambda: model.reply(prompt, call.on_text))
 
-    async def _screened(self, reply: Reply) -> Reply:
+    async def _screened(self, prompt: Prompt, reply: Reply) -> Reply:
         functions = self._state.agent.functions
         reply = without_secrets(replace(reply, calls=self._storable(reply.calls)), functions)
         if not self.run.settings.redact:
             return reply
-        return with_placeholders_masked(reply, functions, await self.run.read(placeholders.known))
+        return await without_placeholders(self.run, prompt, reply, functions)
 
     def _as_shown(self, reply: Reply) -> Reply:
         """A model can repeat a secret that was typed to it before anything asked for one."""

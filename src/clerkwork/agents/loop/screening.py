@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from clerkwork.agents.models.protocol import Reply
-from clerkwork.agents.prompt.pieces import Call
+from clerkwork.agents.prompt.pieces import Call, Prompt
+from clerkwork.journal.privacy import placeholders
 from clerkwork.paths import map_leaves
 from clerkwork.runs.programs import Target
+from clerkwork.runs.steps.host import StepHost
 from clerkwork.secrets.matching import SecretTexts
-from clerkwork.secrets.placeholders import mask_placeholders
-from clerkwork.secrets.wrap import MASK, secrets_in
+from clerkwork.secrets.placeholders import mask_placeholders, originals
+from clerkwork.secrets.wrap import MASK, Secret, secrets_in
 
 
 def without_secrets(reply: Reply, functions: Mapping[str, Target]) -> Reply:
@@ -31,18 +33,37 @@ def without_secrets(reply: Reply, functions: Mapping[str, Target]) -> Reply:
     return reply
 
 
-def with_placeholders_masked(
-    reply: Reply, functions: Mapping[str, Target], placeholders: frozenset[str]
+async def without_placeholders(
+    run: StepHost, prompt: Prompt, reply: Reply, functions: Mapping[str, Target]
 ) -> Reply:
-    """A call with a mask in it is refused, and so one with a placeholder of `redact` is too."""
+    """Each becomes its real value where that is certain. Otherwise a mask has the call refused."""
+    known = await run.read(placeholders.known)
+    real = _certain_values(run, prompt, known)
 
-    def mask(leaf: Any) -> Any:
-        return mask_placeholders(leaf, placeholders) if type(leaf) is str else leaf
+    def restored(leaf: Any) -> Any:
+        if type(leaf) is not str or (hidden := mask_placeholders(leaf, known)) == leaf:
+            return leaf
+        whole = mask_placeholders(leaf, known, real)
+        return hidden if MASK in whole else Secret(whole, leaf)
 
     def screened(call: Call) -> Call:
         target = functions.get(call.name)
-        if target is None or target.speaks_for_a_model:
+        if target is None or target.speaks_for_a_model or isinstance(call.arguments, str):
             return call
-        return replace(call, arguments=map_leaves(call.arguments, mask))
+        return replace(call, arguments=map_leaves(call.arguments, restored))
 
     return replace(reply, calls=tuple(map(screened, reply.calls)))
+
+
+def _certain_values(run: StepHost, prompt: Prompt, known: frozenset[str]) -> dict[str, str]:
+    """Those of this turn's message whose placeholder the model has seen nowhere else."""
+    redact = run.settings.redact
+    if not isinstance(redact, placeholders.Redactor) or run.database.sealer.is_keyless:
+        return {}
+    found = originals(redact.messages.get(run.history.started.seed, ""), redact, known)
+    message = str(run.history.started.arguments.get("message"))
+    return {
+        mark: value
+        for mark, value in found.items()
+        if mark in message and sum(piece.text.count(mark) for piece in prompt.pieces) == 1
+    }
