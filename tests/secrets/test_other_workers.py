@@ -90,6 +90,28 @@ async def test_a_busy_workflow_passes_on_a_message_that_quotes_a_new_secret(jour
         assert got == [f"it is {SECRET}"] and SECRET not in repr(await run.events())
 
 
+async def test_a_workflow_on_its_own_knows_a_secret_that_is_sent_during_a_call(journal):
+    gate = Gate()
+
+    @cw.function
+    async def status() -> str:
+        await gate()
+        return f"uses {SECRET}"
+
+    @cw.workflow
+    async def check(ctx: cw.Context) -> str:
+        return await ctx.call(status)
+
+    async with cw.Clerk(journal, [check]) as here:
+        run = await here.start(check)
+        await gate.reached.wait()
+        await asyncio.sleep(0.01)
+        async with cw.Clerk(journal, worker=False) as far:
+            await (await far.get(run.id)).send("code", SecretStr(SECRET))
+            gate.opened.set()
+        assert (await run.wait()).result == "uses ********"
+
+
 def kept(tx):
     blobs = tx.rows("SELECT sealed FROM events UNION ALL SELECT digests FROM secret_events")
     return [tx.sealer.open(blob) for (blob,) in blobs if blob]

@@ -93,8 +93,11 @@ class StepHost(Protocol):
     def describe(self, error: BaseException) -> Failure:
         """An exception as it may be stored."""
 
-    async def learn_secrets(self) -> None:
-        """Catch up with what other workers have sealed, before screening what outside code gave."""
+    async def learn_secrets(self, began: float = 0) -> None:
+        """Catch up with what other workers have sealed, before screening what outside code gave.
+
+        `began` is when that code did, by `time.monotonic`.
+        """
 
     def check_can_seal(self) -> None:
         """Raise `SealError` if a secret could not be stored now."""

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
+from time import monotonic
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from clerkwork.errors import JournalError, JournalUnavailable, RunStalled
@@ -43,6 +44,9 @@ from clerkwork.secrets.known import KnownSecrets
 P = ParamSpec("P")
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
+
+# Seconds in which a secret is hardly committed elsewhere and comes back through a function.
+_TOO_QUICK_FOR_MAIL = 0.005
 
 _BUSY = WaitState("running", 0, release=False)
 _UNKNOWN = WaitState("", None, release=False)
@@ -154,14 +158,20 @@ class ActiveRun:
     def describe(self, error: BaseException) -> Failure:
         return failures.describe(error, self.secrets)
 
-    async def learn_secrets(self) -> None:
+    async def learn_secrets(self, began: float = 0) -> None:
         if (shared := self._shared) is None:
-            return
+            # A run on its own gets secrets only by mail, which it last read as the work began.
+            if self.row.kind != "workflow" or monotonic() - began < _TOO_QUICK_FOR_MAIL:
+                return
+            shared = shared_secrets.of_new_tree(self.database, self.row)
         try:
             await _until_it_works(lambda: shared.bring_up_to_date(self.database))
         except asyncio.CancelledError:
             # The work is over, so it is too late to cut it off, and its outcome must be kept.
             await shared.bring_up_to_date(self.database)
+        if shared and self._shared is None:
+            self._shared = shared
+            self.secrets.share(shared)
 
     def check_can_seal(self) -> None:
         if not self.database.sealer.can_make_key:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from clerkwork.contracts.values import jsonable
@@ -173,20 +174,21 @@ class CallStep(AskingStep):
     # One attempt
 
     async def _invoke(self) -> None:
+        began = monotonic()
         try:
             is_limited = self.queued or self._policy.timeout is not None
             result = await (self._run_within_limits() if is_limited else self._run_body())
         except InputNeeded as need:
-            await self.run.learn_secrets()
+            await self.run.learn_secrets(began)
             wanted = {"schema": need.contract.json_schema(), "state": jsonable(need.state)}
             self.record(InputRequested(needs=self.run.secrets.wrap(wanted)))
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            await self.run.learn_secrets()
+            await self.run.learn_secrets(began)
             self._attempt_failed(error)
         else:
-            await self.run.learn_secrets()
+            await self.run.learn_secrets(began)
             try:
                 codec = self._function.result
                 self._succeed(codec.keep(result) if self.keeps_exact else codec.dump(result))
