@@ -16,8 +16,9 @@ _LINK = (
     r"(?: [^\s,;:=]{1,60}){1,4}?)?)"
     r"(?P<verb>(?:['\N{RIGHT SINGLE QUOTATION MARK}]s|,? (?:is|was|will be|should be|ist|war|lautet|es"
     r"|era|est|était|c['\N{RIGHT SINGLE QUOTATION MARK}]est))(?: (?:now|still|jetzt|ahora))?:?\s+"
-    r"| ?[:=]\s*)"
+    r"| ?[:=]\s*| - )"
 )
+_VALUE_FIRST = r"(?i)(?<!\S)(\S{1,80}) (?:is my|ist meine?|es mi|est mon) $"
 _BARE_LINK = r"(?i) (?:(?:to|auf|a|en) )?"
 _QUOTED = r"""["'`“„‘«] ?(\S[^\n]{0,200}?) ?["'`”“’»](?!\w)"""  # noqa: RUF001
 _GROUPED_PIN = r"(?:\d(?: \d){3,7}|\d{2,4}(?: \d{2,4}){1,3})\b"
@@ -36,7 +37,7 @@ valid invalid old new weak strong long short safe secure unsafe insecure secret 
 bad fine ok okay empty blank unknown lost forgotten stolen broken gone due set reset case sensitive
 simple easy hard complex optional mandatory necessary unavailable available out up here there below
 above temporary ready active inactive yes help important useless sent written kept shown
-given hidden somewhere something nowhere
+given hidden expired locked blocked mine yours somewhere something nowhere
 ein eine der die das den dem mein dein ihr sein es mir ich nicht kein keine nie zu sehr noch schon
 jetzt leider wieder auch im am auf für von mit falsch richtig korrekt gültig ungültig alt neu schwach
 sicher unsicher lang kurz geheim leer weg vergessen verloren abgelaufen gesperrt unbekannt gleich
@@ -49,7 +50,7 @@ invalide erroné expiré bloqué oublié perdu faible fort court sûr nouveau an
 obligatoire refusé
 """
 # Participles and adverbs, as in `expired`, `failing` and `caducada`.
-_REMARK_ENDING = r"[a-zà-ÿ]{3,}(?:ed|ing|ly|ad[ao]|id[ao]|ée?|iert|mente?)"
+_REMARK_ENDING = r"(?![^aeiouy]+(?:ed|ing)$)[a-zà-ÿ]{3,}(?:ed|ing|ly|ad[ao]|id[ao]|ée?|iert|mente?)"
 
 
 def wrap_announced(line: Any) -> Any:
@@ -87,8 +88,15 @@ def _announced_in(text: str) -> Iterator[Span]:
             and (bare := bare_link.match(text, word.end()))
         ):
             found = _value_at(text, bare.end(), name, takes_words=False)
+        if not found and is_password:
+            found = _value_before(text, word.start(), name)
         if found and MASK not in text[slice(*found)]:
             yield found
+
+
+def _value_before(text: str, end: int, name: str) -> Span | None:
+    given = re.compile(_VALUE_FIRST).search(text, max(end - 100, 0), end)
+    return given.span(1) if given and _is_code(given[1], name) else None
 
 
 def _value_at(text: str, start: int, name: str, *, takes_words: bool) -> Span | None:
