@@ -95,7 +95,8 @@ async def test_a_result_with_a_key_in_it_is_used_and_not_stored(keyless):
         run = await clerk.start(pay)
         assert (await run.result(), USED) == ("paid", [TOKEN])
         assert TOKEN not in repr(await run.events())
-        assert await (alone := await clerk.start(mint)).result() == TOKEN
+        alone = await clerk.start(mint)
+        assert await alone.result() == TOKEN
     async with cw.Clerk(keyless, [pay]) as clerk:
         with pytest.raises(SealError, match="was not stored"):
             await (await clerk.get(alone.id)).result()
