@@ -74,6 +74,7 @@ async def in_a_list(ctx, make):
     oks = [make() for _ in range(3)]
     if all(oks):
         await ctx.call(pay)
+    return len(oks)
 
 
 async def in_a_generator(ctx, make):
@@ -84,6 +85,13 @@ async def in_a_generator(ctx, make):
 async def in_an_object(ctx, make):
     order = SimpleNamespace(checks={"fraud": make()})
     if order.checks["fraud"]:
+        await ctx.call(pay)
+    return order
+
+
+async def given_to_a_plain_helper(ctx, make):
+    checks = SimpleNamespace(fraud=[make()])
+    if (lambda each: bool(each.fraud[0]))(checks):
         await ctx.call(pay)
 
 
@@ -133,7 +141,7 @@ async def in_a_task_that_has_ended(ctx, make):
 
 SLIPS = [tested, negated, compared, compared_with_none, never_read, in_a_list, in_a_generator]
 SLIPS += [in_an_object, in_a_loop, passed_on, before_a_task, returned]
-SLIPS += [in_a_helper_that_has_ended, in_a_task_that_has_ended]
+SLIPS += [given_to_a_plain_helper, in_a_helper_that_has_ended, in_a_task_that_has_ended]
 tested.__test__ = False
 
 
@@ -240,3 +248,17 @@ async def test_a_coroutine_that_is_taken_for_its_result_pays_nothing(body, kind)
 async def test_a_coroutine_may_be_kept_for_later(body, kind):
     state = await state_of(body, kind)
     assert (state.status, state.error, paid) == ("completed", None, [1])
+
+
+async def test_a_workflows_own_variable_is_looked_at_too():
+    @cw.workflow
+    async def order(ctx: cw.Context) -> str:
+        ok = helper(ctx)
+        if ok:
+            await ctx.call(pay)
+        return str(ok)
+
+    paid.clear()
+    async with ScratchClerk() as clerk:
+        assert "missing for `ok`" in (await (await clerk.start(order)).wait()).error
+    assert not paid

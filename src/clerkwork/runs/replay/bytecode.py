@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _TESTS = ("POP_JUMP", "JUMP_IF", "TO_BOOL", "UNARY_NOT", "COMPARE_OP", "IS_OP", "CONTAINS_OP")
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE")
@@ -13,12 +13,16 @@ _STORES = ("STORE_FAST", "STORE_DEREF")
 # What these give a variable is an item that something else holds, or an awaited result.
 _NO_NEW_COROUTINE = ("FOR_ITER", "JUMP_BACKWARD_NO_INTERRUPT", "END_SEND")
 _STATEMENT_ENDS = ("STORE_", "POP_TOP", "POP_JUMP", "RETURN_", "FOR_ITER", "JUMP_FORWARD")
-_NOISE = ("EXTENDED_ARG", "COPY", "NOP", "PUSH_NULL", "NOT_TAKEN")
+_NOISE = ("EXTENDED_ARG", "COPY", "NOP", "PUSH_NULL", "NOT_TAKEN", "PRECALL")
+# In a path, each of a collection's items.
+EACH = ...
+
+Path = tuple[Any, ...]
 
 
 class Variables(NamedTuple):
-    # Those whose present value the code has tested or compared.
-    tested: tuple[str, ...]
+    # What the code has tested or compared: each a variable, and the attributes or keys under it.
+    tested: tuple[tuple[str, Path], ...]
     # Those that it may have given a coroutine, and will not read again.
     unused: tuple[str, ...]
 
@@ -27,8 +31,8 @@ class _Use(NamedTuple):
     offset: int
     name: str
     is_store: bool
-    # For a load, whether it is tested. For a store, whether it may be of a new coroutine.
-    is_telling: bool
+    may_be_new_coroutine: bool = False
+    tests: Path | None = None
 
 
 @lru_cache(256)
@@ -37,7 +41,9 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 
 
 def operation_at(code: CodeType, offset: int) -> str:
-    return [each.opname for each in _instructions(code) if each.offset <= offset][-1]
+    name = dis.opname[code.co_code[offset]]
+    # Python 3.11 may make a call from the instruction before, and waits at a cache entry after.
+    return operation_at(code, offset - 2) if name == "CACHE" else name.removeprefix("PRE")
 
 
 def _uses(code: CodeType) -> Iterator[_Use]:
@@ -45,17 +51,34 @@ def _uses(code: CodeType) -> Iterator[_Use]:
     for at, each in enumerate(steps):
         if not each.opname.startswith(_LOADS + _STORES):
             continue
-        following = [*(later.opname for later in steps[at + 1 : at + 3]), "", ""]
-        is_tested = following[following[0].startswith("LOAD_") and "ATTR" not in following[0]]
         # From Python 3.13 on, one instruction may name two variables.
         names = each.argval if type(each.argval) is tuple else (each.argval,)
         verbs = [word for word in each.opname.split("_") if word in ("LOAD", "STORE")]
         for name, verb in zip(names, verbs, strict=True):
             if verb == "STORE":
                 is_new = not steps[at - 1].opname.startswith(_NO_NEW_COROUTINE)
-                yield _Use(each.offset, name, True, is_new)
+                yield _Use(each.offset, name, True, may_be_new_coroutine=is_new)
             else:
-                yield _Use(each.offset, name, False, is_tested.startswith(_TESTS))
+                yield _Use(each.offset, name, False, tests=_tested_after(steps, at))
+
+
+def _tested_after(steps: list[dis.Instruction], at: int) -> Path | None:
+    """The part of the variable that is loaded here which goes straight into a test, if any does."""
+    path, before, rest = list[Any](), steps[at - 1], steps[at + 1 : at + 12]
+    while len(rest) > 1:
+        first, second = rest[:2]
+        is_subscript = second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"
+        if first.opname == "LOAD_ATTR":
+            path, rest = [*path, first.argval], rest[1:]
+        elif first.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and is_subscript:
+            path, rest = [*path, first.argval], rest[2:]
+        elif first.opname == "CALL" and before.argval in ("all", "any", "bool"):
+            return tuple(path) if before.argval == "bool" else (*path, EACH)
+        else:
+            # What it is compared with may come between.
+            test = second if first.opname.startswith("LOAD_") else first
+            return tuple(path) if test.opname.startswith(_TESTS) else None
+    return None
 
 
 def assigned_in(code: CodeType) -> set[str]:
@@ -68,17 +91,20 @@ def variables_at(code: CodeType, offset: int) -> Variables:
     uses = list(_uses(code))
     jumps = (each for each in _instructions(code) if "BACKWARD" in each.opname)
     loops = [each.argval for each in jumps if each.argval <= offset <= each.offset]
-    tested, made, first_in_loop = dict[str, bool](), dict[str, None](), dict[str, _Use]()
+    tested, made, first_in_loop = dict[str, list[Path]](), dict[str, None](), dict[str, _Use]()
     for use in takewhile(lambda use: use.offset <= offset, uses):
-        tested[use.name] = not use.is_store and (use.is_telling or tested.get(use.name, False))
-        if use.is_store and use.is_telling:
+        if use.is_store:
+            tested.pop(use.name, None)
+        elif use.tests is not None:
+            tested.setdefault(use.name, []).append(use.tests)
+        if use.may_be_new_coroutine:
             made[use.name] = None
         if loops and use.offset >= min(loops):
             first_in_loop.setdefault(use.name, use)
     ahead = [*(use for use in uses if use.offset > offset), *first_in_loop.values()]
     read = {use.name for use in ahead if not use.is_store} | {*code.co_cellvars, *code.co_freevars}
     return Variables(
-        tuple(name for name, is_tested in tested.items() if is_tested),
+        tuple((name, path) for name, paths in tested.items() for path in paths),
         tuple(name for name in made if name not in read),
     )
 

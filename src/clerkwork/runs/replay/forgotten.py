@@ -21,7 +21,7 @@ T = TypeVar("T")
 # The instructions that use a value up: a bare statement, a condition, a comparison, and a call or an
 # `await` that ends with the value's last owner.
 _USING_UP = ("POP_TOP", "POP_JUMP", "JUMP_IF", "TO_BOOL", "UNARY_NOT", "COMPARE_OP", "IS_OP")
-_ENDING_A_CALL = ("CALL", "PRECALL", "SEND", "CONTAINS_OP")
+_ENDING_A_CALL = ("CALL", "SEND", "CONTAINS_OP")
 
 
 class PendingStep(Unstarted, Coroutine[Any, Any, T]):

@@ -10,7 +10,7 @@ from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
 from clerkwork.paths import SCALARS
-from clerkwork.runs.replay.bytecode import Variables, assigned_in, variables_at
+from clerkwork.runs.replay.bytecode import EACH, Path, Variables, assigned_in, variables_at
 
 # The code of the frames beneath a workflow's own.
 OUTERMOST = frozenset({"Workflow.main", "WorkflowLoop.drain"})
@@ -54,19 +54,33 @@ def _worth_a_look(frame: FrameType, is_body: bool) -> Variables | None:
     variables = variables_at(frame.f_code, frame.f_lasti)
     if is_body:
         # A workflow's arguments come from JSON, so one that stays as it came is no coroutine.
-        tested = tuple(name for name in variables.tested if name in assigned_in(frame.f_code))
+        assigned = assigned_in(frame.f_code)
+        tested = tuple((name, path) for name, path in variables.tested if path or name in assigned)
         variables = variables._replace(tested=tested)
     return variables if any(variables) else None
 
 
 def _forgotten_among(variables: Variables, values: Any) -> str | None:
-    for name in variables.tested:
-        if _is_unstarted(values.get(name)):
+    for name, path in variables.tested:
+        if _is_unstarted_at(values.get(name), path):
             return name
     for name in variables.unused:
         if type(values.get(name)) not in SCALARS and _alone_holds_one([values.get(name)]):
             return name
     return None
+
+
+def _is_unstarted_at(value: Any, path: Path) -> bool:
+    """It reads only what is stored, since a property or a `__getitem__` could do anything."""
+    for key in path:
+        if key is EACH:
+            return any(map(_is_unstarted, _parts(value)))
+        try:
+            is_plain = type(value) in (dict, list, tuple)
+            value = (value if is_plain else object.__getattribute__(value, "__dict__"))[key]
+        except (AttributeError, LookupError, TypeError):
+            return False
+    return _is_unstarted(value)
 
 
 def _is_unstarted(value: Any) -> bool:
