@@ -119,7 +119,7 @@ def test_answer_takes_a_withdrawal_as_a_decline(desk, env):
 
 
 def test_check_opens_servers_only_with_connect(write):
-    server = json.dumps([str(ROOT / "tests" / "remote" / "strict_server.py")])
+    server = json.dumps([str(ROOT / "tests" / "remote" / "mcp" / "strict_server.py")])
     working = f"[mcp.good]\ncommand = {json.dumps(sys.executable)}\nargs = {server}\n"
     folder = write({"agent.toml": working})
     done = clerkwork("check", "--connect", cwd=folder)
