@@ -24,9 +24,9 @@ class Quote(BaseModel):
 def quote_shipping(
     mode: Literal["air", "sea", "road"],
     weight: Annotated[float, Field(ge=1, le=5000, description="In kg"), cw.Stated],
-    volume: Annotated[float, Field(ge=0), cw.Stated] = 0,
-    express: Annotated[bool, cw.Stated] = False,
-    customs_code: Annotated[str | None, cw.Stated] = None,
+    volume: Annotated[float, Field(ge=0)] = 0,
+    express: bool = False,
+    customs_code: str | None = None,
     api_key: SecretStr | None = None,
     oauth_token: SecretStr | None = None,
 ) -> Quote:
