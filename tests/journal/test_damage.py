@@ -156,10 +156,11 @@ async def test_verify_checks_a_whole_journal(tmp_path):
 async def test_an_emptied_journal_is_refused_but_a_new_or_deleted_one_is_not(tmp_path):
     (journal := tmp_path / "runs.db").touch()
     await park(journal)
-    journal.write_bytes(b"")
-    with pytest.raises(JournalError, match="has been emptied"):
-        await park(journal)
-    assert journal.read_bytes() == b""
+    for left in (b"", b"\n"):
+        journal.write_bytes(left)
+        with pytest.raises(JournalError, match="has been emptied"):
+            await park(journal)
+        assert journal.read_bytes() == left
     journal.unlink()
     await park(journal)
 

@@ -82,6 +82,28 @@ async def in_a_generator(ctx, make):
         await ctx.call(pay)
 
 
+async def by_a_variable_key(ctx, make):
+    checks = {name: make() for name in "ab"}
+    for name in checks:
+        if checks[name]:
+            await ctx.call(pay)
+    return len(checks)
+
+
+async def through_get(ctx, make):
+    checks = {"fraud": make()}
+    if checks.get("fraud", False):
+        await ctx.call(pay)
+    return len(checks)
+
+
+async def in_a_text(ctx, make):
+    total = make()
+    note = f"Total: {total}"
+    await ctx.call(pay)
+    return note, str(total)
+
+
 async def in_an_object(ctx, make):
     order = SimpleNamespace(checks={"fraud": make()})
     if order.checks["fraud"]:
@@ -140,7 +162,16 @@ async def in_a_task_that_has_ended(ctx, make):
 
 
 SLIPS = [tested, negated, compared, compared_with_none, never_read, in_a_list, in_a_generator]
-SLIPS += [in_an_object, in_a_loop, passed_on, before_a_task, returned]
+SLIPS += [
+    by_a_variable_key,
+    through_get,
+    in_a_text,
+    in_an_object,
+    in_a_loop,
+    passed_on,
+    before_a_task,
+    returned,
+]
 SLIPS += [given_to_a_plain_helper, in_a_helper_that_has_ended, in_a_task_that_has_ended]
 tested.__test__ = False
 

@@ -11,7 +11,7 @@ import clerkwork as cw
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.explain.search.criteria import stated
 from clerkwork.serve import create_app
-from clerkwork.serve.console.controls import Posted
+from clerkwork.serve.console.controls import Posted, control_for
 from clerkwork.serve.console.html_form import HtmlForm
 
 USERS = {
@@ -197,7 +197,16 @@ async def test_the_search_box_finds_attributes_in_any_case(send, clerk):
         ("customer=ann lee", 1),
         ("  CUSTOMER =  ann   LEE ;town= évora , tier=GOLD", 1),
         ("customer=ann", 0),
+        ('customer="Ann Lee"', 1),
         ("customer=Ann Lee tier=silver", 0),
     ]:
         assert (await send("op", f"/runs?q={text}")).text.count('id="run-p"') == count, text
     assert await clerk.runs(attributes={"customer": "ann lee"}) == []
+
+
+def test_a_value_to_correct_is_not_replaced_by_the_default():
+    schema = {"type": "integer", "maximum": 5, "default": 1}
+    shown = [
+        control_for(cw.Question(kind, "", schema=schema), "r") for kind in ("missing", "correct")
+    ]
+    assert [control.text for control in shown] == ["1", ""]

@@ -175,6 +175,8 @@ async def test_a_lost_response_ends_in_the_truth(site, visit):
     await page.get_by_label("To").fill("second")
     await button(page, "Start").click()
     await expect(page.locator("#earlier")).to_contain_text("changes have not been used")
+    await page.evaluate("check(document.querySelector('#form'))")
+    await expect(page.locator("#earlier")).to_be_visible()
     await button(page, "Start").click()
     await expect(page.locator(".asking")).to_contain_text("second")
 

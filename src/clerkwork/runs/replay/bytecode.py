@@ -7,7 +7,17 @@ from itertools import takewhile
 from types import CodeType
 from typing import Any, NamedTuple
 
-_TESTS = ("POP_JUMP", "JUMP_IF", "TO_BOOL", "UNARY_NOT", "COMPARE_OP", "IS_OP", "CONTAINS_OP")
+_TESTS: tuple[str, ...] = (
+    "POP_JUMP",
+    "JUMP_IF",
+    "TO_BOOL",
+    "UNARY_NOT",
+    "COMPARE_OP",
+    "IS_OP",
+    "CONTAINS_OP",
+)
+# Writing a value into an f-string takes it for a result as surely as testing it does.
+_TESTS += ("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC")
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE")
 _STORES = ("STORE_FAST", "STORE_DEREF")
 # What these give a variable is an item that something else holds, or an awaited result.
@@ -67,10 +77,14 @@ def _tested_after(steps: list[dis.Instruction], at: int) -> Path | None:
     path, before, rest = list[Any](), steps[at - 1], steps[at + 1 : at + 12]
     while len(rest) > 1:
         first, second = rest[:2]
-        is_subscript = second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"
-        if first.opname == "LOAD_ATTR":
+        if _picks_any_item(rest):
+            ends = (
+                at for at, each in enumerate(rest) if _is_subscript(each) or each.opname == "CALL"
+            )
+            path, rest = [*path, EACH], rest[next(ends, len(rest)) + 1 :]
+        elif first.opname == "LOAD_ATTR":
             path, rest = [*path, first.argval], rest[1:]
-        elif first.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and is_subscript:
+        elif first.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and _is_subscript(second):
             path, rest = [*path, first.argval], rest[2:]
         elif first.opname == "CALL" and before.argval in ("all", "any", "bool"):
             return tuple(path) if before.argval == "bool" else (*path, EACH)
@@ -79,6 +93,18 @@ def _tested_after(steps: list[dis.Instruction], at: int) -> Path | None:
             test = second if first.opname.startswith("LOAD_") else first
             return tuple(path) if test.opname.startswith(_TESTS) else None
     return None
+
+
+def _is_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or step.argrepr == "[]"
+
+
+def _picks_any_item(rest: list[dis.Instruction]) -> bool:
+    """As `[key]` and `.get(key)` do."""
+    first, second = rest[:2]
+    if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        return bool(first.argval == "get")
+    return _is_subscript(first) or (first.opname.startswith(_LOADS) and _is_subscript(second))
 
 
 def assigned_in(code: CodeType) -> set[str]:

@@ -60,7 +60,16 @@ class PendingStep(Unstarted, Coroutine[Any, Any, T]):
     __hash__ = object.__hash__
 
     def __bool__(self) -> NoReturn:
-        what, instead = f"test {self.step.title} that has not run", "Put `await` before it."
+        self._refuse("test", "Put `await` before it or, if it is optional, test `is not None`.")
+
+    def __format__(self, spec: str) -> NoReturn:
+        self._refuse("write into a text", "Put `await` before it.")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A step has no `{name}` until it has run. Put `await` before it.")
+
+    def _refuse(self, verb: str, instead: str) -> NoReturn:
+        what = f"{verb} {self.step.title} that has not run"
         if type(loop := asyncio._get_running_loop()) is WorkflowLoop:
             loop.refuse(what, instead)
         raise UsageError(f"A workflow cannot {what}. {instead}")

@@ -134,7 +134,9 @@ def control_for(question: Question, name: str) -> Control:
     control = control_of(input_for(question), name, default, can_be_empty=False)
     # Here the run reads the text, and it also splits a single line.
     hint = "One on each line, or with commas between." if control.widget == "lines" else None
-    return replace(control.showing(default), hint=hint or _HINTS.get(control.widget, ""))
+    # A default must not slip in for a value that was given, and is to be corrected or confirmed.
+    held = ABSENT if question.kind in ("correct", "confirm") else default
+    return replace(control.showing(held), hint=hint or _HINTS.get(control.widget, ""))
 
 
 def secret_control(name: str) -> Control:

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from clerkwork.errors import Conflict
+from clerkwork.runs.programs import Target
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.form_values import follow_ups
 from clerkwork.serve.console.html_form import HtmlForm
@@ -24,7 +25,7 @@ async def catalogue(request: Request) -> Response:
 async def empty_form(request: Request, name: str) -> Response:
     target = await service_of(request).target(request.user, name)
     form = HtmlForm(target.contract, Posted())
-    return page(request, "form.html", target=target, form=form, id=post_id())
+    return _form_page(request, target, form, post_id())
 
 
 @router.post("/forms/{name:path}")
@@ -35,11 +36,26 @@ async def filled_form(request: Request, name: str, check: bool = False) -> Respo
     if check or form.unreadable or form.unfolded:
         for question in follow_ups(target.contract, form.values):
             form.note(question)
-        return page(request, "form.html", target=target, form=form, id=id, refused=not check)
+        return _form_page(request, target, form, id, posted.text("earlier"), refused=not check)
     try:
         # The form's id is the run's, so that a form that is sent twice starts one run.
         run = await service.start(request.user, name, form.values, id=id)
     except Conflict:
-        return page(request, "form.html", target=target, form=form, id=post_id(), earlier=id)
+        return _form_page(request, target, form, post_id(), id, is_new_id=True)
     await until_next_question(request, run)
     return redirect(request, f"/inbox/{run.id}")
+
+
+def _form_page(
+    request: Request,
+    target: Target,
+    form: HtmlForm,
+    id: str,
+    earlier: str = "",
+    *,
+    refused: bool = False,
+    is_new_id: bool = False,
+) -> Response:
+    """`earlier` is a run that this form has started already. The page warns of it from then on."""
+    context = {"id": id, "earlier": earlier, "refused": refused, "is_new_id": is_new_id}
+    return page(request, "form.html", target=target, form=form, **context)

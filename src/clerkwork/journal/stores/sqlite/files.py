@@ -7,6 +7,9 @@ from pathlib import Path
 from clerkwork.errors import JournalError
 from clerkwork.journal.stores.migrating import no_journal
 
+# SQLite would take the one byte that `echo > FILE` leaves for a new database.
+_SMALLEST_DATABASE = 512
+
 
 def _mark(path: Path) -> Path:
     return path.with_name(f"{path.name}-created")
@@ -20,7 +23,7 @@ def find_or_create(path: Path, *, create: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         _mark(path).unlink(missing_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    elif _mark(path).exists() and not path.stat().st_size:
+    elif _mark(path).exists() and path.stat().st_size < _SMALLEST_DATABASE:
         raise JournalError(
             f"The journal {path} has been emptied, so its runs could be repeated. Restore it from "
             "a backup or, to begin again with no runs, delete the file."
