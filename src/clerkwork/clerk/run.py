@@ -150,7 +150,7 @@ class Run(Generic[R]):
 
     async def result(self) -> R:
         """Wait for the end. Raises `RunFailed`, `RunCancelled`, `RunStalled` or `RunExpired`."""
-        ending = self._known.ending or await self._ending()
+        ending = self._known.ending or await self.ending()
         if self._known.transient and self.clerk.is_open:
             await self.clerk.database.wait_until_erased()
         if isinstance(ending, events.RunCancelled):
@@ -164,7 +164,8 @@ class Run(Generic[R]):
         )
         return result
 
-    async def _ending(self) -> RunEnded:
+    async def ending(self) -> RunEnded:
+        """Wait for the event that ends the run."""
         while not self._known.ending:
             if release := self.clerk.release_of(self._number):
                 await release
@@ -294,7 +295,7 @@ class Run(Generic[R]):
         """
         from clerkwork.views.stream import stream
 
-        return stream(self.clerk.database, self.id, after, follow=follow, ending=self._ending)
+        return stream(self.clerk.database, self.id, after, follow=follow, ending=self.ending)
 
     async def timeline(self) -> "Timeline":
         """The steps so far, with their times, tokens, cost and children. Secrets are masked."""

@@ -4,13 +4,13 @@ The API, the console, the MCP server, the command line and evals all go through 
 """
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
 from clerkwork.agents.definition.agent import Agent
-from clerkwork.clerk import chat
+from clerkwork.clerk import chat, conversing
 from clerkwork.clerk.access import Action, Allow, Verb, acting_for, default_policy, on_run, refusal
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
@@ -25,6 +25,8 @@ from clerkwork.journal.queries.state import Filter, RunState, find
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import StartOptions
+from clerkwork.views.conversation import TURNS_ON_A_PAGE, ConversationView
+from clerkwork.views.conversation_stream import Until
 from clerkwork.views.dialogue import (
     ClosedQuestion,
     DialogueLine,
@@ -32,6 +34,7 @@ from clerkwork.views.dialogue import (
     dialogue,
     spoken_lines,
 )
+from clerkwork.views.stream import StreamEvent
 
 NO_LONGER_OPEN = "That question is no longer open, so your reply was not used."
 
@@ -217,6 +220,18 @@ class RunService:
         found = await self.clerk.database.read(inbox.conversations, owner, limit + 1, before)
         page = [each for each in found[:limit] if await self.may(who, "read", each.latest)]
         return page, found[limit - 1].latest.id if len(found) > limit else None
+
+    async def conversation(
+        self, who: Principal, id: str, *, limit: int = TURNS_ON_A_PAGE, before: str | None = None
+    ) -> ConversationView:
+        """The messages of its last `limit` turns, and the open questions that they may answer."""
+        return await conversing.view(self, who, id, limit, before)
+
+    def follow_conversation(
+        self, who: Principal, id: str, after: str | None = None, *, until: Until = "forever"
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """The events of all its turns since the cursor `after`. It need not have begun yet."""
+        return conversing.follow(self, who, id, after, until)
 
     # What they may do
 

@@ -8,7 +8,7 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -86,6 +86,10 @@ class StreamEvent:
     retry_at: float | None = None
     # For an agent's `failed`, the functions that it had carried out, if there are any.
     done: list[str] | None = None
+    # Among a conversation's events: the turn, and the `id` and `role` of the message in `text`.
+    run: str | None = None
+    message: str | None = None
+    role: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         shown = {key: value for key in self.__slots__ if (value := getattr(self, key)) is not None}
@@ -209,6 +213,11 @@ class _Subscriber:
                 yield self._asked(question)
 
 
+def cursor_at(seq: int, told: list[str]) -> str:
+    """The cursor of a reader who has the events up to `seq`, and these questions of descendants."""
+    return _Subscriber(seq, told=told).tell("started").cursor
+
+
 def _look(tx: Transaction, run_id: str, after: int) -> tuple[RunRow, list[Event], list[Question]]:
     run = get_run(tx, run_id)
     asked = open_questions(tx, run) if run.status == "waiting" else []
@@ -223,11 +232,14 @@ def _steps_under_way(tx: Transaction, run: RunRow, seq: int) -> dict[str, str]:
     return reader.names
 
 
-class _Follower:
+class RunFollower:
     """Brings a reader up to date from the journal, and then from the fragments that it has heard."""
 
-    def __init__(self, database: Database, reader: _Subscriber, ending: Ending) -> None:
-        self.news = asyncio.Event()
+    def __init__(
+        self, database: Database, after: str | int | None, ending: Ending, news: asyncio.Event
+    ) -> None:
+        reader = _Subscriber.after(after)
+        self.news = news
         self.over = False
         self._database = database
         self._reader = reader
@@ -235,12 +247,25 @@ class _Follower:
         self._result: Any = None
         self._done: list[str] = []
         self._fragments: deque[dict[str, Any]] = deque(maxlen=_MOST_FRAGMENTS)
-        self._stale = True
+        self.is_stale = True
         # The last event that ended an attempt or a step.
         self._settled = reader.seq
 
+    async def prepare(self, run: RunRow) -> None:
+        if seq := self._reader.seq:
+            self._reader.names = await self._database.read(_steps_under_way, run, seq)
+
+    @contextmanager
+    def following(self, run: RunRow) -> Iterator[None]:
+        """Inside this block, `news` is set whenever there may be a next page."""
+        database = self._database
+        with database.watching(run.root, self.changed), database.listening(run.id, self.heard):
+            if run.kind == "agent" and not run.ending:
+                database.broadcast(JOINED + run.id, None)
+            yield
+
     def changed(self) -> None:
-        self._stale = True
+        self.is_stale = True
         self.news.set()
 
     def heard(self, fragment: dict[str, Any]) -> None:
@@ -248,10 +273,9 @@ class _Follower:
         self.news.set()
 
     async def next_page(self, run_id: str) -> Iterator[StreamEvent]:
-        self.news.clear()
-        if not self._stale:
+        if not self.is_stale:
             return self._from_fragments()
-        self._stale = False
+        self.is_stale = False
         run, page, asked = await self._database.read(_look, run_id, self._reader.seq)
         if len(page) == _PAGE:
             self.changed()
@@ -307,13 +331,11 @@ async def stream(
 
     A run that is erased as it ends leaves no result in the journal. `ending` may still know it.
     """
-    reader, run = _Subscriber.after(after), await database.read(get_run, run_id)
-    reader.names = await database.read(_steps_under_way, run, reader.seq)
-    follower = _Follower(database, reader, ending)
-    with database.watching(run.root, follower.changed), database.listening(run_id, follower.heard):
-        if run.kind == "agent" and not run.ending:
-            database.broadcast(JOINED + run_id, None)
+    follower = RunFollower(database, after, ending, asyncio.Event())
+    await follower.prepare(run := await database.read(get_run, run_id))
+    with follower.following(run):
         while True:
+            follower.news.clear()
             for told in await follower.next_page(run_id):
                 yield told
             if follower.over or not (follow or follower.news.is_set()):

@@ -41,6 +41,15 @@ def unfinished(tx: Transaction, conversation: str, principal: str | None) -> lis
     return [row for row in select_runs(tx, query, [conversation]) if row.principal == principal]
 
 
+def turns_after(
+    tx: Transaction, conversation: str, number: int, *, only_unfinished: bool = False
+) -> list[RunRow]:
+    """The runs numbered above `number`, oldest first."""
+    condition = "AND ending IS NULL" if only_unfinished else ""
+    query = f"WHERE conversation = ? AND number > ? {condition} ORDER BY number"
+    return select_runs(tx, query, [conversation, number])
+
+
 def last_completed(tx: Transaction, conversation: str) -> RunRow | None:
     query = "WHERE conversation = ? AND status = 'completed' ORDER BY number DESC LIMIT 1"
     return next(iter(select_runs(tx, query, [conversation])), None)

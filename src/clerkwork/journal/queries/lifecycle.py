@@ -62,7 +62,13 @@ def _create_in_conversation(tx: Transaction, new: NewRun) -> RunRow | Exception:
         row = _join_conversation(tx, new.row)
     except ClerkworkError as refusal:
         return refusal
+    tx.touched.add(new_turn_topic(row.conversation))
     return _create(tx, [replace(new, row=row)])[0]
+
+
+def new_turn_topic(conversation: str | None) -> str:
+    """What to watch for a conversation's next run. No run's id holds a space."""
+    return f"conversation {conversation}"
 
 
 def _create(tx: Transaction, runs: list[NewRun]) -> list[RunRow | Exception]:

@@ -1,0 +1,158 @@
+"""A conversation as its person sees it: the messages of all its turns, and what is open."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from clerkwork.forms.parsing.replies import shown
+from clerkwork.forms.question import PERSON, Question
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import RunCompleted
+from clerkwork.journal.queries.conversations import turns_after, was_retried
+from clerkwork.journal.queries.questions import open_questions
+from clerkwork.journal.queries.state import Filter, RunState, find_rows, read_state
+from clerkwork.journal.queries.tables import RunRow, last_seq, read_ending, read_start
+from clerkwork.views.conversation_cursor import ConversationCursor
+from clerkwork.views.dialogue import DialogueLine, closed_questions, dialogue, spoken_lines
+from clerkwork.views.stream import cursor_at
+
+Role: TypeAlias = Literal["person", "agent", "staff"]
+
+TURNS_ON_A_PAGE = 50
+# A reply that broke off is left out.
+_ROLES: dict[str, Role] = {
+    "message": "person",
+    "answer": "person",
+    "reply": "agent",
+    "question": "agent",
+    "aside": "agent",
+    "staff": "staff",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMessage:
+    # It is the same each time that the conversation is read, and in its events.
+    id: str
+    role: Role
+    # `message` or `answer` from the person, and otherwise `reply`, `question`, `aside` or `result`.
+    kind: str
+    text: str
+    at: float
+    run: str
+    # The id of the closed question that it asks or answers.
+    question: str | None = None
+    # The `name` and `media_type` of each file that came with it.
+    attachments: list[dict[str, str]] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationView:
+    id: str
+    # The agent and the status of the last turn.
+    agent: str
+    status: str
+    messages: list[ChatMessage]
+    # The open questions that the viewer may answer. Each has the id of the `run` that asks it.
+    questions: list[Question]
+    # Whether a question is open that is someone else's to answer.
+    waits_for_others: bool
+    # Follow the conversation from here for all that this view lacks.
+    cursor: str
+    # Pass it as `before` for the turns that came earlier, if there are any.
+    earlier: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__} | {
+            "messages": [message.to_json() for message in self.messages],
+            "questions": [question.to_json() for question in self.questions],
+        }
+
+
+class TurnRecord(NamedTuple):
+    state: RunState
+    messages: list[ChatMessage]
+
+
+class ConversationPage(NamedTuple):
+    """One snapshot of a conversation, before anyone's permissions are applied."""
+
+    turns: list[TurnRecord]
+    # Every turn that has open questions, on this page or not, oldest first.
+    asking: list[RunState]
+    cursor: str
+    earlier: str | None
+
+
+def read_page(
+    tx: Transaction, conversation: str, limit: int, before: str | None
+) -> ConversationPage:
+    rows = find_rows(tx, Filter(conversation=conversation, before=before, limit=limit + 1))
+    turns = [
+        TurnRecord(read_state(tx, row.id), messages_of(tx, row)) for row in reversed(rows[:limit])
+    ]
+    waiting = find_rows(tx, Filter(conversation=conversation, status="waiting"))
+    asking = [read_state(tx, row.id) for row in reversed(waiting)]
+    earlier = rows[limit - 1].id if len(rows) > limit else None
+    return ConversationPage(turns, asking, present_cursor(tx, conversation), earlier)
+
+
+def present_cursor(tx: Transaction, conversation: str) -> str:
+    """Where a reader stands who has seen everything that is stored."""
+    newest = find_rows(tx, Filter(conversation=conversation, limit=1))
+    cursor = ConversationCursor(newest[0].number if newest else 0)
+    for row in turns_after(tx, conversation, 0, only_unfinished=True):
+        told = [q.id for q in open_questions(tx, row) if q.run != row.id]
+        cursor.turns[row.number] = cursor_at(last_seq(tx, row.number), told)
+    return str(cursor)
+
+
+def messages_of(tx: Transaction, run: RunRow) -> list[ChatMessage]:
+    """What was said in one turn, to or by its person. A question for staff is no part of that."""
+    if run.erased or was_retried(tx, run):
+        return []
+    closed = [each for each in closed_questions(tx, run.id) if each.question.audience == PERSON]
+    lines = dialogue(spoken_lines(tx, run.id), closed)
+    messages = [_message(run, line) for line in lines if line.kind in _ROLES]
+    if files := _attachments(tx, run):
+        text = messages.pop(0).text if messages and messages[0].kind == "message" else ""
+        first = ChatMessage(f"{run.id}-1", "person", "message", text, run.created, run.id)
+        messages.insert(0, replace(first, attachments=files))
+    return messages + _unspoken_result(tx, run, messages)
+
+
+def _message(run: RunRow, line: DialogueLine) -> ChatMessage:
+    role = _ROLES[line.kind]
+    kind = "reply" if role == "staff" else line.kind
+    question = line.question.id if line.question else None
+    return ChatMessage(line.key, role, kind, line.text, line.at, run.id, question)
+
+
+def _attachments(tx: Transaction, run: RunRow) -> list[dict[str, str]]:
+    files = read_start(tx, run).arguments.get("attachments") if run.kind == "agent" else None
+    return [{"name": f.get("name", ""), "media_type": f["media_type"]} for f in files or ()]
+
+
+def _unspoken_result(tx: Transaction, run: RunRow, said: list[ChatMessage]) -> list[ChatMessage]:
+    """A result that is no reply of the model's, such as an `output=` or a workflow's."""
+    ending = read_ending(tx, run)
+    if not isinstance(ending, RunCompleted) or ending.result in (None, ""):
+        return []
+    text = shown(ending.result)
+    if any(each.kind == "reply" and each.text.strip() == text.strip() for each in said):
+        return []
+    return [ChatMessage(f"{run.id}-{ending.seq}", "agent", "result", text, ending.at, run.id)]
+
+
+def in_order(turns: list[TurnRecord]) -> list[ChatMessage]:
+    """By time, so a turn that waited goes on below those that came since."""
+    timed = []
+    for turn in turns:
+        at = turn.state.created
+        for message in turn.messages:
+            # Clocks differ between machines, and a turn's own order is certain.
+            at = max(at, message.at)
+            timed.append((at, message))
+    return [message for _, message in sorted(timed, key=lambda each: each[0])]
