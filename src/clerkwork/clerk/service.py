@@ -3,6 +3,7 @@
 The API, the console, the MCP server, the command line and evals all go through it.
 """
 
+import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
@@ -17,12 +18,13 @@ from clerkwork.clerk.run import Run
 from clerkwork.clerk.waits import OpenWaits
 from clerkwork.errors import ClerkworkError, Conflict, NotAllowed, UsageError
 from clerkwork.forms.question import PERSON, Question
-from clerkwork.functions.calling import Operator, Principal
+from clerkwork.functions.calling import CallContext, Operator, Principal
 from clerkwork.journal.queries import inbox
 from clerkwork.journal.queries.inbox import Conversation, InboxEntry
 from clerkwork.journal.queries.questions import may_answer
 from clerkwork.journal.queries.state import Filter, RunState, find
 from clerkwork.journal.queries.tables import RunRow, get_run
+from clerkwork.runs.enabling import hidden_among
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import StartOptions
 from clerkwork.views.conversation import TURNS_ON_A_PAGE, ConversationView
@@ -97,17 +99,32 @@ class RunService:
 
     # What they may see
 
-    async def target(self, who: Principal, name: str) -> Target:
-        """A target that they may start."""
+    async def _hidden(
+        self, targets: list[Target], who: Principal, principal: Principal | None
+    ) -> frozenset[str]:
+        call = CallContext(self.clerk.deps, principal or acting_for(who))
+        return await hidden_among(targets, call, asyncio.to_thread)
+
+    async def target(self, who: Principal, name: str, principal: Principal | None = None) -> Target:
+        """A target that they may start, for themselves or for `principal`."""
         if name not in self.clerk.targets and not isinstance(who, Operator):
             # The library's own refusal would name the other targets.
             raise refusal(who, Action("start", name[:80]))
         target = self.clerk.target(name)
         await self.require(who, self._starting(target))
+        if await self._hidden([target], who, principal):
+            if isinstance(who, Operator):
+                raise NotAllowed(
+                    f"`{name}` is not enabled for the principal that it would run for."
+                )
+            raise refusal(who, Action("start", name))
         return target
 
-    async def targets(self, who: Principal) -> list[Target]:
-        return [t for t in self.clerk.targets.values() if await self.allows(who, self._starting(t))]
+    async def targets(self, who: Principal, principal: Principal | None = None) -> list[Target]:
+        listed = self.clerk.targets.values()
+        allowed = [target for target in listed if await self.allows(who, self._starting(target))]
+        hidden = await self._hidden(allowed, who, principal)
+        return [target for target in allowed if target.name not in hidden]
 
     async def agents(self, who: Principal) -> list[Target]:
         """The agents that they may talk to, the main one first and sub-agents last."""
@@ -239,7 +256,8 @@ class RunService:
         self, who: Principal, name: str, arguments: Any, **options: Unpack[StartOptions]
     ) -> Run:
         """Start a run for them or, if they are an operator, for any `principal`."""
-        target = await self.target(who, name)
+        for_another = options.get("principal") if isinstance(who, Operator) else None
+        target = await self.target(who, name, for_another)
         keeps_default = options.get("retention", "default") == "default"
         if options.get("attributes") or options.get("priority") or not keeps_default:
             await self.require(who, Action("set_attributes", name, target.kind, owner=who.id))

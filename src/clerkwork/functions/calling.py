@@ -1,7 +1,7 @@
 """What surrounds a call: who it is for, who must approve it, and how often it is tried."""
 
 import string
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
@@ -93,6 +93,9 @@ class CallContext(Generic[Deps]):
     answers: tuple[Answered, ...] = ()
 
 
+Condition: TypeAlias = Callable[[CallContext[Any]], bool | Awaitable[bool]]
+
+
 @dataclass(frozen=True)
 class Approval:
     """Who must approve a call: someone with `role`, or else the run's own person."""
@@ -145,6 +148,7 @@ class OptionChanges(TypedDict, total=False):
     question_deadline: Duration | None
     concurrency: Concurrency | int | None
     ask: Literal["person", "model"]
+    enabled: Condition | None
 
 
 @dataclass(frozen=True)
@@ -160,8 +164,15 @@ class Options:
     concurrency: Concurrency | int | None = None
     # Who hears first that a model's call breaks the contract.
     ask: Literal["person", "model"] = "person"
+    # Where this is false, the function is hidden and refused.
+    enabled: Condition | None = None
 
     def __post_init__(self) -> None:
+        if self.enabled is not None and not callable(self.enabled):
+            raise ContractError(
+                "`enabled` is a function of the `CallContext`, as in "
+                '`lambda call: "staff" in call.principal.roles`.'
+            )
         if self.ask not in ("person", "model"):
             raise ContractError(f"`ask` is 'person' or 'model', not {self.ask!r}.")
         if not isinstance(self.approval, Approval | bool):

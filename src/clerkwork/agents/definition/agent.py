@@ -18,6 +18,7 @@ from clerkwork.contracts.python.codec import Codec
 from clerkwork.errors import ContractError, UsageError
 from clerkwork.forms.reading.evidence import parts_of
 from clerkwork.forms.reading.protocol import Reader
+from clerkwork.runs.enabling import condition_of
 from clerkwork.runs.programs import Program, Target
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import Redact, redact_text
@@ -90,6 +91,8 @@ class Agent(Program[Any]):
         own = AgentParts(instructions, functions, facts, skills, recipes)
         self.parts = ResolvedRecipes(name, own, built_in)
         self.functions = self.parts.functions
+        # The functions that `enabled=` may hide.
+        self.conditional = {name: f for name, f in self.functions.items() if condition_of(f)}
         if self.parts.skills and LOAD_SKILL in self.functions:
             raise ContractError(f"`{LOAD_SKILL}` is how the model loads a skill. Rename yours.")
 

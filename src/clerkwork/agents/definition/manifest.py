@@ -78,7 +78,8 @@ def _target_hash(target: Target) -> str:
         return _contract_hash(target.contract, target.manifest())
     approval = target.policy.approval
     who = approval if isinstance(approval, bool) else [approval.role, _source(approval.when)]
-    return _contract_hash(target.contract, who)
+    when = [_source(target.policy.enabled)] if target.policy.enabled else []
+    return _contract_hash(target.contract, who, *when)
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[Difference]:

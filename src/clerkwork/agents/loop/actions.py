@@ -239,11 +239,15 @@ class Actions:
 
     def _why_not_callable(self, name: str) -> str | None:
         parts, loaded = self._agent.parts, self._state.window.skills
-        if (skill := parts.skill_of.get(name)) and skill not in loaded:
+        # After a restart no model has been called yet, and the call's own step refuses it.
+        hidden = self._state.hidden
+        is_hidden = name in hidden and bool(self._state.models)
+        if (skill := parts.skill_of.get(name)) and skill not in loaded and not is_hidden:
             return f"`{name}` belongs to the skill `{skill}`. Call {LOAD_SKILL} first."
-        if name in parts.functions or name in self._built_in():
+        if (name in parts.functions and not is_hidden) or name in self._built_in():
             return None
         known = [each for each in parts.functions if parts.skill_of.get(each) in (None, *loaded)]
+        known = [each for each in known if each not in hidden]
         names = ", ".join([*known, *(each for each in self._built_in() if each != WITHDRAW_CALL)])
         return f"There is no function `{name}`. {f'Use {names}.' if names else 'Reply in words.'}"
 

@@ -6,6 +6,7 @@ called, from the code and the journal as they are then. That is why a deploy can
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +25,12 @@ from clerkwork.agents.prompt.transcript import Transcript, replayed
 from clerkwork.errors import ModelError
 from clerkwork.forms.reading.evidence import Evidence, Item, Replied
 from clerkwork.forms.verdicts import only_asks
+from clerkwork.functions.calling import CallContext
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.journal.step_record import StepRecord
+from clerkwork.runs.enabling import hidden_among
 from clerkwork.runs.steps.host import StepHost
 
 if TYPE_CHECKING:
@@ -55,6 +58,8 @@ class AgentState:
         self.corrections = Counter[str]()
         self.call_ids: set[str] = set()
         self.uncounted_children: list[str] = []
+        # The functions that the model is not shown. Until it is next called, all that may be hidden.
+        self.hidden = frozenset(agent.conditional)
         self._history = ConversationHistory()
         self._has_history = False
         self._taken = 0
@@ -116,6 +121,10 @@ class AgentState:
                 first = await self.sources.compute("The choice of model", first)
             self.models = [first, *agent.fallbacks]
         await self._check_limits()
+        if agent.conditional:
+            run = self.run
+            call = CallContext(run.settings.deps, run.principal, run_id=run.id)
+            self.hidden = await hidden_among(agent.conditional.values(), call, run.in_thread)
         new = self.transcript.pieces[self._taken :]
         self._taken += len(new)
         self.window.extend(new)
@@ -124,6 +133,9 @@ class AgentState:
     def _choose_prefix(self) -> None:
         offers_withdrawal = bool(self._history.pending) and self.may_withdraw
         self._prefix = self.sources.prefix(self.window.skills, offers_withdrawal)
+        if self.hidden:
+            shown = [tool for tool in self._prefix.tools if tool.name not in self.hidden]
+            self._prefix = replace(self._prefix, tools=shown)
 
     async def _check_limits(self) -> None:
         name, limits = self.agent.name, self.agent.limits

@@ -54,7 +54,8 @@ class _Tools:
         return self._targets[name].contract.model_schema if name in self._targets else None
 
     async def list_tools(self, context: Context, params: Any) -> types.ListToolsResult:
-        allowed = {t.name for t in await self._service.targets(self._caller_of(context).user)}
+        caller = self._caller_of(context)
+        allowed = {t.name for t in await self._service.targets(caller.user, caller.principal)}
         tools = [
             catalog.tool_for(name, target)
             for name, target in self._targets.items()

@@ -44,8 +44,9 @@ from clerkwork.journal.events import (
     Values,
 )
 from clerkwork.journal.queries import permits
+from clerkwork.runs.enabling import hidden_among
 from clerkwork.runs.middleware import FunctionCall, call_through
-from clerkwork.runs.replay.unheeded import RESULT_MISSING
+from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT, RESULT_MISSING
 from clerkwork.runs.steps.calling.call_rules import PendingCall, decide
 from clerkwork.runs.steps.calling.lost_replies import may_have_happened
 from clerkwork.runs.steps.decisions import (
@@ -53,6 +54,7 @@ from clerkwork.runs.steps.decisions import (
     AskAgain,
     Attempt,
     Complete,
+    Decision,
     Expand,
     Read,
     WaitForReply,
@@ -71,6 +73,9 @@ _canonical = json.JSONEncoder(
 
 class CallStep(AskingStep):
     """Completes with `result`, and with `values` where those used are not the `arguments`."""
+
+    # How many events the step had when its function was last found to be enabled.
+    _enabled_at = -1
 
     def __init__(
         self, function: Function, arguments: Values, trace: Callable[[], Provenance] | None = None
@@ -99,7 +104,11 @@ class CallStep(AskingStep):
             run.history.unheeded,
             self.is_from_code,
         )
-        match decide(call):
+        decision = self.next_move(call)
+        if self._policy.enabled and self._must_check_enabled(decision):
+            run.launch(self, self._check_enabled)
+            return
+        match decision:
             case Attempt() as attempt:
                 self.attempt(attempt)
             case Ask() | AskAgain() | Read() | WaitForReply() as move:
@@ -111,6 +120,27 @@ class CallStep(AskingStep):
             case Complete(result):
                 self._values = call.values
                 self._succeed(result)
+
+    def next_move(self, call: PendingCall) -> Decision | None:
+        """None if other work has been launched, after which the step is advanced again."""
+        return decide(call)
+
+    def _must_check_enabled(self, decision: Decision | None) -> bool:
+        """Before each attempt, and before anyone is asked for something that leads to one."""
+        asks = isinstance(decision, Ask) and decision.purpose not in ("doubt", "result")
+        goes_on = asks or isinstance(decision, Attempt | Expand)
+        return goes_on and self._enabled_at != len(self.log.events)
+
+    async def _check_enabled(self) -> None:
+        run = self.run
+        call = CallContext(run.settings.deps, run.principal, run_id=run.id)
+        if not await hidden_among([self._function], call, run.in_thread):
+            self._enabled_at = len(self.log.events)
+        elif self.log.is_attempted:
+            why = f"`{self.name}` is no longer enabled. An earlier attempt may have taken effect."
+            raise CallFailed(why, LEFT_IN_DOUBT)
+        else:
+            raise CallFailed(f"`{self.name}` is not enabled, so it was not run.", "NotAllowed")
 
     @property
     def is_unsettled(self) -> bool:
