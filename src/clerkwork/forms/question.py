@@ -14,6 +14,8 @@ OPERATOR = "operator"
 ROLE_PREFIX = "role:"
 # A reply that skips, even where the text `/skip` could be the answer.
 SKIP = {"command": "/skip"}
+# Few questions have these, so their JSON holds them only where they are set.
+_OPTIONAL = ("remind_at", "reminders", "escalate_at", "escalated_from")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,12 @@ class Question:
     language: str = "en"
     # The closing sentences of the text, which say what to type.
     how: str = ""
+    # For an approval: when its audience is reminded, and the number of the latest reminder.
+    remind_at: tuple[float, ...] = ()
+    reminders: int = 0
+    # When it passes to another role, and the role that left it unanswered.
+    escalate_at: float | None = None
+    escalated_from: str | None = None
 
     @property
     def field_text(self) -> str:
@@ -67,7 +75,10 @@ class Question:
         return replace(self, text=f"{reason} {self.text}")
 
     def to_json(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+        values = ((each.name, getattr(self, each.name)) for each in fields(self))
+        reminding = {"remind_at": list(self.remind_at)} if self.remind_at else {}
+        return {name: value for name, value in values if value or name not in _OPTIONAL} | {
+            **reminding,
             "path": list(self.path),
             "choices": list(self.choices),
             "upcoming": [question.to_json() for question in self.upcoming],
@@ -78,6 +89,7 @@ class Question:
         tuples: dict[str, Any] = {
             "path": tuple(data["path"]),
             "choices": tuple(data["choices"]),
+            "remind_at": tuple(data.get("remind_at", ())),
             "upcoming": tuple(map(cls.from_json, data["upcoming"])),
         }
         # Journal format 1 holds the offer in the text alone.

@@ -1,7 +1,7 @@
 """What surrounds a call: who it is for, who must approve it, and how often it is tried."""
 
 import string
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
@@ -19,6 +19,7 @@ Duration: TypeAlias = timedelta | float
 LONGEST_DURATION = 1e11
 DEFAULT_RETRIES = 2
 LONGEST_BACKOFF = 300.0
+MOST_REMINDERS = 100
 
 
 def seconds(duration: Duration) -> float:
@@ -105,6 +106,48 @@ class Approval:
     deadline: Duration | None = None
     # The question, with arguments named in braces. Those that it leaves out are shown after it.
     text: str | None = None
+    # Each wait counts from when a role is asked, so the second role is reminded like the first.
+    remind_after: Duration | Sequence[Duration] | None = None
+    # The role that takes the decision over, once `role` has let this much time pass.
+    escalate_to: str | None = None
+    escalate_after: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if (self.escalate_to is None) != (self.escalate_after is None):
+            raise ContractError("Give an approval both `escalate_to` and `escalate_after`.")
+        if self.escalate_to is not None:
+            self._check_escalation()
+        if len(waits := self.reminder_waits()) > MOST_REMINDERS:
+            raise ContractError(f"An approval has {MOST_REMINDERS} reminders at most.")
+        if waits and waits[0] <= 0:
+            raise ContractError("Each wait in `remind_after` must be longer than zero.")
+        self.check_fits_in(self.deadline)
+
+    def _check_escalation(self) -> None:
+        if not self.role:
+            raise ContractError(
+                "Only an approval with a `role` can escalate: nobody else can agree for the person."
+            )
+        if not isinstance(self.escalate_to, str) or self.escalate_to in ("", self.role):
+            raise ContractError(f"`escalate_to` names one role, other than {self.role!r}.")
+        if seconds(self.escalate_after or 0) <= 0:
+            raise ContractError("`escalate_after` must be longer than zero.")
+
+    def reminder_waits(self) -> list[float]:
+        """In seconds, the shortest first."""
+        given: Any = () if self.remind_after is None else self.remind_after
+        is_several = isinstance(given, Sequence) and not isinstance(given, str)
+        return sorted({seconds(wait) for wait in (given if is_several else [given])})
+
+    def check_fits_in(self, deadline: Duration | None) -> None:
+        last_reminder = max(self.reminder_waits(), default=0)
+        waits = {"remind_after": last_reminder, "escalate_after": seconds(self.escalate_after or 0)}
+        for name, wait in waits.items():
+            if wait and deadline is not None and wait >= seconds(deadline):
+                raise ContractError(
+                    f"`{name}` is {wait:g} seconds, but the approval's deadline ends it after "
+                    f"{seconds(deadline):g}. Shorten the one or lengthen the other."
+                )
 
     def named_arguments(self) -> list[str]:
         try:
@@ -177,6 +220,8 @@ class Options:
             raise ContractError(f"`ask` is 'person' or 'model', not {self.ask!r}.")
         if not isinstance(self.approval, Approval | bool):
             raise ContractError("`approval` is True, False or a `cw.Approval(role=...)`.")
+        if isinstance(self.approval, Approval) and self.approval.deadline is None:
+            self.approval.check_fits_in(self.question_deadline)
         if self.concurrency is not None and not isinstance(self.concurrency, Concurrency):
             object.__setattr__(self, "concurrency", Concurrency(self.concurrency))
         if self.retries is not None and (type(self.retries) is not int or self.retries < 0):

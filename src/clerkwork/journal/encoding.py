@@ -42,6 +42,8 @@ _CLASSES: dict[str, type[Event]] = {
         events.QuestionAnswered,
         events.QuestionDeclined,
         events.QuestionExpired,
+        events.QuestionEscalated,
+        events.QuestionReminded,
         events.QuestionWithdrawn,
         events.ReadingMade,
         events.ReplyRead,

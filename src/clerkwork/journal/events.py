@@ -432,7 +432,7 @@ class QuestionClosed(QuestionEvent):
 
     @property
     def fate(self) -> str:
-        """Answered, declined, expired or withdrawn."""
+        """Answered, declined, expired, escalated or withdrawn."""
         return self.type.removeprefix("question.")
 
 
@@ -466,6 +466,23 @@ class QuestionDeclined(QuestionClosed):
 @event_class
 class QuestionExpired(QuestionClosed):
     type = "question.expired"
+
+
+@event_class
+class QuestionEscalated(QuestionClosed):
+    """Its role let the time pass. The next role gets a question of its own, with another id."""
+
+    type = "question.escalated"
+
+
+@event_class
+class QuestionReminded(Event):
+    """The question stays open and its step stays where it was, so this is no event of the step."""
+
+    type = "question.reminded"
+
+    id: str = ""
+    number: int = 0
 
 
 @event_class

@@ -111,7 +111,7 @@ def _approval(function: Function, table: ApprovalTable) -> Approval:
             hint = suggestion(field, function.contract.fields, most=20)
             raise UsageError(f"`{function.name}` has no field `{field}`. {hint}")
     when = partial(_exceeds, table.above) if table.above else None
-    return Approval(table.role, when, table.deadline)
+    return Approval(when=when, **table.model_dump(exclude={"above"}))
 
 
 def _exceeds(limits: Mapping[str, float], values: Mapping[str, Any]) -> bool:

@@ -15,11 +15,18 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
 class ApprovalTable(Table):
     role: str | None = None
     # Approval is needed unless each of these fields is a number within its limit.
     above: dict[str, float] = {}
     deadline: Seconds | None = None
+    remind_after: Annotated[list[Seconds], BeforeValidator(_as_list)] = []
+    escalate_to: str | None = None
+    escalate_after: Seconds | None = None
 
 
 def _as_table(approval: Any) -> Any:

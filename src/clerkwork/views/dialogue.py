@@ -73,7 +73,7 @@ class ClosedQuestion:
 
     @property
     def fate(self) -> str:
-        """Approved, refused, answered, declined, expired, withdrawn or cancelled."""
+        """Approved, refused, answered, declined, expired, escalated, withdrawn or cancelled."""
         match self.closing:
             case None:
                 return "cancelled" if self.asker.status == "cancelled" else "withdrawn"

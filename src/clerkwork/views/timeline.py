@@ -1,11 +1,13 @@
 """A run as people read it: steps with their durations, tokens, cost and children."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import NO_USAGE, Usage
 from clerkwork.agents.reading.sources import SOURCES_STEP, stored_in_words
+from clerkwork.forms.question import ROLE_PREFIX
 from clerkwork.functions.printing import call_text
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
@@ -18,6 +20,7 @@ from clerkwork.journal.events import (
     QuestionClosed,
     QuestionDeclined,
     QuestionEvent,
+    QuestionReminded,
     ReadingMade,
     RunCancelled,
     RunCompleted,
@@ -44,7 +47,7 @@ class Note:
     """Something that happened along the way."""
 
     at: float
-    # asked, answered, declined, expired, withdrawn, read, unread or interrupted
+    # asked, reminded, escalated, answered, declined, expired, withdrawn, read, unread or interrupted
     kind: str
     text: str
     by: str | None = None
@@ -135,11 +138,12 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
             line.error = ending.error.message
     events = read_events(tx, run.number)
     line.cancelling = not ending and any(isinstance(event, CancelRequested) for event in events)
+    reminders = [event for event in events if isinstance(event, QuestionReminded)]
     for step in step_records(events).values():
         # Tracing a call's values to their sources is worth a line only where a model was paid for it.
         is_routine = (kind := step.kind) == SOURCES_STEP and not step.latest(ReadingMade)
         if kind not in ("timer", "") and not is_routine:
-            line.entries.append(entry := _entry(step))
+            line.entries.append(entry := _entry(step, reminders))
             if children and (child := children.pop(step.child or "", None)):
                 entry.child = _timeline(tx, child, children)
     for entry in line.entries:
@@ -150,12 +154,14 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     return line
 
 
-def _entry(step: StepRecord) -> TimelineEntry:
+def _entry(step: StepRecord, reminders: list[QuestionReminded]) -> TimelineEntry:
     outcome, (kind, name, _) = step.outcome, step.identity
     entry = TimelineEntry(step.id, kind, name, step.events[0].at, arguments=step.values)
     for event in step.events:
         if isinstance(event, _NOTED) and (note := _note(event)):
             entry.notes.append(note)
+        if isinstance(event, QuestionAsked) and reminders:
+            entry.notes += _reminders_of(event, step, reminders)
     entry.usage = Usage.in_events(step.events)
     match outcome:
         case None:
@@ -173,8 +179,23 @@ def _entry(step: StepRecord) -> TimelineEntry:
     return entry
 
 
+def _reminders_of(
+    asked: QuestionAsked, step: StepRecord, reminders: list[QuestionReminded]
+) -> Iterator[Note]:
+    until = next((event.seq for event in step.events if event.seq > asked.seq), math.inf)
+    for each in reminders:
+        if each.id == asked.id and asked.seq < each.seq < until:
+            yield Note(each.at, "reminded", _whom(asked))
+
+
+def _whom(asked: QuestionAsked) -> str:
+    return f"the {asked.question.audience.replace(ROLE_PREFIX, 'role ', 1)}"
+
+
 def _note(event: StepEvent) -> Note | None:
     match event:
+        case QuestionAsked(question=question) if question.escalated_from:
+            return Note(event.at, "asked", f"For {_whom(event)}: {question.text}")
         case QuestionAsked():
             return Note(event.at, "asked", event.question.text)
         case QuestionAnswered(reply=said) | QuestionDeclined(reason=said) if said is not None:

@@ -19,6 +19,7 @@ from clerkwork.journal.events import (
     QuestionClosed,
     QuestionDeclined,
     QuestionEvent,
+    QuestionReminded,
 )
 from clerkwork.journal.queries import secret_events
 from clerkwork.journal.queries.tables import (
@@ -49,16 +50,34 @@ def open_question(
     tx: Transaction, run: RunRow, step: str, question: Question, *, again: bool = False
 ) -> None:
     """Nobody is notified of a question that is merely put `again`."""
-    data = dumps(question.to_json())
-    stored = tx.erasable(data) if run.transient else data
     tx.execute(
         "INSERT INTO questions (id, run, root, step, data, notify) VALUES (?, ?, ?, ?, ?, ?)",
-        [question.id, run.id, run.root, step, stored, None if again else 0],
+        [question.id, run.id, run.root, step, _stored(tx, run, question), None if again else 0],
     )
     _count(tx, run, +1)
     if question.secret and question.audience == PERSON:
         secret_events.add(tx, [position(get_run(tx, run.id).number, 1)], question.id)
     tx.made_work = True
+
+
+def _stored(tx: Transaction, run: RunRow, question: Question) -> Any:
+    data = dumps(question.to_json())
+    return tx.erasable(data) if run.transient else data
+
+
+def remind(tx: Transaction, run_id: str, question_id: str, number: int) -> None:
+    """Have an open question's audience told of it again, unless this reminder has been given."""
+    run = get_run(tx, run_id, lock=True)
+    data = tx.value("SELECT data FROM questions WHERE id = ?", [question_id])
+    if data is None or (question := Question.from_json(from_json(data))).reminders >= number:
+        return
+    stored = _stored(tx, run, question := replace(question, reminders=number))
+    tx.execute("UPDATE questions SET data = ? WHERE id = ?", [stored, question_id])
+    # A question that was put again has a new row, so only the events know what was sent.
+    earlier = (e for e in read_question_events(tx, run.number) if isinstance(e, QuestionReminded))
+    if not any(each.id == question_id and each.number >= number for each in earlier):
+        tx.execute("UPDATE questions SET notify = 0, tries = 0 WHERE id = ?", [question_id])
+        post(tx, run, QuestionReminded(id=question_id, number=number))
 
 
 def _count(tx: Transaction, run: RunRow, change: int) -> None:
@@ -250,7 +269,13 @@ def take_notices(tx: Transaction, limit: int, timeout: float) -> list[tuple[Ques
     return [(Question.from_json(from_json(data)), tries) for data, tries in rows]
 
 
-def notice_tried(tx: Transaction, question_id: str, again_in: float | None) -> None:
+def notice_tried(tx: Transaction, question: Question, again_in: float | None) -> None:
+    """If a reminder has come due meanwhile, that is still to be told."""
+    if question.remind_at:
+        query = "UPDATE questions SET tries = tries WHERE id = ? RETURNING data"
+        rows = tx.rows(query, [question.id])  # It writes nothing new, but locks the row.
+        if rows and Question.from_json(from_json(rows[0][0])).reminders != question.reminders:
+            return
     when = None if again_in is None else tx.now + again_in
-    tx.execute("UPDATE questions SET notify = ? WHERE id = ?", [when, question_id])
+    tx.execute("UPDATE questions SET notify = ? WHERE id = ?", [when, question.id])
     tx.made_work = True

@@ -14,8 +14,9 @@ class Ask(NamedTuple):
     form: Form | None = None
     # The call that is to be approved, or is in doubt.
     values: Values | None = None
-    # How long the question stays open.
+    # How long the question stays open, or else until when.
     timeout: float | None = None
+    until: float | None = None
 
 
 class AskAgain(NamedTuple):

@@ -45,7 +45,7 @@ class Notices:
             logging.getLogger("clerkwork").warning(
                 message, type(error).__name__, question.id, again_in
             )
-        await self._database.write(questions.notice_tried, question.id, again_in)
+        await self._database.write(questions.notice_tried, question, again_in)
 
     async def finish(self) -> None:
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -70,6 +70,7 @@ def fate(closed: ClosedQuestion) -> str:
     """What became of a question, for someone who was looking at it."""
     sentences = {
         "expired": "The time for an answer ran out.",
+        "escalated": "This was not decided in time, and has been passed on to another role.",
         "cancelled": "This was cancelled, so it needs no answer.",
         "withdrawn": "This question was withdrawn, so it needs no answer.",
     }
@@ -90,7 +91,15 @@ def audience(question: Question) -> str:
     return "For the operator" if question.audience == OPERATOR else ""
 
 
+def urgency(question: Question) -> str:
+    """That an approval has been passed on to its role, or that they have been reminded."""
+    role = question.escalated_from
+    passed_on = f"escalated from {names.words(role)}" if role else ""
+    said = ", ".join(filter(None, [passed_on, "reminded" if question.reminders else ""]))
+    return said[:1].upper() + said[1:]
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
-    for each in (prose, exact, clipped, words, label, person, fate, subject, audience)
+    for each in (prose, exact, clipped, words, label, person, fate, subject, audience, urgency)
 }

@@ -15,7 +15,7 @@ from clerkwork.errors import ApprovalRefused, CallFailed, Declined
 from clerkwork.forms.form import Form
 from clerkwork.forms.locale import UNKNOWN, Locale
 from clerkwork.forms.parsing.replies import Unusable, interpret
-from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
+from clerkwork.forms.question import OPERATOR, ROLE_PREFIX, Question
 from clerkwork.forms.reading.claims import BY_CODE, Provenance
 from clerkwork.forms.reading.evidence import Source
 from clerkwork.forms.wording.calls import approval_text, source_in_words, summary_of
@@ -31,6 +31,7 @@ from clerkwork.journal.events import (
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    QuestionEscalated,
     QuestionEvent,
     ReadingMade,
     ReplyRead,
@@ -44,6 +45,7 @@ from clerkwork.paths import with_value
 from clerkwork.runs.failures import rebuild
 from clerkwork.runs.mistyped import sparing_the_person
 from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT, RESULT_MISSING, UnheededCalls
+from clerkwork.runs.steps.calling.escalation import addressed, has_authority
 from clerkwork.runs.steps.decisions import (
     Ask,
     AskAgain,
@@ -177,6 +179,11 @@ def _after_question(call: PendingCall) -> Decision:
             return _fill(call, after) if isinstance(after, Form) else after
         case "approval", QuestionAnswered() as answer:
             return _approval_answered(call, asked, answer)
+        case "approval", QuestionEscalated():
+            # A deploy may have dropped the approval. Its question is still someone's to answer.
+            as_asked = Approval(asked.question.audience.removeprefix(ROLE_PREFIX))
+            approval = _approval_for(call.function, call.values) or as_asked
+            return _ask_approval(call, approval, call.values)
         case "doubt", QuestionAnswered(reply=reply):
             return _doubt_answered(call, asked, reply)
         case "result", QuestionAnswered():
@@ -253,16 +260,12 @@ def _approval_for(function: Function, values: Values) -> Approval | None:
     return approval if needed else None
 
 
-def _audience(approval: Approval) -> str:
-    return ROLE_PREFIX + approval.role if approval.role else PERSON
-
-
 def _is_approved(log: StepRecord, approval: Approval, values: Values) -> bool:
     """A call gets no further than an approval that is not given, so the latest one asked was."""
     shown = [asked for asked in log.all(QuestionAsked) if asked.purpose == "approval"]
     if not shown or shown[-1].values != values:
         return False
-    return not approval.role or shown[-1].question.audience == _audience(approval)
+    return has_authority(approval, shown[-1].question)
 
 
 def _ask_approval(call: PendingCall, approval: Approval, values: Values, trouble: str = "") -> Ask:
@@ -277,13 +280,15 @@ def _ask_approval(call: PendingCall, approval: Approval, values: Values, trouble
         ),
         schema={"type": "boolean"},
         choices=("yes", "no"),
-        audience=_audience(approval),
         arguments=masked(values),
         about=summary_of(contract),
         principal=principal,
         sources=sources,
         language=locale.wording,
     )
+    question = addressed(question, approval, values, call.log, call.now)
+    if question.deadline is not None:
+        return Ask(question, "approval", values=values, until=question.deadline)
     timeout = call.question_timeout if approval.deadline is None else seconds(approval.deadline)
     return Ask(question.again(trouble) if trouble else question, "approval", None, values, timeout)
 

@@ -13,6 +13,7 @@ from clerkwork.journal.events import (
     QuestionAsked,
     QuestionClosed,
     QuestionDeclined,
+    QuestionEscalated,
     QuestionExpired,
     QuestionWithdrawn,
     ReplyRead,
@@ -51,7 +52,7 @@ class AskingStep(Step):
             run=run.id,
             function=self.name,
             asked=run.now(),
-            deadline=None if ask.timeout is None else run.now() + ask.timeout,
+            deadline=ask.until if ask.timeout is None else run.now() + ask.timeout,
         )
         if not self.log:
             self.record(StepStarted())
@@ -81,8 +82,14 @@ class AskingStep(Step):
             run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
 
     def _wait_for_reply(self, question: Question) -> None:
-        if question.deadline is not None and self.run.wait_until(self, question.deadline):
+        """After downtime, only the latest of what has come due still happens."""
+        run = self.run
+        if question.deadline is not None and run.wait_until(self, question.deadline):
             self._close(QuestionExpired(id=question.id))
+        elif question.escalate_at is not None and run.wait_until(self, question.escalate_at):
+            self._close(QuestionEscalated(id=question.id))
+        elif due := sum(run.wait_until(self, time) for time in question.remind_at):
+            run.in_commit(lambda tx: questions.remind(tx, run.id, question.id, due))
 
     def _close(self, closing: QuestionClosed) -> None:
         """This takes the same path as a reply, so the database picks the one winner."""
