@@ -24,6 +24,7 @@ AGENT_KEYS: dict[str, Any] = {
     "reader": _MODEL_OR_FALSE,
     **dict.fromkeys(("fallbacks", "recipes"), _TEXTS),
     "memory": bool,
+    "code": bool,
     **dict.fromkeys(("settings", "limits", "schedules", "mcp", "openapi", "fleet"), dict),
 }
 RECIPE_KEYS: dict[str, Any] = {"id": str, "version": str, "recipes": _TEXTS}

@@ -141,6 +141,7 @@ class FolderReader:
             "description": values.get("description", ""),
             "fallbacks": config.expanded("fallbacks", value=fallbacks),
             "memory": values.get("memory", False),
+            "code": values.get("code", False),
             "settings": config.settings(),
             "limits": config.limits(),
         }

@@ -5,13 +5,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from clerkwork.agents.definition import attachments
-from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, MESSAGE, REMEMBER
+from clerkwork.agents.definition.built_in import (
+    FINAL_ANSWER,
+    FORGET,
+    LOAD_SKILL,
+    MESSAGE,
+    REMEMBER,
+    RUN_CODE,
+)
 from clerkwork.agents.definition.facts import Computed, Fact, Skill
 from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.models.resolving import is_library_model, resolve_model
 from clerkwork.agents.models.timeouts import check_timeouts
+from clerkwork.agents.programs.tool import check_installed
 from clerkwork.agents.reading.model_reader import as_reader, default_reader
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
@@ -42,6 +50,7 @@ class Agent(Program[Any]):
     that gives one.
     `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
     `reader` reads the person's replies. It is the agent's own model if that is a provider's.
+    `code` lets the model write programs that call its functions.
     """
 
     kind = "agent"
@@ -60,6 +69,7 @@ class Agent(Program[Any]):
         recipes: Iterable[Recipe] = (),
         retrieval: "Retriever | None" = None,
         memory: bool = False,
+        code: bool = False,
         output: Any = None,
         description: str = "",
         fallbacks: "Iterable[str | Model | LibraryModel]" = (),
@@ -79,6 +89,7 @@ class Agent(Program[Any]):
         self._reader = reader if reader is None or reader is False else as_reader(reader)
         self.retrieval = retrieval
         self.memory = memory
+        self.code = code
         self.result = Codec() if output in (None, str) or _is_contract(output) else Codec(output)
         self._output: Any = None if output is str else output
         self._description = description or f"Hand a task to the agent {name}, and get its answer."
@@ -88,6 +99,9 @@ class Agent(Program[Any]):
         self._check_models()
         built_in = {FINAL_ANSWER: "the agent's typed output"} if self._output is not None else {}
         built_in |= dict.fromkeys((REMEMBER, FORGET) if memory else (), "the agent's memory")
+        if code:
+            check_installed()
+            built_in[RUN_CODE] = "the agent's programs"
         own = AgentParts(instructions, functions, facts, skills, recipes)
         self.parts = ResolvedRecipes(name, own, built_in)
         self.functions = self.parts.functions

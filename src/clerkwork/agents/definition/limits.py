@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from clerkwork.errors import ContractError, ModelError
 
 _MAY_BE_ZERO = ("corrections", "retries")
+_LONGEST_PROGRAM = 3600
 
 
 class LimitReached(ModelError):
@@ -32,6 +33,10 @@ class Limits:
     passages: int = 4
     # Characters of one result that the model is shown.
     result_length: int = 100_000
+    # What one program of the model's may use: seconds of computing, megabytes, and calls.
+    program_seconds: float = 5
+    program_memory: int = 128
+    program_calls: int = 1000
 
     def __post_init__(self) -> None:
         for limit in fields(self):
@@ -46,6 +51,11 @@ class Limits:
                 if type(value) not in (int, float) or not 0 <= value < math.inf:
                     raise ContractError(
                         f"`outage` is a number of seconds from 0 up, not {value!r}."
+                    )
+            elif limit.name == "program_seconds":
+                if type(value) not in (int, float) or not 0 < value <= _LONGEST_PROGRAM:
+                    raise ContractError(
+                        f"`program_seconds` is above 0 and up to {_LONGEST_PROGRAM}, not {value!r}."
                     )
             elif type(value) is not int or value < least:
                 raise ContractError(

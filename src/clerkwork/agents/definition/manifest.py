@@ -39,12 +39,15 @@ def manifest_of(agent: "Agent") -> dict[str, Any]:
         "output": agent.output and _contract_hash(agent.output),
         "retrieval": agent.retrieval is not None and type(agent.retrieval).__name__,
         "memory": agent.memory,
+        "code": agent.code,
     }
+    limits = asdict(agent.limits).items()
+    in_force = {key: limit for key, limit in limits if agent.code or not key.startswith("program_")}
     return {
         "agent": agent.name,
         "model": chosen or _name(agent.choice),
         "settings": recordable(agent.settings),
-        "limits": {key: limit for key, limit in asdict(agent.limits).items() if limit is not None},
+        "limits": {key: limit for key, limit in in_force.items() if limit is not None},
         "recipes": {id: recipe.version for id, recipe in parts.recipes.items()},
         "pieces": pieces,
         "contracts": contracts,

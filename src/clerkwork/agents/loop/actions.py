@@ -12,7 +12,14 @@ from typing import Any, NoReturn
 
 from pydantic_core import from_json
 
-from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, REMEMBER
+from clerkwork.agents.definition.built_in import (
+    FINAL_ANSWER,
+    FORGET,
+    LOAD_SKILL,
+    REMEMBER,
+    RUN_CODE,
+)
+from clerkwork.agents.loop.program_run import ProgramRun
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import (
     ChildCall,
@@ -25,11 +32,13 @@ from clerkwork.agents.loop.steps import (
 )
 from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, is_taken_back, withdraw_named
 from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.programs.rounds import PROGRAM_STEP, ROUND_STEP
+from clerkwork.agents.programs.tool import LONGEST_CODE, code_in
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt import transcript as kinds
 from clerkwork.agents.prompt.pending import WITHDRAW_CALL
 from clerkwork.agents.prompt.pieces import Call
-from clerkwork.agents.reading.sources import TracedCall
+from clerkwork.agents.reading.sources import SourcesStep, TracedCall, stored_provenance
 from clerkwork.contracts.schema.shapes import BY_RESULT
 from clerkwork.errors import CallFailed, StepError
 from clerkwork.forms.reading.claims import Provenance
@@ -87,6 +96,22 @@ class Actions:
             return await self._take(id, step)
         return StepRecord()
 
+    async def make_calls(
+        self, step: str, calls: Sequence[Call], unstated: list[Any] | None = None
+    ) -> list[StepRecord]:
+        """The calls of a model's reply, or of a program's round. Format 1 recorded `unstated`."""
+        ids = [f"{step}.{index}" for index in range(1, len(calls) + 1)]
+        sources_id, unclaimed = f"{step}.sources", self._run.history.unclaimed
+        is_under_way = any(id in unclaimed or f"{id}.1" in unclaimed for id in ids)
+        traced = [None if is_under_way else self.to_trace(call) for call in calls]
+        if sources_id in unclaimed or any(traced):
+            tracing = SourcesStep(traced, self._state.evidence)
+            found = (await self._steps.perform(tracing, sources_id)).result
+            self._state.count_readings(tracing.log)
+        else:
+            found = [{"confirm": paths, "sources": {}} for paths in unstated or [[]] * len(ids)]
+        return await self.perform_all(ids, calls, list(map(stored_provenance, found)))
+
     def to_trace(self, call: Call) -> TracedCall | None:
         """The call, if anyone needs to know where its values came from."""
         target, values = self._agent.functions.get(call.name), call.arguments
@@ -119,13 +144,16 @@ class Actions:
         ]
         first = [id for id in ids if id not in answers]
         done = await asyncio.gather(*(self.perform(id, *work[id]) for id in first))
-        logs, failed = dict(zip(first, done, strict=True)), _has_failed_call(done)
+        in_programs = [log for id in first for log in self._state.program_calls.get(id, ())]
+        logs, failed = dict(zip(first, done, strict=True)), _has_failed_call(done + in_programs)
         for id in answers:
             refusal = InstantStep(kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: _refuse(_NOT_ACCEPTED))
             logs[id] = await (self._take(id, refusal) if failed else self.perform(id, *work[id]))
         return [logs[id] for id in ids]
 
     async def perform(self, id: str, call: Call, provenance: Provenance) -> StepRecord:
+        if call.name == RUN_CODE and self._is_program(id, call):
+            return await ProgramRun(self._state, self._steps, id, call).perform(self.make_calls)
         confirm = provenance.confirm
         recorded, target = self._recorded(id), self._agent.functions.get(call.name)
         inner = self._inner_steps(id)
@@ -149,6 +177,20 @@ class Actions:
                 log = await self._take(id, ChildCall("child", target, values, trace=trace))
             ended(log.outcome)
         return log
+
+    def _is_program(self, id: str, call: Call) -> bool:
+        if recorded := self._recorded(id) or self._recorded(f"{id}.1"):
+            return recorded.kind in (PROGRAM_STEP, ROUND_STEP)
+        return self._agent.code and not self._why_no_program(call.arguments)
+
+    def _why_no_program(self, arguments: dict[str, Any] | str) -> str:
+        if code_in(arguments) is None:
+            return f"Give the program in `code`, as text of up to {LONGEST_CODE:,} characters."
+        code = {"code": code_in(arguments)}
+        pending = (each for each in self._state.pending if each.function == RUN_CODE)
+        if not self._has_withdrawn and any(each.has_values(code) for each in pending):
+            return "The same program is still pending, and goes on when it has its answer."
+        return ""
 
     def _values(self, call: Call, target: Target | None) -> dict[str, Any]:
         given = call.arguments if isinstance(call.arguments, dict) else {}
@@ -260,7 +302,8 @@ class Actions:
         if self._has_withdrawn:
             return ""
         aside_of = self._run.history.started.aside_of
-        for pending in (each for each in self._state.pending if each.function == target.name):
+        waiting = (call for each in self._state.pending for call in each.function_calls())
+        for pending in (each for each in waiting if each.function == target.name):
             if pending.has_values(masked(values)):
                 return "The same call is still pending, and goes on when it has its answer."
             if aside_of == [pending.run, pending.step] and not self._state.corrections[target.name]:
@@ -308,6 +351,11 @@ class Actions:
                 WITHDRAWAL_STEP,
                 WITHDRAW_CALL,
                 lambda: withdraw_named(self._run, arguments.get("id")),
+            )
+        if self._agent.code:
+            # A program that can be run does not come this way.
+            tools[RUN_CODE] = lambda arguments: InstantStep(
+                kinds.MISTAKE_STEP, RUN_CODE, lambda: _refuse(self._why_no_program(arguments))
             )
         if self._agent.output:
             tools[FINAL_ANSWER] = lambda arguments: InstantStep(

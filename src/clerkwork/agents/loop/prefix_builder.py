@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, MESSAGE, REMEMBER
 from clerkwork.agents.definition.facts import Fact
+from clerkwork.agents.programs.tool import RUN_CODE_TOOL, for_programs
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt.carried import (
     MOST_CARRIED,
@@ -196,6 +197,8 @@ class PrefixBuilder:
         tools = [
             _tool(f) for name, f in parts.functions.items() if parts.skill_of.get(name) in usable
         ]
+        if agent.code:
+            tools = [*(for_programs(t, parts.functions[t.name]) for t in tools), RUN_CODE_TOOL]
         if parts.skills:
             which = _takes("name", {"type": "string", "enum": list(parts.skills)})
             tools.append(Tool(LOAD_SKILL, "Load a skill's instructions and functions.", which))

@@ -21,7 +21,7 @@ from clerkwork.agents.prompt.history import ConversationHistory, Window, current
 from clerkwork.agents.prompt.pending import WaitingCall
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
-from clerkwork.agents.prompt.transcript import Transcript, replayed
+from clerkwork.agents.prompt.transcript import CORRECTION_STEP, Transcript, replayed
 from clerkwork.errors import ModelError
 from clerkwork.forms.reading.evidence import Evidence, Item, Replied
 from clerkwork.forms.verdicts import only_asks
@@ -58,6 +58,8 @@ class AgentState:
         self.corrections = Counter[str]()
         self.call_ids: set[str] = set()
         self.uncounted_children: list[str] = []
+        # The calls that each program has made, by its step.
+        self.program_calls: dict[str, list[StepRecord]] = {}
         # The functions that the model is not shown. Until it is next called, all that may be hidden.
         self.hidden = frozenset(agent.conditional)
         self._history = ConversationHistory()
@@ -96,6 +98,12 @@ class AgentState:
     def count_readings(self, log: StepRecord) -> None:
         self.usage += Usage.in_events(log.events)
 
+    def count_correction(self, log: StepRecord) -> None:
+        if log.kind == CORRECTION_STEP:
+            self.corrections[log.name] += 1
+        else:
+            self.corrections.pop(log.name, None)
+
     # Before a model call
 
     async def _read_history(self) -> None:
@@ -121,14 +129,23 @@ class AgentState:
                 first = await self.sources.compute("The choice of model", first)
             self.models = [first, *agent.fallbacks]
         await self._check_limits()
-        if agent.conditional:
+        await self._bring_up_to_date()
+        self._choose_prefix()
+
+    async def prepare_round(self) -> None:
+        """A program makes calls with no model call before them, even in a new process."""
+        await self._read_history()
+        await self._check_spending()
+        await self._bring_up_to_date()
+
+    async def _bring_up_to_date(self) -> None:
+        if (agent := self.agent).conditional:
             run = self.run
             call = CallContext(run.settings.deps, run.principal, run_id=run.id)
             self.hidden = await hidden_among(agent.conditional.values(), call, run.in_thread)
         new = self.transcript.pieces[self._taken :]
         self._taken += len(new)
         self.window.extend(new)
-        self._choose_prefix()
 
     def _choose_prefix(self) -> None:
         offers_withdrawal = bool(self._history.pending) and self.may_withdraw
@@ -146,6 +163,10 @@ class AgentState:
             raise LimitReached(
                 f"The agent `{name}` did not finish in {limits.turns} turns. Raise the limit `turns`."
             )
+        await self._check_spending()
+
+    async def _check_spending(self) -> None:
+        name, limits = self.agent.name, self.agent.limits
         while self.uncounted_children and (limits.tokens or limits.cost):
             self.usage += await self.run.read(usage_under, self.uncounted_children.pop())
         if limits.tokens and self.usage.tokens >= limits.tokens:

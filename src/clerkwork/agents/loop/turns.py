@@ -13,7 +13,6 @@ from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, ReadForWithdrawal
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import transcript as kinds
 from clerkwork.agents.prompt.pieces import Call
-from clerkwork.agents.reading.sources import SourcesStep, stored_provenance
 from clerkwork.contracts.python.codec import Kept
 from clerkwork.errors import Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepFailed
@@ -39,7 +38,7 @@ async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) ->
             if replied.is_summary:
                 continue
             if reply.calls:
-                logs = await _make_calls(state, steps, actions, replied, reply)
+                logs = await _make_calls(state, actions, replied, reply)
                 if _is_superseded(state, logs):
                     return ""
             elif verdict := await actions.judge(f"{step}.0", reply):
@@ -66,23 +65,14 @@ async def _redacted(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -
 
 
 async def _make_calls(
-    state: AgentState, steps: StepRunner, actions: Actions, replied: ModelReplied, reply: Reply
+    state: AgentState, actions: Actions, replied: ModelReplied, reply: Reply
 ) -> Sequence[StepRecord]:
-    ids = [f"{replied.step}.{index}" for index in range(1, len(reply.calls) + 1)]
-    sources_id, unclaimed = f"{replied.step}.sources", state.run.history.unclaimed
-    is_under_way = any(id in unclaimed or f"{id}.1" in unclaimed for id in ids)
     calls = _as_written(state, reply.calls, replied)
-    traced = [None if is_under_way else actions.to_trace(call) for call in calls]
-    if sources_id in unclaimed or any(traced):
-        found = await steps.perform(step := SourcesStep(traced, state.evidence), sources_id)
-        provenances = list(map(stored_provenance, found.result))
-        state.count_readings(step.log)
-    else:
-        unstated = replied.confirm or [[]] * len(ids)
-        provenances = [stored_provenance({"confirm": paths, "sources": {}}) for paths in unstated]
-    logs = await actions.perform_all(ids, calls, provenances)
-    for id, call, log in zip(ids, reply.calls, logs, strict=True):
-        state.transcript.add_result(id, call, log, replied.longest)
+    logs = await actions.make_calls(replied.step, calls, replied.confirm)
+    for index, (call, log) in enumerate(zip(reply.calls, logs, strict=True), 1):
+        id = f"{replied.step}.{index}"
+        made = state.program_calls.pop(id, ())
+        state.transcript.add_result(id, call, log, replied.longest, made=made)
         state.count_readings(log)
         _stop_if_unattended(state, log)
     return logs
@@ -120,10 +110,7 @@ def _keep_count(state: AgentState, logs: Sequence[StepRecord]) -> None:
     unusable = False
     for log in logs:
         unusable |= log.kind in (kinds.MISTAKE_STEP, kinds.OUTPUT_STEP)
-        if log.kind == kinds.CORRECTION_STEP:
-            state.corrections[log.name] += 1
-        else:
-            state.corrections.pop(log.name, None)
+        state.count_correction(log)
         if log.child:
             state.uncounted_children.append(log.child)
     state.mistakes = state.mistakes + 1 if unusable else 0

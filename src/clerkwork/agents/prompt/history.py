@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from clerkwork.agents.programs.rounds import calls_of
 from clerkwork.agents.prompt.omissions import stand_in
 from clerkwork.agents.prompt.pending import WaitingCall, pending_text, waiting_under
 from clerkwork.agents.prompt.pieces import Origin, Piece, size_of
-from clerkwork.agents.prompt.transcript import replayed
+from clerkwork.agents.prompt.transcript import calls_made, replayed
 from clerkwork.errors import RunExpired
 from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
@@ -161,7 +162,7 @@ class ConversationHistory:
                 origin = piece.origin
                 call = WaitingCall(run_id, step, origin.function or "", origin.call or "", waiting)
                 self.pending.append(call)
-                piece = replace(piece, text=pending_text(call))
+                piece = replace(piece, text=pending_text(call) + calls_made(calls_of(step, logs)))
             described.append(piece)
         return described
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from clerkwork.agents.programs.rounds import PROGRAM_STEP
 from clerkwork.forms.question import PERSON
 from clerkwork.forms.reading.pointing import same_value
 from clerkwork.journal.database import Transaction
@@ -39,6 +40,15 @@ class WaitingCall(NamedTuple):
             asked.question.audience != PERSON and asked.purpose in ("values", "approval")
             for asked in self.questions
         )
+
+    def function_calls(self) -> Iterator["WaitingCall"]:
+        """Itself or, if it is a program, the calls that the program waits for."""
+        if not self.waiting or self.waiting[0].log.kind != PROGRAM_STEP:
+            yield self
+            return
+        for each in self.waiting[1:]:
+            if each.run == self.run:
+                yield WaitingCall(self.run, each.log.id, each.log.name, self.id, [each])
 
     def has_values(self, values: dict[str, Any]) -> bool:
         """Whether these are the values that it began with, or some of those that it has now."""

@@ -11,9 +11,11 @@ from typing import Any
 
 from clerkwork.agents.definition.attachments import without_images
 from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.programs.rounds import PROGRAM_STEP, REFUSALS, calls_of
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
 from clerkwork.forms.question import PERSON
 from clerkwork.forms.reading.evidence import Given, Item, Replied, Returned, Said, name_in, parts_of
+from clerkwork.functions.printing import call_text
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import (
     Event,
@@ -41,6 +43,8 @@ MISTAKE_STEP, CORRECTION_STEP = "mistake", "correction"
 _REAL_WORK = ("call", "child", COMPOUND_STEP)
 _CUT_OFF = "The call was cancelled part way. Whether it took effect is not known."
 _NUDGE = "Please continue: tell the person the outcome, or make the next call."
+# Of a program's calls: the characters shown of each part, and the latest that keep their results.
+_LONGEST_PART, _MOST_RESULTS = 300, 20
 _REPLY_DEFAULTS = {name: getattr(Reply(), name) for name in Reply.__slots__}
 
 
@@ -112,14 +116,30 @@ class Transcript:
             origin, text = Origin(run=self._run, step=f"{step}.0"), failed.error.message
             self.pieces.append(Piece(f"{self._prefix}note:{step}", "note", text, origin))
 
+    def add_evidence(self, log: StepRecord) -> None:
+        self.evidence += _evidence_in(log)
+
     def add_result(
-        self, step: str, call: Call, log: StepRecord, longest: int, *, over: bool = False
+        self,
+        step: str,
+        call: Call,
+        log: StepRecord,
+        longest: int,
+        *,
+        over: bool = False,
+        made: Sequence[StepRecord] = (),
     ) -> None:
-        """`over` says that the run has ended, so that a call without an outcome never gets one."""
+        """`over` says that the run has ended, so that a call without an outcome never gets one.
+
+        `made` are the calls of a program.
+        """
         outcome = log.outcome
         images: list[tuple[str, str]] | None = [] if self._shows_images else None
         text = _told(log, outcome, images) if outcome else _no_outcome(log, over)
-        self.evidence += _evidence_in(log)
+        if made:
+            has_result = isinstance(outcome, StepCompleted)
+            text += _surprises(made) if has_result else calls_made(made, over)
+        self.add_evidence(log)
         loaded = log.kind == SKILL_STEP and isinstance(outcome, StepCompleted)
         origin = Origin(
             run=self._run,
@@ -173,6 +193,42 @@ def _told_of_failure(log: StepRecord, failed: StepFailed) -> str:
     if kind in ("RunCancelled", "Superseded"):
         return f"{_CUT_OFF} {message}".strip()
     return f"The call did not succeed. {message}"
+
+
+def calls_made(made: Sequence[StepRecord], over: bool = False) -> str:
+    """What a program without a result has done. A model would otherwise run all of it again."""
+    done = [log for log in made if log.kind in _REAL_WORK and (log.outcome or over)]
+    if not done:
+        return ""
+    lines = [
+        _call_line(log, over, len(done) - number <= _MOST_RESULTS)
+        for number, log in enumerate(done)
+    ]
+    return "\n".join(
+        ["", "These calls of the program stand. Repeat none that has an effect:", *lines]
+    )
+
+
+def _surprises(made: Sequence[StepRecord]) -> str:
+    """What people decided about a program's calls, which its result need not show."""
+    lines = [
+        _call_line(log)
+        for log in made
+        if ((failed := log.latest(StepFailed)) and failed.error.type in REFUSALS)
+        or (not failed and log.values != log.arguments)
+    ]
+    return "\n".join(["", "Some of its calls did not go as written:", *lines]) if lines else ""
+
+
+def _call_line(log: StepRecord, over: bool = False, with_result: bool = True) -> str:
+    call, outcome = call_text(log.name, masked(log.values or {})), log.outcome
+    if isinstance(outcome, StepCompleted):
+        told = _told(log, replace(outcome, values=None), None) if with_result else "done"
+    else:
+        told = _told_of_failure(log, outcome) if outcome else _no_outcome(log, over)
+    return ": ".join(
+        t if len(t) <= _LONGEST_PART else f"{t[:_LONGEST_PART]}..." for t in (call, told)
+    )
 
 
 def _reason_in(log: StepRecord) -> str:
@@ -262,6 +318,9 @@ def _turns(
         yield replied
         for index, call in enumerate(transcript.add_reply(replied).calls, 1):
             id = f"{step}.{index}"
-            transcript.add_result(id, call, logs[id], replied.longest, over=over)
+            made = calls_of(id, logs) if logs[id].kind == PROGRAM_STEP else []
+            for log in made:
+                transcript.add_evidence(log)
+            transcript.add_result(id, call, logs[id], replied.longest, over=over, made=made)
         transcript.add_note(step, logs[f"{step}.0"])
         number += 1
