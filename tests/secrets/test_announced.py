@@ -6,7 +6,6 @@ import random
 from pathlib import Path
 
 import pytest
-from pydantic import SecretStr
 from support.chat import chat_with
 
 import clerkwork as cw
@@ -27,6 +26,10 @@ from clerkwork.testing import Call
         "my passphrase is |correct horse battery staple|",
         'The password is "|it is a long one|", thanks',
         "PIN |4821|",
+        "my password is |correct horse battery staple|",
+        "Here is my password, |Okapi22x|",
+        "my pasword is |Zebra993x|",
+        "pass: |abc123|",
         "I think |hunter2| is my password",
         "password - |spring|",
         "my PIN number is |4 8 2 1|, I think",
@@ -55,6 +58,12 @@ def test_what_is_announced(line):
     "line",
     [
         "I forgot my password",
+        "I forgot my password, ana1990@example.com",
+        "I reset my password 2026-12-01 and it broke",
+        "The password is case-sensitive, right?",
+        "my password is wrong every single time",
+        "My boarding pass is BA2490X17",
+        "I need a rolling pin 4500 model",
         "my password is wrong, and my PIN is blocked",
         "My password is not working",
         "my password is expired",
@@ -100,13 +109,28 @@ def test_whatever_is_found_is_masked():
             assert secret.strip() and wrap_announced(line).shown.count(secret) < line.count(secret)
 
 
-async def test_at_its_question_the_function_gets_only_the_secret(journal):
-    got = []
+@pytest.mark.parametrize(
+    "line",
+    [
+        "my old password was |Okapi11x| and the new one is |okapi12x|",
+        "my password is wrong, I typed |Okapi21x|",
+        "my password is |Okapi31x|. Sorry, I mean |Okapi32x|.",
+        "my password is |hunter2|, my username is ana1990 and the order AB-12345",
+    ],
+)
+def test_a_second_try_is_masked_too(line):
+    assert wrap_announced(line.replace("|", "")).shown == "********".join(line.split("|")[::2])
 
+
+@pytest.mark.parametrize("how", ["decline", "cancel"])
+async def test_one_in_a_reason_is_remembered_by_other_workers(journal, how):
     @cw.function
-    def sign_in(password: SecretStr) -> None:
-        got.append(password.get_secret_value())
+    def ship(to: str) -> None: ...
 
-    async with chat_with(journal, {"Sign in": Call("sign_in", {})}, [sign_in]) as chat:
-        await chat.say("Sign in", "My password is hunter-2299.")
-    assert got == ["hunter-2299"]
+    async with chat_with(journal, {"Ship": Call("ship", {})}, [ship]) as chat:
+        questions = (await chat.say("Ship")).questions
+        which = questions if how == "decline" else ()
+        await getattr(chat.run, how)(*which, "no, my password is hunter-2299")
+        await chat.run.wait()
+    async with chat_with(journal, {}, [ship]) as chat:
+        assert (await chat.say("I said hunter-2299")).result == "Read: I said ********"

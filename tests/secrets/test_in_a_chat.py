@@ -58,6 +58,60 @@ async def test_talk_at_a_secret_question_is_neither_used_nor_shown(journal, func
     assert got == ["hunter-2299", talk]
 
 
+DOUBTFUL = [
+    *(
+        "hold on",
+        "1 sec",
+        "einen Moment",
+        "what?",
+        "it's Kiwi881x",
+        "Kiwi881x thanks",
+        '"Kiwi881x"',
+    ),
+    *("My password is Kiwi881x.", "secret:Kiwi881x", "Password 123!"),
+]
+
+
+async def test_a_doubtful_line_is_never_guessed_at(journal, functions, got):
+    async with chat_with(journal, SIGN_IN, functions) as chat:
+        await chat.say("Sign in")
+        for line in DOUBTFUL:
+            assert (await chat.say(line)).questions[0].secret and got == []
+        await chat.say("Password 123!")
+        await chat.say("no, it was Kiwi881x", "Good morning")
+        assert got == ["Password 123!"] and "Kiwi" not in repr(chat.prompts)
+        state = await chat.say("hold on to Kiwi881x")
+        assert state.result == "Read: hold on to ********"
+
+
+async def test_a_passphrase_is_known_once_it_is_confirmed(journal):
+    @cw.function
+    def sign_in(password: SecretStr) -> str:
+        return f"Used {password.get_secret_value()}"
+
+    async with chat_with(journal, SIGN_IN, [sign_in]) as chat:
+        state = await chat.say("Sign in", "I love my dog", "I love my dog")
+        assert state.result.startswith("Read: Used ********")
+        assert (await chat.say("So I love my dog")).result == "Read: So ********"
+
+
+@pytest.mark.parametrize(("first", "seen"), [("checking", "********"), ("hunter-2299", "Kiwi779x")])
+async def test_a_password_after_a_word_that_was_taken_for_it(journal, functions, first, seen):
+    async with chat_with(journal, SIGN_IN, functions) as chat:
+        assert (await chat.say("Sign in", first, "Kiwi779x")).result == f"Read: {seen}"
+
+
+async def test_a_line_is_refused_if_redact_fails(journal):
+    def broken(text):
+        raise ValueError(text)
+
+    async with chat_with(journal, {}, [], clerk={"redact": broken}) as chat:
+        with pytest.raises(cw.UsageError, match="`redact` failed with ValueError") as caught:
+            await chat.say("I am Ana")
+        assert "Ana" not in str(caught.value) and caught.value.__context__ is None
+        assert not await chat.clerk.runs()
+
+
 @pytest.mark.parametrize(
     ("lines", "seen"),
     [
@@ -99,6 +153,19 @@ def test_figures(secret, text, shown):
         ("postgresql%3A%2F%2Fapp%3Apw%40x9%40db%2Fx", "postgresql%3A%2F%2Fapp%3A********%40db%2Fx"),
         ("password: yamlPw123", "password: ********"),
         ("X-Api-Key: hdrKey12345", "X-Api-Key: ********"),
+        ("Authorization: Token Aaa129bbb", "Authorization: Token ********"),
+        ('Authorization: Digest user="a", response="6629f" x', "Authorization: Digest ******** x"),
+        ("Cookie: a=1; sessionid=Aaa125bbb failed", "Cookie: ******** failed"),
+        ("postgresql://bob:p@ss/Aaa114bbb@db/x", "postgresql://bob:********@db/x"),
+        ("['db', '--password', 'two words', '-v']", "['db', '--password', '********', '-v']"),
+        ("Command 'db --token abc' failed", "Command 'db --token ********' failed"),
+        ("https://Aaa128bbbtok@git.test/r.git", "https://********@git.test/r.git"),
+        (
+            "https://hooks.x.test/T0/B0/Aaa124bbbCCCdddEEEfffGGG",
+            "https://hooks.x.test/T0/B0/********",
+        ),
+        ("https://x.test/bot1234:AAa123bbbCCCdddEEEfff/send", "https://x.test/bot********/send"),
+        ("Authorization: access denied. --password is required, see --token-file a.txt", None),
         ("Invalid password: too short. Token: expired", None),
         ("http://shop:8080/users/ana@example.com and http://[::1]:80/a@b", None),
     ],

@@ -1,10 +1,12 @@
 """Placeholders of `redact` and made-up secrets in a model's calls. The models are scripted."""
 
 import re
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel, SecretStr
 from support import bytes_under
+from support.chat import chat_with
 
 import clerkwork as cw
 from clerkwork.agents import Reply
@@ -16,7 +18,7 @@ def no_emails(text):
     return re.sub(r"\S+@\S+", "[email]", text)
 
 
-@pytest.mark.parametrize("to", ["[email]", "Ana <[EMAIL]>"])
+@pytest.mark.parametrize("to", ["[email]", "Ana <[EMAIL]>", "<email>", "%5Bemail%5D", "email"])
 async def test_the_person_is_asked_for_what_a_placeholder_stands_for(journal, to):
     sent = []
 
@@ -91,6 +93,18 @@ def test_placeholders_of_every_style(original, redacted, refused, allowed):
     assert not re.search("(?i)ana|1234|3f2a", " ".join(found))
 
 
+async def test_a_choice_is_not_taken_for_a_placeholder(tmp_path):
+    @cw.function
+    def contact(by: Literal["email", "post"]) -> str:
+        return by
+
+    calls = {"I am [email]": Call("contact", {"by": "email"})}
+    async with chat_with(
+        tmp_path / "runs.db", calls, [contact], clerk={"redact": no_emails}
+    ) as chat:
+        assert (await chat.say("I am ana@x.com")).result == "Read: email"
+
+
 class Login(BaseModel):
     user: str
     password: SecretStr
@@ -111,7 +125,8 @@ async def test_a_made_up_secret_is_not_stored(tmp_path, arguments):
         raise AssertionError
 
     said = "" if isinstance(arguments, str) else "I will try made-up-77."
-    replies = [Reply(said, (Call("sign_in", arguments),)), "Sorry"]
+    thinking = {"response": {}, "parts": [["thinking", "Perhaps made-up-77?", {}]]}
+    replies = [Reply(said, (Call("sign_in", arguments),), state=thinking), "Sorry"]
     desk = cw.Agent("desk", model=ScriptedModel(lambda prompt: replies.pop(0)), functions=[sign_in])
     async with cw.Clerk(tmp_path / "runs.db", [desk]) as clerk:
         state = await (run := await clerk.start(desk, "Sign in")).wait()

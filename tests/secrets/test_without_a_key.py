@@ -1,6 +1,8 @@
 """PostgreSQL without `CLERKWORK_KEY`: nothing private is stored, and what has no secret works."""
 
+import asyncio
 import dataclasses
+import pydoc
 from typing import Annotated
 
 import pydantic
@@ -123,3 +125,31 @@ async def test_an_agent_is_told_of_a_password_and_goes_on(keyless):
     async with cw.Clerk(keyless, [desk]) as clerk:
         run = await clerk.say(desk, "my password is hunter2", conversation="c")
         assert await run.result() == "my password is ********"
+
+
+@cw.workflow
+async def hides_its_type(ctx: cw.Context) -> int:
+    await ctx.ask("Ready?", bool)
+    code = await ctx.receive("code", pydoc.locate("pydantic.SecretStr"))
+    return len(code.get_secret_value())
+
+
+@pytest.mark.parametrize("key_comes_first", [False, True])
+async def test_an_early_message_is_hidden_once_it_proves_secret(
+    keyless, monkeypatch, key_comes_first
+):
+    async with cw.Clerk(keyless, [hides_its_type]) as clerk:
+        question = await question_of(run := await clerk.start(hides_its_type))
+        await run.send("code", "hunter-2299")
+        assert "hunter" in repr(await run.events())
+        if not key_comes_first:
+            await run.answer(question, "yes")
+            while "send it again" not in repr(await run.events()):
+                await asyncio.sleep(0.01)
+            assert "hunter" not in repr(await run.events())
+    monkeypatch.setenv("CLERKWORK_KEY", new_key())
+    async with cw.Clerk(keyless, [hides_its_type]) as clerk:
+        run = await clerk.get(run.id)
+        await (run.answer(question, "yes") if key_comes_first else run.send("code", "hunter-2299"))
+        assert await run.result() == len("hunter-2299")
+        assert "hunter" not in repr(await run.events())

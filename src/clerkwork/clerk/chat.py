@@ -13,6 +13,7 @@ from clerkwork.errors import Conflict, NotAllowed, UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import OPERATOR, PERSON, Question
 from clerkwork.forms.reading.understanding import gives_up, needs_reading
+from clerkwork.forms.talk import sealed_line
 from clerkwork.forms.verdicts import opening, plain_verdict
 from clerkwork.functions.calling import Principal
 from clerkwork.journal.database import Transaction
@@ -29,7 +30,6 @@ from clerkwork.runs.starting import (
     follow_up_of,
 )
 from clerkwork.runs.steps.questions.reading import READER_TIMEOUT
-from clerkwork.secrets.wrap import Secret
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -209,7 +209,7 @@ class _Line:
         screen = intake.message if will_be_read else intake.reply
         reply = await screen(self._clerk, row, self._text)
         if await intake.is_late_secret(self._clerk, self._conversation, self._text):
-            reply = Secret(self._text)
+            reply = sealed_line(self._text)
 
         def answer(tx: Transaction) -> None:
             more = {"follow_up": follow_up} if will_be_read and self._target.kind == "agent" else {}

@@ -4,20 +4,20 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.errors import SealError
 from clerkwork.forms.question import Question
-from clerkwork.forms.talk import is_conversation
+from clerkwork.forms.talk import is_conversation, sealed_line
 from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.privacy import secret_questions, shared_secrets
+from clerkwork.journal.privacy import erased_secrets, secret_questions, shared_secrets
 from clerkwork.journal.queries.secret_events import SecretEvent
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.privacy import masked_attributes, wrapped_arguments
 from clerkwork.runs.programs import Program, Target
-from clerkwork.secrets.announced import wrap_announced
+from clerkwork.secrets.announced import has_a_password_shape, wrap_announced
 from clerkwork.secrets.detect import is_secret_name
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.matching import SHORTEST_TRACED_SECRET
 from clerkwork.secrets.redact import wrap_sensitive
-from clerkwork.secrets.wrap import MASK, Secret, masked
+from clerkwork.secrets.wrap import MASK, masked, secrets_in
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -52,7 +52,10 @@ async def message(clerk: "Clerk", run: RunRow, value: Any) -> Any:
 async def reason(clerk: "Clerk", run: RunRow, text: str) -> str:
     """Why something was declined or cancelled. That works without the journal's key as well."""
     try:
-        return text and (await secrets_of(clerk, run)).redact_text(masked(wrap_announced(text)))
+        wrapped = wrap_announced(text)
+        if wrapped is not text and not clerk.database.sealer.is_keyless:
+            await clerk.database.write(erased_secrets.remember, run.number, [*secrets_in(wrapped)])
+        return text and (await secrets_of(clerk, run)).redact_text(masked(wrapped))
     except SealError:
         return MASK
 
@@ -70,7 +73,7 @@ async def arguments(
     if shared is not None and shared.last_asked and line:
         name, text = line
         if await clerk.database.read(_is_late_secret, conversation, shared.last_asked, text):
-            return values | {name: Secret(text)}, secrets
+            return values | {name: sealed_line(text)}, secrets
     if isinstance(target, Program):
         values = target.redact_arguments(values, clerk.redact)
     values = wrapped_arguments(target, values, secrets)
@@ -101,6 +104,10 @@ def _is_late_secret(tx: Transaction, conversation: str, asked: SecretEvent, text
     """Whether a secret was just asked for in vain, and this line could be that secret."""
     from clerkwork.forms.reading.understanding import gives_up
 
+    if any(map(has_a_password_shape, text.split())) and secret_questions.just_took_words(
+        tx, conversation, asked, LATE_SECRET_WINDOW
+    ):
+        return True
     missed = secret_questions.just_missed(tx, conversation, asked, LATE_SECRET_WINDOW)
     if missed is None or text.strip().casefold() == missed.request.strip().casefold():
         return False

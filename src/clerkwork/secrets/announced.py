@@ -22,32 +22,49 @@ _VALUE_FIRST = r"(?i)(?<!\S)(\S{1,80}) (?:is my|ist meine?|es mi|est mon) $"
 _BARE_LINK = r"(?i) (?:(?:to|auf|a|en) )?"
 _QUOTED = r"""["'`“„‘«] ?(\S[^\n]{0,200}?) ?["'`”“’»](?!\w)"""  # noqa: RUF001
 _GROUPED_PIN = r"(?:\d(?: \d){3,7}|\d{2,4}(?: \d{2,4}){1,3})\b"
+_ADDRESS = r"\w+://|[^@]+@[\w-]+\.[a-z]{2,}"
+_DATE = r"\d{4}-\d\d-\d\d|\d\d?([./-])\d\d?\1\d{2,4}|\d\d?:\d\d"
+# Things that are merely called a pass or a pin.
+_OTHER_THING = (
+    r"(?i)\b(?:(?:boarding|season|day|bus|rail|ski|parking) pass|(?:rolling|safety|hair) pin)$"
+)
+# A code that follows one of these words is said to be something else.
+_OTHER_LABEL = (
+    r"(?i)\b(?:user\w*|login|account|name|id|order|ticket|am|as|for|on|benutzer\w*|usuario|identifiant)"
+    r"(?: (?:is|ist|es|est|my|the))?\W+$"
+)
+# How many characters after "my password is" a second try or a correction is looked for.
+_REACH = 200
 _CLOSING = ".,;:)"
 _LONGEST_PHRASE = 6
 # One of these ends a passphrase.
 _PHRASE_ENDS = """
 and but so please thanks log sign can could und aber bitte danke y pero por gracias et mais merci
 """
-# What is said about a password, and so is not one.
-_REMARKS = """
+# Words that hold a sentence together. A phrase with one of them is talk.
+_EVERYDAY = """
 a an the my your his her our their its it this that these those me you i we he she they them to in on
 at of for from with by as no not never too very so also still now just only already always again is
-be been what where how why when which who none nothing same different wrong right correct incorrect
-valid invalid old new weak strong long short safe secure unsafe insecure secret private public good
-bad fine ok okay empty blank unknown lost forgotten stolen broken gone due set reset case sensitive
-simple easy hard complex optional mandatory necessary unavailable available out up here there below
-above temporary ready active inactive yes help important useless sent written kept shown
-given hidden expired locked blocked mine yours somewhere something nowhere
+be been what where how why when which who none nothing up here there yes mine yours out every since
+because after before if or though
 ein eine der die das den dem mein dein ihr sein es mir ich nicht kein keine nie zu sehr noch schon
-jetzt leider wieder auch im am auf für von mit falsch richtig korrekt gültig ungültig alt neu schwach
-sicher unsicher lang kurz geheim leer weg vergessen verloren abgelaufen gesperrt unbekannt gleich
-erforderlich geändert kaputt
-el la los las un una mi tu su lo muy demasiado ya de del con para que correcta correcto incorrecta
-incorrecto válida válido inválida inválido errónea segura seguro insegura débil corta larga nueva
-vieja misma secreta obligatoria necesaria
-le les une mon ton son pas trop très déjà toujours encore dans sur pour bon mauvais faux valide
-invalide erroné expiré bloqué oublié perdu faible fort court sûr nouveau ancien même vide requis
-obligatoire refusé
+jetzt leider wieder auch im am auf für von mit seit
+el la los las un una mi tu su lo muy demasiado ya de del con para que desde
+le les une mon ton son pas trop très déjà toujours encore dans sur pour depuis
+"""
+# What is said about a password, and so is not one.
+_REMARKS = """
+same different wrong right correct incorrect valid invalid old new weak strong long short safe secure
+unsafe insecure secret private public good bad fine ok okay empty blank unknown lost forgotten stolen
+broken gone due set reset case sensitive insensitive simple easy hard complex optional mandatory
+necessary unavailable available below above temporary ready active inactive help important useless
+sent written kept shown given hidden expired locked blocked somewhere something nowhere
+falsch richtig korrekt gültig ungültig alt neu schwach sicher unsicher lang kurz geheim leer weg
+vergessen verloren abgelaufen gesperrt unbekannt gleich erforderlich geändert kaputt
+correcta correcto incorrecta incorrecto válida válido inválida inválido errónea segura seguro insegura
+débil corta larga nueva vieja misma secreta obligatoria necesaria
+bon mauvais faux valide invalide erroné expiré bloqué oublié perdu faible fort court sûr nouveau ancien
+même vide requis obligatoire refusé
 """
 # Participles and adverbs, as in `expired`, `failing` and `caducada`.
 _REMARK_ENDING = r"(?![^aeiouy]+(?:ed|ing)$)[a-zà-ÿ]{3,}(?:ed|ing|ly|ad[ao]|id[ao]|ée?|iert|mente?)"
@@ -68,7 +85,7 @@ def wrap_announced(line: Any) -> Any:
 
 
 def secrets_announced(text: str) -> list[str]:
-    return [text[start:end] for start, end in _announced_in(text)]
+    return [text[start:end] for start, end in dict.fromkeys(_announced_in(text))]
 
 
 def _announced_in(text: str) -> Iterator[Span]:
@@ -79,6 +96,8 @@ def _announced_in(text: str) -> Iterator[Span]:
     for word in re.finditer(_WORD, text):
         if not is_secret_name(name := f"_{word[0].replace(' ', '_')}"):
             continue
+        if re.compile(_OTHER_THING).search(text, max(word.start() - 10, 0), word.end()):
+            continue
         is_password, found = names_a_password(name), None
         if linked := link.match(text, word.end()):
             found = _value_at(text, linked.end(), name, takes_words=is_password)
@@ -88,10 +107,27 @@ def _announced_in(text: str) -> Iterator[Span]:
             and (bare := bare_link.match(text, word.end()))
         ):
             found = _value_at(text, bare.end(), name, takes_words=False)
+            if found and re.fullmatch(f"{_DATE}|(?:{_ADDRESS}).*", text[slice(*found)]):
+                found = None
         if not found and is_password:
             found = _value_before(text, word.start(), name)
         if found and MASK not in text[slice(*found)]:
             yield found
+        if is_password and (found or linked or text.startswith(", ", word.end())):
+            yield from _passwords_after(text, found[1] if found else word.end())
+
+
+def _passwords_after(text: str, start: int) -> Iterator[Span]:
+    """Once a line says what a password is, any word with the shape of one may be another try."""
+    for word in re.compile(r"(?<!\S)\S+").finditer(text, start, start + 3 * _REACH):
+        if word.start() > start + _REACH:
+            return
+        bare = word[0].strip(f"{_CLOSING}(\"'")
+        if not has_a_password_shape(bare) or MASK in bare:
+            continue
+        if not re.compile(_OTHER_LABEL).search(text, max(start, word.start() - 30), word.start()):
+            begin = word.start() + word[0].index(bare)
+            yield begin, begin + len(bare)
 
 
 def _value_before(text: str, end: int, name: str) -> Span | None:
@@ -112,7 +148,10 @@ def _value_at(text: str, start: int, name: str, *, takes_words: bool) -> Span | 
     if not 0 < len(phrase) <= _LONGEST_PHRASE or re.fullmatch(_REMARK_ENDING, phrase[0]):
         return None
     # Among several words that are drawn by lot, one may be anything.
-    allowed = 1 if "phrase" in name.lower() and len(phrase) > 3 else 0
+    is_drawn = "phrase" in name.lower() or not any(
+        is_everyday_word(word) or re.fullmatch(_REMARK_ENDING, word) for word in phrase
+    )
+    allowed = 1 if is_drawn and len(phrase) > 3 else 0
     return (
         (start, start + len(" ".join(phrase))) if sum(map(_is_remark, phrase)) <= allowed else None
     )
@@ -141,17 +180,29 @@ def _is_code(word: str, name: str) -> bool:
     if names_a_password(name):
         return len(word) >= 4 and bool(re.search(r"[\d@#$%^&*_+=]|\w[!?]\w|[a-z][A-Z]", word))
     has_both = any(map(str.isdecimal, word)) and any(map(str.isalpha, word))
-    return has_both and len(word) >= (7 if name.lower() == "_pass" else 8)
+    return has_both and len(word) >= (6 if name.lower() == "_pass" else 8)
 
 
 def _is_pin(name: str) -> bool:
     return bool(re.search(r"(?i)(?<![a-z])(pin|otp|cv[vc])(?![a-z])|geheimzahl|code_secret", name))
 
 
+def has_a_password_shape(word: str) -> bool:
+    """Small letters mixed with digits or signs. References such as `AB-1234` have no small letters."""
+    if len(word) < 6 or re.match(_ADDRESS, word):
+        return False
+    return any(map(str.islower, word)) and bool(re.search(r"[\d#$%^&*]|\w[@!]\w", word))
+
+
+def is_everyday_word(word: str) -> bool:
+    return word.lower() in _listed(_EVERYDAY) or word.lower().endswith("n't")
+
+
 def _is_remark(word: str) -> bool:
-    return not word or word.lower() in _remarks() or word.lower().endswith("n't")
+    parts = word.lower().split("-")
+    return all(not each or each in _listed(_REMARKS) or is_everyday_word(each) for each in parts)
 
 
 @cache
-def _remarks() -> frozenset[str]:
-    return frozenset(_REMARKS.split())
+def _listed(words: str) -> frozenset[str]:
+    return frozenset(words.split())

@@ -20,7 +20,9 @@ SHORTEST_NAMED_SECRET = 6
 # Outside errors, a shorter value such as `postgres` is more likely meant as the word.
 SHORTEST_WATCHED_VARIABLE = 16
 
-_UNMISTAKABLE_NAME = r"passw(or)?[dt]|passphrase|passcode|kennwort|contrase[nñ]a|mot.?de.?passe"
+_UNMISTAKABLE_NAME = (
+    r"pass?w(or?|ro?)?[dt]|passphrase|passcode|kennwort|contrase[nñ]a|mot.?de.?passe"
+)
 _TELLTALE_NAME = (
     rf"{_UNMISTAKABLE_NAME}|secret|geheimzahl|api_?key|webhook_url"
     r"|(keys?|tokens?|(?<!by)(?<!com)pass|auth(orization)?|credentials?|creds|cookies?)(?![a-z])"
@@ -53,6 +55,8 @@ _PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z
 _KEYS = rf"(?a)(?<![\w-])(?:{'|'.join(map(''.join, _KEY_SHAPES))})|{_PRIVATE_KEY}"
 # A port before a path or a query is no password.
 _LOGIN = r"://([^\s/:@\"\[]{0,100}):(?!\d*[/?#\"])([^\s/\"]{1,200}|[^\s@\"]{1,200})@"
+# An unescaped password may hold both `@` and `/`, and so seem to end at a host with a bare name.
+_REST_OF_LOGIN = rf"(?<=:{re.escape(MASK)})@[^\s/.:@\"',]*/[^\s\"',]{{0,200}}(?<!/)@"
 # Looking for `xox` takes a hundred times as long in a run of `x`, which is a common filler.
 _STARTS = (start.replace("xox", "ox") for start, _ in _KEY_SHAPES)
 # Words such as `task-list` hold a start too, but eight more such characters follow that of any key.
@@ -131,7 +135,7 @@ class Detector(NamedTuple):
         if not self.may_find(text.encode(errors="replace")):
             return text
         text = re.sub(_KEYS, MASK, self.variables.mask(text))
-        return re.sub(_LOGIN, rf"://\1:{MASK}@", text)
+        return re.sub(_REST_OF_LOGIN, "@", re.sub(_LOGIN, rf"://\1:{MASK}@", text))
 
 
 _current: list[Detector] = []

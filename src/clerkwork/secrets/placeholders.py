@@ -1,10 +1,12 @@
 """What a `redact` function puts in place of a text, so that no function is called with that."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import groupby
+from urllib.parse import unquote
 
 from clerkwork.secrets.wrap import MASK
 
@@ -94,6 +96,19 @@ def mask_placeholders(
     if not placeholders:
         return text
     return _pattern(placeholders).sub(lambda mark: (real or {}).get(mark[0], MASK), text)
+
+
+def respelt_in(text: str, placeholders: frozenset[str]) -> frozenset[str]:
+    """Those that a text holds escaped or in other brackets, or that it is without their brackets."""
+    text = html.unescape(unquote(text)).replace("\\", "")
+    names = [*(mark[1:-1] for mark in _MARK.findall(text)), *([text] * (len(text) <= _LONGEST))]
+    if not (given := set(map(_name, names)) - {""}):
+        return frozenset()
+    return frozenset(each for each in placeholders if each[0] in "[<{" and _name(each) in given)
+
+
+def _name(placeholder: str) -> str:
+    return re.sub(r"[\W_]", "", _VARYING.sub("0", placeholder)).casefold()
 
 
 @lru_cache(4)

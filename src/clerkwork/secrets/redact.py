@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from clerkwork.errors import UsageError
 from clerkwork.paths import map_leaves
 from clerkwork.secrets.detect import detector, environment_secrets, is_secret_name
 from clerkwork.secrets.matching import SecretTexts, mask_spans
@@ -13,22 +14,43 @@ from clerkwork.secrets.wrap import MASK, Secret
 Redact: TypeAlias = Callable[[str], str] | None
 
 _TRACEBACK = r"Traceback \(most recent call last\):\n(?:[ \t].*\n?)*"
-_AUTHORIZATION = r"(?i)\b(?:bearer |authorization\W{1,6}(?:basic|token) )([\w.~+/=-]{12,})"
+# What stands in one of these places is a credential, whatever it looks like.
+_PLACES = (
+    r"(?i)\b(?:bearer |authorization\W{1,6}(?:basic|token) )([\w.~+/=-]{12,})",
+    # After any scheme comes a token or a list of parameters. Plain words there are prose.
+    r"""\b(?i:authorization)['"]?[:=,] ?b?['"]?[\w-]{1,30} (?![A-Z]?[a-z]+\b(?![=-]))"""
+    r"""((?:[\w-]{1,60}=(?:"[^"]{0,500}"|[^\s,'"]+)(?:, ?(?=[\w-]+=))?)+|[\w.~+/=:-]{4,})""",
+    r"""(?i)\bcookie['"]?[:=,] ?b?['"]?((?:[\w.-]{1,99}=(?:"[^"\s]*"|[^\s;'"]*)(?:; ?)?)+)""",
+    # The password of a URL that is itself escaped, and a token in place of a user's name.
+    r"(?i)%3A%2F%2F[\w.-]{0,100}%3A((?:[\w.~-]|%(?!2F)[0-9a-f]{2}){1,200})%40",
+    r"https?://((?=[\w-]{0,200}\d)[\w-]{8,200})(?::[\w-]{0,20})?@",
+    # A webhook's or a bot's address ends in its token.
+    r"https?://[^\s'\"]{0,100}?(?:hook[^\s'\"]{0,100}?/|/bot)((?=[\w:-]*[A-Z\d])[\w:-]{20,})",
+)
 # A name and its value: in a query or a connection string, and as a header or a field is printed.
 _SETTINGS = (
     r"(?<![\w-])([\w-]{1,60})=([^\s&;,'\"]+)",
     r"""(?<![\w-])([\w-]{1,60})(?:['"]: ?|=)b?['"]((?<=')[^']{1,2000}|[^"]{1,2000})""",
+    # An option of a command, as a line or as a list of arguments.
+    r"""(?<![\w-])--?([\w-]{1,60})(?:['"],)? b?['"]((?<=')[^']{1,2000}|[^"]{1,2000})""",
+    r"""(?<![\w-])--([\w-]{1,60}) (?!(?:is|must|or|and|was|to)\b)([^\s'"-]\S*?)(?=['"]?(?:\s|$))""",
     # After a bare colon, a word such as `expired` is prose. A value has a digit, or is long.
     r"(?<![\w-])([\w-]{1,60}): ?((?=\S*\d)[^\s,;'\"]{6,}|[^\s,;'\"]{16,})",
 )
-_ENCODED_LOGIN = r"(?i)%3A%2F%2F[\w.-]{0,100}%3A((?:[\w.~-]|%(?!2F)[0-9a-f]{2}){1,200})%40"
 _texts_of = lru_cache(1)(SecretTexts)
 
 
 def redact_text(text: str, redact: Redact = None) -> str:
     """Text with well-known shapes of key masked, and then `redact` applied."""
     text = detector().mask(text)
-    return redact(text) if redact else text
+    try:
+        return str.__str__(redact(text)) if redact else text
+    except Exception as error:
+        # Its message may quote the text, so it is not even kept as the context.
+        failure = type(error).__name__
+    raise UsageError(
+        f"`redact` failed with {failure}, so the text was not taken. It must return a str."
+    )
 
 
 def wrap_sensitive(reply: Any, redact: Redact = None) -> Any:
@@ -72,9 +94,7 @@ def redact_error(message: str, redact: Redact = None) -> str:
     Libraries quote requests and settings in their errors, so more is masked here than elsewhere.
     """
     message = _texts_of(environment_secrets()).mask(re.sub(_TRACEBACK, "", message))
-    spans = [
-        m.span(1) for each in (_AUTHORIZATION, _ENCODED_LOGIN) for m in re.finditer(each, message)
-    ]
+    spans = [m.span(1) for each in _PLACES for m in re.finditer(each, message)]
     for pattern in _SETTINGS:
         spans += [m.span(2) for m in re.finditer(pattern, message) if _is_credential(m, message)]
     return redact_text(mask_spans(message, spans), redact)

@@ -259,7 +259,7 @@ async def test_a_reader_sees_nothing_private_and_the_function_gets_it_all(path, 
     async with chat_with(
         path, {"Go": Call("pay", {})}, [pay], reader=reader, clerk=options
     ) as chat:
-        await chat.say("Go", "It is 4111 2222, I think", "open sesame please")
+        await chat.say("Go", "It is 4111 2222, I think", *["open sesame please"] * 2)
     assert got == [("4111 2222", "open sesame please")]
     (request,) = reader.requests
     assert (request.lines, list(request.fields)) == (["It is [card], I think"], ["card"])

@@ -6,12 +6,14 @@ So it is stored sealed, unless the `receive` that will take it is open and wants
 from typing import Any
 
 from clerkwork.journal.attributes import MESSAGES_NEED_KEY
+from clerkwork.journal.checksums import checksum
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.encoding import StoredEvent, decode
+from clerkwork.journal.encoding import StoredEvent, decode, encode
 from clerkwork.journal.events import MessageReceived, StepStarted
-from clerkwork.journal.queries.tables import RunRow, last_seq, position
+from clerkwork.journal.queries import settings
+from clerkwork.journal.queries.tables import RunRow, get_run, last_seq, position
 from clerkwork.paths import leaves, map_leaves
-from clerkwork.secrets.wrap import Secret, revealed, secrets_in
+from clerkwork.secrets.wrap import MASK, Secret, revealed, secrets_in
 
 UNREAD = "(sealed until it is received)"
 # How far back an open `receive` is looked for.
@@ -31,6 +33,27 @@ def as_stored(tx: Transaction, run: RunRow, topic: str, value: Any) -> Any:
 
 def as_sent(value: Any) -> Any:
     return map_leaves(value, lambda v: v.value if type(v) is Secret and v.shown == UNREAD else v)
+
+
+def seal_stored(tx: Transaction, run_id: str, message: MessageReceived) -> None:
+    """For one that was stored in the clear, before the journal had a key."""
+    held = MessageReceived(topic=message.topic, value=_held(message.value), exact=message.exact)
+    _replace(tx, run_id, message, held)
+
+
+def remove_stored(tx: Transaction, run_id: str, message: MessageReceived) -> None:
+    """It gets another topic, so that no `receive` takes the mask for the message."""
+    _replace(tx, run_id, message, MessageReceived(topic=f"{message.topic} (removed)", value=MASK))
+
+
+def _replace(tx: Transaction, run_id: str, old: MessageReceived, new: MessageReceived) -> None:
+    place = position(get_run(tx, run_id).number, old.seq)
+    entry = encode(new, old.at, tx.sealer)
+    tx.execute(
+        "UPDATE events SET data = ?, sealed = ?, checksum = ? WHERE position = ?",
+        [entry.data, entry.sealed, checksum(place, *entry), place],
+    )
+    settings.flag(tx, settings.PURGE_PENDING)
 
 
 def _held(value: Any) -> Any:

@@ -1,10 +1,13 @@
 """What became of a question that asked for a secret."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from clerkwork.forms.talk import is_small_talk
+from clerkwork.errors import SealError
+from clerkwork.forms.talk import is_code, is_doubtful, is_small_talk
 from clerkwork.journal.database import Transaction
+from clerkwork.journal.encoding import decode
 from clerkwork.journal.events import (
     QuestionAnswered,
     QuestionAsked,
@@ -20,6 +23,7 @@ from clerkwork.journal.queries.tables import (
     read_start,
     select_runs,
 )
+from clerkwork.secrets.wrap import revealed
 
 
 class Missed(NamedTuple):
@@ -54,9 +58,26 @@ def _latest_lines(tx: Transaction, conversation: str) -> Iterator[float]:
     latest = "WHERE conversation = ? ORDER BY number DESC LIMIT 5"
     for turn in select_runs(tx, latest, [conversation]):
         message = None if turn.erased else read_start(tx, turn).arguments.get("message")
-        # People say `sorry` first, and then type what they were asked for.
+        # People say `sorry` first, and then type what they were asked for. A line that was sealed
+        # may have been such talk too, and its mask passes for that here.
         if not (isinstance(message, str) and is_small_talk(message)):
             yield turn.created
     if line := conversations.taken_line(tx, conversation):
         asker = get_run(tx, line.asker).number
         yield from (entry.at for _, entry in read_entries(tx, asker, line.seq - 1, line.seq))
+
+
+def just_took_words(tx: Transaction, conversation: str, asked: SecretEvent, within: float) -> bool:
+    """Whether the conversation's last line was taken for this secret, though it could be talk."""
+    line = conversations.taken_line(tx, conversation)
+    if line is None or (asker := get_run(tx, line.asker)).erased or asker.number != asked.run:
+        return False
+    for seq, entry in read_entries(tx, asked.run, line.seq - 1, line.seq):
+        if tx.now > entry.at + within or max(_latest_lines(tx, conversation)) > entry.at:
+            return False
+        with suppress(SealError):
+            answer = decode(seq, entry, tx.sealer)
+            if isinstance(answer, QuestionAnswered) and answer.id == asked.question:
+                text = revealed(answer.reply)
+                return isinstance(text, str) and (is_doubtful(text) or not is_code(text))
+    return False

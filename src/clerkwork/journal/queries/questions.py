@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from clerkwork.errors import Conflict, NotAllowed, NotFound, UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import OPERATOR, PERSON, ROLE_PREFIX, Question
+from clerkwork.forms.talk import sealed_line
 from clerkwork.forms.wording.messages import say
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.database import Transaction, slots
@@ -168,7 +169,8 @@ def answer(
         [index, Secret(value) if question.upcoming[index].secret else value]
         for index, value in sorted(also.items())
     ]
-    reply = Secret(reply) if question.secret else reply
+    if question.secret:
+        reply = sealed_line(reply) if details.get("in_chat") else Secret(reply)
     answered = QuestionAnswered(
         id=question_id, reply=reply, also=more or None, by=by.id if by else None
     )

@@ -42,7 +42,9 @@ def scope_of(tx: Transaction, number: int) -> str:
     return scope_name(root, conversation)
 
 
-def add(tx: Transaction, positions: list[int], question: str | None = None) -> None:
+def add(
+    tx: Transaction, positions: list[int], question: str | None = None, digests: bytes | None = None
+) -> None:
     scopes = {number: scope_of(tx, number) for number in {place >> 32 for place in positions}}
     last = {}
     # The lock makes places rise in the order of commits, so that a reader can go on from one.
@@ -52,8 +54,8 @@ def add(tx: Transaction, positions: list[int], question: str | None = None) -> N
     rows = []
     for position in positions:
         last[scope := scopes[position >> 32]] += 1
-        rows.append((scope, last[scope], position, question))
-    tx.execute_many("INSERT INTO secret_events VALUES (?, ?, ?, ?, NULL, NULL)", rows)
+        rows.append((scope, last[scope], position, question, digests, digests and tx.now))
+    tx.execute_many("INSERT INTO secret_events VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def after(tx: Transaction, scope: str, place: int) -> list[SecretEvent]:

@@ -1,14 +1,22 @@
 """The step that takes a message which `run.send` queued."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from clerkwork.contracts.python.codec import Codec
 from clerkwork.errors import CallFailed, DeadlineExceeded
 from clerkwork.journal.events import MessageReceived, MessageSkipped, StepCompleted, StepStarted
-from clerkwork.journal.privacy.early_messages import as_sent
+from clerkwork.journal.privacy.early_messages import as_sent, remove_stored, seal_stored
+from clerkwork.paths import leaves
 from clerkwork.runs.steps.base import Step
 from clerkwork.secrets.known import KnownSecrets
+from clerkwork.secrets.wrap import Secret, secrets_in
+
+_REMOVED = (
+    "It holds a secret and the journal has no key, so it was removed. "
+    "Set CLERKWORK_KEY in every process, and send it again."
+)
 
 
 class ReceiveStep(Step):
@@ -28,6 +36,8 @@ class ReceiveStep(Step):
     def advance(self) -> None:
         if not self.log:
             self.record(StepStarted(until=self._until, in_clear=not self._codec.holds_secrets))
+        if self._codec.holds_secrets:
+            self._hide_those_in_clear()
         until, message = self.log.until, self._next_message()
         # A message that came in time wins, however late a worker reads it.
         if message and (until is None or message.at <= until):
@@ -40,6 +50,21 @@ class ReceiveStep(Step):
             self.fail(DeadlineExceeded(f"No message came on {self.name!r} before the timeout."))
         else:
             self.run.wait_for_mail(self, ("topic", self.name))
+
+    def _hide_those_in_clear(self) -> None:
+        """Without a key, a message that came early was stored as it was."""
+        run, waiting = self.run, self.run.history.messages[self.name]
+        for message in list(waiting):
+            if any(type(leaf) is Secret for _, leaf in leaves(message.value)):
+                continue
+            if self._problem_with(message) or not any(secrets_in(self._value_of(message))):
+                continue
+            if not run.database.sealer.is_keyless:
+                run.in_commit(partial(seal_stored, run_id=run.id, message=message))
+                continue
+            run.in_commit(partial(remove_stored, run_id=run.id, message=message))
+            waiting.remove(message)
+            self._report(message, _REMOVED)
 
     def _next_message(self) -> MessageReceived | None:
         history, wanted = self.run.history, self._codec.annotation

@@ -12,7 +12,7 @@ from clerkwork.forms.question import OPERATOR, PERSON, Question
 from clerkwork.forms.reading.fields import fields_of
 from clerkwork.forms.reading.pointing import takes_free_text
 from clerkwork.forms.reading.understanding import OpenQuestion, needs_reading
-from clerkwork.forms.talk import is_conversation
+from clerkwork.forms.talk import is_doubtful
 from clerkwork.forms.wording.calls import call_label
 from clerkwork.forms.wording.messages import say
 from clerkwork.journal.events import (
@@ -25,7 +25,6 @@ from clerkwork.journal.events import (
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path
 from clerkwork.runs.steps.decisions import Ask, AskAgain, Read
-from clerkwork.secrets.announced import secrets_announced
 from clerkwork.secrets.wrap import revealed
 
 MOST_ASKED_AT_ONCE = 4
@@ -89,27 +88,23 @@ class Asking:
             return _with_line(form, asked, answer, read)
         if _still_asked(form, asked.question) and is_to_be_read(asked, answer, form.locale):
             return self.reading(form, asked.question, answer)
-        reply = revealed(answer.reply)
-        is_typed_secret = asked.question.secret and answer.in_chat and isinstance(reply, str)
-        if is_typed_secret and len(announced := secrets_announced(reply)) == 1:
-            reply = announced[0]
-        elif self._is_talk_at_a_secret(asked, answer) and (
+        if self._is_doubtful_secret(asked, answer) and (
             again := _still_asked(form, asked.question)
         ):
             return form.ask_again(say("reply.no_secret", form.locale), again)
         also = [(asked.question.upcoming[index], each) for index, each in answer.also or ()]
-        for shown, given in [(asked.question, reply), *also]:
+        for shown, given in [(asked.question, answer.reply), *also]:
             # A reply to something that the contract no longer asks is dropped.
             if question := _still_asked(form, shown):
                 form = form.answer(revealed(given), question)
         return form
 
-    def _is_talk_at_a_secret(self, asked: QuestionAsked, answer: QuestionAnswered) -> bool:
+    def _is_doubtful_secret(self, asked: QuestionAsked, answer: QuestionAnswered) -> bool:
         """No model may see it, in case it is the secret. Typed twice running, it is taken for that."""
         if not (asked.question.secret and answer.in_chat):
             return False
         line, *before = (revealed(each.reply) for each in self.log.all(QuestionAnswered)[:-3:-1])
-        return isinstance(line, str) and is_conversation(line) and line not in before
+        return isinstance(line, str) and is_doubtful(line) and line not in before
 
     def reading(self, form: Form, question: Question, answer: QuestionAnswered) -> Read:
         fields = fields_of(form)
