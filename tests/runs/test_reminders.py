@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.later import LaterClerk
 from support.serving import client_of
 from support.waiting import questions_of, until
 
@@ -43,7 +44,7 @@ class Office:
     def at(self, hours, **changes):
         shift = self.began + hours * HOUR - time.time()
         targets, notify = [refunding(**changes)], self.told.append
-        return cw.Clerk(self.journal, targets, notify=notify, clock=lambda: time.time() + shift)
+        return LaterClerk(self.journal, targets, notify=notify, ahead=shift)
 
     async def notice(self, number):
         await until(lambda: len(self.told) >= number, timeout=10)
@@ -93,9 +94,10 @@ async def test_downtime_gives_one_reminder_and_a_passed_deadline_gives_no_escala
     async with office.at(3):
         assert (await office.notice(2)).reminders == 2
     async with office.at(10) as clerk:
-        with pytest.raises(cw.RunFailed) as failure:
+        with pytest.raises(cw.RunFailed):
             await (await clerk.get("r")).result()
-    assert (failure.value.error_type, len(office.told)) == ("Unanswered", 2)
+        assert (await (await clerk.get("r")).state()).error_type == "Unanswered"
+    assert len(office.told) == 2
 
 
 async def test_an_unclear_reply_neither_delays_nor_undoes_an_escalation(office):
@@ -147,15 +149,16 @@ async def test_a_slow_notice_does_not_swallow_the_reminder_that_overtakes_it(off
 
 
 DOOMED = """
-import asyncio, os, signal, sys, time
+import asyncio, os, signal, sys
 import clerkwork as cw
+from support.later import LaterClerk
 
 @cw.function(approval=cw.Approval(**{terms}))
 def refund(amount: int) -> str: ...
 
 async def main():
     die = lambda question: os.kill(os.getpid(), signal.SIGKILL)
-    async with cw.Clerk(sys.argv[1], [refund], notify=die, clock=lambda: time.time() + {shift}):
+    async with LaterClerk(sys.argv[1], [refund], notify=die, ahead={shift}):
         await asyncio.sleep(15)
 
 asyncio.run(main())
@@ -167,7 +170,8 @@ async def test_a_kill_repeats_neither_a_reminder_nor_an_escalation(office):
     for hours, notice in ((1.1, 2), (4.1, 3)):
         code = DOOMED.format(terms=TERMS, shift=hours * HOUR)
         command = [sys.executable, "-c", code, office.journal]
-        assert (await asyncio.to_thread(subprocess.run, command)).returncode == -signal.SIGKILL
+        killed = await asyncio.to_thread(subprocess.run, command, cwd=Path(__file__).parents[1])
+        assert killed.returncode == -signal.SIGKILL
         async with office.at(hours + 0.1) as clerk:
             await office.notice(notice)
             kinds = [type(event) for event in await (await clerk.get("r")).events()]

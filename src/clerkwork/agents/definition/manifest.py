@@ -82,7 +82,8 @@ def _target_hash(target: Target) -> str:
     approval = target.policy.approval
     who = approval if isinstance(approval, bool) else [approval.role, _source(approval.when)]
     when = [_source(target.policy.enabled)] if target.policy.enabled else []
-    return _contract_hash(target.contract, who, *when)
+    then = [] if isinstance(approval, bool) or not approval.escalate_to else [approval.escalate_to]
+    return _contract_hash(target.contract, who, *when, *then)
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[Difference]:
