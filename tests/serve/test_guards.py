@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support.serving import client_of, listening
 
 import clerkwork as cw
+from clerkwork.clerk.signing import sign, verified
 from clerkwork.serve.app import GeneratedToken, create_app
 from clerkwork.serve.http.signin import local_path
-from clerkwork.serve.http.signing import sign, verified
 
 START = {"target": "refund"}
 

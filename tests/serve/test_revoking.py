@@ -7,11 +7,11 @@ from support.serving import client_of, events_of, listening
 from support.shipping import quote_shipping
 
 import clerkwork as cw
+from clerkwork.clerk.signing import sign
 from clerkwork.errors import NotFound
 from clerkwork.serve import answer_link, create_app, list_grants, revoke
 from clerkwork.serve.http import rate_limits
 from clerkwork.serve.http.replies import TooManyRequests
-from clerkwork.serve.http.signing import sign
 from clerkwork.serve.hub.app import hub_app
 from clerkwork.serve.hub.store import Identity, Store
 

@@ -249,15 +249,19 @@ class Run(Generic[R]):
         else:
             await cancelling.cancel(self, reason)
 
-    async def send(self, topic: str, value: Any = None) -> None:
-        """Queue a message for `ctx.receive(topic)`. An agent's goes to the workflow that waits."""
+    async def send(self, topic: str, value: Any = None, *, id: str | None = None) -> None:
+        """Queue a message for `ctx.receive(topic)`. An agent's goes to the workflow that waits.
+
+        A message that is sent again with the same `id` counts once.
+        """
         if not isinstance(topic, str):
             raise UsageError("`send` takes a topic and then a value, as in `send('paid', 25)`.")
         plain = await intake.message(self.clerk, self._row, jsonable(value))
         exact = None if is_json(value) else UNTYPED.pinned(value, plain)
 
         def send(tx: Transaction) -> None:
-            lifecycle.send(tx, conversations.recipient(tx, self.id, topic), topic, plain, exact)
+            if id is None or lifecycle.is_first_send(tx, self.id, checked_id(id, "message's id")):
+                lifecycle.send(tx, conversations.recipient(tx, self.id, topic), topic, plain, exact)
 
         await self.clerk.database.write(send)
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from fastapi import FastAPI, Request
 from starlette.routing import Route
 
+from clerkwork.clerk import links
 from clerkwork.clerk.access import Allow, default_policy
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.service import RunService
@@ -19,7 +20,6 @@ from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.serve.api import access, bodies, inbox, runs
 from clerkwork.serve.console import site
-from clerkwork.serve.http import links
 from clerkwork.serve.http.rate_limits import RATE_LIMIT
 from clerkwork.serve.http.request_checks import MAX_BODY
 from clerkwork.serve.http.sessions import JournalSessions

@@ -13,7 +13,8 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from clerkwork.errors import ClerkworkError, JournalUnavailable, NotFound, UsageError
-from clerkwork.journal.queries import outbox, settings
+from clerkwork.journal.outbox import signals
+from clerkwork.journal.queries import settings
 from clerkwork.journal.queries.tables import get_run
 from clerkwork.runs.worker.worker import ROUND, Worker
 from clerkwork.temporal import dispatch
@@ -66,7 +67,7 @@ class TemporalWorker(Worker):
 
     async def _find_work(self, wait: float) -> float:
         """Relay the outbox. A crash before the mark below only repeats a signal."""
-        runs = await self.database.read(outbox.unsignalled, self._scope, _SIGNALS_AT_ONCE)
+        runs = await self.database.read(signals.unsignalled, self._scope, _SIGNALS_AT_ONCE)
         if not runs or self.draining:
             return ROUND
         try:
@@ -74,7 +75,7 @@ class TemporalWorker(Worker):
         except RPCError as error:
             logging.getLogger("clerkwork").warning("Temporal is out of reach: %s", error.message)
             return 1.0
-        await self.database.write(outbox.signalled, runs)
+        await self.database.write(signals.signalled, runs)
         return 0.0
 
     async def _signal(self, run_id: str, priority: int) -> None:
@@ -109,7 +110,7 @@ class TemporalWorker(Worker):
             raise UsageError("Another worker must take this run.")
         if not run.ending and not self.holds(run.number):
             mine = self._heartbeat.id
-            if taken := await self.database.write(outbox.take, run_id, mine, by_force=by_force):
+            if taken := await self.database.write(signals.take, run_id, mine, by_force=by_force):
                 self._arriving += 1
                 await asyncio.shield(self._resume(taken))
         while release := self.release_of(run.number):

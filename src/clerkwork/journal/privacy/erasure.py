@@ -5,11 +5,11 @@ import re
 from typing import Any, Literal, NamedTuple
 
 from clerkwork.errors import JournalError, UsageError
-from clerkwork.journal.attributes import RETENTION
 from clerkwork.journal.checksums import checksum
-from clerkwork.journal.database import Transaction, slots
+from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import decode, dumps
 from clerkwork.journal.events import RunStarted
+from clerkwork.journal.outbox import deliveries
 from clerkwork.journal.privacy import erased_secrets, keys
 from clerkwork.journal.queries import settings
 from clerkwork.journal.queries.tables import (
@@ -39,15 +39,9 @@ def origin(started: RunStarted) -> list[Any]:
     return [started.name, started.arguments, principal, started.conversation, started.fork_of]
 
 
-def apply_retention(tx: Transaction, ended: list[RunRow]) -> None:
-    """Erase the tree of each of these runs if its root asks for that and all of it has ended."""
-    roots = list({run.root for run in ended})
-    rows = tx.rows(
-        "SELECT id, value FROM runs CROSS JOIN attributes "
-        f"WHERE id IN ({slots(roots)}) AND run = number AND key = ?",
-        [*roots, RETENTION],
-    )
-    for root_id, raw in rows:
+def apply_retention(tx: Transaction, retentions: list[tuple[str, str]]) -> None:
+    """Erase the tree of each of these roots if its attribute asks for that and all of it has ended."""
+    for root_id, raw in retentions:
         retention = parse_retention(raw)
         if retention.unsupported:
             message = "Run %s has the unsupported retention %r, so its data is kept."
@@ -67,6 +61,7 @@ def erase(tx: Transaction, runs: list[RunRow]) -> None:
         tx.execute("DELETE FROM records WHERE run = ?", [run.id])
         tx.execute("UPDATE runs SET erased = ? WHERE number = ?", [digest, run.number])
         tx.touched.add(run.root)
+    deliveries.erase(tx, [run.id for run in runs if run.conversation])
     if all(run.transient for run in runs):
         tx.erased = True
         settings.flag(tx, settings.SCRUB_PENDING)

@@ -4,6 +4,7 @@ from typing import Any
 
 from clerkwork.errors import UsageError
 from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.outbox import deliveries
 from clerkwork.journal.privacy import erased_secrets
 from clerkwork.journal.privacy.erasure import UNFINISHED_DESCENDANT, erase
 from clerkwork.journal.queries import lifecycle
@@ -39,6 +40,8 @@ async def forget(
     if run is not None and (root := (await database.read(get_run, run)).root) != run:
         raise UsageError(f"Run {run} is part of {root}, which holds its data too. Forget {root}.")
     ((column, value),) = chosen
+    if run is None:
+        await database.write(deliveries.drop_for, column, value)
     count = await _erase_trees(database, f"{column} = ?", [value], with_forks=True)
     if run is None:
         await database.write(erased_secrets.drop_for, column, value)

@@ -9,6 +9,7 @@ from typing import Any
 from clerkwork.errors import SealError
 from clerkwork.journal.checksums import resealed
 from clerkwork.journal.database import Database, Transaction
+from clerkwork.journal.outbox import deliveries
 from clerkwork.journal.privacy.sealing import KEY_VARIABLE, NOT_KEPT, key_id, sealed_with
 from clerkwork.journal.queries import settings
 from clerkwork.secrets.wrap import revealed
@@ -87,6 +88,7 @@ def _reseal_page(tx: Transaction, after: int) -> tuple[int, int]:
     if stored := settings.get(tx, _DIGEST_KEY):
         settings.put(tx, _DIGEST_KEY, sealer.seal(sealer.open(bytes.fromhex(stored))).hex())
     _reseal_digests(tx)
+    deliveries.reseal(tx)
     tx.execute("DELETE FROM settings WHERE key LIKE ? AND value != ?", [f"{_USED}%", current.hex()])
     settings.flag(tx, settings.PURGE_PENDING)
     return 0, 0

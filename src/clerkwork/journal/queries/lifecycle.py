@@ -6,7 +6,7 @@ from typing import Any
 
 from clerkwork.errors import ClerkworkError, Conflict, NotAllowed
 from clerkwork.journal import attributes
-from clerkwork.journal.database import Transaction
+from clerkwork.journal.database import Transaction, slots
 from clerkwork.journal.encoding import StoredEvent, encode
 from clerkwork.journal.events import (
     ENDINGS,
@@ -18,6 +18,7 @@ from clerkwork.journal.events import (
     RunCancelled,
     RunStarted,
 )
+from clerkwork.journal.outbox import news
 from clerkwork.journal.privacy import early_messages, keys
 from clerkwork.journal.privacy.erasure import apply_retention, origin
 from clerkwork.journal.queries import permits, questions, records
@@ -157,6 +158,15 @@ def send(tx: Transaction, run_id: str, topic: str, value: Any, exact: Any = None
     post(tx, run, MessageReceived(topic=topic, value=value, exact=exact))
 
 
+def is_first_send(tx: Transaction, run_id: str, message_id: str) -> bool:
+    """Note a message's id, in the commit that sends it."""
+    scope = f"sent:{get_run(tx, run_id, lock=True).number}"
+    if records.get(tx, scope, message_id):
+        return False
+    records.put_for_no_run(tx, scope, message_id, True)
+    return True
+
+
 def cancel(tx: Transaction, run_id: str, reason: str) -> None:
     """End a run and its descendants now. Their workers' next writes are refused."""
     run = get_run(tx, run_id, lock=True)
@@ -203,4 +213,19 @@ def end_all(tx: Transaction, endings: list[tuple[RunRow, int, StoredEvent]]) -> 
     runs = [run for run, _, _ in endings]
     questions.drop_all(tx, runs)
     permits.release_all(tx, [run.id for run in runs])
-    apply_retention(tx, runs)
+    retentions, has_channels = _follow_ups(tx, list({run.root for run in runs}))
+    if has_channels:
+        news.note(tx, runs)
+    apply_retention(tx, retentions)
+
+
+def _follow_ups(tx: Transaction, roots: list[str]) -> tuple[list[tuple[str, str]], bool]:
+    """The roots' retentions, and whether any channel listens. Every run pays, so it is one query."""
+    rows = tx.rows(
+        "SELECT id, value FROM runs CROSS JOIN attributes "
+        f"WHERE id IN ({slots(roots)}) AND run = number AND key = ? "
+        f"UNION ALL SELECT NULL, key FROM records WHERE scope = '{news.SUBSCRIBERS}'",
+        [*roots, attributes.RETENTION],
+    )
+    retentions = [row for row in rows if row[0]]
+    return retentions, len(retentions) < len(rows)

@@ -22,6 +22,7 @@ from clerkwork.journal.events import (
     QuestionEvent,
     QuestionReminded,
 )
+from clerkwork.journal.outbox import news
 from clerkwork.journal.queries import secret_events
 from clerkwork.journal.queries.tables import (
     RunRow,
@@ -56,6 +57,7 @@ def open_question(
         [question.id, run.id, run.root, step, _stored(tx, run, question), None if again else 0],
     )
     _count(tx, run, +1)
+    news.note(tx, [run])
     if question.secret and question.audience == PERSON:
         secret_events.add(tx, [position(get_run(tx, run.id).number, 1)], question.id)
     tx.made_work = True
@@ -79,6 +81,7 @@ def remind(tx: Transaction, run_id: str, question_id: str, number: int) -> None:
     if not any(each.id == question_id and each.number >= number for each in earlier):
         tx.execute("UPDATE questions SET notify = 0, tries = 0 WHERE id = ?", [question_id])
         post(tx, run, QuestionReminded(id=question_id, number=number))
+        news.note(tx, [run])
 
 
 def _count(tx: Transaction, run: RunRow, change: int) -> None:
@@ -247,6 +250,7 @@ def close(tx: Transaction, run_id: str, closing: QuestionClosed) -> None:
         _count(tx, run, -1)
         closing.step = step
         post(tx, run, closing)
+        news.note(tx, [run])
 
 
 def drop_all(tx: Transaction, runs: list[RunRow]) -> None:

@@ -23,6 +23,11 @@ _TABLES = {
     "records": ("number, run, scope, key, data", 1),
     "permits": ("number, run, step, scope, capacity, priority, granted", 1),
     "secret_events": ("scope, place, position, question, digests, erased", 2),
+    "deliveries": (
+        "number, channel, id, kind, lane, run, conversation, data, sealed, principal, sender, "
+        "created, sent, due, tries",
+        1,
+    ),
 }
 _PAGE = 500
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from clerkwork.clerk.links import DEFAULT_LIFE
 from clerkwork.explain.why import DEFAULT_BUDGET
 from clerkwork.journal.queries.state import RunState
-from clerkwork.serve.http.links import DEFAULT_LIFE
 
 
 class RequestBody(BaseModel):

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
+from clerkwork.clerk.links import answer_link
 from clerkwork.clerk.run import Run
 from clerkwork.errors import JournalUnavailable
 from clerkwork.functions.calling import Principal
 from clerkwork.serve.api import bodies
-from clerkwork.serve.http.links import answer_link
 from clerkwork.serve.http.pages import base_url
 from clerkwork.serve.http.parameters import RunQuery, service_of
 from clerkwork.serve.http.replies import event, json_reply

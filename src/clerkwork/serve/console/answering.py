@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
+from clerkwork.clerk.links import PATH as LINK_PATH
 from clerkwork.clerk.run import Run
 from clerkwork.errors import Conflict, UsageError
 from clerkwork.forms.question import SKIP, Question
@@ -65,7 +66,7 @@ async def answer(request: Request, id: str) -> Response:
     return redirect(request, local_path(posted.text("after")))
 
 
-@router.get(links.PATH + "{note}")
+@router.get(LINK_PATH + "{note}")
 async def outsiders_page(request: Request, note: str, sent: str = "") -> Response:
     link = await links.follow(service_of(request).clerk, note)
     closed = await _closed_for(link)
@@ -81,7 +82,7 @@ async def outsiders_page(request: Request, note: str, sent: str = "") -> Respons
     )
 
 
-@router.post(links.PATH + "{note}")
+@router.post(LINK_PATH + "{note}")
 async def outsiders_answer(request: Request, note: str) -> Response:
     link = await links.follow(service_of(request).clerk, note)
     posted = Posted(await form_fields(request))

@@ -9,13 +9,13 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from clerkwork.agents.prompt.model_calls import model_calls
+from clerkwork.clerk.links import DEFAULT_LIFE, answer_link
 from clerkwork.errors import NotFound
 from clerkwork.journal.queries.state import STATUSES
 from clerkwork.serve.console.controls import Posted
 from clerkwork.serve.console.search import searched
 from clerkwork.serve.console.text import person
 from clerkwork.serve.console.views import page
-from clerkwork.serve.http.links import DEFAULT_LIFE, answer_link
 from clerkwork.serve.http.pages import base_url, redirect
 from clerkwork.serve.http.parameters import RunQuery, service_of
 from clerkwork.serve.http.signin import form_fields, local_path

@@ -10,8 +10,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from clerkwork.clerk import links
 from clerkwork.errors import ClerkworkError, NotAllowed
-from clerkwork.serve.http import links, signin
+from clerkwork.serve.http import signin
 from clerkwork.serve.http.rate_limits import RateLimits
 from clerkwork.serve.http.replies import TooLarge, Unauthenticated
 

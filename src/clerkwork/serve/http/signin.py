@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl, quote, urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
+from clerkwork.clerk.signing import id_of, sign, verified
 from clerkwork.journal.queries.grants import Grant
 from clerkwork.serve.http.pages import Pages, redirect
 from clerkwork.serve.http.sessions import Sessions
-from clerkwork.serve.http.signing import id_of, sign, verified
 
 PATH = "/sign-in"
 SESSION_SECONDS = 12 * 3600

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mcp import MCPError, types
 
-from clerkwork.serve.http.signing import sign, verified
+from clerkwork.clerk.signing import sign, verified
 
 KEY_PURPOSE = "mcp-request-state"
 # In seconds. After that the run is still there, for the tool that goes on with one.

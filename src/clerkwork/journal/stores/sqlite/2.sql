@@ -27,3 +27,29 @@ JOIN runs AS top ON top.id = coalesce(runs.root, runs.id) WHERE events.sealed IS
 -- For the console's search. Our own attributes, which begin with `$`, are matched exactly.
 CREATE INDEX attributes_in_any_case ON attributes (lower(key), lower(value), run)
     WHERE substr(key, 1, 1) <> '$';
+
+-- What channels have received and must send. See `outbox/deliveries.py`.
+CREATE TABLE deliveries (
+    number INTEGER PRIMARY KEY,
+    channel TEXT NOT NULL,
+    id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    run TEXT,
+    conversation TEXT,
+    data TEXT NOT NULL,
+    sealed BLOB,
+    principal TEXT,
+    sender TEXT,
+    created REAL NOT NULL,
+    sent REAL,
+    due REAL,                   -- when it is next tried, or NULL once it is done
+    tries INTEGER NOT NULL,
+    UNIQUE (channel, id)
+);
+CREATE INDEX deliveries_due ON deliveries (channel, due, number) WHERE due IS NOT NULL;
+CREATE INDEX deliveries_in_order ON deliveries (channel, lane, number) WHERE due IS NOT NULL;
+CREATE INDEX deliveries_by_run ON deliveries (run) WHERE run IS NOT NULL;
+CREATE INDEX deliveries_by_conversation ON deliveries (conversation, number)
+    WHERE conversation IS NOT NULL;
+CREATE INDEX deliveries_by_sender ON deliveries (sender, created) WHERE sender IS NOT NULL;

@@ -1,0 +1,168 @@
+"""A channel's queue, in both directions. The deliveries of one lane go one at a time, in order.
+
+One that is done keeps its row, so that it counts once. Only `sealed` holds anyone's words.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from pydantic_core import from_json, to_json
+
+from clerkwork.journal.database import Transaction, slots
+from clerkwork.journal.encoding import dumps
+
+# What to watch for a new delivery. No run's id holds a space.
+TOPIC = "new deliveries"
+# A `line` comes in, and a `change` says that a run may have news. The others go out.
+Kind: TypeAlias = Literal["line", "change", "message", "question", "closed", "ending", "notice"]
+
+
+@dataclass(slots=True)
+class Delivery:
+    channel: str
+    id: str
+    kind: Kind
+    lane: str
+    run: str | None = None
+    conversation: str | None = None
+    # Ids and codes, from which an outgoing message is worded when it is sent.
+    data: dict[str, Any] = field(default_factory=dict)
+    sealed: bytes | None = None
+    principal: str | None = None
+    # A keyed digest of who sent a line.
+    sender: str | None = None
+    created: float = 0.0
+    # When the attempt began that succeeded, or may have.
+    sent: float | None = None
+    tries: int = 0
+    number: int = 0
+
+
+_COLUMNS = "channel, id, kind, lane, run, conversation, data, sealed, principal, sender, created"
+_ALL = f"{_COLUMNS}, sent, tries, number"
+_NEXT = (
+    "SELECT number FROM deliveries AS own WHERE channel = ? AND due <= ? AND NOT EXISTS "
+    "(SELECT 1 FROM deliveries WHERE channel = own.channel AND lane = own.lane "
+    "AND due IS NOT NULL AND number < own.number)"
+)
+
+
+def _read(tx: Transaction, sql: str, parameters: list[Any]) -> list[Delivery]:
+    found = []
+    for row in tx.rows(sql, parameters):
+        values = dict(zip(_ALL.split(", "), row, strict=True))
+        found.append(Delivery(**values | {"data": from_json(values["data"])}))
+    return found
+
+
+def _select(tx: Transaction, rest: str, parameters: list[Any]) -> list[Delivery]:
+    return _read(tx, f"SELECT {_ALL} FROM deliveries WHERE {rest}", parameters)
+
+
+def seal(tx: Transaction, value: Any) -> bytes:
+    return tx.sealer.seal(to_json(value))
+
+
+def unseal(tx: Transaction, delivery: Delivery) -> Any:
+    return delivery.sealed and from_json(tx.sealer.open(delivery.sealed))
+
+
+def add(tx: Transaction, new: Delivery) -> None:
+    """Nothing changes if the channel has had a delivery with this id."""
+    row: list[Any] = [new.channel, new.id, new.kind, new.lane, new.run, new.conversation]
+    row += [dumps(new.data), new.sealed, new.principal, new.sender, tx.now]
+    tx.execute(
+        f"INSERT INTO deliveries ({_COLUMNS}, due, tries) VALUES ({slots(row)}, 0, 0) "
+        "ON CONFLICT (channel, id) DO NOTHING",
+        row,
+    )
+    tx.touched.add(TOPIC)
+
+
+def find(tx: Transaction, channel: str, id: str) -> Delivery | None:
+    return next(iter(_select(tx, "channel = ? AND id = ?", [channel, id])), None)
+
+
+def about_run(tx: Transaction, channel: str, run_id: str) -> list[Delivery]:
+    return _select(tx, "run = ? AND channel = ? ORDER BY number", [run_id, channel])
+
+
+def last_line(tx: Transaction, channel: str, conversation: str | None) -> Delivery | None:
+    """The latest line that was taken and has not been erased. It holds where replies go."""
+    condition = "kind = 'line' AND run IS NOT NULL AND sealed IS NOT NULL"
+    rest = f"conversation = ? AND channel = ? AND {condition} ORDER BY number DESC LIMIT 1"
+    return next(iter(_select(tx, rest, [conversation, channel])), None)
+
+
+def lines_since(tx: Transaction, sender: str, since: float) -> int:
+    query = "SELECT count(*) FROM deliveries WHERE sender = ? AND created > ?"
+    return int(tx.value(query, [sender, since]))
+
+
+def has_due(tx: Transaction, channel: str) -> bool:
+    return bool(tx.rows(f"{_NEXT} LIMIT 1", [channel, tx.now]))
+
+
+def take(tx: Transaction, channel: str, limit: int, lease: float) -> list[Delivery]:
+    """The first of each lane, if it is due. It comes due again unless its lease is renewed."""
+    return _read(
+        tx,
+        "UPDATE deliveries SET due = ?, tries = tries + 1, sent = coalesce(sent, ?) "
+        f"WHERE number IN ({_NEXT} ORDER BY due, number LIMIT ?{tx.skip_locked}) RETURNING {_ALL}",
+        [tx.now + lease, tx.now, channel, tx.now, limit],
+    )
+
+
+def renew(tx: Transaction, numbers: list[int], lease: float) -> None:
+    """One that has just been finished or postponed stays so."""
+    tx.execute(
+        f"UPDATE deliveries SET due = ? WHERE number IN ({slots(numbers)}) "
+        "AND due IS NOT NULL AND sent IS NOT NULL",
+        [tx.now + lease, *numbers],
+    )
+
+
+def postpone(tx: Transaction, delivery: Delivery, pause: float, *, failed: bool) -> None:
+    tx.execute(
+        "UPDATE deliveries SET due = ?, tries = ?, sent = NULL WHERE number = ? AND due IS NOT NULL",
+        [tx.now + pause, delivery.tries - (not failed), delivery.number],
+    )
+
+
+def finish(tx: Transaction, delivery: Delivery) -> None:
+    """Keep its `run`, `data`, `sealed` and `sent` as they are now."""
+    tx.execute(
+        "UPDATE deliveries SET due = NULL, principal = NULL, run = ?, data = ?, sealed = ?, "
+        "sent = ? WHERE number = ? AND due IS NOT NULL",
+        [delivery.run, dumps(delivery.data), delivery.sealed, delivery.sent, delivery.number],
+    )
+    tx.touched.add(TOPIC)
+
+
+def remove(tx: Transaction, delivery: Delivery) -> None:
+    tx.execute(
+        "DELETE FROM deliveries WHERE channel = ? AND id = ?", [delivery.channel, delivery.id]
+    )
+    tx.touched.add(TOPIC)
+
+
+def erase(tx: Transaction, run_ids: list[str]) -> None:
+    query = "UPDATE deliveries SET sealed = NULL WHERE run = ? AND sealed IS NOT NULL"
+    tx.execute_many(query, [[id] for id in run_ids])
+
+
+def drop_for(tx: Transaction, column: str, value: str) -> None:
+    """Erase what waits for this `conversation` or `principal`, and belongs to no run yet."""
+    tx.execute(
+        "UPDATE deliveries SET due = NULL, sealed = NULL, principal = NULL "
+        f"WHERE due IS NOT NULL AND sealed IS NOT NULL AND {column} = ?",
+        [value],
+    )
+
+
+def reseal(tx: Transaction) -> None:
+    query = f"SELECT sealed, number FROM deliveries WHERE sealed IS NOT NULL{tx.for_update}"
+    tx.execute_many(
+        "UPDATE deliveries SET sealed = ? WHERE number = ?",
+        [(tx.sealer.seal(tx.sealer.open(old)), number) for old, number in tx.rows(query)],
+    )
