@@ -7,6 +7,7 @@ from clerkwork._exports import lazy
 _EXPORTS = {
     "agents.definition.agent": ["Agent", "Limits"],
     "agents.definition.facts": ["Fact", "Skill"],
+    "agents.definition.handoffs": ["Human"],
     "agents.definition.recipes": ["Recipe"],
     "agents.middleware": ["Middleware"],
     "agents.prompt.retrieval": ["Documents"],
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from clerkwork.agents.definition.agent import Limits as Limits
     from clerkwork.agents.definition.facts import Fact as Fact
     from clerkwork.agents.definition.facts import Skill as Skill
+    from clerkwork.agents.definition.handoffs import Human as Human
     from clerkwork.agents.definition.recipes import Recipe as Recipe
     from clerkwork.agents.middleware import Middleware as Middleware
     from clerkwork.agents.prompt.retrieval import Documents as Documents

@@ -20,6 +20,7 @@ Verb: TypeAlias = Literal[
     "set_attributes",
     "why",
     "share",
+    "attend",
     "list_all",
     "health",
     "manage_sign_ins",
@@ -41,6 +42,8 @@ class Action:
     question: Question | None = None
     # For `start`: whether another agent calls this one.
     subagent: bool = False
+    # For `attend`, which is to read, reply to and hand back a conversation: the role that has it.
+    role: str | None = None
 
 
 Allow: TypeAlias = Callable[[Principal, Action], bool | Awaitable[bool]]
@@ -54,6 +57,7 @@ _IN_WORDS: dict[Verb, str] = {
     "cancel": "stop this run",
     "why": "ask why about this run",
     "share": "make a link for this run",
+    "attend": "deal with this conversation",
     "list_all": "search other people's runs",
 }
 
@@ -81,6 +85,8 @@ def default_policy(who: Principal, action: Action) -> bool:
             # The journal checks the role of whoever answers a question that is meant for one.
             for_staff = action.question is not None and action.question.audience != PERSON
             return for_staff or action.owner == who.id
+        case "attend":
+            return action.role in who.roles and action.owner != who.id
     return False
 
 

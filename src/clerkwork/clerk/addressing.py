@@ -62,6 +62,9 @@ def _may_be_for_agent(tx: Transaction, conversation: str, question: Question, li
         return False
     if reply.at < (question.asked or 0) or not isinstance(reply.result, str):
         return False
+    if run.kind == "agent" and not read_start(tx, run).arguments:
+        # Staff have written, and may have asked anything.
+        return True
     if question.kind in ("approve", "confirm") and only_acknowledges(line):
         return True
     # A question of the person's that it quotes is not its own.

@@ -62,6 +62,11 @@ def _unfinished(tx: Transaction, conversation: str, principal: str | None) -> li
     return [_waiting(tx, row) for row in conversations.unfinished(tx, conversation, principal)]
 
 
+def _while_with_staff(waiting: _Waiting) -> _Waiting:
+    """A line is then for the staff, and answers nothing. A secret must still not reach them."""
+    return _Waiting(waiting.row, [question for question in waiting.theirs if question.secret], [])
+
+
 def _are_open(tx: Transaction, question_ids: Collection[str]) -> bool:
     return all(questions.step_of(tx, id) for id in question_ids)
 
@@ -126,6 +131,8 @@ class _Line:
             await self._leave_queue()
 
     async def _deliver_to(self, waiting: list[_Waiting], shown: Collection[str] | None) -> "Run":
+        if waiting and await self._clerk.handoffs.get(self._conversation):
+            waiting = list(map(_while_with_staff, waiting))
         asking = next((each for each in waiting if each.theirs), None)
         if shown and not await self._database.read(_are_open, shown):
             raise Conflict(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
 from clerkwork.clerk import intake
+from clerkwork.clerk.handoffs import Handoffs
 from clerkwork.clerk.run import FoundRun, KnownEnding, Run
 from clerkwork.errors import MissingExtra, NotFound, Unanswered, UsageError
 from clerkwork.forms.locale import Locale
@@ -18,7 +19,7 @@ from clerkwork.journal.database import Database
 from clerkwork.journal.events import RunEnded
 from clerkwork.journal.privacy import forgetting, shared_secrets
 from clerkwork.journal.privacy.placeholders import Redactor
-from clerkwork.journal.queries import lifecycle
+from clerkwork.journal.queries import conversations, lifecycle
 from clerkwork.journal.queries.state import Filter, find, health
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run
 from clerkwork.journal.stores.opening import open_journal
@@ -73,7 +74,7 @@ class Clerk:
             from clerkwork.agents.reading.model_reader import as_reader
 
             self._reader = as_reader(reader)
-        self._locale = Locale.given(language, timezone)
+        self.locale = Locale.given(language, timezone)
         self._middleware = tuple(middleware)
         if not all(map(is_middleware, self._middleware)):
             raise UsageError(
@@ -156,7 +157,7 @@ class Clerk:
     async def _start_worker(self) -> None:
         worker = self._new_worker()
         worker.settings.deps, worker.settings.redact = self.deps, self.redact
-        worker.settings.reader, worker.settings.locale = self._reader, self._locale
+        worker.settings.reader, worker.settings.locale = self._reader, self.locale
         worker.settings.middleware = self._middleware
         for schedule in self._schedules:
             target = self.resolved(schedule.target)
@@ -297,6 +298,17 @@ class Clerk:
         return await chat.say(
             self, agent, text, conversation=conversation, principal=principal, **options
         )
+
+    @property
+    def handoffs(self) -> Handoffs:
+        """The conversations that were handed to staff."""
+        return Handoffs(self)
+
+    async def transfer(self, guest: str, to: Principal) -> list[str]:
+        """Give a guest's conversations to the principal that they signed in as. Returns their ids."""
+        if not isinstance(guest, str) or not isinstance(to, Principal):
+            raise UsageError("`transfer` takes the guest's id, and a `cw.Principal`.")
+        return await self.database.write(conversations.transfer, guest, to.id)
 
     async def drive(self, run: Run, *, check: bool = True) -> None:
         """With `worker="own"`, execute this run's family too. `check` that its code is all here."""

@@ -15,6 +15,7 @@ from clerkwork.clerk import chat, conversing
 from clerkwork.clerk.access import Action, Allow, Verb, acting_for, default_policy, on_run, refusal
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.staff import StaffService
 from clerkwork.clerk.waits import OpenWaits
 from clerkwork.errors import ClerkworkError, Conflict, NotAllowed, UsageError
 from clerkwork.forms.question import PERSON, Question
@@ -66,6 +67,7 @@ class RunService:
     def __init__(self, clerk: Clerk, allow: Allow = default_policy) -> None:
         self.clerk = clerk
         self.waits = OpenWaits()
+        self.staff = StaffService(self)
         self._allow = allow
         self._subagents: frozenset[str] = frozenset()
         # How many targets the clerk had when the sub-agents were found. It only gains more.
@@ -84,7 +86,9 @@ class RunService:
             raise refusal(who, action)
 
     async def may(self, who: Principal, verb: Verb, run: RunRow | RunState) -> bool:
-        return await self.allows(who, on_run(verb, run))
+        if await self.allows(who, on_run(verb, run)):
+            return True
+        return verb == "read" and await self.staff.holding(who, run.conversation) is not None
 
     async def may_answer(self, who: Principal, question: Question, run: RunRow | RunState) -> bool:
         action = on_run("answer", run, question)
@@ -132,7 +136,8 @@ class RunService:
         return sorted(agents, key=lambda agent: agent.name in self._subagents)
 
     async def run(self, who: Principal, verb: Verb, run_id: str) -> Run:
-        await self.require(who, on_run(verb, await self.clerk.database.read(get_run, run_id)))
+        if not await self.may(who, verb, row := await self.clerk.database.read(get_run, run_id)):
+            raise refusal(who, on_run(verb, row))
         return await self.clerk.get(run_id)
 
     async def theirs(self, who: Principal, state: RunState) -> list[Question]:
@@ -270,7 +275,9 @@ class RunService:
     async def say(
         self, who: Principal, name: str, text: str, *, conversation: str, **options: Any
     ) -> Run:
-        """Take a line of their chat with an agent."""
+        """Take a line of their chat with an agent. From staff who have that chat, it is a reply."""
+        if await self.staff.is_answering(who, conversation):
+            return await self.staff.reply(who, conversation, text, id=options.get("id"))
         agent = await self.target(who, name)
         if agent.kind != "agent":
             raise UsageError(f"`{agent.name}` is not an agent. Start it as a run.")

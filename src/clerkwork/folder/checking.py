@@ -108,7 +108,7 @@ def _check_env_file(reader: FolderReader, file: Path) -> None:
 
 
 def _check_documents(reader: FolderReader, top: Agent) -> None:
-    for agent in [top, *top.subagents()]:
+    for agent in top.all_agents():
         for file in agent.retrieval.files() if isinstance(agent.retrieval, Documents) else ():
             with reader.problems.at(file):
                 read_text(file)

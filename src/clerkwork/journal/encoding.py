@@ -30,6 +30,7 @@ _CLASSES: dict[str, type[Event]] = {
         events.MessageSkipped,
         events.ChildEnded,
         events.AttributesSet,
+        events.StaffWrote,
         events.StepStarted,
         events.StepRestarted,
         events.StepQueued,
@@ -53,7 +54,11 @@ _CLASSES: dict[str, type[Event]] = {
 _VARIANTS: dict[str, dict[str, type[Event]]] = {
     "step.started": {"attempt": events.CallStarted},
     "step.interrupted": {"needs": events.InputRequested, "next": events.ModelAttemptFailed},
-    "step.completed": {"reply": events.ModelReplied, "expands": events.CallExpanded},
+    "step.completed": {
+        "reply": events.ModelReplied,
+        "expands": events.CallExpanded,
+        "to": events.HandedOff,
+    },
 }
 # How each field that is not JSON as it is gets read.
 _READERS: dict[str, Callable[[Any], Any]] = {

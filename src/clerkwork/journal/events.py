@@ -211,6 +211,19 @@ class AttributesSet(Event):
     writer: str = ""
 
 
+@event_class
+class StaffWrote(Event):
+    """All that happens in a run that stands for a reply of the staff's, or for their handing back."""
+
+    type = "staff.wrote"
+
+    by: str = ""
+    # What the person is shown, and what only the model is.
+    text: str = ""
+    note: str = ""
+    hands_back: bool = False
+
+
 # Steps
 
 
@@ -370,10 +383,26 @@ class CallExpanded(StepCompleted):
 
 
 @event_class
+class HandedOff(StepCompleted):
+    """The conversation goes to the agent `to` or, with `to_staff`, to the staff of that role."""
+
+    required = (*StepCompleted.required, "to")
+
+    to: str = ""
+    to_staff: bool = False
+    # What the person is told of it.
+    told: str = ""
+    # It went there in an earlier turn, and this one has found it so.
+    earlier: bool = False
+
+
+@event_class
 class ModelReplied(StepCompleted):
     reply: dict[str, Any] = field(default_factory=dict)
     model: str = ""
     seconds: float = 0.0
+    # The agent whose model it is, where a handoff has made that another than the run's.
+    agent: str | None = None
     # For a summary: the ids of the pieces that it stands for.
     sources: list[str] | None = None
     # How many characters of each call's result the model is shown.

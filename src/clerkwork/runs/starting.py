@@ -129,7 +129,7 @@ def new_run(
         manifest, started.defaults = target.manifest(), target.defaults_for(arguments) or None
         if started.deadline is None and target.timeout is not None:
             started.deadline = moment(target.timeout, now)
-    row = _row_for(started, run_id, options["priority"], parent, needs)
+    row = row_for(started, run_id, options["priority"], parent, needs)
     entry = encode(started, now, database.sealer)
     if entry.sealed and (secrets := KnownSecrets()).learn(arguments):
         started.arguments = wrapped_arguments(target, arguments, secrets)
@@ -143,7 +143,7 @@ def _may_get_secrets(target: Target) -> bool:
     return not isinstance(target, Function) and target.may_receive_secrets()
 
 
-def _row_for(
+def row_for(
     started: RunStarted,
     run_id: str,
     priority: int,
@@ -185,7 +185,7 @@ def follow_up_run(
     started = replace(
         started, arguments={"message": message}, aside_of=asker, guessed_language=language
     )
-    row = _row_for(started, stored["id"], stored["priority"])
+    row = row_for(started, stored["id"], stored["priority"])
     return NewRun(row, started, [encode(started, now, database.sealer)], started.attributes or {})
 
 

@@ -94,7 +94,7 @@ async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> 
 
 def _misspelt(names: list[str], agent: Agent) -> list[str]:
     """A name that nothing has is never called, so the case could not fail."""
-    known = {name for each in [agent, *agent.subagents()] for name in each.functions}
+    known = {name for each in agent.all_agents() for name in each.functions}
     return [
         f"`never_calls` names `{name}`, which the agent lacks. Did you mean `{close}`?"
         for name in names

@@ -100,7 +100,8 @@ def case_from(tx: Transaction, run_id: str) -> Case:
         raise UsageError(f"Run {run_id} did not begin with a message to the agent.")
     if run.status not in ("completed", "waiting"):
         raise UsageError(f"Run {run_id} is {run.status}. Save one that completed or is waiting.")
-    before = [earlier for earlier in earlier_turns(tx, run, 0) if not earlier.erased]
+    # An erased turn has no message, and neither has a reply of the staff's.
+    before = [each for each in earlier_turns(tx, run, 0) if read_start(tx, each).arguments]
     observed = observe(tx, run_id)
     for call in observed.calls:
         # A secret is masked, and what one model says to another is wording too.

@@ -10,6 +10,7 @@ from clerkwork.forms.question import SKIP, Question
 from clerkwork.forms.wording.names import words
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import (
+    HandedOff,
     ModelReplied,
     QuestionAnswered,
     QuestionAsked,
@@ -17,6 +18,7 @@ from clerkwork.journal.events import (
     QuestionDeclined,
     ReplyRead,
     RunStarted,
+    StaffWrote,
     StepFailed,
 )
 from clerkwork.journal.queries.conversations import was_retried
@@ -44,7 +46,7 @@ class DialogueLine(NamedTuple):
     key: str
     at: float
     # `broken` is a reply that was cut short, and `aside` is a remark of ours.
-    kind: Literal["message", "reply", "broken", "question", "answer", "aside"]
+    kind: Literal["message", "reply", "broken", "question", "answer", "aside", "staff"]
     text: str
     by: str | None = None
     question: Question | None = None
@@ -155,6 +157,10 @@ def spoken_lines(tx: Transaction, run_id: str) -> list[DialogueLine]:
                 lines.append(DialogueLine(key, event.at, "message", shown(message)))
             case ModelReplied(said=said) if said:
                 lines.append(DialogueLine(key, event.at, "reply", said))
+            case HandedOff(told=said) | StaffWrote(hands_back=True, text=said) if said:
+                lines.append(DialogueLine(key, event.at, "reply", said))
+            case StaffWrote(text=said) if said:
+                lines.append(DialogueLine(key, event.at, "staff", said))
             case ModelReplied(is_summary=False, reply={"cut": cut, "text": text}) if cut and text:
                 lines.append(DialogueLine(key, event.at, "broken", text))
     return lines

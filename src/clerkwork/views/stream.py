@@ -19,6 +19,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import (
     CallStarted,
     Event,
+    HandedOff,
     ModelAttemptFailed,
     ModelReplied,
     QuestionAsked,
@@ -27,6 +28,7 @@ from clerkwork.journal.events import (
     RunEnded,
     RunFailed,
     RunStarted,
+    StaffWrote,
     StepEnded,
     StepInterrupted,
     StepStarted,
@@ -46,6 +48,7 @@ EventType: TypeAlias = Literal[
     "reply",
     "call",
     "called",
+    "handoff",
     "question",
     "waiting",
     "closed",
@@ -149,6 +152,9 @@ class _Subscriber:
         if isinstance(event, ModelReplied):
             yield from self._whole_reply(event.seq, event.said, event.notice)
             return
+        if isinstance(event, HandedOff | StaffWrote):
+            yield from self._around_a_handoff(event)
+            return
         if isinstance(event, StepInterrupted | RunEnded):
             yield from self.start_over()
         self.seq = event.seq
@@ -170,6 +176,14 @@ class _Subscriber:
                 yield self.tell("call", id=event.step, name=event.opens.name)
             case StepEnded(step=step) if step in self.names:
                 yield self.tell("called", id=step, name=self.names.pop(step))
+
+    def _around_a_handoff(self, event: HandedOff | StaffWrote) -> Iterator[StreamEvent]:
+        text = event.told if isinstance(event, HandedOff) else event.text
+        for told in self._whole_reply(event.seq, text):
+            told.role = "staff" if isinstance(event, StaffWrote) and not event.hands_back else None
+            yield told
+        if isinstance(event, HandedOff) and not event.earlier:
+            yield self.tell("handoff", name=event.to, role="staff" if event.to_staff else "agent")
 
     def failure(self, event: RunFailed, done: list[str]) -> Iterator[StreamEvent]:
         yield from self.start_over()

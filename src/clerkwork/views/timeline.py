@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import NO_USAGE, Usage
+from clerkwork.agents.prompt.transcript import HOLDER_STEP
 from clerkwork.agents.reading.sources import SOURCES_STEP, stored_in_words
 from clerkwork.forms.question import ROLE_PREFIX
 from clerkwork.functions.printing import call_text
@@ -25,6 +26,7 @@ from clerkwork.journal.events import (
     RunCancelled,
     RunCompleted,
     RunFailed,
+    StaffWrote,
     StepCompleted,
     StepEvent,
     StepFailed,
@@ -142,10 +144,12 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     for step in step_records(events).values():
         # Tracing a call's values to their sources is worth a line only where a model was paid for it.
         is_routine = (kind := step.kind) == SOURCES_STEP and not step.latest(ReadingMade)
+        is_routine |= kind == HOLDER_STEP and not getattr(step.outcome, "result", None)
         if kind not in ("timer", "") and not is_routine:
             line.entries.append(entry := _entry(step, reminders))
             if children and (child := children.pop(step.child or "", None)):
                 entry.child = _timeline(tx, child, children)
+    line.entries += [_from_staff(event) for event in events[1:2] if isinstance(event, StaffWrote)]
     for entry in line.entries:
         if (usage := (entry.child or entry).usage).calls:
             line.usage += usage
@@ -190,6 +194,11 @@ def _reminders_of(
 
 def _whom(asked: QuestionAsked) -> str:
     return f"the {asked.question.audience.replace(ROLE_PREFIX, 'role ', 1)}"
+
+
+def _from_staff(wrote: StaffWrote) -> TimelineEntry:
+    kind, result = ("hand-back", wrote.note) if wrote.hands_back else ("staff", wrote.text)
+    return TimelineEntry("1", kind, wrote.by, wrote.at, "completed", 0, result=result or None)
 
 
 def _note(event: StepEvent) -> Note | None:

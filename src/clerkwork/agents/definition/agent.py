@@ -14,6 +14,7 @@ from clerkwork.agents.definition.built_in import (
     RUN_CODE,
 )
 from clerkwork.agents.definition.facts import Computed, Fact, Skill
+from clerkwork.agents.definition.handoffs import Human, by_name, team_of
 from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
 from clerkwork.agents.models.protocol import Model
@@ -50,6 +51,7 @@ class Agent(Program[Any]):
     that gives one.
     `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
     `reader` reads the person's replies. It is the agent's own model if that is a provider's.
+    `handoffs` are those to whom it may give the conversation.
     `code` lets the model write programs that call its functions.
     """
 
@@ -76,6 +78,7 @@ class Agent(Program[Any]):
         settings: Mapping[str, Any] | None = None,
         limits: Limits | None = None,
         reader: Reader | str | Model | Literal[False] | None = None,
+        handoffs: "Iterable[Agent | Human]" = (),
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ContractError(f"An agent needs a name, such as 'desk', not {name!r}.")
@@ -92,7 +95,7 @@ class Agent(Program[Any]):
         self.code = code
         self.result = Codec() if output in (None, str) or _is_contract(output) else Codec(output)
         self._output: Any = None if output is str else output
-        self._description = description or f"Hand a task to the agent {name}, and get its answer."
+        self.description = description
         self._models: dict[str, Model] = {}
         # Prompts' fixed beginnings, by the skills that are loaded.
         self.prefixes: dict[frozenset[str], PromptPrefix] = {}
@@ -109,6 +112,8 @@ class Agent(Program[Any]):
         self.conditional = {name: f for name, f in self.functions.items() if condition_of(f)}
         if self.parts.skills and LOAD_SKILL in self.functions:
             raise ContractError(f"`{LOAD_SKILL}` is how the model loads a skill. Rename yours.")
+        self.handoffs = by_name(name, handoffs)
+        self.team = team_of(self)
 
     def _check_models(self) -> None:
         for model in [*([] if self.chooses_model else [self.choice]), *self.fallbacks]:
@@ -125,11 +130,19 @@ class Agent(Program[Any]):
         return callable(self.choice) and not hasattr(self.choice, "reply")
 
     def subagents(self) -> Iterator["Agent"]:
-        """The agents that it may call, and theirs."""
-        for target in self.functions.values():
+        """The agents that it may call, and theirs. Those that it hands off to call for it."""
+        for target in (each for agent in self.team.values() for each in agent.functions.values()):
             if isinstance(target, Agent):
-                yield target
+                yield from target.team.values()
                 yield from target.subagents()
+
+    def all_agents(self) -> list["Agent"]:
+        """Every agent that may take part in one of its runs, itself first."""
+        return [*self.team.values(), *self.subagents()]
+
+    @property
+    def has_typed_output(self) -> bool:
+        return self._output is not None
 
     def has_model(self, name: str) -> bool:
         return name in self._models
@@ -156,7 +169,8 @@ class Agent(Program[Any]):
         schema = {"type": "object", "properties": properties, "required": ["message"]}
         outputs = self._output.schema if _is_contract(self._output) else self.result.schema
         outputs = {"type": "string"} if self._output is None else outputs
-        return Contract(self.name, schema, description=self._description, outputs=outputs)
+        about = self.description or f"Hand a task to the agent {self.name}, and get its answer."
+        return Contract(self.name, schema, description=about, outputs=outputs)
 
     @cached_property
     def output(self) -> Contract | None:

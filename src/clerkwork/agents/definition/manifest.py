@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clerkwork.agents.definition.facts import Fact
+from clerkwork.agents.definition.handoffs import Human, Recipient
 from clerkwork.agents.prompt.prompt_store import digest, recordable
 from clerkwork.contracts.contract import Contract
 from clerkwork.journal.database import Transaction
@@ -39,6 +40,7 @@ def manifest_of(agent: "Agent") -> dict[str, Any]:
         "output": agent.output and _contract_hash(agent.output),
         "retrieval": agent.retrieval is not None and type(agent.retrieval).__name__,
         "memory": agent.memory,
+        "handoffs": {name: _recipient_hash(each) for name, each in agent.handoffs.items()},
         "code": agent.code,
     }
     limits = asdict(agent.limits).items()
@@ -52,6 +54,10 @@ def manifest_of(agent: "Agent") -> dict[str, Any]:
         "pieces": pieces,
         "contracts": contracts,
     } | {key: value for key, value in optional.items() if value}
+
+
+def _recipient_hash(recipient: Recipient) -> str:
+    return digest(recipient) if isinstance(recipient, Human) else _target_hash(recipient)
 
 
 def _name(model: Any) -> str:

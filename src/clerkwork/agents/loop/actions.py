@@ -8,13 +8,14 @@ import asyncio
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pydantic_core import from_json
 
 from clerkwork.agents.definition.built_in import (
     FINAL_ANSWER,
     FORGET,
+    HAND_OFF,
     LOAD_SKILL,
     REMEMBER,
     RUN_CODE,
@@ -43,7 +44,7 @@ from clerkwork.contracts.schema.shapes import BY_RESULT
 from clerkwork.errors import CallFailed, StepError
 from clerkwork.forms.reading.claims import Provenance
 from clerkwork.functions.function import Function
-from clerkwork.journal.events import StepCompleted, StepFailed
+from clerkwork.journal.events import HandedOff, StepCompleted, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path, dotted, leaves
 from clerkwork.runs.programs import Target
@@ -52,6 +53,9 @@ from clerkwork.runs.steps.base import EffectStep, Step
 from clerkwork.runs.steps.questions.asking import AskStep
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import MASK, masked, revealed
+
+if TYPE_CHECKING:
+    from clerkwork.agents.definition.agent import Agent
 
 _MOST_PROBLEMS = 10
 _NOT_ACCEPTED = (
@@ -67,12 +71,15 @@ def _refuse(message: str) -> NoReturn:
 class Actions:
     def __init__(self, state: AgentState, steps: StepRunner) -> None:
         self._state = state
-        self._agent = state.agent
         self._steps = steps
         self._run = steps.run
         self._has_withdrawn = False
         # The functions whose calls the person has plainly taken back in this turn.
         self._taken_back: set[str] = set()
+
+    @property
+    def _agent(self) -> "Agent":
+        return self._state.agent
 
     def _recorded(self, id: str) -> StepRecord:
         return self._run.history.unclaimed.get(id) or StepRecord()
@@ -82,6 +89,8 @@ class Actions:
             await self._steps.perform(step, id)
         if is_taken_back(step.log):
             self._taken_back.add(step.log.name)
+        if isinstance(outcome := step.log.outcome, HandedOff):
+            self._state.handoffs.note(outcome)
         return step.log
 
     async def judge(self, id: str, reply: Reply) -> StepRecord:
@@ -132,7 +141,7 @@ class Actions:
     async def perform_all(
         self, ids: list[str], calls: Sequence[Call], provenances: list[Provenance]
     ) -> list[StepRecord]:
-        """The calls of one reply run together. An answer among them waits to see how they end."""
+        """The calls of one reply run together. An answer or a handoff waits until they have ended."""
         work = dict(zip(ids, zip(calls, provenances, strict=True), strict=True))
         self._has_withdrawn |= any(call.name == WITHDRAW_CALL for call in calls)
         if len(work) == 1:
@@ -140,7 +149,8 @@ class Actions:
         answers = [
             id
             for id, call in zip(ids, calls, strict=True)
-            if call.name == FINAL_ANSWER and not (self._recorded(id) or self._inner_steps(id))
+            if call.name in (FINAL_ANSWER, HAND_OFF)
+            and not (self._recorded(id) or self._inner_steps(id))
         ]
         first = [id for id in ids if id not in answers]
         done = await asyncio.gather(*(self.perform(id, *work[id]) for id in first))
@@ -148,7 +158,10 @@ class Actions:
         logs, failed = dict(zip(first, done, strict=True)), _has_failed_call(done + in_programs)
         for id in answers:
             refusal = InstantStep(kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: _refuse(_NOT_ACCEPTED))
-            logs[id] = await (self._take(id, refusal) if failed else self.perform(id, *work[id]))
+            is_refused = failed and work[id][0].name == FINAL_ANSWER
+            logs[id] = await (
+                self._take(id, refusal) if is_refused else self.perform(id, *work[id])
+            )
         return [logs[id] for id in ids]
 
     async def perform(self, id: str, call: Call, provenance: Provenance) -> StepRecord:
@@ -357,11 +370,19 @@ class Actions:
             tools[RUN_CODE] = lambda arguments: InstantStep(
                 kinds.MISTAKE_STEP, RUN_CODE, lambda: _refuse(self._why_no_program(arguments))
             )
+        if self._state.handoffs.tool(self._agent):
+            tools[HAND_OFF] = self._hand_off
         if self._agent.output:
             tools[FINAL_ANSWER] = lambda arguments: InstantStep(
                 kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: self._output(arguments)
             )
         return tools
+
+    def _hand_off(self, arguments: dict[str, Any]) -> Step:
+        step = self._state.handoffs.step(self._agent, arguments.get("to"))
+        if isinstance(step, Step):
+            return step
+        return InstantStep(kinds.MISTAKE_STEP, HAND_OFF, lambda: _refuse(step))
 
     def _load_skill(self, arguments: dict[str, Any]) -> Step:
         skills, name = self._agent.parts.skills, str(arguments.get("name"))

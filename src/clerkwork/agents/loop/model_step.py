@@ -52,6 +52,9 @@ class ModelStep(Step):
 
     async def _attempt(self) -> None:
         state = self._state
+        if await state.is_with_staff():
+            self._stay_silent()
+            return
         await state.prepare()
         # One without a cause was a reply that was set aside, unless it is from format 1.
         failures = [f for f in self.log.all(ModelAttemptFailed) if f.cause or not f.spent]
@@ -75,6 +78,14 @@ class ModelStep(Step):
             event.leave_out = leave_out
             event.notice = omissions.notice(state.window.pieces, leave_out)
         self._keep(prompt, reply, event)
+
+    def _stay_silent(self) -> None:
+        if self.run.row.transient or self._state.agent.output:
+            raise UsageError(
+                "Staff have this conversation, so a message to it can have neither `retention=0` "
+                "nor an `output=`."
+            )
+        self.complete("Staff have the conversation, so the model was not called.")
 
     async def _traced_reply(
         self, model: Model, prompt: Prompt, attempts: Attempts, *, streamed: bool = True

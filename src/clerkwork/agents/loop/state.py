@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition import manifest
 from clerkwork.agents.definition.limits import LimitReached
+from clerkwork.agents.loop.handing_off import TurnHandoffs
 from clerkwork.agents.loop.prefix_builder import PrefixBuilder
 from clerkwork.agents.loop.tracing import Trace
 from clerkwork.agents.models.protocol import Model, Reply
@@ -23,11 +24,12 @@ from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
 from clerkwork.agents.prompt.transcript import CORRECTION_STEP, Transcript, replayed
 from clerkwork.errors import ModelError
-from clerkwork.forms.reading.evidence import Evidence, Item, Replied
+from clerkwork.forms.reading.evidence import Evidence, Given, Item, Replied, Returned
 from clerkwork.forms.verdicts import only_asks
 from clerkwork.functions.calling import CallContext
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import ModelAttemptFailed, ModelReplied
+from clerkwork.journal.queries import holders
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.enabling import hidden_among
@@ -44,13 +46,11 @@ _LONGEST_PROMPT = 150_000
 
 class AgentState:
     def __init__(self, agent: "Agent", run: StepHost, values: dict[str, Any]) -> None:
-        self.agent = agent
         self.run = run
+        self.handoffs = TurnHandoffs(agent, run)
         self.transcript = Transcript(run.id, values, run.history.started.at)
-        self.sources = PrefixBuilder(agent, run)
         self.trace = Trace(agent.name, run.row, dry_run=run.closed)
         self.window = Window()
-        self.models: list[str | Model] = []
         self.usage = Usage()
         self.turns = 0
         # Replies in a row that could not be used, and calls in a row of each function.
@@ -60,8 +60,6 @@ class AgentState:
         self.uncounted_children: list[str] = []
         # The calls that each program has made, by its step.
         self.program_calls: dict[str, list[StepRecord]] = {}
-        # The functions that the model is not shown. Until it is next called, all that may be hidden.
-        self.hidden = frozenset(agent.conditional)
         self._history = ConversationHistory()
         self._has_history = False
         self._taken = 0
@@ -72,9 +70,19 @@ class AgentState:
         self._recorded_prefix: list[str] = []
         self._prefix = PromptPrefix()
         self._manifest_checked = False
+        self.become(agent)
+
+    def become(self, agent: "Agent") -> None:
+        """Set all that depends on the agent, which a handoff changes. The turn's counts go on."""
+        self.agent = agent
+        self.sources = PrefixBuilder(agent, self.run)
+        self.models: list[str | Model] = []
+        # The functions that the model is not shown. Until it is next called, all that may be hidden.
+        self.hidden = frozenset(agent.conditional)
 
     def take(self, replied: ModelReplied) -> Reply:
         """Take in a model's step, recorded or new."""
+        self.handoffs.next_reply()
         self.transcript.amend_for(replied)
         reply = self.transcript.add_reply(replied)
         self.usage += Usage.of(replied)
@@ -118,6 +126,15 @@ class AgentState:
             run.history.guessed_language = run.history.guessed_language or self._history.language
         self._has_history = True
 
+    async def is_with_staff(self) -> bool:
+        """Staff may get the conversation while this turn waits, so it is asked before each reply."""
+        if (conversation := self.run.row.conversation) is None:
+            return False
+        if self._has_history and self.handoffs.first.handoffs:
+            return await self.run.read(holders.handoff_of, conversation) is not None
+        await self._read_history()
+        return self._history.is_with_staff
+
     async def prepare(self) -> None:
         agent = self.agent
         if not self.models:
@@ -150,6 +167,8 @@ class AgentState:
     def _choose_prefix(self) -> None:
         offers_withdrawal = bool(self._history.pending) and self.may_withdraw
         self._prefix = self.sources.prefix(self.window.skills, offers_withdrawal)
+        if hand_off := self.handoffs.tool(self.agent):
+            self._prefix = replace(self._prefix, tools=[*self._prefix.tools, hand_off])
         if self.hidden:
             shown = [tool for tool in self._prefix.tools if tool.name not in self.hidden]
             self._prefix = replace(self._prefix, tools=shown)
@@ -215,7 +234,9 @@ class AgentState:
 
     def note_prompt(self, step: str, replied: ModelReplied | ModelAttemptFailed) -> None:
         """Add what the journal still lacks for this prompt to be rebuilt."""
-        run, prefix, agent = self.run, self._prefix, self.agent
+        run, prefix, agent = self.run, self._prefix, self.handoffs.first
+        if self.agent is not agent and isinstance(replied, ModelReplied):
+            replied.agent = self.agent.name
         if (place := [store_scope(run.row), prefix.key]) != self._recorded_prefix:
             replied.prefix = place
             run.in_commit(lambda tx: prefix.store(tx, run.row))
@@ -234,6 +255,10 @@ class AgentState:
             above = await run.read(self._evidence_above, run.row) if run.row.parent else None
             self._evidence = Evidence(run.history.locale(run.settings.locale))
             self._evidence.add(self._history.evidence if above is None else above)
+            if above is not None:
+                self._evidence.add(
+                    [e for e in self._history.evidence if isinstance(e, Given | Returned)]
+                )
             self._is_sub_agent = above is not None
             # A message that another model wrote is not the person's.
             sources = run.history.started.sources

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.loop.actions import Actions, accepted_answer
+from clerkwork.agents.loop.handing_off import agent_with_conversation, handoff_among
 from clerkwork.agents.loop.model_step import ModelStep
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import InstantStep
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
 
 
 async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -> Any:
+    holder = await agent_with_conversation(agent, steps)
     state = AgentState(agent, steps.run, await _redacted(agent, steps, masked(values)))
+    if holder is not agent:
+        state.become(holder)
     actions, numbers = Actions(state, steps), count(1)
     with state.trace:
         if steps.run.history.started.may_withdraw:
@@ -33,12 +37,19 @@ async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) ->
             state.count_readings(first.log)
         while True:
             step = str(next(numbers))
-            replied = cast(ModelReplied, await steps.perform(ModelStep(state), step))
+            replied = await steps.perform(ModelStep(state), step)
+            if not isinstance(replied, ModelReplied):
+                # Staff have the conversation.
+                return ""
             reply = state.take(replied)
             if replied.is_summary:
                 continue
             if reply.calls:
                 logs = await _make_calls(state, actions, replied, reply)
+                if handoff := handoff_among(logs):
+                    if handoff.to_staff:
+                        return handoff.told
+                    state.become(agent.team.get(handoff.to, agent))
                 if _is_superseded(state, logs):
                     return ""
             elif verdict := await actions.judge(f"{step}.0", reply):

@@ -15,7 +15,7 @@ from clerkwork.errors import RunExpired
 from clerkwork.forms.reading.evidence import Item
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import Event, ReadingMade, RunCancelled, RunFailed, RunStarted
-from clerkwork.journal.queries import conversations
+from clerkwork.journal.queries import conversations, holders
 from clerkwork.journal.queries.conversations import erased_in
 from clerkwork.journal.queries.tables import (
     LAST_SEQ,
@@ -107,17 +107,27 @@ class ConversationHistory:
     # Whether it has a note on a message that was cancelled or failed. Format 1 made none.
     notes_endings: bool = False
     last_prefix: LastPrefix | None = None
+    # For a sub-agent: its runs that were under way beside this one, and so are no earlier turns.
+    beside: list[str] = field(default_factory=list)
+    is_with_staff: bool = False
 
     def mark(self) -> dict[str, Any]:
         """All that a reader needs to see the same history again."""
         mark = {"before": self.before_id, "runs": self.runs}
         mark |= {"endings": True} if self.notes_endings else {}
+        mark |= {"beside": self.beside} if self.beside else {}
         return mark | {"unfinished": self.unfinished, "detailed": True} if self.unfinished else mark
 
     def read_up_to(self, tx: Transaction, run: RunRow, mark: dict[str, Any] | None = None) -> None:
         self.unfinished |= mark.get("unfinished", {}) if mark else {}
-        for earlier in conversations.earlier_turns(tx, run, self.before):
-            if earlier.erased or conversations.was_retried(tx, earlier):
+        turns_before = conversations.earlier_turns(tx, run, self.before)
+        self.beside = mark.get("beside", []) if mark else _beside(tx, run, turns_before)
+        for earlier in turns_before:
+            if (
+                earlier.erased
+                or earlier.id in self.beside
+                or conversations.was_retried(tx, earlier)
+            ):
                 continue
             recorded = read_events(
                 tx, earlier.number, until=self.unfinished.get(earlier.id, LAST_SEQ)
@@ -167,9 +177,18 @@ class ConversationHistory:
         return described
 
     def still_holds(self, tx: Transaction, run: RunRow) -> bool:
-        if self.before > run.number or self.erased != _erased_before(tx, run, self.before):
+        if self.beside or self.before > run.number:
+            return False
+        if self.erased != _erased_before(tx, run, self.before):
             return False
         return all(last_seq(tx, get_run(tx, id).number) == at for id, at in self.unfinished.items())
+
+
+def _beside(tx: Transaction, run: RunRow, turns: list[RunRow]) -> list[str]:
+    """Calls of a sub-agent that run side by side know nothing of each other."""
+    if not conversations.agents_above(tx, run):
+        return []
+    return [each.id for each in turns if not each.ending or each.updated > run.created]
 
 
 def _ending_note(run_id: str, recorded: list[Event], pieces: list[Piece]) -> Piece | None:
@@ -201,7 +220,8 @@ def current_history(tx: Transaction, database: Database, run_id: str) -> Convers
     run = get_run(tx, run_id)
     if (conversation := conversations.conversation_of(tx, run)) is None:
         return ConversationHistory()
-    key = f"{conversation} {run.name}" if run.lineage else conversation
+    callers = conversations.agents_above(tx, run)
+    key = " ".join([conversation, *callers, run.name]) if run.lineage else conversation
     cache = _caches.setdefault(database, {})
     history = cache.pop(key, None)
     if history is None or not history.still_holds(tx, run):
@@ -209,6 +229,7 @@ def current_history(tx: Transaction, database: Database, run_id: str) -> Convers
     history.read_up_to(tx, run)
     taken = replace(history, window=history.window.copy(), unfinished=dict(history.unfinished))
     taken.pending, taken.evidence = history.pending.copy(), history.evidence.copy()
+    taken.is_with_staff = not run.lineage and holders.handoff_of(tx, conversation) is not None
     cache[key] = history
     weight = 0
     for place, (key, kept) in enumerate(reversed(list(cache.items()))):

@@ -27,6 +27,8 @@ class RecordedModelCall:
     reply: Reply
     # Pieces that were cut, compacted or not selected. Each says which, in `left_out`.
     omitted: Sequence[Piece] = ()
+    # Set where a handoff gave the turn to another agent than the run's.
+    agent: str | None = None
 
 
 def model_calls(tx: Transaction, run_id: str, *, failed: bool = False) -> list[RecordedModelCall]:
@@ -57,7 +59,11 @@ def model_calls(tx: Transaction, run_id: str, *, failed: bool = False) -> list[R
             prompt = prefix.prompt(window.pieces)
             omitted = Pieces(prefix.omitted, window.left_out)
         reply = loaded_reply(replied.reply)
-        calls.append(RecordedModelCall(run_id, replied.step, replied.model, prompt, reply, omitted))
+        calls.append(
+            RecordedModelCall(
+                run_id, replied.step, replied.model, prompt, reply, omitted, replied.agent
+            )
+        )
     return calls
 
 

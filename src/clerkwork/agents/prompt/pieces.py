@@ -22,6 +22,7 @@ PieceKind: TypeAlias = Literal[
     "reply",
     "result",
     "note",
+    "staff",
 ]
 
 SYSTEM_KINDS = frozenset({"instructions", "fact", "skill", "passage", "memory", "summary"})
@@ -87,7 +88,7 @@ class _EncodedOnce:
 class Piece(_EncodedOnce):
     """A `message` is the person's, a `reply` is the model's, and a `result` answers one `Call`.
 
-    A `note` is Clerkwork's own request for a better reply.
+    A `note` is Clerkwork's own request for a better reply, and `staff` wrote during a handoff.
     """
 
     id: str

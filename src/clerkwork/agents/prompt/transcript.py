@@ -26,6 +26,7 @@ from clerkwork.journal.events import (
     ReplyRead,
     RunEnded,
     RunStarted,
+    StaffWrote,
     StepCompleted,
     StepFailed,
 )
@@ -37,6 +38,7 @@ from clerkwork.secrets.wrap import MASK, masked
 # The kinds of step that an agent adds to the engine's own.
 MODEL_STEP, MESSAGE_STEP, OUTPUT_STEP = "model", "message", "output"
 SKILL_STEP, MEMORY_STEP, COMPOUND_STEP = "skill", "memory", "compound"
+HANDOFF_STEP, HOLDER_STEP = "handoff", "holder"
 # A call that cannot be made, and one that the model may put right before a person is asked.
 MISTAKE_STEP, CORRECTION_STEP = "mistake", "correction"
 
@@ -79,6 +81,17 @@ class Transcript:
             content = {"media_type": file["media_type"], "data": file["data"]}
             origin = Origin(run=run_id, file=file.get("name"))
             self.pieces.append(Piece(id, "attachment", f"Attached: {name}", origin, **content))
+
+    def take_from_staff(self, wrote: StaffWrote) -> None:
+        """It is all that its run holds. It is sent `inline`, in tags that the person cannot write."""
+        if wrote.hands_back:
+            note = f" Their note, which the person has not seen: {wrote.note}" if wrote.note else ""
+            text = f"Staff have handed the conversation back to you.{note}"
+        else:
+            text = f"A member of staff wrote to the person: {wrote.text}"
+        origin = Origin(run=self._run)
+        self.pieces = [Piece(f"{self._prefix}staff", "staff", text, origin, inline=True)]
+        self.evidence = [Replied(wrote.text, wrote.at)]
 
     def amendments(self, step: str, leave_out: dict[str, str] | None, nudged: bool) -> list[Piece]:
         """What a step changed in the prompt to get a reply. A `Window` knows how to apply them."""
@@ -306,6 +319,8 @@ def replayed(
             values = values | done.result
     valid = isinstance(values.get("message"), str) and completed_arguments
     transcript = Transcript(run_id, values if valid else {}, recorded[0].at, prefix)
+    if recorded[1:2] and isinstance(wrote := recorded[1], StaffWrote):
+        transcript.take_from_staff(wrote)
     return transcript, _turns(transcript, logs, any(isinstance(e, RunEnded) for e in recorded))
 
 

@@ -21,6 +21,7 @@ _NAMES = {
     "message": "what the person said earlier",
     "attachment": "an attachment",
     "reply": "an earlier reply of a model",
+    "staff": "what a member of staff wrote",
     "note": "Clerkwork's request for a better reply",
 }
 

@@ -114,6 +114,7 @@ def _as_background(piece: Piece) -> Piece:
     if piece.kind in SYSTEM_KINDS or piece.data:
         return piece
     speakers = {"message": "The person said", "result": f"{piece.origin.function} returned"}
+    speakers["staff"] = "It was noted"
     text = f"{speakers.get(piece.kind, 'You said')}: {wording(piece.text, piece.calls)}"
     return Piece(piece.id, "summary", text, piece.origin)
 

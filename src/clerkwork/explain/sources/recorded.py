@@ -52,7 +52,7 @@ class RecordedCalls:
     ) -> None:
         self._database = database
         listed = [target for target in targets.values() if isinstance(target, Agent)]
-        self._agents = [each for agent in listed for each in [agent, *agent.subagents()]]
+        self._agents = [each for agent in listed for each in agent.all_agents()]
         self._chosen = model
         self._calls: dict[str, list[RecordedModelCall]] = {}
         self._models: dict[str, Model] = {}
@@ -77,7 +77,7 @@ class RecordedCalls:
 
     async def model(self, call: RecordedModelCall) -> Model:
         """The model that made the call: an agent's own object if it has one of that name."""
-        name = (await self._database.read(get_run, call.run)).name
+        name = call.agent or (await self._database.read(get_run, call.run)).name
         agents = [agent for agent in self._agents if agent.name == name]
         model = self._model_for(call, name, agents)
         for agent in agents:

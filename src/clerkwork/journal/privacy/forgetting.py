@@ -7,7 +7,7 @@ from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.outbox import deliveries
 from clerkwork.journal.privacy import erased_secrets
 from clerkwork.journal.privacy.erasure import UNFINISHED_DESCENDANT, erase
-from clerkwork.journal.queries import lifecycle
+from clerkwork.journal.queries import holders, lifecycle
 from clerkwork.journal.queries.state import family_of, forks_in
 from clerkwork.journal.queries.tables import RunRow, descendants, get_run, read_start, select_runs
 
@@ -21,6 +21,7 @@ async def prune(database: Database, older_than: float) -> int:
         f"ending IS NOT NULL AND updated < ? AND NOT EXISTS ({UNFINISHED_DESCENDANT}) AND NOT "
         "EXISTS (SELECT 1 FROM runs AS member WHERE member.root = runs.id AND member.updated >= ?)"
     )
+    await database.write(holders.drop_idle, cutoff)
     count = await _erase_trees(database, condition, [cutoff, cutoff], with_forks=False)
     await database.write(erased_secrets.drop_expired)
     await database.purge()
@@ -45,6 +46,7 @@ async def forget(
     count = await _erase_trees(database, f"{column} = ?", [value], with_forks=True)
     if run is None:
         await database.write(erased_secrets.drop_for, column, value)
+        await database.write(holders.drop_for, column, value)
     await database.purge()
     return count
 

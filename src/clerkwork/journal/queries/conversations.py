@@ -50,6 +50,11 @@ def turns_after(
     return select_runs(tx, query, [conversation, number])
 
 
+def last_turn(tx: Transaction, conversation: str) -> RunRow | None:
+    query = "WHERE conversation = ? ORDER BY number DESC LIMIT 1"
+    return next(iter(select_runs(tx, query, [conversation])), None)
+
+
 def last_completed(tx: Transaction, conversation: str) -> RunRow | None:
     query = "WHERE conversation = ? AND status = 'completed' ORDER BY number DESC LIMIT 1"
     return next(iter(select_runs(tx, query, [conversation])), None)
@@ -69,17 +74,23 @@ def earlier_turns(tx: Transaction, run: RunRow, since: int) -> list[RunRow]:
     """The agents' runs that came before this one in its conversation, from a run's number on.
 
     For an agent that a workflow calls, those are the same agent's runs in the conversation's workflows.
+    For a sub-agent, they are its own runs under the same agents.
     """
     if not run.lineage:
         query = "WHERE conversation = ? AND number >= ? AND number < ? AND kind = 'agent'"
         return select_runs(tx, f"{query} ORDER BY number", [run.conversation, since, run.number])
     inner = select_runs(
         tx,
-        "WHERE root IN (SELECT id FROM runs WHERE conversation = ? AND kind != 'agent') "
+        "WHERE root IN (SELECT id FROM runs WHERE conversation = ?) "
         "AND number >= ? AND number < ? AND kind = 'agent' AND name = ? ORDER BY number",
         [get_run(tx, run.root).conversation, since, run.number, run.name],
     )
-    return [row for row in inner if not has_an_agent(tx, row.ancestors[-1])]
+    callers = agents_above(tx, run)
+    return [row for row in inner if agents_above(tx, row) == callers]
+
+
+def agents_above(tx: Transaction, run: RunRow) -> list[str]:
+    return [row.name for id in run.ancestors if (row := get_run(tx, id)).kind == "agent"]
 
 
 def erased_in(tx: Transaction, run: RunRow, before: int | None = None) -> int:
@@ -93,10 +104,8 @@ def erased_in(tx: Transaction, run: RunRow, before: int | None = None) -> int:
 
 
 def conversation_of(tx: Transaction, run: RunRow) -> str | None:
-    """The conversation that an agent's run takes part in. A sub-agent talks to its caller instead."""
-    if run.parent is None:
-        return run.conversation
-    return None if has_an_agent(tx, run.parent) else get_run(tx, run.root).conversation
+    """The conversation that a run's tree is part of."""
+    return (get_run(tx, run.root) if run.lineage else run).conversation
 
 
 def give_up_place(tx: Transaction, run: RunRow) -> None:
@@ -114,6 +123,26 @@ def give_up_place(tx: Transaction, run: RunRow) -> None:
 
 def was_retried(tx: Transaction, run: RunRow) -> bool:
     return run.status == "failed" and records.get(tx, f"retried:{run.id}", "") is not None
+
+
+def transfer(tx: Transaction, owner: str, to: str) -> list[str]:
+    """Change who owns these conversations. Their events still say whom each turn acted for."""
+    query = (
+        "SELECT DISTINCT conversation FROM runs WHERE principal = ? AND conversation IS NOT NULL"
+    )
+    ids = sorted(id for (id,) in tx.rows(query, [owner]))
+    for id in ids:
+        tx.lock(f"conversation:{id}")
+        tx.execute(
+            "UPDATE runs SET principal = ? WHERE conversation = ? AND principal = ?",
+            [to, id, owner],
+        )
+        tx.execute(
+            "UPDATE runs SET principal = ? WHERE principal = ? "
+            "AND root IN (SELECT id FROM runs WHERE conversation = ?)",
+            [to, owner, id],
+        )
+    return ids
 
 
 # Lines

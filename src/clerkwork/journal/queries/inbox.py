@@ -49,15 +49,15 @@ def _addressed_to(who: Principal, kind: str) -> tuple[str, list[Any]]:
     conditions, parameters = ["TRUE"], list[Any]()
     if kind:
         conditions.append("data LIKE ?")
-        parameters.append(_holding("kind", kind))
+        parameters.append(holding("kind", kind))
     if not isinstance(who, Operator):
         own = "root IN (SELECT id FROM runs WHERE principal = ? AND status = 'waiting')"
         conditions.append(f"({own}{' OR data LIKE ?' * len(who.roles)})")
-        parameters += [who.id, *(_holding("audience", ROLE_PREFIX + role) for role in who.roles)]
+        parameters += [who.id, *(holding("audience", ROLE_PREFIX + role) for role in who.roles)]
     return " AND ".join(conditions), parameters
 
 
-def _holding(key: str, value: str) -> str:
+def holding(key: str, value: str) -> str:
     # PostgreSQL reads a backslash in a pattern as an escape, and SQLite does not.
     return f'%"{key}":{dumps(value)}%'.replace("\\", "_")
 

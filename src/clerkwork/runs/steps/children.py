@@ -53,6 +53,13 @@ def _result_of(tx: Transaction, run_id: str) -> Any:
     raise CallFailed("The child run's data has been erased.", "RunExpired")
 
 
+def _create_child(tx: Transaction, new: lifecycle.NewRun) -> None:
+    if new.started.under_conversation and new.row.principal:
+        # A guest may have signed in since the turn began.
+        new.row = new.row._replace(principal=get_run(tx, new.row.root).principal)
+    lifecycle.create_all(tx, [new])
+
+
 class SpawnStep(JoinStep):
     """Creates a child in the commit that records this step. Kind `start` does not wait for it."""
 
@@ -119,7 +126,7 @@ class SpawnStep(JoinStep):
         )
         self.record(StepStarted(child=self._child))
         run.history.has_children = True
-        run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
+        run.in_commit(lambda tx: _create_child(tx, new))
         self.claimed()
 
     @property
