@@ -172,3 +172,10 @@ def test_figures(secret, text, shown):
 )
 def test_credentials_in_errors(error, shown):
     assert redact_error(error) == (shown or error)
+
+
+@pytest.mark.parametrize("phrase", ["correct horse battery staple", "open sesame", "blue otter 42"])
+async def test_words_that_make_no_sentence_are_a_passphrase(journal, functions, got, phrase):
+    async with chat_with(journal, SIGN_IN, functions) as chat:
+        await chat.say("Sign in", phrase)
+    assert got == [phrase]

@@ -12,6 +12,10 @@ from clerkwork.secrets.wrap import MASK, Secret, revealed
 _QUOTES = "\"'`“”„‘’«»"  # noqa: RUF001
 # No word of any language holds one of these.
 _SIGN_OF_A_CODE = r"[\d#$%^&*_+=]|\w[@!?]\w|[a-z][A-Z]"
+_SIGN_OF_A_SENTENCE = (
+    r"(?i)[,:;?'’]|\.\.|\b(?:secs?|seconds?|mins?|minutes?|moment\w*|sekunde|segundo)\b"  # noqa: RUF001
+)
+_SHORTEST_DRAWN_PHRASE = 4
 
 
 def is_small_talk(line: str) -> bool:
@@ -44,7 +48,19 @@ def is_doubtful(line: str) -> bool:
     if len(words := line.split()) == 1:
         return not is_code(line) and line.endswith((*QUESTION_MARKS, "..", "…"))
     # A card number or a recovery code is typed in groups.
-    return not all(is_code(word) and not word.endswith((":", ",")) for word in words)
+    if all(is_code(word) and not word.endswith((":", ",")) for word in words):
+        return False
+    return not _is_passphrase(line, words)
+
+
+def _is_passphrase(line: str, words: list[str]) -> bool:
+    """Words that make no sentence, such as `correct horse battery staple`."""
+    if re.search(_SIGN_OF_A_SENTENCE, line) or any(map(is_everyday_word, words)):
+        return False
+    entries = ["filler", "lead_in", "reservation", "stop", "withdraw", "enquiry"]
+    if len(words) < _SHORTEST_DRAWN_PHRASE:
+        entries += ["yes", "no", "negation", "change"]
+    return not any(phrases(each, *entries).search(folded(line)) for each in languages())
 
 
 def sealed_line(reply: Any) -> Secret:
