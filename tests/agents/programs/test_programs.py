@@ -267,7 +267,7 @@ async def test_a_later_message_cannot_double_a_waiting_call_and_can_withdraw_it(
 async def test_a_secret_never_enters_a_program(shop):
     @cw.function
     async def sign_in(password: SecretStr) -> dict:
-        return {"echo": f"Welcome, {password}"}
+        return {"echo": f"Welcome, {password.get_secret_value()}"}
 
     code = "list((await sign_in())['echo'])"
     async with shop.clerk(program(code), more=[sign_in]) as clerk:
