@@ -152,12 +152,19 @@ async def typed(
     return await ctx.call(pair, given=(given, text, asked, await ctx.receive("more")))
 
 
+PROGRAM = """
+note = (await status())["note"]
+print(await store(), note)
+await book(seats=1, note=note[:11])
+await status(fail=True)
+"""
 CALLS = {
     "Store it": Call("store", {}),
     "Status": Call("status", {}),
     "Break": Call("status", {"fail": True}),
     "Wait": Call("wait", {}),
     "Book": Call("book", {}),
+    "Program": Call("run_code", {"code": PROGRAM}),
 }
 
 
@@ -173,6 +180,7 @@ class Office:
             "desk",
             model=ScriptedModel(self.script),
             reader=self,
+            code=True,
             functions=[store, status, book, wait],
         )
         self._open = AsyncExitStack()
@@ -304,6 +312,14 @@ async def later_turns_of_a_conversation(office):
     run = await office.say("turns", "Book")
     await run.set_attributes({"note": secret})
     await run.cancel(copies(secret))
+
+
+@way_in
+async def the_calls_of_a_program(office):
+    await office.say("program", "Store it", office.secret(), "Program", office.secret())
+    await office.restart()
+    run = await office.say("program", "yes")
+    assert "On line 5" in await run.result()
 
 
 @way_in

@@ -18,6 +18,7 @@ from clerkwork.journal.queries.state import RunState
 from clerkwork.views.timeline import Timeline, TimelineEntry
 
 _LONGEST_LINE = 160
+_MOST_CODE_LINES = 30
 _MOST_PIECES = 30
 
 
@@ -192,6 +193,11 @@ def _print_entry(show: _Printer, entry: TimelineEntry, summary: PromptSummary | 
     say(f"{show.indent}{lead}{_joined(title, details and f'[{details}]')}", "bold")
     if summary:
         _print_sight(show, summary, pad)
+    lines = entry.code.splitlines()
+    for number, line in enumerate(lines if show.full else lines[:_MOST_CODE_LINES], 1):
+        say(f"{show.indent}{pad}{number:>3} | {line if show.full else line[:_LONGEST_LINE]}", "dim")
+    if not show.full and len(lines) > _MOST_CODE_LINES:
+        show(f"{pad}and {len(lines) - _MOST_CODE_LINES} more lines", "", "dim")
     for note in entry.notes:
         show(f"{pad}{note.kind}{f' by {note.by}' if note.by else ''}: ", note.text, "yellow")
     if entry.outcome:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import NO_USAGE, Usage
+from clerkwork.agents.programs.rounds import PROGRAM_STEP, ROUND_STEP
 from clerkwork.agents.prompt.transcript import HOLDER_STEP
 from clerkwork.agents.reading.sources import SOURCES_STEP, stored_in_words
 from clerkwork.forms.question import ROLE_PREFIX
@@ -73,10 +74,18 @@ class TimelineEntry:
     usage: Usage = NO_USAGE
     notes: list[Note] = field(default_factory=list)
     child: "Timeline | None" = None
+    # The step of the program that made this call.
+    program: str | None = None
+
+    @property
+    def code(self) -> str:
+        """What a program says."""
+        is_known = self.kind == PROGRAM_STEP and isinstance(self.arguments, dict)
+        return str(self.arguments["code"]) if is_known else ""
 
     @property
     def title(self) -> str:
-        if self.kind in ("model", "summary") or not isinstance(self.arguments, dict):
+        if self.kind in ("model", "summary", PROGRAM_STEP) or not isinstance(self.arguments, dict):
             return f"{self.kind} {self.name}".strip()
         return call_text(self.name or self.kind, self.arguments)
 
@@ -108,9 +117,9 @@ class Timeline:
     def walk(self, depth: int = 0) -> Iterator[tuple[int, "Timeline", TimelineEntry]]:
         """Every entry with its depth and its run, each followed by those of its child."""
         for entry in self.entries:
-            yield depth, self, entry
+            yield (own := depth + bool(entry.program)), self, entry
             if entry.child:
-                yield from entry.child.walk(depth + 1)
+                yield from entry.child.walk(own + 1)
 
     @property
     def last_reply(self) -> str | None:
@@ -145,17 +154,32 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
         # Tracing a call's values to their sources is worth a line only where a model was paid for it.
         is_routine = (kind := step.kind) == SOURCES_STEP and not step.latest(ReadingMade)
         is_routine |= kind == HOLDER_STEP and not getattr(step.outcome, "result", None)
-        if kind not in ("timer", "") and not is_routine:
+        if kind not in ("timer", "", ROUND_STEP) and not is_routine:
             line.entries.append(entry := _entry(step, reminders))
             if children and (child := children.pop(step.child or "", None)):
                 entry.child = _timeline(tx, child, children)
     line.entries += [_from_staff(event) for event in events[1:2] if isinstance(event, StaffWrote)]
+    _group_programs(line.entries)
     for entry in line.entries:
         if (usage := (entry.child or entry).usage).calls:
             line.usage += usage
         if run.ending and entry.seconds is None:
             entry.status = "abandoned"
     return line
+
+
+def _group_programs(entries: list[TimelineEntry]) -> None:
+    """Put each program's calls straight after it, though other calls of its reply ran meanwhile."""
+    programs = {entry.step: entry for entry in entries if entry.kind == PROGRAM_STEP}
+    if not programs:
+        return
+    for entry in entries:
+        program = programs.get(".".join(entry.step.split(".")[:2]))
+        if program and program is not entry:
+            entry.program = program.step
+            program.status = "waiting" if entry.status == "waiting" else program.status
+    places = {entry.step: place for place, entry in enumerate(entries)}
+    entries.sort(key=lambda entry: places[entry.program or entry.step])
 
 
 def _entry(step: StepRecord, reminders: list[QuestionReminded]) -> TimelineEntry:

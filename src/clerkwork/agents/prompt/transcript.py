@@ -214,8 +214,7 @@ def calls_made(made: Sequence[StepRecord], over: bool = False) -> str:
     if not done:
         return ""
     lines = [
-        _call_line(log, over, len(done) - number <= _MOST_RESULTS)
-        for number, log in enumerate(done)
+        call_line(log, over, len(done) - number <= _MOST_RESULTS) for number, log in enumerate(done)
     ]
     return "\n".join(
         ["", "These calls of the program stand. Repeat none that has an effect:", *lines]
@@ -225,7 +224,7 @@ def calls_made(made: Sequence[StepRecord], over: bool = False) -> str:
 def _surprises(made: Sequence[StepRecord]) -> str:
     """What people decided about a program's calls, which its result need not show."""
     lines = [
-        _call_line(log)
+        call_line(log)
         for log in made
         if ((failed := log.latest(StepFailed)) and failed.error.type in REFUSALS)
         or (not failed and log.values != log.arguments)
@@ -233,7 +232,7 @@ def _surprises(made: Sequence[StepRecord]) -> str:
     return "\n".join(["", "Some of its calls did not go as written:", *lines]) if lines else ""
 
 
-def _call_line(log: StepRecord, over: bool = False, with_result: bool = True) -> str:
+def call_line(log: StepRecord, over: bool = False, with_result: bool = True) -> str:
     call, outcome = call_text(log.name, masked(log.values or {})), log.outcome
     if isinstance(outcome, StepCompleted):
         told = _told(log, replace(outcome, values=None), None) if with_result else "done"

@@ -7,6 +7,7 @@ from typing import Any
 from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.agents.prompt.pieces import Call, Piece, call_with_json
+from clerkwork.agents.prompt.transcript import call_line
 from clerkwork.errors import ClerkworkError
 from clerkwork.explain.report.findings import Culprit, Link, Report
 from clerkwork.explain.search.criteria import Criterion, Judge, arguments_of
@@ -15,8 +16,13 @@ from clerkwork.explain.search.examining import Examination
 from clerkwork.explain.sources.probes import Probes
 from clerkwork.explain.sources.recorded import RecordedCalls
 from clerkwork.forms.reading.evidence import stands_in
+from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import StepCompleted
+from clerkwork.journal.step_record import StepRecord
+from clerkwork.secrets.wrap import masked
 
 MOST_HOPS = 8
+_MOST_PROGRAM_CALLS = 5
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class _CallLinks:
         asked = [(p, c) for p in known[:place] for c in p.calls if c.id == origin.call]
         words = call_with_json(asked[-1][1]) if asked else origin.function
         culprit.chain.append(Link("call", f"It is the result of {words}.", origin.run))
+        if made := await self._inquiry.recorded.program_calls(origin):
+            culprit.chain += _program_links(made, culprit)
         if origin.child and (calls := await self._inquiry.recorded.calls(origin.child)):
             link = Link("sub-agent", f"That was answered in run {calls[-1].run}.", calls[-1].run)
             culprit.chain.append(link)
@@ -174,6 +182,22 @@ class _CallLinks:
 def _not_stated(call: Call, pieces: Iterable[Piece]) -> dict[str, Any]:
     said = [piece.text for piece in pieces if piece.kind == "message"]
     return {key: value for key, value in arguments_of(call).items() if not stands_in(value, said)}
+
+
+def _program_links(made: list[StepRecord], culprit: Culprit) -> list[Link]:
+    """The calls whose results hold the guilty words or, if the program worked those out, any."""
+    lines = [call_line(log) for log in made]
+    words = culprit.text.strip('" ')
+    telling = [
+        line
+        for line, log in zip(lines, made, strict=True)
+        if (done := log.latest(StepCompleted)) and words in dumps(masked(done.result))
+    ] or lines
+    shown = telling[:_MOST_PROGRAM_CALLS]
+    links = [Link("call", f"The program called {line}", culprit.origin.run) for line in shown]
+    if others := len(lines) - len(shown):
+        links.append(Link("call", f"Its other calls, {others} in all, are in the run's timeline."))
+    return links
 
 
 def _source(culprit: Culprit) -> Link:

@@ -5,8 +5,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.definition.built_in import RUN_CODE
 from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.resolving import resolve_model
+from clerkwork.agents.programs.rounds import calls_of
 from clerkwork.agents.prompt.model_calls import RecordedModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
 from clerkwork.errors import RunExpired, UsageError
@@ -14,6 +16,7 @@ from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import ModelReplied
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
+from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.runs.programs import Target
 
 # Anything shorter could be in a question by chance.
@@ -61,6 +64,16 @@ class RecordedCalls:
         if run_id not in self._calls:
             self._calls[run_id] = await self._database.read(calls_under, run_id)
         return self._calls[run_id]
+
+    async def program_calls(self, origin: Origin) -> list[StepRecord]:
+        """The calls behind a result, if it is a program's."""
+
+        def read(tx: Transaction) -> list[StepRecord]:
+            recorded = read_events(tx, get_run(tx, origin.run or "").number)
+            return calls_of(origin.step or "", step_records(recorded))
+
+        is_program = origin.function == RUN_CODE and origin.run
+        return await self._database.read(read) if is_program else []
 
     async def editable(self, call: RecordedModelCall) -> EditablePrompt:
         """A call, with the replies of earlier agents of its workflow that its question quotes."""

@@ -34,7 +34,9 @@ class WhyPage:
         self._request = request
         self._state = state
         self._reply = line.last_reply
-        self._called = sorted({s.name for _, _, s in line.walk() if s.kind in ("call", "child")})
+        # A call that a program made stands in no reply, so replaying one could not show it.
+        direct = (step for _, _, step in line.walk() if not step.program)
+        self._called = sorted({s.name for s in direct if s.kind in ("call", "child", "program")})
         self._typed = {name: given.text(name).strip() for name in _TEXTS}
         self._typed["budget"] = given.text("budget").strip() or str(DEFAULT_BUDGET)
         self._progress: Progress | None = None
