@@ -156,7 +156,7 @@ PROGRAM = """
 note = (await status())["note"]
 print(await store(), note)
 await book(seats=1, note=note[:11])
-await status(fail=True)
+raise ValueError(note)
 """
 CALLS = {
     "Store it": Call("store", {}),
