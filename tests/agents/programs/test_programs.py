@@ -145,6 +145,7 @@ async def test_what_goes_wrong_goes_back_to_the_model(shop, code, told):
     ("code", "told"),
     [
         ("```python\r\n1 + 1\r\n```", "2"),
+        ("[f'{id}{max}' for id, (max, help) in [(1, (2, 3))]] + [max(4, 5)]", '["12",5]'),
         ("print('a')", "a"),
         ("print('a')\n[1]", "[1]\nIt printed:\na"),
         ("print('a' * 10**6)", "a" * 20_001 + "\n[The rest was cut.]"),

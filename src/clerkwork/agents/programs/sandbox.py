@@ -6,6 +6,7 @@ running the program again on the recorded outcomes.
 """
 
 import asyncio
+import builtins
 import re
 import sys
 from collections import Counter
@@ -39,6 +40,9 @@ def {alias}(*positional, **values):
     _note_call("{alias}")
     return _awaited("{alias}", values)
 """
+# In Monty 1.7, `[id for id in ids]` at the top level gives the built-in, unless a global hides it.
+_LOOP_VARIABLES = re.compile(r"\bfor\b([\w\s,*()\[\]]{1,200}?)\bin\b")
+_AS_GLOBAL = "try:\n    {name} = {name}\nexcept NameError:\n    pass\n"
 # What Monty calls the second piece of code that a session is given.
 _PROGRAM_FILE = "<python-input-1>"
 
@@ -124,7 +128,9 @@ class Interpreter:
 
     async def _start(self, session: monty.AsyncMontySession) -> monty.AsyncSnapshot:
         wrappers = (_WRAPPER.format(alias=alias) for alias in self._setting.functions)
-        await session.feed_run("".join([_PRELUDE, *wrappers]))
+        looped = set(re.findall(r"\b[a-z]+\b", " ".join(_LOOP_VARIABLES.findall(self._code))))
+        hidden = (_AS_GLOBAL.format(name=name) for name in sorted(looped & set(dir(builtins))))
+        await session.feed_run("".join([_PRELUDE, *hidden, *wrappers]))
         return await session.feed_start(self._code, print_callback=self._print)
 
     async def _resume(self, stop: Any, outcomes: Sequence[Outcome]) -> monty.AsyncSnapshot:
