@@ -1,14 +1,10 @@
 """An agent, with a scripted model, on the protocol's two reference servers from npm."""
 
 import json
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
-from support import bytes_under, require
+from support import bytes_under
+from support.npm import npm_packages
 
 import clerkwork as cw
 from clerkwork.folder.remote import open_remote
@@ -22,18 +18,7 @@ PACKAGES = [
 
 @pytest.fixture(scope="module")
 def programs():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "clerkwork-ci"
-    home = cache / f"mcp-servers-{VERSION}"
-    npm = require(shutil.which("npm"), "npm")
-    if not home.is_dir():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            draft = Path(scratch) / "draft"
-            options = ["--prefix", draft, "--no-package-lock", "--no-audit", "--ignore-scripts"]
-            if subprocess.run([npm, "install", *options, *PACKAGES]).returncode == 0:
-                draft.rename(home)
-    require(home.is_dir(), " and ".join(PACKAGES))
-    return home / "node_modules" / ".bin"
+    return npm_packages(f"mcp-servers-{VERSION}", PACKAGES) / "node_modules" / ".bin"
 
 
 async def test_an_agent_uses_both(tmp_path, programs, monkeypatch):

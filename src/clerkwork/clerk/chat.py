@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -79,6 +79,12 @@ def _run_id(tx: Transaction, conversation: str, line_id: str) -> str:
     return "r-" + hashlib.sha256(f"{conversation} {line_id}".encode()).hexdigest()[:32]
 
 
+def has_line(tx: Transaction, conversation: str, line_id: str) -> bool:
+    """Whether a line with this id has been taken, as a message or as an answer."""
+    run = conversations.find_run(tx, _run_id(tx, conversation, line_id))
+    return bool(run or conversations.taken_line(tx, conversation, line_id))
+
+
 async def say(
     clerk: "Clerk",
     agent: Target | str,
@@ -88,12 +94,14 @@ async def say(
     principal: Principal | None = None,
     by: Principal | None = None,
     shown: Collection[str] | None = None,
+    attachments: Sequence[dict[str, str]] = (),
     **options: Any,
 ) -> "Run":
     """Take a line that the person typed, and return the run that deals with it.
 
     `by` is who typed it, if not the `principal`. With `shown`, the ids of the questions that they
     could see, it raises `Conflict` if one of those has closed, or the line would answer any other.
+    A line with `attachments` is a new message, since no question takes a file.
     """
     if not isinstance(text, str):
         raise UsageError("`say` takes a line of text. For files, use `start` with a list.")
@@ -101,14 +109,21 @@ async def say(
     checked_id(conversation, "conversation id")
     check_principal(principal)
     start = cast(StartOptions, options | {"conversation": conversation, "principal": principal})
-    line = _Line(clerk, clerk.resolved(agent), text, start, by or principal)
+    line = _Line(clerk, clerk.resolved(agent), text, start, by or principal, attachments)
     return await line.deliver(shown)
 
 
 class _Line:
     def __init__(
-        self, clerk: "Clerk", target: Target, text: str, options: StartOptions, by: Principal | None
+        self,
+        clerk: "Clerk",
+        target: Target,
+        text: str,
+        options: StartOptions,
+        by: Principal | None,
+        attachments: Sequence[dict[str, str]],
     ) -> None:
+        self._attachments = list(attachments)
         self._clerk = clerk
         self._database = clerk.database
         self._target = target
@@ -134,6 +149,11 @@ class _Line:
         if waiting and await self._clerk.handoffs.get(self._conversation):
             waiting = list(map(_while_with_staff, waiting))
         asking = next((each for each in waiting if each.theirs), None)
+        if self._attachments:
+            if any(question.secret for each in waiting for question in each.theirs):
+                # The text may be that secret, which no model may see.
+                raise Conflict("A secret is being asked for. Answer that first, without a file.")
+            return await self._start(waiting)
         if shown and not await self._database.read(_are_open, shown):
             raise Conflict(
                 "A question was answered or closed while you wrote, so this line was not used. "
@@ -261,6 +281,8 @@ class _Line:
             and len(required := target.contract.schema.get("required", ())) == 1
         ):
             arguments = {required[0]: self._text}
+        if self._attachments:
+            arguments = {"message": self._text, "attachments": self._attachments}
         gives_up = bool(waiting) and plain_verdict(self._text) == "withdraw"
         details = {"may_withdraw": gives_up or any(each.for_staff for each in waiting)}
         return await self._clerk.begin(target, arguments, self._options, details, in_chat=True)

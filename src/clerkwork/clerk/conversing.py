@@ -1,4 +1,4 @@
-"""A caller's share of a conversation: what they may read of it, and follow."""
+"""A caller's share of a conversation: what they may read of it, follow and stop."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from clerkwork.errors import NotAllowed, NotFound
 from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
+from clerkwork.journal.queries.conversations import turns_after
 from clerkwork.journal.queries.state import Filter, find_rows
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.starting import checked_id
@@ -30,11 +31,25 @@ async def last_turn(service: "RunService", who: Principal, conversation: str) ->
     return None
 
 
+async def _begun(service: "RunService", who: Principal, conversation: str) -> RunRow:
+    if (last := await last_turn(service, who, conversation)) is None:
+        raise NotFound(f"There is no conversation {conversation!r}. Its first message begins it.")
+    return last
+
+
+async def stop(service: "RunService", who: Principal, conversation: str) -> None:
+    last = await _begun(service, who, conversation)
+    read = service.clerk.database.read
+    # The newest goes first, or it would begin as soon as the one before it had stopped.
+    for row in reversed(await read(turns_after, conversation, 0, only_unfinished=True)):
+        if row.id == last.id or row.status == "running":
+            await (await service.run(who, "cancel", row.id)).cancel("The turn was stopped.")
+
+
 async def view(
     service: "RunService", who: Principal, conversation: str, limit: int, before: str | None
 ) -> ConversationView:
-    if (last := await last_turn(service, who, conversation)) is None:
-        raise NotFound(f"There is no conversation {conversation!r}. Its first message begins it.")
+    last = await _begun(service, who, conversation)
     page = await service.clerk.database.read(read_page, conversation, limit, before)
     turns = [turn for turn in page.turns if await service.may(who, "read", turn.state)]
     asking = [state for state in page.asking if await service.may(who, "read", state)]
@@ -43,6 +58,7 @@ async def view(
     latest = turns[-1].state if turns and not before else last
     return ConversationView(
         id=conversation,
+        run=latest.id,
         agent=latest.name,
         status=latest.status,
         messages=in_order(turns),

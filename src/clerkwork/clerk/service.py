@@ -296,6 +296,10 @@ class RunService:
             **options,
         )
 
+    async def stop_turn(self, who: Principal, conversation: str) -> None:
+        """Cancel its last turn and any other that is at work. An earlier one that waits stays."""
+        await conversing.stop(self, who, conversation)
+
     async def retry(self, who: Principal, run_id: str) -> Run:
         """Go on with a turn whose model failed. They must be able to start its agent."""
         run = await self.run(who, "cancel", run_id)

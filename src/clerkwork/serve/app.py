@@ -18,8 +18,9 @@ from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
-from clerkwork.serve.api import access, bodies, inbox, runs
+from clerkwork.serve.api import access, bodies, conversations, inbox, runs
 from clerkwork.serve.console import site
+from clerkwork.serve.frontends import routes as frontends
 from clerkwork.serve.http.rate_limits import RATE_LIMIT
 from clerkwork.serve.http.request_checks import MAX_BODY
 from clerkwork.serve.http.sessions import JournalSessions
@@ -75,7 +76,13 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.pages = RunService(clerk, allow), pages
-    for router in (runs.router, inbox.router, access.router):
+    for router in (
+        runs.router,
+        conversations.router,
+        frontends.router,
+        inbox.router,
+        access.router,
+    ):
         app.include_router(router, responses={"4XX": {"model": bodies.Problem}})
     for router in site.routers():
         app.include_router(router, include_in_schema=False)

@@ -6,13 +6,19 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from clerkwork.forms.parsing.replies import shown
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import RunCompleted
+from clerkwork.journal.events import QuestionAnswered, QuestionDeclined, RunCompleted
 from clerkwork.journal.queries.conversations import turns_after, was_retried
 from clerkwork.journal.queries.questions import open_questions
 from clerkwork.journal.queries.state import Filter, RunState, find_rows, read_state
 from clerkwork.journal.queries.tables import RunRow, last_seq, read_ending, read_start
 from clerkwork.views.conversation_cursor import ConversationCursor
-from clerkwork.views.dialogue import DialogueLine, closed_questions, dialogue, spoken_lines
+from clerkwork.views.dialogue import (
+    ClosedQuestion,
+    DialogueLine,
+    closed_questions,
+    dialogue,
+    spoken_lines,
+)
 from clerkwork.views.stream import cursor_at
 
 Role: TypeAlias = Literal["person", "agent", "staff"]
@@ -41,6 +47,10 @@ class ChatMessage:
     run: str
     # The id of the closed question that it asks or answers.
     question: str | None = None
+    # What became of that question: approved, refused, answered, declined, expired and so on.
+    fate: str | None = None
+    # Whether the person typed it into the chat, as against giving it in a form or with a button.
+    typed: bool = False
     # The `name` and `media_type` of each file that came with it.
     attachments: list[dict[str, str]] = field(default_factory=list)
 
@@ -51,7 +61,8 @@ class ChatMessage:
 @dataclass(frozen=True, slots=True)
 class ConversationView:
     id: str
-    # The agent and the status of the last turn.
+    # The id, the agent and the status of the last turn.
+    run: str
     agent: str
     status: str
     messages: list[ChatMessage]
@@ -113,26 +124,50 @@ def messages_of(tx: Transaction, run: RunRow) -> list[ChatMessage]:
     """What was said in one turn, to or by its person. A question for staff is no part of that."""
     if run.erased or was_retried(tx, run):
         return []
-    closed = [each for each in closed_questions(tx, run.id) if each.question.audience == PERSON]
-    lines = dialogue(spoken_lines(tx, run.id), closed)
-    messages = [_message(run, line) for line in lines if line.kind in _ROLES]
+    closed = closed_questions(tx, run.id)
+    by_id = {each.question.id: each for each in closed}
+    theirs = [each for each in closed if each.question.audience == PERSON or _withdrawal(each)]
+    messages = [
+        _message(run, line, by_id[line.question.id] if line.question else None)
+        for line in dialogue(spoken_lines(tx, run.id), theirs)
+        if line.kind in _ROLES
+        # Of a question for staff, only the person's own words that took it back are theirs to see.
+        and (not line.question or line.question.audience == PERSON or line.kind == "answer")
+    ]
     if files := _attachments(tx, run):
         text = messages.pop(0).text if messages and messages[0].kind == "message" else ""
         first = ChatMessage(f"{run.id}-1", "person", "message", text, run.created, run.id)
-        messages.insert(0, replace(first, attachments=files))
+        messages.insert(0, replace(first, typed=True, attachments=files))
     return messages + _unspoken_result(tx, run, messages)
 
 
-def _message(run: RunRow, line: DialogueLine) -> ChatMessage:
+def _withdrawal(closed: ClosedQuestion) -> str:
+    """The line of the chat with which the person took a request back, if they did."""
+    match closed.closing:
+        case QuestionDeclined(cause="withdrawn", reply_id=None, reason=reason):
+            return reason
+    return ""
+
+
+def _message(run: RunRow, line: DialogueLine, closed: ClosedQuestion | None) -> ChatMessage:
     role = _ROLES[line.kind]
     kind = "reply" if role == "staff" else line.kind
-    question = line.question.id if line.question else None
-    return ChatMessage(line.key, role, kind, line.text, line.at, run.id, question)
+    message = ChatMessage(line.key, role, kind, line.text, line.at, run.id, typed=kind == "message")
+    if closed is None:
+        return message
+    message = replace(message, question=closed.question.id, fate=closed.fate)
+    if kind != "answer":
+        return message
+    in_chat = isinstance(closed.closing, QuestionAnswered) and closed.closing.in_chat
+    words = _withdrawal(closed)
+    return replace(message, text=words or line.text, typed=in_chat or bool(words))
 
 
 def _attachments(tx: Transaction, run: RunRow) -> list[dict[str, str]]:
     files = read_start(tx, run).arguments.get("attachments") if run.kind == "agent" else None
-    return [{"name": f.get("name", ""), "media_type": f["media_type"]} for f in files or ()]
+    # A start with malformed arguments is stored too, and asks for better ones.
+    whole = [file for file in files if isinstance(file, dict)] if isinstance(files, list) else []
+    return [{key: str(file.get(key, "")) for key in ("name", "media_type")} for file in whole]
 
 
 def _unspoken_result(tx: Transaction, run: RunRow, said: list[ChatMessage]) -> list[ChatMessage]:

@@ -66,6 +66,8 @@ class ConversationFollower:
         self._news = asyncio.Event()
         self._turns: dict[int, _FollowedTurn] = {}
         self._may_have_new_turns = True
+        # Whether the journal has been read since the last look for a pause.
+        self._has_read = False
 
     async def events(self, until: Until) -> AsyncGenerator[StreamEvent, None]:
         try:
@@ -81,7 +83,8 @@ class ConversationFollower:
                                 yield event
                     if is_last:
                         return
-                    await self._news.wait()
+                    if not (until == "idle" and self._has_read):
+                        await self._news.wait()
         finally:
             for turn in self._turns.values():
                 turn.subscription.close()
@@ -100,7 +103,8 @@ class ConversationFollower:
 
     async def _has_paused(self) -> bool:
         followers = [turn.follower for turn in self._turns.values()]
-        if not (self._may_have_new_turns or any(each.is_stale for each in followers)):
+        changed, self._has_read = self._has_read or self._may_have_new_turns, False
+        if not (changed or any(each.is_stale for each in followers)):
             return False
         if paused := await self._database.read(is_idle, self._conversation):
             # Word of another process's last commit may still be on its way.
@@ -131,6 +135,7 @@ class ConversationFollower:
         run, follower, places = turn.run, turn.follower, self._cursor.turns
         has_more = True
         while has_more:
+            self._has_read |= follower.is_stale
             for event in await follower.next_page(run.id):
                 places[run.number] = event.cursor
                 if event.type != "text":

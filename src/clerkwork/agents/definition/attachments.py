@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clerkwork.agents.prompt.pieces import Piece
+from clerkwork.contracts.limits import InputTooLarge
 from clerkwork.errors import UsageError
 
 MEDIA_TYPES = {
@@ -68,6 +69,18 @@ def _attachment(part: Any) -> dict[str, str]:
         raise UsageError(f"{path} is larger than {LARGEST >> 20} MB. Attach a smaller file.")
     media_type = _type_of(data) or media_type
     return {"name": path.name, "media_type": media_type, "data": base64.b64encode(data).decode()}
+
+
+def uploaded(name: str, data: bytes) -> dict[str, str]:
+    """An attachment from a file that a person sent. Its bytes tell its type, whatever they claim."""
+    name = name[:200]
+    called = repr(name) if name else "A file"
+    if len(data) > LARGEST:
+        raise InputTooLarge(f"{called} is larger than {LARGEST >> 20} MB. Attach a smaller file.")
+    if not (media_type := _type_of(data)):
+        raise UsageError(f"{called} cannot be attached. Send a PNG, JPEG, GIF, WebP or PDF file.")
+    named = {"name": name} if name else {}
+    return named | {"media_type": media_type, "data": base64.b64encode(data).decode()}
 
 
 def without_images(result: Any, images: list[tuple[str, str]], depth: int = 0) -> Any:

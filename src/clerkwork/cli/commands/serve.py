@@ -22,6 +22,9 @@ async def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name that the server answers to.")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="A site whose pages may call it.")
+    ] = None,
     cert: Annotated[Path | None, typer.Option(metavar="PEM", help="For HTTPS.")] = None,
     key: Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate's key.")] = None,
     rate_limit: Annotated[
@@ -39,7 +42,11 @@ async def serve(
         async with working(folder, journal, model=model, worker=True) as (clerk, _):
             token = configured_token() or GeneratedToken.new()
             app = create_app(
-                clerk, token=token, hosts=[host, *(allow_host or ())], rate_limit=rate_limit
+                clerk,
+                token=token,
+                hosts=[host, *(allow_host or ())],
+                origins=allow_origin or (),
+                rate_limit=rate_limit,
             )
             app.state.pages.compile_all()
             # What has been loaded stays, so no collection during a request need look at it.

@@ -62,6 +62,24 @@ class Message(RequestBody):
     value: Any = None
 
 
+class File(RequestBody):
+    name: str = ""
+    media_type: str = Field("", description="The file's own bytes overrule it.")
+    data: str = Field(description="An image or a PDF, in base64.")
+
+
+class Line(RequestBody):
+    agent: str | None = Field(None, description="Default: the last turn's, or else the main one.")
+    text: str = ""
+    id: ReplyId = None
+    shown: list[str] | None = Field(
+        None, description="The ids of the questions that the person saw. It answers no other."
+    )
+    language: str | None = None
+    timezone: str | None = None
+    attachments: list[File] = []
+
+
 class Attributes(RequestBody):
     attributes: dict[str, Any] = Field(description="A string sets a key, and null removes it.")
 

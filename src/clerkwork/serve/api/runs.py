@@ -22,18 +22,20 @@ Wait = Annotated[
     float,
     Query(ge=0, le=300, description="Seconds to wait for the run to end or to need a person."),
 ]
-_STATE: dict[int | str, dict[str, Any]] = {200: {"model": bodies.State}}
+STATE: dict[int | str, dict[str, Any]] = {200: {"model": bodies.State}}
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 
 
-async def _state(request: Request, run: Run, wait: float = 0, *, patient: bool = False) -> Response:
+async def state_reply(
+    request: Request, run: Run, wait: float = 0, *, patient: bool = False
+) -> Response:
     service = service_of(request)
     state = await service.settled(run, within=wait, through_sleep=None if patient else wait)
     return json_reply((await service.shown(request.user, state)).to_json())
 
 
-@router.post("", responses=_STATE)
+@router.post("", responses=STATE)
 async def start_run(request: Request, body: bodies.Start, wait: Wait = BRIEFLY) -> Response:
     """Start a run. Incomplete arguments give a waiting run with questions."""
     run = await service_of(request).start(
@@ -49,7 +51,7 @@ async def start_run(request: Request, body: bodies.Start, wait: Wait = BRIEFLY) 
         on_question=body.on_question,
         priority=body.priority,
     )
-    return await _state(request, run, wait)
+    return await state_reply(request, run, wait)
 
 
 @router.get("", responses={200: {"model": bodies.Page}})
@@ -59,65 +61,65 @@ async def list_runs(request: Request, wanted: Annotated[RunQuery, Query()]) -> R
     return json_reply({"runs": [state.to_json() for state in page], "next": following})
 
 
-@router.get("/{id}", responses=_STATE)
+@router.get("/{id}", responses=STATE)
 async def get_run(request: Request, id: str) -> Response:
     """The run as it is now."""
-    return await _state(request, await service_of(request).run(request.user, "read", id))
+    return await state_reply(request, await service_of(request).run(request.user, "read", id))
 
 
-@router.get("/{id}/wait", responses=_STATE)
+@router.get("/{id}/wait", responses=STATE)
 async def wait_for_run(request: Request, id: str, wait: Wait = 30) -> Response:
     """The run once it has ended or needs a person, or as it is when the time is up."""
     run = await service_of(request).run(request.user, "read", id)
-    return await _state(request, run, wait, patient=True)
+    return await state_reply(request, run, wait, patient=True)
 
 
-@router.post("/{id}/answers", responses=_STATE)
+@router.post("/{id}/answers", responses=STATE)
 async def answer(request: Request, id: str, body: bodies.Answer, wait: Wait = BRIEFLY) -> Response:
     """Answer a question. A reply that cannot be used gives a new question that says why."""
     run, _ = await service_of(request).to_answer(request.user, id, body.question)
     await run.answer(body.question, body.reply, by=request.user, also=body.also, id=body.id)
-    return await _state(request, run, wait)
+    return await state_reply(request, run, wait)
 
 
-@router.post("/{id}/declines", responses=_STATE)
+@router.post("/{id}/declines", responses=STATE)
 async def decline(
     request: Request, id: str, body: bodies.Decline, wait: Wait = BRIEFLY
 ) -> Response:
     """Decline a question, or refuse an approval with a reason."""
     run, _ = await service_of(request).to_answer(request.user, id, body.question)
     await run.decline(body.question, body.reason, by=request.user, id=body.id)
-    return await _state(request, run, wait)
+    return await state_reply(request, run, wait)
 
 
-@router.post("/{id}/cancel", responses=_STATE)
+@router.post("/{id}/cancel", responses=STATE)
 async def cancel(request: Request, id: str, body: bodies.Cancel | None = None) -> Response:
     """End the run and its descendants."""
     run = await service_of(request).run(request.user, "cancel", id)
     await run.cancel(body.reason if body else "", force=bool(body and body.force))
-    return await _state(request, run)
+    return await state_reply(request, run)
 
 
-@router.post("/{id}/retry", responses=_STATE)
+@router.post("/{id}/retry", responses=STATE)
 async def retry(request: Request, id: str, wait: Wait = BRIEFLY) -> Response:
     """Go on with an agent's turn whose model failed, as a new run. Nothing is done twice."""
-    return await _state(request, await service_of(request).retry(request.user, id), wait)
+    return await state_reply(request, await service_of(request).retry(request.user, id), wait)
 
 
-@router.post("/{id}/send", responses=_STATE)
+@router.post("/{id}/send", responses=STATE)
 async def send(request: Request, id: str, body: bodies.Message, wait: Wait = 0) -> Response:
     """Queue a message for `ctx.receive(topic)`."""
     run = await service_of(request).run(request.user, "send", id)
     await run.send(body.topic, body.value)
-    return await _state(request, run, wait)
+    return await state_reply(request, run, wait)
 
 
-@router.post("/{id}/attributes", responses=_STATE)
+@router.post("/{id}/attributes", responses=STATE)
 async def set_attributes(request: Request, id: str, body: bodies.Attributes) -> Response:
     """Set or remove attributes, wholly or not at all."""
     run = await service_of(request).run(request.user, "set_attributes", id)
     await run.set_attributes(body.attributes)
-    return await _state(request, run)
+    return await state_reply(request, run)
 
 
 @router.post("/{id}/links")

@@ -1,13 +1,16 @@
 """What the routes of the API and the console both take from a request."""
 
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import UsageError
 from clerkwork.journal.queries.state import Filter
+
+M = TypeVar("M", bound=BaseModel)
 
 Cursor = Annotated[int, Query(ge=0, lt=2**53, description="The `next` of the page before.")]
 
@@ -49,3 +52,19 @@ class RunQuery(BaseModel):
 def service_of(request: Request) -> RunService:
     service: RunService = request.app.state.service
     return service
+
+
+def parsed(model: type[M], body: bytes | dict[str, Any]) -> M:
+    """For a route that reads its own body. A bad one is refused as FastAPI would refuse it."""
+    try:
+        if isinstance(body, bytes):
+            return model.model_validate_json(body)
+        return model.model_validate(body)
+    except ValidationError as error:
+        problems = [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
+        raise RequestValidationError(problems) from None
+
+
+async def parsed_body(request: Request, model: type[M]) -> M:
+    is_json = "json" in request.headers.get("content-type", "").lower()
+    return parsed(model, await request.body() if is_json else b"null")

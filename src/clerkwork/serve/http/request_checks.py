@@ -2,6 +2,7 @@
 
 import inspect
 import ipaddress
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -17,6 +18,9 @@ from clerkwork.serve.http.rate_limits import RateLimits
 from clerkwork.serve.http.replies import TooLarge, Unauthenticated
 
 MAX_BODY = 4 * 2**20
+# Unless another limit is set, a message may be this large, which holds the largest file in base64.
+MAX_MESSAGE_BODY = 32 * 2**20
+_TAKES_FILES = re.compile(r"/api/(conversations/[^/]+/messages|agents/[^/]+/(ai-sdk|ag-ui))$")
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -64,7 +68,7 @@ class RequestChecks:
         self._sign_in = sign_in
         self._public = tuple(public)
         self._hosts = {"localhost", *(host_name(host.encode()) for host in hosts)}
-        self._origins = {origin.rstrip("/").lower().encode() for origin in origins}
+        self._origins = {origin.encode() for origin in origins}
         self._max_body = max_body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -112,7 +116,7 @@ class RequestChecks:
         self._check_origin(scope["method"], headers)
         length = headers.get(b"content-length", b"")
         if length.isdigit():
-            self._check_size(int(length.lstrip(b"0")[:20] or 0))
+            self._check_size(request, int(length.lstrip(b"0")[:20] or 0))
         scope["user"] = None
         receive = None
         if path == signin.PATH:
@@ -154,16 +158,20 @@ class RequestChecks:
         if not fine and site != b"same-origin":
             raise NotAllowed("This request came from another site, or hides where it came from.")
 
-    def _check_size(self, size: int) -> None:
-        if size > self._max_body:
-            raise TooLarge(f"A request's body is {self._max_body:,} bytes at most. Send less.")
+    def _check_size(self, request: Request, size: int) -> None:
+        if size <= (most := self._max_body):
+            return
+        if most == MAX_BODY and _TAKES_FILES.search(request.scope["path"]):
+            most = MAX_MESSAGE_BODY
+        if size > most:
+            raise TooLarge(f"A request's body is {most:,} bytes at most. Send less.")
 
     async def _counted(self, request: Request) -> Receive:
         """Read a body of unstated length, up to the limit, and offer it again."""
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
-            self._check_size(len(body))
+            self._check_size(request, len(body))
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def receive() -> Message:

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
@@ -46,6 +47,7 @@ def guarded_app(
     }
     app = FastAPI(docs_url=None, redoc_url=None, telemetry=silent, **fastapi_options)
     refuse = partial(_refusal, pages, sign_in)
+    origins = [origin.rstrip("/").lower() for origin in origins if origin != "*"]
 
     async def handle(request: Request, error: Exception) -> Response:
         return refuse(request, error)
@@ -63,6 +65,16 @@ def guarded_app(
         limits=RateLimits(rate_limit),
         sign_in=sign_in,
     )
+    if origins:
+        # Outside the checks: a preflight has no credentials, and a page must be able to read a refusal.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_credentials=True,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["retry-after"],
+        )
     app.add_route("/static/{name}", static_file, include_in_schema=False)
     pages.environment.globals["can_sign_out"] = sign_in is not None
     if sign_in:
