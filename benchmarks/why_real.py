@@ -23,6 +23,7 @@ from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.explain.search.minimal_sets import Stopped
 from clerkwork.explain.search.parts import TextParts
 from clerkwork.explain.sources.probes import Probes
+from clerkwork.explain.sources.recorded import JournalReplays
 
 BRIEF = "You are a shop clerk. Answer in one short sentence."
 PARKING, WRAP, CARDS = "Parking is free.", "Gift wrap is available.", "We take all cards."
@@ -219,7 +220,7 @@ async def examine(clerk, case, model):
         return [f"the fault did not take: {answer!r}", "", "", ""]
     report = await clerk.why(run.id, **case.criterion)
 
-    probes = Probes(clerk.database, 1000, None, fresh=True)
+    probes = Probes(JournalReplays(clerk.database), 1000, None, fresh=True)
 
     async def wrong_with(edits):
         reply = await probes.reply(run.id, agent.model, scene.prompt(edits))

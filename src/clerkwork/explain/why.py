@@ -1,6 +1,7 @@
-"""`why`: from a run's id to a report. It reads the journal and calls a model, and runs no function."""
+"""`why`: from a run's id to a report. It reads recorded calls and asks a model, and runs no function."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.prompt.model_calls import RecordedModelCall
@@ -12,7 +13,8 @@ from clerkwork.explain.search.editable_prompt import delivered, wording
 from clerkwork.explain.search.examining import Examination
 from clerkwork.explain.search.minimal_sets import Stopped
 from clerkwork.explain.sources.probes import Probes
-from clerkwork.explain.sources.recorded import RecordedCalls
+from clerkwork.explain.sources.recorded import JournalReplays, RecordedCalls
+from clerkwork.explain.sources.source import CallSource, ReplayCache
 from clerkwork.journal.database import Database
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import check_size
@@ -31,11 +33,24 @@ async def why(
     run_id: str,
     wrong: str | Predicate | None = None,
     *,
+    model: str | Model | None = None,
+    **options: Any,
+) -> Report:
+    """`inquire` into a run of a journal."""
+    recorded = RecordedCalls(database, targets, model)
+    return await inquire(recorded, JournalReplays(database), run_id, wrong, **options)
+
+
+async def inquire(
+    recorded: CallSource,
+    cache: ReplayCache,
+    run_id: str,
+    wrong: str | Predicate | None = None,
+    *,
     expected: str | None = None,
     wrong_call: str | None = None,
     without: str | Sequence[str] = (),
     budget: int = DEFAULT_BUDGET,
-    model: str | Model | None = None,
     judge: str | Model | None = None,
     follow: bool = True,
     fresh: bool = False,
@@ -48,13 +63,12 @@ async def why(
     """
     without = [without] if isinstance(without, str) else without or ()
     _check(wrong, expected, wrong_call, without, budget)
-    recorded = RecordedCalls(database, targets, model)
     calls = await recorded.calls(run_id)
     if not calls:
         raise UsageError(f"Run {run_id} has made no model call, so there is no answer to explain.")
     call, criterion = await _last_wrong(calls, wrong, expected, wrong_call)
     replayer = await recorded.model(call)
-    probes = Probes(database, budget, progress, fresh=fresh)
+    probes = Probes(cache, budget, progress, fresh=fresh)
     inquiry = CauseChain(recorded, probes, Judge(recorded.named(judge or replayer), probes))
     criterion = criterion or inquiry.recurrence(call, call.reply)
     probes.announce()

@@ -14,7 +14,7 @@ from clerkwork.explain.search.criteria import Criterion, Judge, arguments_of
 from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.explain.search.examining import Examination
 from clerkwork.explain.sources.probes import Probes
-from clerkwork.explain.sources.recorded import RecordedCalls
+from clerkwork.explain.sources.source import CallSource
 from clerkwork.forms.reading.evidence import stands_in
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import StepCompleted
@@ -29,7 +29,7 @@ _MOST_PROGRAM_CALLS = 5
 class CauseChain:
     """What all the examinations behind one report share."""
 
-    recorded: RecordedCalls
+    recorded: CallSource
     probes: Probes
     judge: Judge
 

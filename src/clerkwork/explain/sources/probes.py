@@ -1,4 +1,4 @@
-"""Model calls made by an inquiry: counted, held to a budget, and journalled so none is paid twice."""
+"""Model calls made by an inquiry: counted, held to a budget, and kept so none is paid twice."""
 
 import asyncio
 import hashlib
@@ -15,8 +15,7 @@ from clerkwork.agents.prompt.transcript import loaded_reply, stored_reply
 from clerkwork.errors import ModelError
 from clerkwork.explain.report.findings import Progress
 from clerkwork.explain.search.minimal_sets import Stopped
-from clerkwork.journal.database import Database
-from clerkwork.journal.queries import records
+from clerkwork.explain.sources.source import ReplayCache
 
 _ATTEMPTS = 8
 
@@ -24,7 +23,7 @@ _ATTEMPTS = 8
 class Probes:
     def __init__(
         self,
-        database: Database,
+        cache: ReplayCache,
         budget: int,
         progress: Callable[[Progress], None] | None,
         *,
@@ -33,7 +32,7 @@ class Probes:
         self.budget = budget
         self.calls = self.failed = self.reused = 0
         self.stage = "Starting"
-        self._database = database
+        self._cache = cache
         self._progress = progress
         self._fresh = fresh
         self._asked: Counter[tuple[str, str]] = Counter()
@@ -44,14 +43,14 @@ class Probes:
 
     async def reply(self, run: str, model: Model, prompt: Prompt) -> Reply:
         """A reply that this inquiry has not seen yet. It is kept, and erased, with `run`."""
-        scope, digest = f"why:{run}", _digest(model, prompt)
+        digest = _digest(model, prompt)
         self._asked[run, digest] += 1
         key = f"{digest}:{self._asked[run, digest]}"
-        if not self._fresh and (stored := await self._database.read(records.get, scope, key)):
+        if not self._fresh and (stored := await self._cache.get(run, key)):
             self.reused += 1
         else:
             stored = stored_reply(replace(await self._paid_reply(model, prompt), state=None))
-            await self._database.write(records.put, run, scope, key, stored)
+            await self._cache.put(run, key, stored)
         self.announce()
         return loaded_reply(stored)
 

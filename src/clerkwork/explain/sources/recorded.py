@@ -3,18 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import takewhile
+from typing import Any
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.definition.built_in import RUN_CODE
 from clerkwork.agents.models.protocol import Model, Reply
-from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.programs.rounds import calls_of
 from clerkwork.agents.prompt.model_calls import RecordedModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
 from clerkwork.errors import RunExpired, UsageError
 from clerkwork.explain.search.editable_prompt import EditablePrompt
+from clerkwork.explain.sources.source import CallSource
 from clerkwork.journal.database import Database, Transaction
 from clerkwork.journal.events import ModelReplied
+from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
 from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.runs.programs import Target
@@ -49,16 +51,29 @@ def calls_under(tx: Transaction, run_id: str) -> list[RecordedModelCall]:
     return [call for *_, call in found if call.prompt.purpose == "reply"]
 
 
-class RecordedCalls:
+class JournalReplays:
+    """Replays are erased with the run whose call they replay."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def get(self, run: str, key: str) -> dict[str, Any] | None:
+        stored: dict[str, Any] | None = await self._database.read(records.get, f"why:{run}", key)
+        return stored
+
+    async def put(self, run: str, key: str, reply: dict[str, Any]) -> None:
+        await self._database.write(records.put, run, f"why:{run}", key, reply)
+
+
+class RecordedCalls(CallSource):
     def __init__(
         self, database: Database, targets: Mapping[str, Target], model: str | Model | None
     ) -> None:
+        super().__init__(model)
         self._database = database
         listed = [target for target in targets.values() if isinstance(target, Agent)]
         self._agents = [each for agent in listed for each in agent.all_agents()]
-        self._chosen = model
         self._calls: dict[str, list[RecordedModelCall]] = {}
-        self._models: dict[str, Model] = {}
 
     async def calls(self, run_id: str) -> list[RecordedModelCall]:
         if run_id not in self._calls:
@@ -113,11 +128,6 @@ class RecordedCalls:
                 f"code. Give the Clerk the agent `{name}`, or name a model to replay it with."
             )
         return self.named(call.model)
-
-    def named(self, model: str | Model) -> Model:
-        if isinstance(model, str) and model not in self._models:
-            self._models[model] = resolve_model(model)
-        return self._models[model] if isinstance(model, str) else resolve_model(model)
 
 
 class _WithHeaders:
