@@ -26,6 +26,7 @@ _EXPORTS = {
     "errors": [
         "ApprovalRefused",
         "AttributeValidationError",
+        "Blocked",
         "CallFailed",
         "ClerkworkError",
         "Conflict",
@@ -55,6 +56,7 @@ _EXPORTS = {
     "clerk.run": ["Run"],
     "journal.queries.state": ["RunState"],
     "runs.context": ["Context"],
+    "runs.guards.definition": ["guard"],
     "runs.workflows": ["workflow"],
     "runs.schedules": ["Schedule"],
     "views.timeline": ["Timeline", "TimelineEntry"],
@@ -83,6 +85,7 @@ if TYPE_CHECKING:
     from clerkwork.contracts.violations import Violation as Violation
     from clerkwork.errors import ApprovalRefused as ApprovalRefused
     from clerkwork.errors import AttributeValidationError as AttributeValidationError
+    from clerkwork.errors import Blocked as Blocked
     from clerkwork.errors import CallFailed as CallFailed
     from clerkwork.errors import ClerkworkError as ClerkworkError
     from clerkwork.errors import Conflict as Conflict
@@ -115,6 +118,7 @@ if TYPE_CHECKING:
     from clerkwork.functions.function import function as function
     from clerkwork.journal.queries.state import RunState as RunState
     from clerkwork.runs.context import Context as Context
+    from clerkwork.runs.guards.definition import guard as guard
     from clerkwork.runs.schedules import Schedule as Schedule
     from clerkwork.runs.workflows import workflow as workflow
     from clerkwork.views.timeline import Timeline as Timeline

@@ -14,6 +14,7 @@ ClerkworkError
 │   └── SealError               its key is missing or wrong
 ├── StepError                   raised inside a workflow, the same on every replay
 │   ├── CallFailed
+│   ├── Blocked                 raised by a guard
 │   ├── Declined
 │   │   ├── ApprovalRefused
 │   │   └── Superseded
@@ -103,6 +104,10 @@ class CallFailed(StepError):
     def __init__(self, message: str, type: str = "CallFailed") -> None:
         super().__init__(message)
         self.type = type
+
+
+class Blocked(StepError):
+    """A guard raises this to block what it was given. The message is said in its place."""
 
 
 class Declined(StepError):

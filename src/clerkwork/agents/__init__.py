@@ -10,6 +10,7 @@ _EXPORTS = {
     "prompt.pieces": ["Call", "Piece", "Prompt"],
     "prompt.retrieval": ["Passage", "Retriever"],
     ".forms.reading.protocol": ["Reader", "Reading", "ReadingRequest"],
+    ".runs.guards.definition": ["Guard", "GuardContext"],
     ".runs.middleware": ["FunctionCall"],
     ".views.stream": ["StreamEvent"],
 }
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from clerkwork.forms.reading.protocol import Reader as Reader
     from clerkwork.forms.reading.protocol import Reading as Reading
     from clerkwork.forms.reading.protocol import ReadingRequest as ReadingRequest
+    from clerkwork.runs.guards.definition import Guard as Guard
+    from clerkwork.runs.guards.definition import GuardContext as GuardContext
     from clerkwork.runs.middleware import FunctionCall as FunctionCall
     from clerkwork.views.stream import StreamEvent as StreamEvent
 else:

@@ -19,8 +19,10 @@ from clerkwork.journal.database import Database
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import check_size
 from clerkwork.suggestions import suggestion
+from clerkwork.views.guards import interventions
 
 DEFAULT_BUDGET = 200
+_MOST_GUARD_NOTES = 20
 _UNFIT_JUDGE = (
     "The judge failed a known case, so only the same words counted as the same answer. "
     "Name a stronger judge, or say what is wrong if you have not."
@@ -38,7 +40,8 @@ async def why(
 ) -> Report:
     """`inquire` into a run of a journal."""
     recorded = RecordedCalls(database, targets, model)
-    return await inquire(recorded, JournalReplays(database), run_id, wrong, **options)
+    notes = (await database.read(interventions, run_id))[-_MOST_GUARD_NOTES:]
+    return await inquire(recorded, JournalReplays(database), run_id, wrong, notes, **options)
 
 
 async def inquire(
@@ -46,6 +49,7 @@ async def inquire(
     cache: ReplayCache,
     run_id: str,
     wrong: str | Predicate | None = None,
+    notes: Sequence[str] = (),
     *,
     expected: str | None = None,
     wrong_call: str | None = None,
@@ -60,12 +64,14 @@ async def inquire(
 
     An answer is wrong if it says `wrong` (or meets it, as a predicate), lacks `expected`, and calls
     `wrong_call`, so far as those are given. With none, `judge` says if the last answer has recurred.
+    `notes` say what guards did in the run.
     """
     without = [without] if isinstance(without, str) else without or ()
     _check(wrong, expected, wrong_call, without, budget)
     calls = await recorded.calls(run_id)
     if not calls:
-        raise UsageError(f"Run {run_id} has made no model call, so there is no answer to explain.")
+        problem = f"Run {run_id} has made no model call, so there is no answer to explain."
+        raise UsageError(" ".join([problem, *notes]))
     call, criterion = await _last_wrong(calls, wrong, expected, wrong_call)
     replayer = await recorded.model(call)
     probes = Probes(cache, budget, progress, fresh=fresh)
@@ -77,6 +83,7 @@ async def inquire(
         report = await _what_if(examination, without)
     else:
         report = await inquiry.explain(call, criterion, MOST_HOPS if follow else 0)
+    report.notes += notes
     if inquiry.judge.fit is False:
         report.notes.append(_UNFIT_JUDGE)
     if replayer.name != call.model:

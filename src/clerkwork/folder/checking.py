@@ -23,7 +23,7 @@ from clerkwork.text_files import read_text
 
 # The share of words that two descriptions have in common: in order for an error, or else a warning.
 NEARLY_ALIKE, RATHER_ALIKE = 0.9, 0.8
-_FOLDERS = ("functions", "facts", "skills", "recipes", "agents", "languages")
+_FOLDERS = ("functions", "facts", "guards", "skills", "recipes", "agents", "languages")
 _PARTS = ("instructions.md", "agent.toml", "reader.py", *_FOLDERS)
 _ARTICLES = ("a", "an", "the")
 
@@ -41,6 +41,9 @@ async def check_folder(
         _check_names(reader, config)
     if folder.agent:
         _check_documents(reader, folder.agent)
+    elif any(parts.guards for _, parts in reader.read_agents):
+        problem = "Guards check an agent, and this folder has none. Name a model in agent.toml."
+        reader.problems.add(entry(folder.path, "guards"), None, problem, warning=True)
     _check_env_file(reader, folder.path / ".env")
     file = entry(folder.path, "instructions.md")
     if file.exists() and not folder.agent and not reader.problems.found:

@@ -89,6 +89,7 @@ class FolderReader:
         self._readers: dict[Path, Any] = {}
         self._model = model
         self._connections = connections
+        self._has_remote = False
 
     async def read(self) -> Folder:
         if not self.root.is_dir():
@@ -124,6 +125,9 @@ class FolderReader:
         options = self._options(folder, config)
         with self.problems.at(config.file, config.line("recipes")):
             agent = Agent(name, model=model, reader=reader, **parts, **options) if model else None
+            # Remote functions have names only once their servers have been asked.
+            if agent and (self._connections or not self._has_remote):
+                agent.check_guards()
             resolved = agent.parts if agent else ResolvedRecipes(name, AgentParts(**parts), {})
             self.read_agents.append((config, resolved))
             return agent, list(resolved.functions.values())
@@ -157,6 +161,7 @@ class FolderReader:
         return options
 
     async def _remote(self, folder: Path, config: Config) -> list[Target]:
+        self._has_remote |= any(table in config.values for table in remote.TABLES)
         errors: list[Any] = remote.remote_problems(folder, config.values)
         if self._connections and not errors and not self.problems.found:
             try:

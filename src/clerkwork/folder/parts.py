@@ -11,10 +11,16 @@ from clerkwork.folder import contract_files, described
 from clerkwork.folder.code import names_in, place_of, targets_in
 from clerkwork.folder.layout import entries, entry, read_if_there
 from clerkwork.folder.problems import FolderError, Problems
+from clerkwork.runs.guards.definition import Guard
 from clerkwork.runs.programs import Target
 
 _TEXT_SUFFIXES = (".md", ".markdown", ".txt")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\Z)", re.S)
+
+_NO_GUARD = (
+    'This file has no guard. Decorate a function, as with `@cw.guard("reply")`, or begin the '
+    "file's name with `_`."
+)
 
 Place = tuple[Path, int | None]
 
@@ -38,6 +44,7 @@ class FolderParts:
             "functions": self.functions(folder),
             "facts": self._facts(entry(folder, "facts")),
             "skills": self._skills(entry(folder, "skills")),
+            "guards": self._guards(entry(folder, "guards")),
         }
 
     def relative(self, path: Path) -> str:
@@ -76,6 +83,22 @@ class FolderParts:
             problem = "Define `fact`: a text, or a function of the `CallContext` that gives one."
             raise FolderError(file, None, problem)
         return Fact(names["fact"], names.get("when"), Origin(file=self.relative(file)))
+
+    def _guards(self, directory: Path) -> list[Guard]:
+        """In the order of their files' names. Whatever looks like a guard and is none is an error."""
+        guards: dict[str, Guard] = {}
+        for file in entries(directory, (".py",)):
+            with self.problems.at(file):
+                found = [each for each in names_in(file).values() if isinstance(each, Guard)]
+                if not found:
+                    raise FolderError(file, None, _NO_GUARD)
+                for guard in found:
+                    if guards.setdefault(guard.name, guard) != guard:
+                        problem = f"Another guard is named `{guard.name}` too. Rename one."
+                        raise FolderError(file, None, problem)
+        for stray in directory.glob("[!_.~]*/**/*.py"):
+            self.problems.add(stray, None, "This is not read. Put guards directly in guards/.")
+        return list(guards.values())
 
     def _skills(self, directory: Path) -> list[Skill]:
         skills = []

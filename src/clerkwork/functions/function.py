@@ -39,6 +39,7 @@ class Function(Generic[P, R]):
 
     kind = "function"
     speaks_for_a_model = False
+    guards = ()
     # If it does not, a run spares itself the making of one.
     reads_context = True
 

@@ -7,7 +7,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from clerkwork.errors import JournalError, UsageError
 from clerkwork.forms.question import Question
-from clerkwork.journal import events
+from clerkwork.journal import events, guard_events
 from clerkwork.journal.events import Event, Failure, StepIdentity
 from clerkwork.journal.privacy.sealing import Sealer
 from clerkwork.paths import Path, leaves, with_value
@@ -48,6 +48,9 @@ _CLASSES: dict[str, type[Event]] = {
         events.QuestionWithdrawn,
         events.ReadingMade,
         events.ReplyRead,
+        guard_events.GuardRan,
+        guard_events.OutcomeHeld,
+        guard_events.AnswerReplaced,
     )
 }
 # Classes that share a stored type with one above, by the key that only they have.

@@ -74,6 +74,8 @@ class RunStarted(Event):
     aside_of: list[str] | None = None
     # Whether a call waited for someone else's approval when this message came.
     may_withdraw: bool = False
+    # Whether no model may see its message until a guard has passed it.
+    guarded: bool = False
 
     @property
     def is_in_chat(self) -> bool:
@@ -371,6 +373,9 @@ class StepCompleted(StepEnded):
     by_model: bool = False
     # For a call that took several steps: the places that the person gave or confirmed in them.
     confirmed: list[Any] | None = None
+    # A guard replaced some of the values; and a guard's refusal stands for the result or reply.
+    by_guard: bool = False
+    blocked: bool = False
 
 
 @event_class

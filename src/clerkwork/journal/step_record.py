@@ -1,6 +1,7 @@
 """What a step's events say of it. The engine and every view read steps through this."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +24,7 @@ from clerkwork.journal.events import (
     StepRestarted,
     StepStarted,
 )
+from clerkwork.journal.guard_events import AnswerReplaced
 from clerkwork.paths import Path
 
 E = TypeVar("E", bound=StepEvent)
@@ -150,6 +152,13 @@ class StepRecord:
                 paths |= {question.path, *(question.upcoming[i].path for i, _ in closed.also or ())}
         return paths - {()}
 
+    def replace_answer(self, replaced: AnswerReplaced) -> None:
+        """Nothing that reads this record then sees what a guard has taken out."""
+        for place, event in reversed(list(enumerate(self.events))):
+            if isinstance(event, QuestionClosed):
+                self.events[place] = replace(event, **(replaced.fields or {}))
+                return
+
     def questions(self) -> Iterator[QuestionAndReply]:
         """A question that was put again after a side question comes once for each time."""
         for event, following in zip_longest(self.events, self.events[1:]):
@@ -169,6 +178,8 @@ def step_records(recorded: Iterable[Event]) -> dict[str, StepRecord]:
             if (record := steps.get(event.step)) is None:
                 record = steps[event.step] = StepRecord()
             record.events.append(event)
+        elif type(event) is AnswerReplaced and event.step in steps:
+            steps[event.step].replace_answer(event)
     return steps
 
 

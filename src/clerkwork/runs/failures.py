@@ -8,6 +8,7 @@ _LONGEST_MESSAGE = 8000
 _REBUILT: dict[str, type[errors.ClerkworkError]] = {
     error.__name__: error
     for error in (
+        errors.Blocked,
         errors.Declined,
         errors.ApprovalRefused,
         errors.Superseded,

@@ -20,6 +20,7 @@ from clerkwork.journal.events import (
     StepFailed,
     ValueNoted,
 )
+from clerkwork.journal.guard_events import GuardEvent
 from clerkwork.journal.queries import conversations, lifecycle, records
 from clerkwork.journal.queries.state import family_of, forks_in
 from clerkwork.journal.queries.tables import (
@@ -135,7 +136,7 @@ def _kept(recorded: list[Event], cut: int) -> list[Event]:
     kept: list[Event] = [
         event
         for event in before
-        if (isinstance(event, StepEvent) and event.step in ended)
+        if (isinstance(event, StepEvent | GuardEvent) and event.step in ended)
         or isinstance(event, ValueNoted | MessageReceived | RunRenewed)
     ]
     children = _children(kept)

@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 
 from typing_extensions import TypeVar
@@ -19,6 +20,7 @@ from clerkwork.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from clerkwork.forms.reading.protocol import Reader
+    from clerkwork.runs.guards.definition import Guard
     from clerkwork.runs.steps.host import StepHost
     from clerkwork.runs.steps.runner import StepRunner
 
@@ -38,6 +40,9 @@ class Program(ABC, Generic[R]):
     reads_its_stored_run = False
     # Whether a model decides what it does, so that its result is that model's word.
     speaks_for_a_model = False
+    guards: "tuple[Guard, ...]" = ()
+    # The programs that may take one of its runs over, by name.
+    team: "Mapping[str, Program]" = MappingProxyType({})
 
     @abstractmethod
     async def main(self, steps: "StepRunner", values: dict[str, Any]) -> Any:
@@ -78,6 +83,10 @@ class Program(ABC, Generic[R]):
     async def reader(self, run: "StepHost") -> "Reader | Literal[False] | None":
         """Who reads replies in its runs and those below. False is nobody, and None leaves it open."""
         return None
+
+    async def ask_model(self, run: "StepHost", text: str, model: Any) -> tuple[str, dict[str, Any]]:
+        """For one of its guards: a model's reply, and its tokens and cost."""
+        raise UsageError(f"`{self.name}` has no model.")
 
     def made_up(self, result: Any) -> list[Any]:
         """The values in its result that are only a model's word."""

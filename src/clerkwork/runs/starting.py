@@ -127,6 +127,9 @@ def new_run(
     manifest = None
     if not isinstance(target, Function):
         manifest, started.defaults = target.manifest(), target.defaults_for(arguments) or None
+        started.guarded = any(
+            g.on == "message" for each in target.team.values() for g in each.guards
+        )
         if started.deadline is None and target.timeout is not None:
             started.deadline = moment(target.timeout, now)
     row = row_for(started, run_id, options["priority"], parent, needs)

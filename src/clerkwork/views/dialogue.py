@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
+from clerkwork.agents.prompt.transcript import refusal_in
 from clerkwork.forms.parsing.replies import agreement, shown
 from clerkwork.forms.question import SKIP, Question
 from clerkwork.forms.wording.names import words
@@ -155,6 +156,8 @@ def spoken_lines(tx: Transaction, run_id: str) -> list[DialogueLine]:
         match event:
             case RunStarted() if message := event.arguments.get("message"):
                 lines.append(DialogueLine(key, event.at, "message", shown(message)))
+            case StepFailed() if refusal := refusal_in(event):
+                lines.append(DialogueLine(key, event.at, "reply", refusal))
             case ModelReplied(said=said) if said:
                 lines.append(DialogueLine(key, event.at, "reply", said))
             case HandedOff(told=said) | StaffWrote(hands_back=True, text=said) if said:

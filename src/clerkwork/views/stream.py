@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from clerkwork.agents.loop.broadcast import JOINED, text_checksum
+from clerkwork.agents.prompt.transcript import refusal_in
 from clerkwork.errors import RunExpired, UsageError
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal.database import Database, Transaction
@@ -154,6 +155,9 @@ class _Subscriber:
             return
         if isinstance(event, HandedOff | StaffWrote):
             yield from self._around_a_handoff(event)
+            return
+        if refusal := refusal_in(event):
+            yield from self._whole_reply(event.seq, refusal)
             return
         if isinstance(event, StepInterrupted | RunEnded):
             yield from self.start_over()

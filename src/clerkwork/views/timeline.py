@@ -32,6 +32,7 @@ from clerkwork.journal.events import (
     StepEvent,
     StepFailed,
 )
+from clerkwork.journal.guard_events import GuardRan
 from clerkwork.journal.queries.tables import (
     RunRow,
     descendants,
@@ -41,6 +42,7 @@ from clerkwork.journal.queries.tables import (
     read_start,
 )
 from clerkwork.journal.step_record import StepRecord, step_records
+from clerkwork.views.guards import in_words
 
 _NOTED = (QuestionEvent, ReadingMade, AttemptFailed)
 
@@ -150,7 +152,7 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     events = read_events(tx, run.number)
     line.cancelling = not ending and any(isinstance(event, CancelRequested) for event in events)
     reminders = [event for event in events if isinstance(event, QuestionReminded)]
-    for step in step_records(events).values():
+    for step in (steps := step_records(events)).values():
         # Tracing a call's values to their sources is worth a line only where a model was paid for it.
         is_routine = (kind := step.kind) == SOURCES_STEP and not step.latest(ReadingMade)
         is_routine |= kind == HOLDER_STEP and not getattr(step.outcome, "result", None)
@@ -158,6 +160,8 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
             line.entries.append(entry := _entry(step, reminders))
             if children and (child := children.pop(step.child or "", None)):
                 entry.child = _timeline(tx, child, children)
+    if guarded := [event for event in events if isinstance(event, GuardRan)]:
+        line.entries = _with_guards(line.entries, steps, guarded)
     line.entries += [_from_staff(event) for event in events[1:2] if isinstance(event, StaffWrote)]
     _group_programs(line.entries)
     for entry in line.entries:
@@ -180,6 +184,24 @@ def _group_programs(entries: list[TimelineEntry]) -> None:
             program.status = "waiting" if entry.status == "waiting" else program.status
     places = {entry.step: place for place, entry in enumerate(entries)}
     entries.sort(key=lambda entry: places[entry.program or entry.step])
+
+
+def _with_guards(
+    entries: list[TimelineEntry], steps: dict[str, StepRecord], guarded: list[GuardRan]
+) -> list[TimelineEntry]:
+    placed = [((steps[entry.step].events[0].seq, 0), entry) for entry in entries]
+    for number, ran in enumerate(guarded, 1):
+        step = f"{ran.step}.g{number}"
+        entry = TimelineEntry(step, "guard", ran.name, ran.at - ran.seconds, "completed")
+        entry.seconds, entry.usage = ran.seconds, Usage.in_events([ran])
+        if ran.blocks:
+            entry.status, entry.error = "failed", in_words(ran)
+        else:
+            entry.result = in_words(ran)
+        # A model's step is recorded only once its reply has been through its guards.
+        follows = steps[ran.step].events[0].seq if ran.on == "reply" and ran.step in steps else 0
+        placed.append(((max(ran.seq, follows), number), entry))
+    return [entry for _, entry in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _entry(step: StepRecord, reminders: list[QuestionReminded]) -> TimelineEntry:

@@ -28,10 +28,12 @@ from clerkwork.errors import ContractError, UsageError
 from clerkwork.forms.reading.evidence import parts_of
 from clerkwork.forms.reading.protocol import Reader
 from clerkwork.runs.enabling import condition_of
+from clerkwork.runs.guards.definition import Guard
 from clerkwork.runs.programs import Program, Target
 from clerkwork.secrets.known import KnownSecrets
 from clerkwork.secrets.redact import Redact, redact_text
 from clerkwork.secrets.wrap import masked
+from clerkwork.suggestions import suggestion
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model as LibraryModel
@@ -69,6 +71,7 @@ class Agent(Program[Any]):
         facts: Facts | None = None,
         skills: Iterable[Skill] = (),
         recipes: Iterable[Recipe] = (),
+        guards: Iterable[Guard] = (),
         retrieval: "Retriever | None" = None,
         memory: bool = False,
         code: bool = False,
@@ -105,15 +108,26 @@ class Agent(Program[Any]):
         if code:
             check_installed()
             built_in[RUN_CODE] = "the agent's programs"
-        own = AgentParts(instructions, functions, facts, skills, recipes)
+        own = AgentParts(instructions, functions, facts, skills, recipes, guards)
         self.parts = ResolvedRecipes(name, own, built_in)
         self.functions = self.parts.functions
+        self.guards = tuple(self.parts.guards.values())
         # The functions that `enabled=` may hide.
         self.conditional = {name: f for name, f in self.functions.items() if condition_of(f)}
         if self.parts.skills and LOAD_SKILL in self.functions:
             raise ContractError(f"`{LOAD_SKILL}` is how the model loads a skill. Rename yours.")
         self.handoffs = by_name(name, handoffs)
-        self.team = team_of(self)
+        self.team: dict[str, Agent] = team_of(self)
+
+    def check_guards(self) -> None:
+        """A guard that names a function wrongly would let every call of it through."""
+        names = {name for agent in self.all_agents() for name in agent.functions}
+        for guard in self.guards:
+            for name in sorted(set(guard.functions or ()) - names):
+                raise ContractError(
+                    f"The guard `{guard.name}` stands at `{name}`, which the agent `{self.name}` "
+                    f"cannot call. {suggestion(name, names)}".strip()
+                )
 
     def _check_models(self) -> None:
         for model in [*([] if self.chooses_model else [self.choice]), *self.fallbacks]:
@@ -203,6 +217,7 @@ class Agent(Program[Any]):
     def _manifest(self) -> dict[str, Any]:
         from clerkwork.agents.definition.manifest import manifest_of
 
+        self.check_guards()
         return manifest_of(self)
 
     def manifest(self) -> dict[str, Any]:
@@ -211,13 +226,21 @@ class Agent(Program[Any]):
     async def reader(self, run: "StepHost") -> Reader | Literal[False] | None:
         if self._reader is not None:
             return self._reader
+        return default_reader(await self.chosen_model(run), self.settings)
+
+    async def chosen_model(self, run: "StepHost") -> Model:
         from clerkwork.agents.loop.prefix_builder import PrefixBuilder
 
         choice: Any = self.choice
         if self.chooses_model:
             choice = await PrefixBuilder(self, run).compute("The choice of model", choice)
         # Importing a provider takes a second or two, in which other runs go on.
-        return default_reader(await run.in_thread(self.model_for, choice), self.settings)
+        return await run.in_thread(self.model_for, choice)
+
+    async def ask_model(self, run: "StepHost", text: str, model: Any) -> tuple[str, dict[str, Any]]:
+        from clerkwork.agents.loop.guarding import ask_model
+
+        return await ask_model(self, run, text, model)
 
     def made_up(self, result: Any) -> list[Any]:
         values = {"value": masked(result)} if self.output_is_wrapped else masked(result)

@@ -13,8 +13,14 @@ from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import get_run
 
-_HASHED = ("pieces", "contracts", "output")
-_NOUNS = {"pieces": "piece", "contracts": "contract", "recipes": "recipe", "limits": "limit"}
+_HASHED = ("pieces", "contracts", "output", "guards")
+_NOUNS = {
+    "pieces": "piece",
+    "contracts": "contract",
+    "recipes": "recipe",
+    "limits": "limit",
+    "guards": "guard",
+}
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ def manifest_of(agent: "Agent") -> dict[str, Any]:
         "output": agent.output and _contract_hash(agent.output),
         "retrieval": agent.retrieval is not None and type(agent.retrieval).__name__,
         "memory": agent.memory,
+        "guards": {g.name: digest([g.on, g.functions, _source(g.code)]) for g in agent.guards},
         "handoffs": {name: _recipient_hash(each) for name, each in agent.handoffs.items()},
         "code": agent.code,
     }
@@ -98,6 +99,8 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> list[Differenc
         old, new = before.get(section), after.get(section)
         if section == CHANGES or old == new:
             continue
+        if section == "guards":
+            old, new = old or {}, new or {}
         if isinstance(old, dict) and isinstance(new, dict):
             names = [name for name in old | new if old.get(name) != new.get(name)]
             found += [Difference(section, name, old.get(name), new.get(name)) for name in names]

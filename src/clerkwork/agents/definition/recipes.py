@@ -9,6 +9,7 @@ from clerkwork.agents.definition.recipe_ids import checked_id, checked_version, 
 from clerkwork.agents.prompt.pieces import Origin
 from clerkwork.errors import ContractError
 from clerkwork.functions.function import Function
+from clerkwork.runs.guards.definition import Guard
 from clerkwork.runs.programs import Program, Target
 
 Facts: TypeAlias = Mapping[str, str | Fact | Computed[str | None]]
@@ -24,12 +25,14 @@ class AgentParts:
         facts: Facts | None,
         skills: Iterable[Skill],
         recipes: Iterable["Recipe"],
+        guards: Iterable[Guard] = (),
     ) -> None:
         self.instructions = _as_fact(instructions)
         self.functions = _all_of(functions, Function | Program, "functions", "@cw.function")
         self.facts = {name: _as_fact(fact) for name, fact in (facts or {}).items()}
         self.skills = _all_of(skills, Skill, "skills", "cw.Skill(...)")
         self.recipes = _all_of(recipes, Recipe, "recipes", "cw.Recipe(...)")
+        self.guards = _all_of(guards, Guard, "guards", '@cw.guard("reply")')
         for skill in self.skills:
             _all_of(skill.functions, Function | Program, "functions", "@cw.function")
 
@@ -49,17 +52,18 @@ class Recipe(AgentParts):
         facts: Facts | None = None,
         skills: Iterable[Skill] = (),
         recipes: Iterable["Recipe"] = (),
+        guards: Iterable[Guard] = (),
     ) -> None:
         self.id = checked_id(id, "Recipe()")
         self.version = checked_version(version, f"Recipe({id!r})")
-        super().__init__(instructions, functions, facts, skills, recipes)
+        super().__init__(instructions, functions, facts, skills, recipes, guards)
 
     def __repr__(self) -> str:
         return f"<recipe {self.id} {self.version}>"
 
     def _content(self) -> list[Any]:
         bases = [(base.id, base.version) for base in self.recipes]
-        return [self.instructions, self.functions, self.facts, self.skills, bases]
+        return [self.instructions, self.functions, self.facts, self.skills, self.guards, bases]
 
 
 def _as_fact(fact: Any) -> Fact:
@@ -87,6 +91,7 @@ class ResolvedRecipes:
         self.facts: dict[str, Fact] = {}
         self.skills: dict[str, Skill] = {}
         self.functions: dict[str, Target] = {}
+        self.guards: dict[str, Guard] = {}
         # The skill that must be loaded before a function can be called.
         self.skill_of: dict[str, str] = {}
         self._sources = {("function", name): source for name, source in built_in.items()}
@@ -105,6 +110,10 @@ class ResolvedRecipes:
         for name, fact in source.facts.items():
             self._claim("fact", name, path, fact.origin.file)
             self.facts[f"fact:{name}"] = replace(fact, origin=origin(fact.origin))
+        for guard in source.guards:
+            if self.guards.get(guard.name) != guard:
+                self._claim("guard", guard.name, path)
+                self.guards[guard.name] = guard
         self._add_functions(source.functions, path)
         for skill in source.skills:
             self._claim("skill", skill.name, path, skill.origin.file)

@@ -20,6 +20,7 @@ from clerkwork.agents.definition.built_in import (
     REMEMBER,
     RUN_CODE,
 )
+from clerkwork.agents.loop.guarding import may_guard_call
 from clerkwork.agents.loop.program_run import ProgramRun
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import (
@@ -47,6 +48,7 @@ from clerkwork.functions.function import Function
 from clerkwork.journal.events import HandedOff, StepCompleted, StepFailed
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.paths import Path, dotted, leaves
+from clerkwork.runs.guards.calls import GuardedForm
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.loop import Branch, current_branch
 from clerkwork.runs.steps.base import EffectStep, Step
@@ -179,7 +181,7 @@ class Actions:
             return await self._take(id, step)
         values = recorded.arguments if recorded else self._values(call, target)
         with self._state.trace.function_call(call) as ended:
-            if inner or (not recorded and _takes_several_steps(target, confirm)):
+            if inner or (not recorded and self._takes_several_steps(target, values, confirm)):
                 log = await self._compound(id, call, target, values, provenance)
             elif target is None or (recorded and recorded.kind != _step_kind(target)):
                 log = await self._take(id, RecordedStep(recorded))
@@ -216,6 +218,15 @@ class Actions:
         return self._run.secrets.wrap_quotes(target.contract.wrap_secrets(values))
 
     # Calls that take several steps: a composite function, or a workflow with values to confirm
+
+    def _takes_several_steps(
+        self, target: Target | None, values: dict[str, Any], confirm: tuple[Path, ...]
+    ) -> bool:
+        if isinstance(target, Function):
+            return target.expansion is not None
+        # A workflow would ask for what it lacks in its own run, after its guards had passed it.
+        is_guarded = target is not None and may_guard_call(self._run, target.name)
+        return bool(confirm or (is_guarded and target and not target.contract.is_valid(values)))
 
     def _inner_steps(self, id: str) -> list[str]:
         unclaimed = self._run.history.unclaimed
@@ -257,10 +268,11 @@ class Actions:
             done = await steps.call(target, values, first)
             values = done.values or values
         else:
-            first = AskStep(target.contract, values, confirm=provenance.confirm)
+            first = GuardedForm(target, values, provenance.confirm)
             values = (await steps.perform(first)).result
             given = provenance.with_given(values, first.log.answered_paths)
             done = await steps.perform(WorkflowCall("child", target, values, trace=lambda: given))
+            values = done.values or values
         confirmed = sorted(map(list, first.log.answered_paths), key=str)
         return StepCompleted(result=done.result, values=values, confirmed=confirmed or None)
 
@@ -480,7 +492,3 @@ def accepted_answer(logs: Sequence[StepRecord]) -> StepCompleted | None:
 
 def _step_kind(target: Target) -> str:
     return "call" if isinstance(target, Function) else "child"
-
-
-def _takes_several_steps(target: Target | None, confirm: tuple[Path, ...]) -> bool:
-    return target.expansion is not None if isinstance(target, Function) else bool(confirm)

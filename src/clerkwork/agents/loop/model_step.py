@@ -9,6 +9,7 @@ from typing import Any
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import Broadcast
+from clerkwork.agents.loop.guarding import may_stream, release_reply
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.screening import without_placeholders, without_secrets
 from clerkwork.agents.loop.state import AgentState
@@ -28,6 +29,8 @@ from clerkwork.functions.calling import CallContext
 from clerkwork.journal.events import FailureCause, ModelAttemptFailed, ModelReplied
 from clerkwork.journal.queries.tables import read_events
 from clerkwork.journal.step_record import carried_out
+from clerkwork.runs.guards.holding import held_for, hold
+from clerkwork.runs.guards.lookup import own_guards
 from clerkwork.runs.middleware import through
 from clerkwork.runs.steps.base import Step
 from clerkwork.secrets.wrap import masked, secrets_in
@@ -45,6 +48,9 @@ class ModelStep(Step):
             self._state.usage += Usage.wasted(failed)
 
     def advance(self) -> None:
+        if held := self.run.history.held and held_for(self):
+            release_reply(self, self._state.agent, held)
+            return
         failed = self.log.latest(ModelAttemptFailed)
         if not failed or self.run.wait_until(self, failed.retry_at or 0):
             # What the model is about to read is durable first, so no reader runs ahead of it.
@@ -94,8 +100,14 @@ class ModelStep(Step):
             reply = await self._reply(model, prompt, attempts.timeouts, streamed)
             if reply.calls:
                 reply = await self._screened(prompt, reply)
-            replied(self._as_shown(reply))
+            # A span is no place for words that a guard has yet to see.
+            unsaid = self._is_guarded and replace(reply, text="", calls=())
+            replied(unsaid or self._as_shown(reply))
         return reply
+
+    @property
+    def _is_guarded(self) -> bool:
+        return bool(self.run.own_guards and own_guards(self.run, "reply"))
 
     def _prompt(self, model: Model, attempts: Attempts, overflows: int) -> Prompt:
         leave_out = attempts.omissions[-1] if attempts.omissions else None
@@ -117,6 +129,7 @@ class ModelStep(Step):
         run, summary = self.run, prompt.purpose == "summary"
         if timeouts and getattr(model, "from_provider", False):
             prompt = replace(prompt, settings=prompt.settings | {SO_FAR: timeouts})
+        streamed = streamed and (not run.guards or may_stream(run))
         with Broadcast(run.database, run.id, run.last_seq) as readers:
             try:
                 on_text = run.secrets.masking(readers) if streamed and not summary else None
@@ -177,7 +190,10 @@ class ModelStep(Step):
         wrap, stored = self.run.secrets.wrap_quotes, stored_reply(reply)
         event.reply = {name: v if type(v) is int else wrap(v) for name, v in stored.items()}
         state.note_prompt(self.id, event)
-        self.end_with(event)
+        if self._is_guarded and not event.is_summary:
+            hold(self, event)
+        else:
+            self.end_with(event)
 
     def _storable(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
         """Each with JSON arguments and an id of its own, which small models do not always give.

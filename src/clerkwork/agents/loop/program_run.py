@@ -195,7 +195,9 @@ def _outcome(function: str, log: StepRecord) -> Outcome:
     """A program sees what a model would: no secret, and nothing that `redact` removes."""
     if failed := log.latest(StepFailed):
         return Outcome(function, error=f"`{function}` did not succeed. {failed.error.message}")
-    return Outcome(function, masked(log.all(StepCompleted)[-1].result))
+    if (done := log.all(StepCompleted)[-1]).blocked:
+        return Outcome(function, error=f"`{function}` gave no result. {done.result}")
+    return Outcome(function, masked(done.result))
 
 
 def _with_printed(last: Round) -> Any:

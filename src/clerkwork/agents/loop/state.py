@@ -33,6 +33,7 @@ from clerkwork.journal.queries import holders
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.enabling import hidden_among
+from clerkwork.runs.guards.lookup import find_guards
 from clerkwork.runs.steps.host import StepHost
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class AgentState:
         self._recorded_prefix: list[str] = []
         self._prefix = PromptPrefix()
         self._manifest_checked = False
+        self._counted_guards: set[int] = set()
         self.become(agent)
 
     def become(self, agent: "Agent") -> None:
@@ -156,6 +158,8 @@ class AgentState:
         await self._bring_up_to_date()
 
     async def _bring_up_to_date(self) -> None:
+        if self.run.guards is None:
+            await find_guards(self.run)
         if (agent := self.agent).conditional:
             run = self.run
             call = CallContext(run.settings.deps, run.principal, run_id=run.id)
@@ -186,6 +190,10 @@ class AgentState:
 
     async def _check_spending(self) -> None:
         name, limits = self.agent.name, self.agent.limits
+        if (limits.tokens or limits.cost) and (by_step := self.run.history.guards_ran):
+            recorded = [ran for each in by_step.values() for ran in each]
+            self.usage += Usage.in_events(r for r in recorded if id(r) not in self._counted_guards)
+            self._counted_guards = set(map(id, recorded))
         while self.uncounted_children and (limits.tokens or limits.cost):
             self.usage += await self.run.read(usage_under, self.uncounted_children.pop())
         if limits.tokens and self.usage.tokens >= limits.tokens:

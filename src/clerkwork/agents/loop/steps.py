@@ -10,13 +10,13 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import questions
 from clerkwork.journal.step_record import StepRecord
+from clerkwork.runs.guards.calls import GuardedCall, GuardedChild, GuardedResult
 from clerkwork.runs.steps.base import Step
-from clerkwork.runs.steps.calling.calls import CallStep
 from clerkwork.runs.steps.calling.later_messages import CallInChat, WaitsForMessages
-from clerkwork.runs.steps.children import JoinStep, SpawnStep
+from clerkwork.runs.steps.children import JoinStep
 
 
-class _RedactedStep(Step):
+class _RedactedStep(GuardedResult):
     """A step whose result only a model will read, so that what `redact` removes is not kept."""
 
     keeps_exact = False
@@ -25,11 +25,11 @@ class _RedactedStep(Step):
         return self.run.secrets.redact_value(result)
 
 
-class FunctionCallStep(_RedactedStep, CallInChat):
+class FunctionCallStep(_RedactedStep, GuardedCall, CallInChat):
     pass
 
 
-class CompositeCall(WaitsForMessages, CallStep):
+class CompositeCall(WaitsForMessages, GuardedCall):
     """The first step of a composite function, which settles its values."""
 
     def end_with(self, outcome: StepCompleted) -> None:
@@ -37,7 +37,7 @@ class CompositeCall(WaitsForMessages, CallStep):
             super().end_with(outcome)
 
 
-class WorkflowCall(WaitsForMessages, SpawnStep):
+class WorkflowCall(WaitsForMessages, GuardedChild):
     def advance(self) -> None:
         if self._target.kind == "agent" or not self.must_wait():
             super().advance()
@@ -46,7 +46,8 @@ class WorkflowCall(WaitsForMessages, SpawnStep):
 class ChildCall(_RedactedStep, WorkflowCall):
     def complete(self, result: Any = None) -> None:
         # What a sub-agent says is a model's words, and so no evidence for a stated value.
-        self.end_with(StepCompleted(result=result, by_model=self._target.kind == "agent"))
+        by_model = self._target.kind == "agent"
+        self.end_with(StepCompleted(result=result, values=self.replaced_values, by_model=by_model))
 
 
 class InstantStep(Step):
@@ -73,6 +74,8 @@ class CompoundStep(_RedactedStep):
         self._outcome = outcome
 
     def advance(self) -> None:
+        if self.waits_for_guards():
+            return
         if isinstance(self._outcome, Exception):
             self.fail(self._outcome)
         else:
@@ -90,6 +93,8 @@ class RecordedStep(_RedactedStep, JoinStep):
         self.end_with(StepCompleted(result=result, by_model=True))
 
     def advance(self) -> None:
+        if self.waits_for_guards():
+            return
         if self.log.child:
             super().advance()
             return

@@ -6,18 +6,19 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.loop.actions import Actions, accepted_answer
+from clerkwork.agents.loop.guarding import MessageStep
 from clerkwork.agents.loop.handing_off import agent_with_conversation, handoff_among
 from clerkwork.agents.loop.model_step import ModelStep
 from clerkwork.agents.loop.state import AgentState
-from clerkwork.agents.loop.steps import InstantStep
 from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, ReadForWithdrawal
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.prompt import transcript as kinds
 from clerkwork.agents.prompt.pieces import Call
 from clerkwork.contracts.python.codec import Kept
-from clerkwork.errors import Superseded, Unanswered
+from clerkwork.errors import Blocked, Superseded, Unanswered
 from clerkwork.journal.events import ModelReplied, StepFailed
 from clerkwork.journal.step_record import StepRecord
+from clerkwork.runs.guards.lookup import hand_over, own_guards
 from clerkwork.runs.steps.runner import StepRunner
 from clerkwork.secrets.wrap import masked
 
@@ -27,7 +28,21 @@ if TYPE_CHECKING:
 
 async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -> Any:
     holder = await agent_with_conversation(agent, steps)
-    state = AgentState(agent, steps.run, await _redacted(agent, steps, masked(values)))
+    if holder is not agent:
+        hand_over(steps.run, agent, holder)
+    try:
+        return await _converse(agent, holder, steps, await _screened(agent, steps, masked(values)))
+    except Blocked as refusal:
+        # Code that expects a type, or a task done, must not take a refusal for that.
+        if steps.run.row.parent or agent.output:
+            raise
+        return str(refusal)
+
+
+async def _converse(
+    agent: "Agent", holder: "Agent", steps: StepRunner, values: dict[str, Any]
+) -> Any:
+    state = AgentState(agent, steps.run, values)
     if holder is not agent:
         state.become(holder)
     actions, numbers = Actions(state, steps), count(1)
@@ -42,6 +57,8 @@ async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) ->
                 # Staff have the conversation.
                 return ""
             reply = state.take(replied)
+            if replied.blocked:
+                raise Blocked(reply.text)
             if replied.is_summary:
                 continue
             if reply.calls:
@@ -50,6 +67,7 @@ async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) ->
                     if handoff.to_staff:
                         return handoff.told
                     state.become(agent.team.get(handoff.to, agent))
+                    hand_over(steps.run, agent, state.agent)
                 if _is_superseded(state, logs):
                     return ""
             elif verdict := await actions.judge(f"{step}.0", reply):
@@ -62,16 +80,18 @@ async def converse(agent: "Agent", steps: StepRunner, values: dict[str, Any]) ->
             _keep_count(state, logs)
 
 
-async def _redacted(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -> dict[str, Any]:
-    """`Clerk.start` redacts a message. One that a workflow wrote has not passed through it."""
+async def _screened(agent: "Agent", steps: StepRunner, values: dict[str, Any]) -> dict[str, Any]:
+    """The message as guards leave it. One that a workflow wrote has yet to be redacted, too."""
     run, id = steps.run, kinds.MESSAGE_STEP
     if id not in run.history.unclaimed:
-        if not run.row.parent or run.replaying:
+        is_guarded = run.history.started.guarded or own_guards(run, "message")
+        if not (run.row.parent or is_guarded) or run.replaying:
             return values
-        message = agent.redact_arguments(values, run.settings.redact)["message"]
-        if message == values["message"]:
+        redacted = agent.redact_arguments(values, run.settings.redact) if run.row.parent else values
+        if redacted == values and not is_guarded:
             return values
-    done = await steps.perform(InstantStep(id, "", lambda: {"message": message}), id)
+        values = redacted
+    done = await steps.perform(MessageStep(values), id)
     return values | dict(masked(done.result))
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from clerkwork.agents.models.protocol import Reply
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import Event, ModelAttemptFailed, ModelReplied, ReadingMade
+from clerkwork.journal.guard_events import GuardRan
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
 
 
@@ -40,6 +42,8 @@ class Usage:
                 total += cls.wasted(event)
             elif isinstance(event, ReadingMade) and event.usage:
                 total += cls._stored(event.usage)
+            elif isinstance(event, GuardRan):
+                total = sum(map(cls._stored, event.usage or ()), total)
         return total
 
     @classmethod
@@ -75,6 +79,11 @@ class Usage:
 
 
 NO_USAGE = Usage()
+
+
+def stored_usage(reply: Reply) -> dict[str, Any]:
+    counts = ("input_tokens", "output_tokens", "cached_tokens", "cached_cost", "cost")
+    return {name: count for name in counts if (count := getattr(reply, name)) is not None}
 
 
 def usage_under(tx: Transaction, run_id: str) -> Usage:

@@ -140,7 +140,9 @@ class ConversationHistory:
                 self.unfinished[earlier.id] = recorded[-1].seq
             if earlier.id in self.unfinished and (not mark or mark.get("detailed")):
                 pieces = self._with_pending_calls(tx, earlier.id, recorded, pieces)
-            may_note = earlier.status != "completed" and (not mark or mark.get("endings"))
+            may_note = (
+                pieces and earlier.status != "completed" and (not mark or mark.get("endings"))
+            )
             if may_note and (note := _ending_note(earlier.id, recorded, pieces)):
                 pieces, self.notes_endings = [*pieces, note], True
             self.window.extend(pieces)

@@ -13,6 +13,7 @@ from clerkwork.agents.definition.attachments import without_images
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.programs.rounds import PROGRAM_STEP, REFUSALS, calls_of
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
+from clerkwork.errors import Blocked
 from clerkwork.forms.question import PERSON
 from clerkwork.forms.reading.evidence import Given, Item, Replied, Returned, Said, name_in, parts_of
 from clerkwork.functions.printing import call_text
@@ -189,7 +190,8 @@ def _told(
     text = result if type(result) is str and result.strip() else dumps(result)
     if outcome.values and outcome.values != log.arguments:
         used = {key: value for key, value in masked(outcome.values).items() if value != MASK}
-        text += f"\nThe person was asked, and these values were used: {dumps(used)}"
+        cause = "A guard changed the call" if outcome.by_guard else "The person was asked"
+        text += f"\n{cause}, and these values were used: {dumps(used)}"
     return text
 
 
@@ -255,7 +257,7 @@ def _evidence_in(log: StepRecord) -> list[Item]:
     done = log.latest(StepCompleted)
     was_asked = log.latest(QuestionAsked) or (done and done.confirmed)
     items = list(_from_the_person(log)) if was_asked else []
-    if done and not done.by_model:
+    if done and not (done.by_model or done.blocked):
         items.append(Returned(log.name, masked(log.values), masked(done.result)))
     return items
 
@@ -320,7 +322,22 @@ def replayed(
     transcript = Transcript(run_id, values if valid else {}, recorded[0].at, prefix)
     if recorded[1:2] and isinstance(wrote := recorded[1], StaffWrote):
         transcript.take_from_staff(wrote)
+    elif _is_message_withheld(recorded[0], logs[MESSAGE_STEP]):
+        transcript.pieces, transcript.evidence = [], []
     return transcript, _turns(transcript, logs, any(isinstance(e, RunEnded) for e in recorded))
+
+
+def _is_message_withheld(started: Event, log: StepRecord) -> bool:
+    """Whether a guard has blocked it, or has yet to pass it."""
+    is_guarded = isinstance(started, RunStarted) and started.guarded
+    return isinstance(log.outcome, StepFailed) or (is_guarded and not log.outcome)
+
+
+def refusal_in(event: Event) -> str:
+    """What is said in reply to a message, if this is the event of a guard blocking it."""
+    if isinstance(event, StepFailed) and event.step == MESSAGE_STEP:
+        return event.error.message if event.error.type == Blocked.__name__ else ""
+    return ""
 
 
 def _turns(

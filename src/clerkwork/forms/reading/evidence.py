@@ -27,7 +27,7 @@ _MOST_LINES_SEARCHED = 200
 
 
 class Source(NamedTuple):
-    kind: Literal["person", "result", "model", "default", "code"]
+    kind: Literal["person", "result", "model", "default", "code", "guard"]
     # The person's words, or the function whose result it is.
     detail: str = ""
 

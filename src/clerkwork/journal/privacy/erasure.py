@@ -29,7 +29,7 @@ UNFINISHED_DESCENDANT = (
 
 _KEPT = frozenset(
     {"step", "kind", "name", "attempt", "id", "child", "status", "attributes", "changes", "writer"}
-    | {"fork_of"}
+    | {"on", "fork_of"}
 )
 
 

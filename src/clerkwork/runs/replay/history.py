@@ -19,6 +19,7 @@ from clerkwork.journal.events import (
     StepEvent,
     ValueNoted,
 )
+from clerkwork.journal.guard_events import GuardRan, OutcomeHeld
 from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.runs.replay.unheeded import UnheededCalls
 
@@ -48,6 +49,9 @@ class RunHistory:
         self.stopping: RunStopping | None = None
         self.renewal: events.RunRenewed | None = None
         self.unheeded = UnheededCalls()
+        # By step.
+        self.guards_ran: dict[str, list[GuardRan]] = {}
+        self.held: dict[str, list[OutcomeHeld]] = {}
         if len(recorded) > 1:
             self._read(recorded[1:])
 
@@ -82,6 +86,10 @@ class RunHistory:
                 self.ended_children.add(event.child)
             case CancelRequested():
                 self.cancel = self.cancel or event
+            case GuardRan():
+                self.guards_ran.setdefault(event.step, []).append(event)
+            case OutcomeHeld():
+                self.held.setdefault(event.step, []).append(event)
 
     @property
     def begins(self) -> int:

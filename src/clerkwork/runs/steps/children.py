@@ -74,6 +74,8 @@ class SpawnStep(JoinStep):
     ) -> None:
         super().__init__(kind, target.name, arguments)
         self._target = target
+        # They differ from those that identify the step where a guard has replaced them.
+        self.child_arguments = arguments
         self._labels = labels
         self._trace = trace
         self._exact = exact
@@ -117,7 +119,7 @@ class SpawnStep(JoinStep):
         new = new_run(
             run.database,
             self._target,
-            self.arguments,
+            self.child_arguments,
             options,
             parent=run.row,
             needs=self.name if run.is_listed(self._target) else run.row.needs,

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import asyncio
 
     from clerkwork.journal.events import StepCompleted
+    from clerkwork.runs.guards.lookup import RunGuard
     from clerkwork.runs.programs import Target
     from clerkwork.runs.replay.replayer import Replay
     from clerkwork.runs.steps.base import Step
@@ -54,6 +55,9 @@ class StepHost(Protocol):
     now: Callable[[], float]
     # True once the run has been let go, and in a dry replay.
     closed: bool
+    # Those of its own agents, and all of them. A child run has None until it has looked above it.
+    own_guards: "tuple[RunGuard, ...]"
+    guards: "tuple[RunGuard, ...] | None"
 
     @property
     def replaying(self) -> bool:
@@ -126,6 +130,9 @@ class StepHost(Protocol):
 
     async def programs(self) -> "list[Target]":
         """The code of this run, and then that of each run above it."""
+
+    async def target_of(self, row: RunRow) -> "Target":
+        """A run's code. Raises `RunStalled` if this worker lacks it."""
 
     # Children
 

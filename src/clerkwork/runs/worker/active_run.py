@@ -25,6 +25,7 @@ from clerkwork.journal.privacy.shared_secrets import SharedSecrets
 from clerkwork.journal.queries.leases import Append, Appended, WaitState
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.runs import failures
+from clerkwork.runs.guards.lookup import guards_of
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.history import RunHistory
 from clerkwork.runs.replay.loop import current_branch
@@ -87,6 +88,8 @@ class ActiveRun:
         self.database = host.database
         self.settings = host.settings
         self.row = row
+        self.own_guards = guards_of(target)
+        self.guards = None if row.lineage else self.own_guards
         self.id = row.id
         self.now = host.database.clock
         self.history = history = RunHistory(recorded)
@@ -154,6 +157,9 @@ class ActiveRun:
     async def programs(self) -> list[Target]:
         above = [await self.read(get_run, id) for id in reversed(self.row.ancestors)]
         return [self.target, *[await self._host.target_of(row) for row in above]]
+
+    async def target_of(self, row: RunRow) -> Target:
+        return await self._host.target_of(row)
 
     def describe(self, error: BaseException) -> Failure:
         return failures.describe(error, self.secrets)
@@ -257,7 +263,7 @@ class ActiveRun:
         self.wake()
 
     def work_raised(self, step: Step, error: BaseException) -> None:
-        if isinstance(error, JournalError):
+        if isinstance(error, JournalError | RunStalled):
             self._stall(str(error))
         elif not self.closed:
             step.fail(error)

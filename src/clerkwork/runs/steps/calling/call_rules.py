@@ -3,7 +3,7 @@
 Nothing here reads a journal or a clock, or calls the function. A call that fails raises.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -89,6 +89,8 @@ class PendingCall:
     principal: str | None = None
     unheeded: UnheededCalls = field(default_factory=UnheededCalls)
     is_from_code: bool = False
+    # The arguments whose values a guard has replaced.
+    set_by_guards: Collection[str] = ()
 
     @property
     def values(self) -> Values:
@@ -118,7 +120,15 @@ class PendingCall:
 
 
 def decide(call: PendingCall) -> Decision:
-    decision = _next_move(call)
+    return _unless_obstructed(call, _next_move(call))
+
+
+def decide_with(call: PendingCall, values: Values) -> Decision:
+    """Go on with these valid values, in place of those that the call had come to."""
+    return _unless_obstructed(call, _with_values(call, values))
+
+
+def _unless_obstructed(call: PendingCall, decision: Decision) -> Decision:
     if isinstance(decision, Attempt):
         return _obstacle_to(call, decision.values) or decision
     return decision
@@ -130,7 +140,7 @@ def _obstacle_to(call: PendingCall, values: Values) -> Ask | None:
     if not log.events:
         return None if function.policy.idempotent else _doubt_of_first_attempt(call, values)
     if approval := _approval_for(function, values):
-        whole = _with_defaults(function.contract, values)
+        whole = with_pinned_defaults(function.contract, values)
         if not _is_approved(log, approval, whole):
             return _ask_approval(call, approval, whole)
     if function.policy.idempotent or _was_told_to_retry(log):
@@ -229,7 +239,7 @@ def _with_values(call: PendingCall, values: Values) -> Decision:
         asked.purpose == "approval" for asked in call.log.all(QuestionAsked)
     )
     if approval or was_shown:
-        whole = _with_defaults(call.function.contract, values)
+        whole = with_pinned_defaults(call.function.contract, values)
         return _ask_approval(call, approval or Approval(), whole)
     return _cleared(call, values)
 
@@ -243,7 +253,7 @@ def _cleared(call: PendingCall, values: Values) -> Decision:
 # Approval
 
 
-def _with_defaults(contract: Contract, values: Values) -> Values:
+def with_pinned_defaults(contract: Contract, values: Values) -> Values:
     """Pin the defaults too, so that a deploy cannot change what was approved."""
     whole = contract.with_defaults(values)
     for path, default in list(omitted_defaults(contract.shape, whole)):
@@ -297,6 +307,8 @@ def _sources_in_words(call: PendingCall, values: Values, locale: Locale) -> dict
     answered = {path[0] for path in call.log.answered_paths}
 
     def source(name: str) -> Source:
+        if name in call.set_by_guards:
+            return Source("guard")
         if name in answered:
             return Source("person")
         if name not in call.arguments:
@@ -334,7 +346,7 @@ def _approval_answered(
     if agrees is None:
         trouble = "reply.to_be_sure" if answer.contested else "approval.yes_or_no"
         return _ask_approval(call, approval, values, say(trouble, locale))
-    if not _is_approved(call.log, approval, whole := _with_defaults(contract, values)):
+    if not _is_approved(call.log, approval, whole := with_pinned_defaults(contract, values)):
         return _ask_approval(call, approval, whole)
     return _cleared(call, values)
 

@@ -90,6 +90,8 @@ class CallStep(AskingStep):
 
     def advance(self) -> None:
         run = self.run
+        if run.guards != () and not self.has_cleared_answer():
+            return
         call = PendingCall(
             self._function,
             self.arguments,

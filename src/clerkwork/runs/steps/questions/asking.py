@@ -21,6 +21,7 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import lifecycle, questions
 from clerkwork.paths import Path
+from clerkwork.runs.guards.answers import verdict_on_answer
 from clerkwork.runs.mistyped import sparing_the_person
 from clerkwork.runs.privacy import redacted_question
 from clerkwork.runs.starting import follow_up_run
@@ -28,6 +29,10 @@ from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.decisions import Ask, AskAgain, QuestionMove, Read, WaitForReply
 from clerkwork.runs.steps.questions.question_rules import Asking, declined, unanswered
 from clerkwork.runs.steps.questions.reading import read_reply, shown_line
+
+
+def _new_question_id() -> str:
+    return f"q-{secrets.token_hex(6)}"
 
 
 class AskingStep(Step):
@@ -42,13 +47,24 @@ class AskingStep(Step):
             case WaitForReply(question):
                 self._wait_for_reply(question)
 
+    def has_cleared_answer(self) -> bool:
+        """False while guards check what the person last said, and if they have blocked it."""
+        if (verdict := verdict_on_answer(self)) is None:
+            return False
+        if refusal := verdict.refusal:
+            asked, id = self.log.all(QuestionAsked)[-1], _new_question_id()
+            text = f"{refusal} {asked.question.text.removeprefix(f'{refusal} ')}"
+            question = replace(asked.question, id=id, text=text, asked=self.run.now())
+            self._open(replace(asked, opens=None, id=id, question=question))
+        return not refusal
+
     def _ask(self, ask: Ask) -> None:
         run = self.run
         if run.history.started.is_unattended:
             raise Unanswered(f"This run is unattended, and `{self.name}` asks: {ask.question.text}")
         question = replace(
             ask.question,
-            id=f"q-{secrets.token_hex(6)}",
+            id=_new_question_id(),
             run=run.id,
             function=self.name,
             asked=run.now(),
@@ -122,6 +138,8 @@ class AskStep(AskingStep):
         self._timeout = timeout
 
     def advance(self) -> None:
+        if not self.has_cleared_answer():
+            return
         history = self.run.history
         locale, in_chat = history.locale(self.run.settings.locale), history.started.is_in_chat
         asking = Asking(self.log, locale, in_chat, self._timeout, self._audience)

@@ -1,0 +1,1 @@
+"""Guards: the checks that an agent puts on messages, calls, results and replies."""
