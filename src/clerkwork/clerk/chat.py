@@ -331,12 +331,15 @@ def _withdrawal(question: Question, reason: str, by: Principal | None) -> Questi
     )
 
 
-async def respond(run: "Run", question_id: str, text: str) -> None:
-    """Take a line that was typed at a question, outside any conversation."""
-    if not await withdraws(run, question_id, text, None, in_chat=True):
+async def respond(
+    run: "Run", question_id: str, text: str, *, by: Principal | None = None, id: str | None = None
+) -> None:
+    """Take a line that was typed at one question, and so is no message for the agent."""
+    check_size(text)
+    if not await withdraws(run, question_id, text, by, in_chat=True, reply_id=id):
         reply = await intake.reply(run.clerk, await run.clerk.database.read(get_run, run.id), text)
         write = run.clerk.database.write
-        await write(questions.answer, run.id, question_id, reply, {}, None, in_chat=True)
+        await write(questions.answer, run.id, question_id, reply, {}, by, id, in_chat=True)
 
 
 async def withdraws(

@@ -25,7 +25,7 @@ AGENT_KEYS: dict[str, Any] = {
     **dict.fromkeys(("fallbacks", "recipes"), _TEXTS),
     "memory": bool,
     "code": bool,
-    **dict.fromkeys(("settings", "limits", "schedules", "mcp", "openapi", "fleet"), dict),
+    **dict.fromkeys(("settings", "limits", "schedules", "mcp", "openapi", "a2a", "fleet"), dict),
 }
 RECIPE_KEYS: dict[str, Any] = {"id": str, "version": str, "recipes": _TEXTS}
 _SCHEDULE_KEYS: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""The `[mcp]` and `[openapi]` tables of agent.toml."""
+"""The `[mcp]`, `[openapi]` and `[a2a]` tables of agent.toml."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from clerkwork.remote.settings import RemoteSettings
     from clerkwork.remote.sources import Remote
 
-TABLES = ("mcp", "openapi")
+TABLES = ("mcp", "openapi", "a2a")
 
 
 class _Entry(NamedTuple):
@@ -79,19 +79,18 @@ def _read(folder: Path, config: dict[str, Any]) -> tuple[list[_Entry], list["Rem
     if not any(name in config for name in TABLES):
         return [], []
     from clerkwork.remote.errors import RemoteSetupError
-    from clerkwork.remote.settings import ApiSettings, ServerSettings, read_table
+    from clerkwork.remote.settings import KINDS, read_table
     from clerkwork.remote.sources import remote_for
 
     entries, problems = [], []
     for section in TABLES:
-        kind: type[RemoteSettings] = ServerSettings if section == "mcp" else ApiSettings
         try:
             tables = dict(_tables(folder, section, config.get(section, {})))
         except RemoteSetupError as problem:
             problems.append(problem)
             continue
         for key, table in tables.items():
-            settings = read_table(kind, key, table)
+            settings = read_table(KINDS[section], key, table)
             if isinstance(settings, list):
                 problems += settings
                 continue

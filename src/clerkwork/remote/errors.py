@@ -19,7 +19,16 @@ class RemoteSetupError(UsageError):
 class RemoteError(CallFailed):
     """The other side refused a call or was never reached, so the outcome is not in doubt."""
 
-    def __init__(self, message: str, *, retryable: bool = False, retry_after: float = 0) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float = 0,
+        may_have_acted: bool = False,
+    ) -> None:
         super().__init__(message, "RemoteError")
         self.retryable = retryable
         self.retry_after = retry_after
+        # It took the request before it failed. An agent, unlike an API, undoes nothing then.
+        self.may_have_acted = may_have_acted

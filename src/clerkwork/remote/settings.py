@@ -1,4 +1,4 @@
-"""The keys of an `[mcp.NAME]` or `[openapi.NAME]` table."""
+"""The keys of an `[mcp.NAME]`, `[openapi.NAME]` or `[a2a.NAME]` table."""
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -77,6 +77,16 @@ class ApiSettings(RemoteSettings):
     credentials: dict[str, str] = {}
 
 
+class AgentSettings(RemoteSettings):
+    url: str
+    timeout: Seconds = 300
+
+
+KINDS: dict[str, type[RemoteSettings]] = {
+    "mcp": ServerSettings,
+    "openapi": ApiSettings,
+    "a2a": AgentSettings,
+}
 S = TypeVar("S", bound=RemoteSettings)
 
 

@@ -1,4 +1,4 @@
-"""Open a server or an API. The libraries that this takes are imported only then."""
+"""Open a server, an API or an agent. The libraries that this takes are imported only then."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
@@ -8,7 +8,13 @@ from typing import Any, Protocol
 from clerkwork.functions.function import Function
 from clerkwork.remote.errors import Key
 from clerkwork.remote.overlays import Offer, imported
-from clerkwork.remote.settings import ApiSettings, RemoteSettings, ServerSettings, read_table
+from clerkwork.remote.settings import (
+    AgentSettings,
+    ApiSettings,
+    RemoteSettings,
+    ServerSettings,
+    read_table,
+)
 
 HERE = Path()
 
@@ -29,6 +35,10 @@ def remote_for(settings: RemoteSettings, key: Key, folder: Path) -> Remote:
         from clerkwork.remote.mcp.tools import McpServer
 
         return McpServer(settings, key, folder)
+    if isinstance(settings, AgentSettings):
+        from clerkwork.remote.a2a.agent import RemoteAgent
+
+        return RemoteAgent(settings, key)
     from clerkwork.remote.openapi.service import OpenApiService
 
     assert isinstance(settings, ApiSettings)  # noqa: S101
@@ -53,3 +63,8 @@ def mcp_functions(name: str, /, **settings: Any) -> AbstractAsyncContextManager[
 def openapi_functions(name: str, /, **settings: Any) -> AbstractAsyncContextManager[list[Function]]:
     """An API's operations, for the length of a block. Takes the keys of `[openapi.NAME]`."""
     return _opened(ApiSettings, ("openapi", name), settings, HERE)
+
+
+def a2a_functions(name: str, /, **settings: Any) -> AbstractAsyncContextManager[list[Function]]:
+    """Another agent as one function, for the length of a block. Takes the keys of `[a2a.NAME]`."""
+    return _opened(AgentSettings, ("a2a", name), settings, HERE)

@@ -18,6 +18,7 @@ from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
+from clerkwork.serve.a2a import endpoint as a2a
 from clerkwork.serve.api import access, bodies, conversations, inbox, runs
 from clerkwork.serve.console import site
 from clerkwork.serve.frontends import routes as frontends
@@ -86,6 +87,7 @@ def create_app(
         app.include_router(router, responses={"4XX": {"model": bodies.Problem}})
     for router in site.routers():
         app.include_router(router, include_in_schema=False)
+    app.include_router(a2a.router)
     app.router.routes.append(Route("/mcp", McpEndpoint(app.state.service)))
     if sign_in:
         _declare_bearer_token(app)

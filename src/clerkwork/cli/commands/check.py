@@ -76,7 +76,9 @@ def _print_problems(
         return
     names = ", ".join(target.name for target in folder.targets)
     remote = [
-        f"{table}.{name}" for table in ("mcp", "openapi") for name in folder.config.get(table, ())
+        f"{table}.{name}"
+        for table in ("mcp", "openapi", "a2a")
+        for name in folder.config.get(table, ())
     ]
     say(f"No problems. The folder can run: {names}." if names else "No problems.")
     if remote and not connected:

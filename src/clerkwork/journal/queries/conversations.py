@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from clerkwork.errors import Conflict
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import ModelReplied, StepEvent
+from clerkwork.journal.events import ModelReplied, QuestionClosed, StepEvent
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import (
     RunRow,
     descendants,
     get_run,
     read_events,
+    read_question_events,
     read_start,
     select_runs,
 )
@@ -157,6 +158,26 @@ def note_line(tx: Transaction, conversation: str, id: str | None, line: TakenLin
 def taken_line(tx: Transaction, conversation: str, id: str = _LATEST) -> TakenLine | None:
     data = records.get(tx, f"lines:{conversation}", id)
     return None if data is None else TakenLine(*data)
+
+
+def note_shown(tx: Transaction, run_id: str, question_id: str) -> None:
+    """For a caller whose replies do not name the question that they are for."""
+    if not get_run(tx, run_id, lock=True).ending:
+        records.put(tx, run_id, f"shown:{run_id}", question_id, True)
+
+
+def was_shown(tx: Transaction, run_id: str, question_id: str) -> bool:
+    return records.get(tx, f"shown:{run_id}", question_id) is not None
+
+
+def has_reply(tx: Transaction, run_id: str, reply_id: str) -> bool:
+    """Whether a reply with this id has closed any question of a run or its descendants."""
+    run = get_run(tx, run_id)
+    return any(
+        isinstance(event, QuestionClosed) and event.reply_id == reply_id
+        for member in [run, *descendants(tx, run)]
+        for event in read_question_events(tx, member.number)
+    )
 
 
 def is_being_read(tx: Transaction, line: TakenLine) -> bool:

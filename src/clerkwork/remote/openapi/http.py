@@ -92,11 +92,7 @@ class Http:
             outgoing.extensions["timeout"] = self._client.timeout.as_dict()
             response = await self._client.send(outgoing, stream=True)
             following = response.next_request
-            if (
-                not following
-                or _is_done(request, response)
-                or _origin(following.url) != _origin(url)
-            ):
+            if not following or _is_done(request, response) or origin(following.url) != origin(url):
                 break
             await response.aclose()
             url = following.url
@@ -119,7 +115,8 @@ class Http:
         if status in _NO_REPLY_FROM_BEHIND_A_GATEWAY:
             raise OutcomeUnknown(message)
         retryable = status in (408, 429) or status >= 500
-        raise RemoteError(message, retryable=retryable, retry_after=_retry_after(response))
+        acted, wait = status >= 500 and status != 503, _retry_after(response)
+        raise RemoteError(message, retryable=retryable, retry_after=wait, may_have_acted=acted)
 
     async def aclose(self) -> None:
         if self._client:
@@ -139,7 +136,8 @@ async def _read(response: "Response", limit: int) -> bytes:
         if len(data) > limit:
             raise RemoteError(
                 f"The service took the call and answered {response.status_code}, but with more "
-                f"than {limit >> 20} MiB, so the reply is lost. Ask for less."
+                f"than {limit >> 20} MiB, so the reply is lost. Ask for less.",
+                may_have_acted=True,
             )
     return bytes(data)
 
@@ -148,7 +146,7 @@ def _text(response: "Response", data: bytes) -> str:
     return data.decode(response.encoding or "utf-8", "replace")
 
 
-def _origin(url: "URL") -> tuple[str, str, int | None]:
+def origin(url: "URL") -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 

@@ -1,0 +1,1 @@
+"""Another agent, reached over the Agent2Agent protocol, as a function."""

@@ -1,0 +1,1 @@
+"""The main agent, served over the Agent2Agent protocol."""
