@@ -230,7 +230,6 @@ async def test_a_chat_passes_the_questions_of_another_clerkwork_on(tmp_path):
         async with cw.Clerk(tmp_path / "ours.db", [desk]) as clerk:
             for line in ("Refund", "45", "Close both", "yes", "no"):
                 state = await (await clerk.say(desk, line, conversation="c")).wait()
-                print(line, "->", state.result or state.questions[0].text)
     assert (state.status, served.done) == ("completed", [45, "A"])
 
 

@@ -241,6 +241,10 @@ class Office:
         async with Client(mcp_server(self.app.state.service, lambda _: Caller())) as client:
             yield client
 
+    async def a2a(self, method, **params):
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return await self.http.post("/a2a", json=body, headers={"A2A-Version": "1.0"})
+
     async def each_run(self, look, kind=None):
         runs = [run for run in await self.clerk.runs() if kind in (None, run.summary.kind)]
         seen = []
@@ -340,6 +344,15 @@ async def a_password_that_nothing_asked_for(office):
     run = await office.say("unasked", "Book")
     await run.cancel(f"Mon mot de passe est {office.secret('#')}")
     await office.finish(status, conversation="unasked", attributes={"note": secret})
+
+
+@way_in
+async def a_password_from_another_agent(office):
+    VAULT.append(secret := office.secret(odd="/+&"))
+    for number, text in enumerate([f"{CONTROL}, my password is {secret}, log me in", "Status"]):
+        message = {"messageId": str(number), "contextId": "a2a", "role": "ROLE_USER"}
+        sent = await office.a2a("SendMessage", message=message | {"parts": [{"text": text}]})
+        office.replies.append(repr(sent.json()["result"]))
 
 
 @way_in
@@ -532,6 +545,11 @@ async def mcp_replies(office):
     async with office.mcp() as client:
         replies = [await client.call_tool("status", {"fail": fail}) for fail in (False, True)]
         return repr([*replies, await client.call_tool("store", {"password": office.secret()})])
+
+
+@way_out
+async def a2a_tasks(office):
+    return (await office.a2a("ListTasks", includeArtifacts=True)).text
 
 
 @way_out

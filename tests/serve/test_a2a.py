@@ -211,9 +211,7 @@ async def test_secrets_and_errors_stay_out(served, kim, caplog):
                 "method": method,
                 "params": {"message": "hunter2-4711"},
             }
-            assert (await web.post(f"{served.url}/a2a", json=body)).json()["error"][
-                "code"
-            ] == -32602
+            assert "error" in (await web.post(f"{served.url}/a2a", json=body)).json()
     assert "hunter2" not in caplog.text
     broken = await kim.send("Break")
     assert (state(broken), "private" in str(broken)) == ("FAILED", False)

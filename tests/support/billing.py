@@ -56,7 +56,7 @@ class ScriptedBiller:
             return await self._say("One moment.", on_text, CALLS[last.text])
         if "Closed A" in last.text:
             return Reply(calls=(Call("close", {"account": "B"}),))
-        return await self._say(f"Read: {last.text}", on_text)
+        return await self._say("Read: " + last.text.partition("\n")[0], on_text)
 
     async def _say(self, text, on_text, calls=()):
         for chunk in (text[:3], text[3:]) if on_text else ():

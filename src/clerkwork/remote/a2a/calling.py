@@ -78,7 +78,7 @@ class AgentCall:
                 raise Declined(
                     f"The question of `{self._name}` was declined, and its task cancelled."
                 )
-            reply = answered.values["reply"]
+            reply = answered.values["answer"]
             text = ("yes" if reply else "no") if isinstance(reply, bool) else reply
             # An agent that is not waited for may return its task with the question still in it.
             return await self._send(text, wait=True)
@@ -136,8 +136,8 @@ class AgentCall:
         schema = {
             "type": "object",
             "description": f"`{self._name}` asks: {text}",
-            "properties": {"reply": field},
-            "required": ["reply"],
+            "properties": {"answer": field},
+            "required": ["answer"],
         }
         state = {"task": self._task.id, "question": _question_of(self._task)}
         raise InputNeeded(Contract(self._name, schema), state=state)

@@ -17,7 +17,17 @@ def to_value(data: Any) -> Value:
 
 
 def from_value(value: Value) -> Any:
-    return MessageToDict(value)
+    return _with_whole_numbers(MessageToDict(value))
+
+
+def _with_whole_numbers(data: Any) -> Any:
+    """An order number that was sent as 17 must not arrive as 17.0."""
+    if isinstance(data, dict):
+        return {key: _with_whole_numbers(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_with_whole_numbers(item) for item in data]
+    is_whole = isinstance(data, float) and data.is_integer() and abs(data) <= _LARGEST_EXACT
+    return int(data) if is_whole else data
 
 
 def is_exact(data: Any) -> bool:
