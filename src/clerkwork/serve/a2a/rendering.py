@@ -95,6 +95,6 @@ def task(state: RunState, now: types.TaskStatus, messages: list[ChatMessage]) ->
         id=state.id,
         context_id=state.conversation,
         status=now,
-        artifacts=[] if state.result is None else [artifact(state.result)],
+        artifacts=[] if state.result in (None, "") else [artifact(state.result)],
         history=[said(state, m.id, m.text, by_caller=m.role == "person") for m in messages],
     )

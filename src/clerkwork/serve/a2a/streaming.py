@@ -46,7 +46,7 @@ class _Words:
             yield self._remark(event)
 
     def ending(self, result: Any) -> Iterator[Update]:
-        if result is None:
+        if result in (None, ""):
             yield from self._take_back()
         elif self._chunks and result == "".join(self._chunks):
             yield self._chunk("", append=True, last_chunk=True)
