@@ -274,6 +274,24 @@ async def a_short_secret_in_its_own_error(office):
 
 
 @way_in
+async def what_guards_are_given_and_give_back(office):
+    def careless(on):
+        def quoting(call, value):
+            office.prompts.append(repr([value, call.arguments, call.question]))
+            if on == "call" and call.function == "status" and value["fail"]:
+                raise ValueError(copies(VAULT[-1]))
+            return copies(VAULT[-1]) if call.function == "status" and on == "result" else None
+
+        return cw.guard(on, name=on)(quoting)
+
+    guards = map(careless, ("message", "call", "result", "reply"))
+    desk = cw.Agent("guarded", model=office.desk.model, functions=[store, status], guards=guards)
+    for line in ("Store it", office.secret(), "Status", "Break"):
+        run = await office.clerk.say(desk, line, conversation="guarded")
+        office.replies.append(repr(await run.wait()))
+
+
+@way_in
 async def the_keys_of_a_secret_object(office):
     run = await office.finish(unlock, {"pins": {office.secret(): "not a number"}})
     await office.answer(

@@ -41,9 +41,7 @@ async def check_folder(
         _check_names(reader, config)
     if folder.agent:
         _check_documents(reader, folder.agent)
-    elif any(parts.guards for _, parts in reader.read_agents):
-        problem = "Guards check an agent, and this folder has none. Name a model in agent.toml."
-        reader.problems.add(entry(folder.path, "guards"), None, problem, warning=True)
+    _check_guards(reader, folder)
     _check_env_file(reader, folder.path / ".env")
     file = entry(folder.path, "instructions.md")
     if file.exists() and not folder.agent and not reader.problems.found:
@@ -99,6 +97,19 @@ def _check_names(reader: FolderReader, config: Config) -> None:
         if home.resolve() not in reader.recipes:
             problem = f"The recipe `{home.name}` is not used. Add it to `recipes`."
             config.complain(("recipes",), problem, warning=True)
+
+
+def _check_guards(reader: FolderReader, folder: Folder) -> None:
+    agents = [a for each in folder.targets if isinstance(each, Agent) for a in each.all_agents()]
+    listed = {guard for _, parts in reader.read_agents for guard in parts.guards.values()}
+    if listed and not folder.agent and not reader.problems.found:
+        problem = "Guards check an agent, and this folder has none. Name a model in agent.toml."
+        reader.problems.add(entry(folder.path, "guards"), None, problem, warning=True)
+    listed |= {guard for agent in agents for guard in agent.guards}
+    for guard, file in reader.parts.loose_guards.items():
+        if guard not in listed:
+            problem = f"No agent has the guard `{guard.name}`. Move it to guards/."
+            reader.problems.add(file, None, problem, warning=True)
 
 
 def _check_env_file(reader: FolderReader, file: Path) -> None:

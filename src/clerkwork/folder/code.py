@@ -8,6 +8,7 @@ from clerkwork.errors import ClerkworkError
 from clerkwork.folder.problems import FolderError
 from clerkwork.functions.function import Function
 from clerkwork.functions.importing import import_failure, import_file
+from clerkwork.runs.guards.definition import Guard
 from clerkwork.runs.programs import Program, Target
 
 
@@ -15,6 +16,10 @@ def targets_in(path: Path) -> list[Target]:
     """The functions, workflows and agents that a file defines or imports."""
     names = names_in(path)
     return [v for k, v in names.items() if isinstance(v, Function | Program) and k[0] != "_"]
+
+
+def guards_in(path: Path) -> list[Guard]:
+    return [each for each in names_in(path).values() if isinstance(each, Guard)]
 
 
 def names_in(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from clerkwork.agents.definition.facts import Fact, Skill
 from clerkwork.agents.prompt.pieces import Origin
 from clerkwork.folder import contract_files, described
-from clerkwork.folder.code import names_in, place_of, targets_in
+from clerkwork.folder.code import guards_in, names_in, place_of, targets_in
 from clerkwork.folder.layout import entries, entry, read_if_there
 from clerkwork.folder.problems import FolderError, Problems
 from clerkwork.runs.guards.definition import Guard
@@ -33,6 +33,8 @@ class FolderParts:
         self.problems = problems
         # Where each function is defined, by the identity of its contract.
         self._places: dict[int, Place] = {}
+        # Guards that were found among functions, where they do nothing unless an agent lists them.
+        self.loose_guards: dict[Guard, Path] = {}
 
     def of(self, folder: Path) -> dict[str, Any]:
         """The arguments that `Agent` and `Recipe` both take."""
@@ -89,8 +91,7 @@ class FolderParts:
         guards: dict[str, Guard] = {}
         for file in entries(directory, (".py",)):
             with self.problems.at(file):
-                found = [each for each in names_in(file).values() if isinstance(each, Guard)]
-                if not found:
+                if not (found := guards_in(file)):
                     raise FolderError(file, None, _NO_GUARD)
                 for guard in found:
                     if guards.setdefault(guard.name, guard) != guard:
@@ -132,6 +133,7 @@ class FolderParts:
         found: dict[str, Target] = {}
         for file in entries(directory, (".py",)):
             with self.problems.at(file):
+                self.loose_guards |= dict.fromkeys(guards_in(file), file)
                 for target in targets_in(file):
                     self._add(found, target, place_of(target, file))
         with self.problems.at(directory):

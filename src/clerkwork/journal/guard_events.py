@@ -10,7 +10,8 @@ from clerkwork.journal.event_base import Event, event_class
 
 GuardPoint: TypeAlias = Literal["message", "call", "result", "reply"]
 # One that `failed` blocks too. One that is `deferred` lacked a value, and runs again when it has it.
-GuardStatus: TypeAlias = Literal["passed", "replaced", "blocked", "failed", "deferred"]
+# One that is `skipped` was written for a result's shape, and was given the text of an error.
+GuardStatus: TypeAlias = Literal["passed", "replaced", "blocked", "failed", "deferred", "skipped"]
 
 
 @event_class

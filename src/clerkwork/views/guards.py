@@ -10,6 +10,7 @@ _VERBS = {
     "blocked": "blocked",
     "failed": "failed, and so blocked",
     "deferred": "waits for more values of",
+    "skipped": "does not apply to the error that stands for",
 }
 
 

@@ -345,6 +345,58 @@ async def test_the_first_form_of_a_result_is_shown_nowhere(serve, tmp_path, word
     assert any("`result_wording`" in note for note in (await clerk.why(run.id, budget=3)).notes)
 
 
+@pytest.mark.parametrize(
+    ("guard", "told"),
+    [
+        (wording("result"), "ValueError: No [cut]"),
+        (cw.guard("result")(lambda call, result: result["found"]), "ValueError: No margin"),
+        (cw.guard("result")(lambda call, result: 1 / (not call.failed)), REFUSAL),
+    ],
+)
+async def test_the_text_of_an_error_is_guarded_as_a_result(serve, guard, told):
+    @cw.function
+    def broken() -> dict:
+        raise ValueError("No margin")
+
+    agent = desk(Call("broken"), echo, functions=[broken], guards=[guard])
+    run = await (await serve(agent)).start(agent, "Go")
+    assert await run.result() == f"The call did not succeed. {told}"
+
+
+async def test_a_programs_calls_and_results_are_guarded(serve):
+    code = """
+        told = []
+        for topic in ["nigram", "nosiop", "poison"]:
+            try:
+                told.append((await lookup(topic=topic))["found"])
+            except RuntimeError as error:
+                told.append(str(error))
+        told
+    """
+    parts = {"functions": [lookup], "guards": [wording("call"), wording("result")], "code": True}
+    agent = desk(Call("run_code", {"code": code}), echo, **parts)
+    told = await (await (await serve(agent)).start(agent, "Go")).result()
+    assert told.index("[cut]") < told.index("result is withheld") < told.index("was not made")
+
+
+async def test_a_fork_keeps_the_verdicts_before_it_and_erasure_keeps_no_words(serve):
+    counting = cw.guard("message")(lambda call, text: call.deps.append(text) or "A margin")
+    clerk = await serve(agent := desk(echo, guards=[counting, wording("reply")]))
+    await (run := await clerk.start(agent, "Hi")).result()
+    assert await (fork := await run.fork("1")).result() == "A [cut]"
+    assert (await guard_lines(fork), clerk.deps) == (await guard_lines(run), ["Hi"])
+    await clerk.forget(run.id)
+    assert (await guard_lines(run))[-1] == "reply_wording replaced the reply."
+    assert "margin" not in repr(await run.events())
+
+
+async def test_a_blocked_message_gets_no_reply_while_staff_have_the_conversation(serve):
+    parts = {"handoffs": [cw.Human(role="support")], "guards": [wording("message")]}
+    clerk = await serve(agent := desk(Call("hand_off", {"to": "support"}), **parts))
+    await (await clerk.say(agent, "Help", conversation="c")).result()
+    assert await (await clerk.say(agent, "poison", conversation="c")).result() == ""
+
+
 async def test_a_sub_agents_answer_is_its_callers_result(serve):
     helper = desk("A margin", name="helper")
     call = Call("helper", {"message": "Tell"})

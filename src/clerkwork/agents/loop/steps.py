@@ -73,6 +73,10 @@ class CompoundStep(_RedactedStep):
         super().__init__(kind, name, arguments)
         self._outcome = outcome
 
+    @property
+    def may_have_run(self) -> bool:
+        return True
+
     def advance(self) -> None:
         if self.waits_for_guards():
             return

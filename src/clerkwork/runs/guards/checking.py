@@ -58,6 +58,8 @@ class Check:
     accept: Callable[[Any, Any], Any] = as_text
     # Whether values are still to be asked for, after which the guards run again.
     is_incomplete: bool = False
+    # Whether the value is the text of a call's error.
+    is_error: bool = False
 
 
 def knows_guards(step: Step) -> bool:
@@ -128,7 +130,7 @@ async def _call(step: Step, which: RunGuard, check: Check, value: Any, ran: Guar
         return reply
 
     call = GuardContext(run.settings.deps, run.principal, run_id=run.id, _ask=ask_model)
-    call.function, call.question = check.function, check.question
+    call.function, call.question, call.failed = check.function, check.question, check.is_error
     call.arguments, shown = masked(check.arguments), copy.deepcopy(check.show(value))
     try:
         async with asyncio.timeout(guard.timeout) as scope:
@@ -156,6 +158,8 @@ def _note_error(step: Step, ran: GuardRan, error: BaseException, check: Check) -
         ran.status, ran.reason = "blocked", message.strip() or REFUSAL
     elif check.is_incomplete and isinstance(error, KeyError | TypeError):
         ran.status, ran.problem = "deferred", message
+    elif check.is_error and isinstance(error, LookupError | TypeError | AttributeError):
+        ran.status = "skipped"
     else:
         ran.status, ran.reason, ran.problem = "failed", REFUSAL, message
         # Only the class is logged, since the message may quote what was to be kept back.

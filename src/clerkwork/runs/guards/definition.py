@@ -21,6 +21,8 @@ class GuardContext(CallContext[Deps]):
     function: str = ""
     # For a result, the values of its call. For a message, the `message` and its `attachments`.
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    # Whether the result is the text of an error, since the call did not succeed.
+    failed: bool = False
     # For a line that answers a question, that question.
     question: Question | None = None
     _ask: Callable[[str, Any], Awaitable[str]] | None = field(default=None, repr=False)

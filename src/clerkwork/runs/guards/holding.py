@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 from pydantic_core import from_json
 
 from clerkwork.journal.encoding import dumps, from_data
-from clerkwork.journal.events import StepCompleted
+from clerkwork.journal.events import StepEnded
 from clerkwork.journal.guard_events import OutcomeHeld
 from clerkwork.paths import leaves, with_value
 from clerkwork.runs.steps.base import Step
@@ -15,7 +15,7 @@ from clerkwork.secrets.wrap import MASK, Secret, masked, revealed, secrets_in
 
 class Held(NamedTuple):
     subject: str
-    outcome: StepCompleted
+    outcome: StepEnded
 
 
 def sealed(value: Any) -> Secret:
@@ -35,8 +35,8 @@ def unsealed(secret: Secret) -> Any:
     return wrapper[0]
 
 
-def hold(step: Step, outcome: StepCompleted) -> None:
-    run, event = step.run, OutcomeHeld(step=step.id, outcome=sealed(outcome.data))
+def hold(step: Step, outcome: StepEnded) -> None:
+    run, event = step.run, OutcomeHeld(step=step.id, outcome=sealed([outcome.type, outcome.data]))
     run.record(replace(event, outcome=None) if run.database.sealer.is_keyless else event)
     run.history.add(event)
     run.schedule(step)
@@ -46,6 +46,6 @@ def held_for(step: Step) -> Held | None:
     holds = step.run.history.held.get(step.id)
     if not holds or holds[-1].outcome is None:
         return None
-    outcome = from_data(StepCompleted.type, unsealed(holds[-1].outcome))
+    outcome = from_data(*unsealed(holds[-1].outcome))
     # A copy, since a decoded event is stored as it was read, whatever is changed in it.
-    return Held(str(len(holds)), replace(cast(StepCompleted, outcome)))
+    return Held(str(len(holds)), replace(cast(StepEnded, outcome)))
