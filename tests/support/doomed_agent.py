@@ -50,7 +50,7 @@ async def see_through(folder):
         return await run.result()
 
 
-def die_at(folder, moment):
+def die_at(folder, moment, scenario=see_through):
     """Even moments are just before a commit, and odd ones just after."""
     transact, moments = SQLite._transact, iter(range(10**6))
 
@@ -65,4 +65,4 @@ def die_at(folder, moment):
         return done
 
     SQLite._transact = doomed
-    asyncio.run(see_through(folder))
+    asyncio.run(scenario(folder))

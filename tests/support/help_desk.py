@@ -1,6 +1,7 @@
 """A desk that hands off to billing and to support staff. Its models are scripted."""
 
 import clerkwork as cw
+from clerkwork.clerk.service import RunService
 from clerkwork.testing import Call
 from support.agents import Script
 
@@ -61,3 +62,14 @@ async def said(clerk, text, principal=CUSTOMER, **options):
     """The state of the turn, once it has ended or waits."""
     run = await clerk.say("desk", text, conversation="c", principal=principal, **options)
     return await run.wait()
+
+
+async def pass_along(folder):
+    """From the desk to billing, back, to staff and back. Every line has an id, so it can be redone."""
+    async with cw.Clerk(folder / "runs.db", [HelpDesk().desk]) as clerk:
+        await said(clerk, "desk: to billing", id="one")
+        await said(clerk, "billing: to desk; desk: to support", id="two")
+        await clerk.handoffs.reply("c", "Ana here.", by=ANA, id="three")
+        await clerk.handoffs.hand_back("c", by=ANA, id="four")
+        view = await RunService(clerk).conversation(CUSTOMER, "c")
+        return [message.text for message in view.messages], await clerk.handoffs.waiting()

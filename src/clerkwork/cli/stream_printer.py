@@ -18,6 +18,8 @@ class StreamPrinter:
         self.run = run
         self.last_said: str | None = None
         self._cursor = "0"
+        # Whether the line on the terminal holds a sub-agent's words.
+        self._is_in_words = False
         self._task: asyncio.Task[None] | None = None
 
     async def skip_the_past(self) -> None:
@@ -53,6 +55,9 @@ class StreamPrinter:
                     say(event.text or "", "bold")
 
     def _show(self, event: StreamEvent) -> None:
+        if self._is_in_words and not event.offset:
+            self._is_in_words = False
+            say()
         if event.type == "text":
             say(event.text or "", end="")
         elif event.type == "reply":
@@ -60,6 +65,12 @@ class StreamPrinter:
             say()
         elif event.type in ("slow", "delayed", "left_out"):
             warn(f"({event.text})", "dim")
+        elif event.type == "progress":
+            figures = "/".join(f"{n:g}" for n in (event.completed, event.total) if n is not None)
+            warn(f"({' '.join(filter(None, [event.text or event.name, figures]))})", "dim")
+        elif event.type == "words":
+            self._is_in_words = True
+            say(event.text or "", "dim", end="")
         elif event.type == "restart":
             say()
             warn("(That reply broke off.)", "dim")

@@ -1,9 +1,11 @@
 """A conversation on a terminal, in which several runs may be under way at once."""
 
+import asyncio
 from typing import Any
 
 from clerkwork.agents.definition.agent import Agent
 from clerkwork.clerk.clerk import Clerk
+from clerkwork.clerk.service import RunService
 from clerkwork.cli.driving import continuation, report
 from clerkwork.cli.stream_printer import StreamPrinter
 from clerkwork.cli.terminal import has_typed_ahead, read_line, say, warn
@@ -11,7 +13,9 @@ from clerkwork.errors import UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.forms.verdicts import has
+from clerkwork.functions.calling import Operator
 from clerkwork.journal.queries.state import RunState
+from clerkwork.views.conversation import present_cursor
 
 
 class TerminalChat:
@@ -25,6 +29,7 @@ class TerminalChat:
         self._told_of_waiting: set[str] = set()
 
     async def hold(self) -> None:
+        from_staff = asyncio.create_task(self._print_staff()) if self._agent.handoffs else None
         try:
             await self._pick_up()
             question, shown = await self._follow(), None
@@ -41,8 +46,20 @@ class TerminalChat:
                     self._printers.setdefault(run.id, StreamPrinter(run))
                     question = await self._follow()
         finally:
+            if from_staff:
+                from_staff.cancel()
             for printer in self._printers.values():
                 await printer.hush()
+
+    async def _print_staff(self) -> None:
+        """Staff write when they please, in runs that no line of this chat began."""
+        clerk, conversation = self._clerk, self._speaker["conversation"]
+        cursor = await clerk.database.read(present_cursor, conversation)
+        async for event in RunService(clerk).follow_conversation(Operator(), conversation, cursor):
+            if event.type == "reply" and event.role == "staff":
+                say(f"Staff: {event.text}")
+            elif event.type == "handoff" and event.name is None:
+                warn("(Staff have handed the conversation back.)", "dim")
 
     async def _pick_up(self) -> None:
         """Take up whatever was left unfinished, since a new message would queue behind it."""

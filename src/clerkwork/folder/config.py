@@ -24,6 +24,8 @@ AGENT_KEYS: dict[str, Any] = {
     "reader": _MODEL_OR_FALSE,
     **dict.fromkeys(("fallbacks", "recipes"), _TEXTS),
     "memory": bool,
+    "stream": bool,
+    "handoffs": list,
     "code": bool,
     **dict.fromkeys(("settings", "limits", "schedules", "mcp", "openapi", "a2a", "fleet"), dict),
 }
@@ -56,6 +58,7 @@ _NAMES = {
     _TEXTS: 'a list of texts, such as ["one", "two"]',
     bool: "true or false",
     dict: "a table",
+    list: "a list in square brackets",
     int: "a whole number",
     float: "a number",
     _MODEL_OR_FALSE: "a model's name in quotes, or false",

@@ -15,6 +15,7 @@ from clerkwork.contracts.contract import Contract
 from clerkwork.errors import UsageError
 from clerkwork.folder import remote
 from clerkwork.folder.config import AGENT_KEYS, RECIPE_KEYS, Config
+from clerkwork.folder.handoffs import handoffs_in
 from clerkwork.folder.languages import locale_options, reader_in
 from clerkwork.folder.layout import entries, entry, read_env_file
 from clerkwork.folder.parts import FolderParts
@@ -120,9 +121,12 @@ class FolderReader:
             reader = inherited.reader
         parts = self.parts.of(folder)
         parts["functions"] += await self._remote(folder, config)
-        parts["functions"] += await self._sub_agents(folder, _Inherited(model, reader), depth + 1)
+        agents = await self._sub_agents(folder, _Inherited(model, reader), depth + 1)
+        handoffs = handoffs_in(config, {agent.name: agent for agent in agents}) if model else []
+        parts["functions"] += [agent for agent in agents if agent not in handoffs]
         parts["recipes"] = self._recipes(folder, config, ())
         options = self._options(folder, config)
+        options["handoffs"] = handoffs
         with self.problems.at(config.file, config.line("recipes")):
             agent = Agent(name, model=model, reader=reader, **parts, **options) if model else None
             # Remote functions have names only once their servers have been asked.
@@ -146,6 +150,7 @@ class FolderReader:
             "fallbacks": config.expanded("fallbacks", value=fallbacks),
             "memory": values.get("memory", False),
             "code": values.get("code", False),
+            "stream": values.get("stream", False),
             "settings": config.settings(),
             "limits": config.limits(),
         }

@@ -1,9 +1,12 @@
 """What surrounds a call: who it is for, who must approve it, and how often it is tried."""
 
+import math
 import string
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
 
 from typing_extensions import TypedDict, TypeVar
@@ -92,6 +95,22 @@ class CallContext(Generic[Deps]):
     run_id: str = ""
     attempt: int = 1
     answers: tuple[Answered, ...] = ()
+    on_progress: Callable[[str, float | None, float | None], None] | None = field(
+        default=None, repr=False, compare=False, kw_only=True
+    )
+
+    def progress(
+        self, text: str = "", *, completed: float | None = None, total: float | None = None
+    ) -> None:
+        """Tell whoever follows the run, the customer included. It returns at once, on any thread."""
+        if self.on_progress:
+            self.on_progress(str(text), _figure(completed), _figure(total))
+
+
+def _figure(number: Any) -> float | None:
+    """A bad figure is left out. Raising would fail a call that may have had its effect."""
+    is_number = isinstance(number, Real | Decimal) and abs(float(number)) < math.inf
+    return float(number) if is_number else None
 
 
 Condition: TypeAlias = Callable[[CallContext[Any]], bool | Awaitable[bool]]

@@ -30,6 +30,7 @@ _CLASSES: dict[str, type[Event]] = {
         events.MessageSkipped,
         events.ChildEnded,
         events.AttributesSet,
+        events.ProgressReported,
         events.StaffWrote,
         events.StepStarted,
         events.StepRestarted,

@@ -214,6 +214,22 @@ class AttributesSet(Event):
 
 
 @event_class
+class ProgressReported(Event):
+    """It is only for those who follow the run, and is no event of its step."""
+
+    type = "progress.reported"
+
+    # The step, which for one in a descendant begins with that run's id, and its function or agent.
+    step: str = ""
+    name: str = ""
+    text: str = ""
+    completed: float | None = None
+    total: float | None = None
+    # Set where the text is a sub-agent's words: its place in that reply.
+    offset: int | None = None
+
+
+@event_class
 class StaffWrote(Event):
     """All that happens in a run that stands for a reply of the staff's, or for their handing back."""
 

@@ -19,9 +19,10 @@ from clerkwork.clerk.service import RunService
 from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.serve.a2a import endpoint as a2a
-from clerkwork.serve.api import access, bodies, conversations, inbox, runs
+from clerkwork.serve.api import access, bodies, conversations, handoffs, inbox, runs
 from clerkwork.serve.console import site
 from clerkwork.serve.frontends import routes as frontends
+from clerkwork.serve.http.guests import GuestCookies, with_guests
 from clerkwork.serve.http.rate_limits import RATE_LIMIT
 from clerkwork.serve.http.request_checks import MAX_BODY
 from clerkwork.serve.http.sessions import JournalSessions
@@ -44,12 +45,13 @@ def create_app(
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
     rate_limit: float = RATE_LIMIT,
+    guests: bool = False,
 ) -> FastAPI:
     """An ASGI app to serve or to mount. The clerk must be open while it takes requests.
 
     `authenticate` turns a request into a principal, or None. Without it, the holder of `token` or
     of `CLERKWORK_TOKEN` is the operator. `allow` decides each action. `rate_limit` is requests a
-    second from one caller, or 0 for any number.
+    second from one caller, or 0 for any number. With `guests`, anyone else may chat too.
     """
     sign_in = None
     if authenticate is None:
@@ -64,7 +66,7 @@ def create_app(
         )
     app = guarded_app(
         pages,
-        identify=authenticate,
+        identify=with_guests(clerk, authenticate) if guests else authenticate,
         sign_in=sign_in,
         public=[links.PATH],
         hosts=hosts,
@@ -76,12 +78,15 @@ def create_app(
         openapi_url="/openapi.json",
         generate_unique_id_function=lambda route: route.name,
     )
+    if guests:
+        app.add_middleware(GuestCookies)
     app.state.service, app.state.pages = RunService(clerk, allow), pages
     for router in (
         runs.router,
         conversations.router,
         frontends.router,
         inbox.router,
+        handoffs.router,
         access.router,
     ):
         app.include_router(router, responses={"4XX": {"model": bodies.Problem}})

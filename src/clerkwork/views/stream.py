@@ -23,6 +23,7 @@ from clerkwork.journal.events import (
     HandedOff,
     ModelAttemptFailed,
     ModelReplied,
+    ProgressReported,
     QuestionAsked,
     QuestionClosed,
     RunCompleted,
@@ -49,6 +50,8 @@ EventType: TypeAlias = Literal[
     "reply",
     "call",
     "called",
+    "progress",
+    "words",
     "handoff",
     "question",
     "waiting",
@@ -90,6 +93,10 @@ class StreamEvent:
     retry_at: float | None = None
     # For an agent's `failed`, the functions that it had carried out, if there are any.
     done: list[str] | None = None
+    # For `progress`, how far the call has come. For `words`, the place of `text` in its reply.
+    completed: float | None = None
+    total: float | None = None
+    offset: int | None = None
     # Among a conversation's events: the turn, and the `id` and `role` of the message in `text`.
     run: str | None = None
     message: str | None = None
@@ -171,6 +178,13 @@ class _Subscriber:
                 yield self.tell(event.status)
             case ModelAttemptFailed(delayed=True):
                 yield self.tell("delayed", text=_DELAYED, retry_at=event.retry_at)
+            case ProgressReported(offset=int() as offset):
+                yield self.tell(
+                    "words", id=event.step, name=event.name, text=event.text, offset=offset
+                )
+            case ProgressReported(text=text, completed=completed) if text or completed is not None:
+                figures = {"completed": completed, "total": event.total}
+                yield self.tell("progress", id=event.step, name=event.name, text=text, **figures)
             case QuestionAsked(question=question) if question.id:
                 yield self._asked(question)
             case QuestionClosed(id=id):
@@ -188,6 +202,8 @@ class _Subscriber:
             yield told
         if isinstance(event, HandedOff) and not event.earlier:
             yield self.tell("handoff", name=event.to, role="staff" if event.to_staff else "agent")
+        elif isinstance(event, StaffWrote) and event.hands_back:
+            yield self.tell("handoff", role="agent")
 
     def failure(self, event: RunFailed, done: list[str]) -> Iterator[StreamEvent]:
         yield from self.start_over()

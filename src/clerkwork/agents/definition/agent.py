@@ -53,7 +53,8 @@ class Agent(Program[Any]):
     that gives one.
     `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
     `reader` reads the person's replies. It is the agent's own model if that is a provider's.
-    `handoffs` are those to whom it may give the conversation.
+    `handoffs` are those to whom it may give the conversation. With `stream`, the person sees
+    its words even where it is a sub-agent.
     `code` lets the model write programs that call its functions.
     """
 
@@ -82,6 +83,7 @@ class Agent(Program[Any]):
         limits: Limits | None = None,
         reader: Reader | str | Model | Literal[False] | None = None,
         handoffs: "Iterable[Agent | Human]" = (),
+        stream: bool = False,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ContractError(f"An agent needs a name, such as 'desk', not {name!r}.")
@@ -95,6 +97,7 @@ class Agent(Program[Any]):
         self._reader = reader if reader is None or reader is False else as_reader(reader)
         self.retrieval = retrieval
         self.memory = memory
+        self.stream = stream
         self.code = code
         self.result = Codec() if output in (None, str) or _is_contract(output) else Codec(output)
         self._output: Any = None if output is str else output

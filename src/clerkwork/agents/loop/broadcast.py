@@ -1,12 +1,22 @@
 """Pass a model's words to the readers of a stream as they arrive."""
 
+import asyncio
 import zlib
+from typing import TYPE_CHECKING
 
 from clerkwork.journal.database import Database
+from clerkwork.journal.events import ProgressReported
+from clerkwork.runs.steps.base import Step
+from clerkwork.runs.steps.progress import publish
+
+if TYPE_CHECKING:
+    from clerkwork.agents.definition.agent import Agent
 
 JOINED = "joined "
 # Readers are told that a model is slow once it has said nothing for this many seconds.
 SLOW_AFTER = 10.0
+# A sub-agent's words are recorded, so they go in batches, this many seconds apart.
+WORDS_EVERY = 0.2
 
 
 def text_checksum(text: str, before: int = 0) -> int:
@@ -59,3 +69,48 @@ class Broadcast:
 
     def _send(self, **news: object) -> None:
         self._database.broadcast(self._run_id, {"after": self._after, **news})
+
+
+class SubAgentBroadcast(Broadcast):
+    """Also passes the words of a sub-agent with `stream=True` to those who follow the top run."""
+
+    def __init__(self, step: Step, agent: str) -> None:
+        super().__init__(step.run.database, step.run.id, step.run.last_seq)
+        self._step = step
+        self._agent = agent
+        # How much of the text has been passed on.
+        self._passed = 0
+        self._pause: asyncio.TimerHandle | None = None
+
+    def __call__(self, text: str) -> None:
+        super().__call__(text)
+        if self._pause is None:
+            self._pass_on()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        if self._pause:
+            self._pause.cancel()
+
+    def finish(self, whole: str) -> None:
+        """Pass on the rest: what was held back, or all of it from a model that does not stream."""
+        said = "".join(self._said)
+        self._passed = self._passed if whole.startswith(said) else 0
+        self._said = [whole]
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause = None
+        if text := "".join(self._said)[self._passed :]:
+            publish(self._step, ProgressReported(name=self._agent, text=text, offset=self._passed))
+            self._passed += len(text)
+            self._pause = self._database.loop.call_later(WORDS_EVERY, self._pass_on)
+
+
+def broadcast_for(step: Step, agent: "Agent") -> Broadcast:
+    run = step.run
+    if agent.stream and run.row.lineage:
+        return SubAgentBroadcast(step, agent.name)
+    return Broadcast(run.database, run.id, run.last_seq)

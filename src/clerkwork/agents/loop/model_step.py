@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
-from clerkwork.agents.loop.broadcast import Broadcast
 from clerkwork.agents.loop.guarding import may_stream, release_reply
+from clerkwork.agents.loop.broadcast import SubAgentBroadcast, broadcast_for
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.screening import without_placeholders, without_secrets
 from clerkwork.agents.loop.state import AgentState
@@ -130,7 +130,7 @@ class ModelStep(Step):
         if timeouts and getattr(model, "from_provider", False):
             prompt = replace(prompt, settings=prompt.settings | {SO_FAR: timeouts})
         streamed = streamed and (not run.guards or may_stream(run))
-        with Broadcast(run.database, run.id, run.last_seq) as readers:
+        with broadcast_for(self, self._state.agent) as readers:
             try:
                 on_text = run.secrets.masking(readers) if streamed and not summary else None
                 reply = await self._ask(model, prompt, on_text)
@@ -145,6 +145,8 @@ class ModelStep(Step):
                 f"A model or its middleware returned a `{type(reply).__name__}`. Return a "
                 "`clerkwork.agents.Reply`, as in `Reply(text)`."
             )
+        if on_text and isinstance(readers, SubAgentBroadcast):
+            readers.finish(run.secrets.mask(reply.text))
         if summary or reply.cut:
             # The last call of a reply that was cut short may have lost half of its arguments.
             reply = replace(reply, calls=(), state=None)

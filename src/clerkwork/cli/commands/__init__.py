@@ -9,6 +9,7 @@ COMMANDS = {
     "chat": ("talk", "Chat with the folder's agent, as its customer."),
     "answer": ("work", "Answer a run's question, or resume it."),
     "cancel": ("work", "Stop a run and its children."),
+    "handoffs": ("handoffs", "Reply to conversations that were handed to staff."),
     "runs": ("runs", "List runs, newest first."),
     "show": ("show", "Show a run's timeline and cost, and what the model saw."),
     "why": ("why", "Find the context that caused a wrong answer."),

@@ -30,6 +30,7 @@ async def serve(
     rate_limit: Annotated[
         float, typer.Option(min=0, help="Requests a second from one caller. 0 is no limit.")
     ] = 50,
+    guests: Annotated[bool, typer.Option(help="Let anyone chat, without signing in.")] = False,
     folder: Dir = HERE,
     journal: Journal = None,
     model: Model = None,
@@ -47,6 +48,7 @@ async def serve(
                 hosts=[host, *(allow_host or ())],
                 origins=allow_origin or (),
                 rate_limit=rate_limit,
+                guests=guests,
             )
             app.state.pages.compile_all()
             # What has been loaded stays, so no collection during a request need look at it.

@@ -19,9 +19,15 @@ async def inbox(
     cursor: Cursor = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Response:
-    """`{"questions", "next"}`: the open questions that the caller may answer, oldest first."""
-    page, following = await service_of(request).inbox(request.user, limit, cursor, kind)
-    return json_reply({"questions": [each.question.to_json() for each in page], "next": following})
+    """`{"questions", "next"}`: the open questions that the caller may answer, oldest first.
+
+    Where conversations were handed to them, the first page also has those, as `conversations`.
+    """
+    service, who = service_of(request), request.user
+    page, following = await service.inbox(who, limit, cursor, kind)
+    body = {"questions": [each.question.to_json() for each in page], "next": following}
+    held = [] if cursor or kind else (await service.staff.inbox(who, limit))[0]
+    return json_reply(body | ({"conversations": [each.to_json() for each in held]} if held else {}))
 
 
 def _described(target: Target) -> dict[str, Any]:

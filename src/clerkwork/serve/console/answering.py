@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from clerkwork.clerk.links import PATH as LINK_PATH
 from clerkwork.clerk.run import Run
+from clerkwork.clerk.staff import HeldConversation
 from clerkwork.errors import Conflict, UsageError
 from clerkwork.forms.question import SKIP, Question
 from clerkwork.functions.calling import Principal
@@ -19,6 +20,8 @@ from clerkwork.serve.http.signin import form_fields, local_path
 from clerkwork.views.dialogue import ClosedQuestion, closed_questions, setbacks_after
 
 PAGE = 50
+# The tab of the inbox that lists conversations. No question is of this kind.
+HANDED_OFF = "handoff"
 
 router = APIRouter()
 
@@ -28,6 +31,9 @@ router = APIRouter()
 async def inbox(request: Request, kind: str = "", cursor: Cursor = 0) -> Response:
     service, who = service_of(request), request.user
     waiting, following = await service.inbox(who, PAGE, cursor, kind)
+    held, more_held = list[HeldConversation](), None
+    if kind == HANDED_OFF or not (kind or cursor):
+        held, more_held = await service.staff.inbox(who, PAGE, cursor)
     stalled = [] if kind else await service.stalled(who, PAGE)
     count = await service.inbox_size(who, kind) if cursor or following else len(waiting)
     return page(
@@ -36,10 +42,11 @@ async def inbox(request: Request, kind: str = "", cursor: Cursor = 0) -> Respons
         here="/inbox",
         waiting=waiting,
         stalled=[] if cursor else stalled,
-        total=count and count + len(stalled) if count != 0 else len(stalled),
+        held=held,
+        total=None if count is None or more_held else count + len(stalled) + len(held),
         kind=kind,
         cursor=cursor,
-        following=following,
+        following=more_held if kind == HANDED_OFF else following,
     )
 
 

@@ -59,6 +59,7 @@ async def chat(request: Request, conversation: str, agent: str = "", cursor: str
         turns=turns,
         passages=in_order_of_time([(turn.state.created, turn.lines) for turn in turns]),
         breakdowns=breakdowns,
+        handoff=await service.clerk.handoffs.get(conversation) if found else None,
         earlier=earlier,
         cursor=cursor,
         chats=[] if found else (await service.conversations(who, RECENT_CONVERSATIONS))[0],

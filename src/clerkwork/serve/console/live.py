@@ -14,7 +14,7 @@ from clerkwork.serve.http.replies import event
 
 # Seconds between two updates of a page, however busy its runs are.
 PACE = 0.08
-_ABOUT_THE_MODEL = ("slow", "delayed")
+_STATUSES = ("slow", "delayed", "progress")
 
 router = APIRouter()
 
@@ -44,7 +44,7 @@ class _PageUpdates:
 
     async def _follow_drafts(self, run: Run) -> None:
         """A reply that broke off stays, and is marked, until another takes its place."""
-        text, is_broken = "", False
+        text, is_broken, words = "", False, ""
         async with aclosing(run.stream()) as stream:
             async for told in stream:
                 if told.type == "text":
@@ -54,7 +54,9 @@ class _PageUpdates:
                 elif told.type in ("reply", "completed"):
                     # The page itself now holds the reply.
                     text, is_broken = "", False
-                status = told.text if told.type in _ABOUT_THE_MODEL else ""
+                status = told.text if told.type in _STATUSES else ""
+                if told.type == "words":
+                    status = words = (words if told.offset else "") + (told.text or "")
                 draft = {"run": run.id, "text": text, "broken": is_broken, "status": status}
                 self._post(run.id, "draft", draft)
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from clerkwork.explain.report.page import body
 from clerkwork.secrets.wrap import MASK
-from clerkwork.serve.console import answering, chat, live, runs, starting, text, why
+from clerkwork.serve.console import answering, chat, live, runs, staff, starting, text, why
 from clerkwork.serve.console.controls import control_for
 from clerkwork.serve.console.views import post_id
 from clerkwork.serve.http.pages import Pages, Tab
@@ -32,4 +32,4 @@ def console_pages() -> Pages:
 
 
 def routers() -> list[APIRouter]:
-    return [module.router for module in (answering, chat, starting, runs, why, live)]
+    return [module.router for module in (answering, chat, staff, starting, runs, why, live)]

@@ -13,6 +13,7 @@ from starlette.requests import Request
 
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Operator
+from clerkwork.serve.http.guests import Guest
 from clerkwork.serve.http.replies import TooManyRequests
 
 # Requests a second, and for how many seconds' worth a caller may go as fast as it likes.
@@ -66,7 +67,8 @@ class RateLimits:
 
     def count_request(self, request: Request) -> None:
         """A caller is a principal, or else an address."""
-        user = request.scope["user"]
+        # A guest gets a new id by dropping a cookie.
+        user = None if isinstance(request.scope["user"], Guest) else request.scope["user"]
         is_operator = isinstance(user, Operator)
         if allowance := self._operators if is_operator else self._people:
             address = _address(request) if is_operator or not user else None

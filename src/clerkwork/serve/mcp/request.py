@@ -17,6 +17,7 @@ from clerkwork.forms.question import PERSON, Question
 from clerkwork.journal.queries.state import RunState
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.elicitation_form import ElicitationForm, needs_a_person
+from clerkwork.serve.mcp.progress import ProgressNotifier
 from clerkwork.serve.mcp.results import result_of
 from clerkwork.serve.mcp.state import RequestState
 
@@ -45,6 +46,7 @@ class McpRequest:
         self._context = context
         self._caller = caller
         self._run = run
+        self.progress = ProgressNotifier(context, run)
         # Cleared once the person has turned away, so that this request asks no more.
         self._asking = True
         self._elicitations = 0

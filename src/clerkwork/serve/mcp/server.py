@@ -86,13 +86,16 @@ class _Tools:
         if params.request_state is not None:
             run_id, rounds, shown = signer().checked(params.request_state)
             mcp_request = request_for(await self._own_run(caller, run_id))
+            await mcp_request.progress.skip_the_past()
             responses = params.input_responses or {}
             await mcp_request.take({id: each for id, each in responses.items() if id in shown})
         elif params.name == catalog.CONTINUE.name:
             mcp_request = await self._continued(context, caller, arguments)
         else:
             mcp_request = request_for(await self._started(context, caller, params.name, arguments))
-        if isinstance(outcome := await mcp_request.outcome(rounds), types.CallToolResult):
+        async with mcp_request.progress.notifying():
+            outcome = await mcp_request.outcome(rounds)
+        if isinstance(outcome, types.CallToolResult):
             return outcome
         state, requests = outcome
         return types.InputRequiredResult(
@@ -131,6 +134,7 @@ class _Tools:
         mcp_request = McpRequest(
             self._service, context, caller, await self._own_run(caller, given["run"])
         )
+        await mcp_request.progress.skip_the_past()
         if given.get("cancel"):
             await mcp_request.cancel("The MCP client cancelled it.")
         elif given.get("answers"):

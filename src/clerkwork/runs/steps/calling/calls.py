@@ -60,6 +60,7 @@ from clerkwork.runs.steps.decisions import (
     WaitForReply,
     WaitUntil,
 )
+from clerkwork.runs.steps.progress import CallProgress
 from clerkwork.runs.steps.questions.asking import AskingStep
 from clerkwork.secrets.wrap import revealed
 
@@ -76,6 +77,7 @@ class CallStep(AskingStep):
 
     # How many events the step had when its function was last found to be enabled.
     _enabled_at = -1
+    _progress: CallProgress | None = None
 
     def __init__(
         self, function: Function, arguments: Values, trace: Callable[[], Provenance] | None = None
@@ -272,10 +274,22 @@ class CallStep(AskingStep):
         given = (event.answered for event in self.log.all(StepCleared) if event.answered)
         answers = tuple(Answered(*revealed(each)) for each in given)
         return CallContext(
-            run.settings.deps, run.principal, key, run.id, self.log.attempts, answers
+            run.settings.deps,
+            run.principal,
+            key,
+            run.id,
+            self.log.attempts,
+            answers,
+            on_progress=self._report,
         )
 
+    def _report(self, text: str, completed: float | None, total: float | None) -> None:
+        self._progress = self._progress or CallProgress(self)
+        self._progress.report(text, completed, total)
+
     def _succeed(self, result: Any) -> None:
+        if self._progress:
+            self._progress.flush()
         changed = None if self._values == self.arguments else self._values
         self.end_with(StepCompleted(result=result, values=changed))
 
