@@ -68,8 +68,9 @@ def store(password: SecretStr) -> str:
 
 
 @cw.function
-def status(fail: bool = False) -> dict:
+def status(call: cw.CallContext, fail: bool = False) -> dict:
     """Show the status."""
+    call.progress(VAULT[-1])
     if fail:
         raise ConnectionError(copies(VAULT[-1]))
     return {"note": copies(VAULT[-1]), "by_password": {VAULT[-1]: "in use"}}
@@ -163,6 +164,7 @@ CALLS = {
     "Status": Call("status", {}),
     "Break": Call("status", {"fail": True}),
     "Wait": Call("wait", {}),
+    "A person": Call("hand_off", {"to": "support"}),
     "Book": Call("book", {}),
     "Program": Call("run_code", {"code": PROGRAM}),
 }
@@ -181,6 +183,7 @@ class Office:
             model=ScriptedModel(self.script),
             reader=self,
             code=True,
+            handoffs=[cw.Human("support")],
             functions=[store, status, book, wait],
         )
         self._open = AsyncExitStack()
@@ -430,6 +433,15 @@ async def values_that_are_more_than_json(office):
     await run.send("more", (cards[2], secret))
     await office.answer(run, f"It is {secret}")
     assert (await run.result())[0][2:] == (f"It is {secret}", (cards[2], secret))
+
+
+@way_in
+async def what_staff_write(office):
+    await office.say("staff", "Store it", secret := office.secret(), "A person", f"It was {secret}")
+    await office.clerk.handoffs.reply("staff", f"I see {secret}, card:{office.secret(odd='')}")
+    office.replies.append((await office.http.get("/handoffs/staff")).text)
+    await office.clerk.handoffs.hand_back("staff", f"They said {secret}")
+    await office.say("staff", "Thanks")
 
 
 @way_in

@@ -1,14 +1,14 @@
 import asyncio
 import sys
-import httpx2
-from mcp import Client
-import pytest
-from mcp.client.streamable_http import streamable_http_client
-from support.serving import listening
 
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 from support import bytes_under
 from support.agents import Script
+from support.serving import listening
 
 import clerkwork as cw
 from clerkwork.agents import Reply

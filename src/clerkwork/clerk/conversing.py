@@ -64,6 +64,7 @@ async def view(
         messages=in_order(turns),
         questions=theirs,
         waits_for_others=len(theirs) < sum(len(state.questions) for state in asking),
+        with_staff=await service.clerk.handoffs.get(conversation) is not None,
         cursor=page.cursor,
         earlier=page.earlier,
     )

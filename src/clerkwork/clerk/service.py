@@ -277,6 +277,10 @@ class RunService:
     ) -> Run:
         """Take a line of their chat with an agent. From staff who have that chat, it is a reply."""
         if await self.staff.is_answering(who, conversation):
+            if options.get("attachments"):
+                raise UsageError(
+                    "Staff reply in text only, so nothing was sent. Leave the file out."
+                )
             return await self.staff.reply(who, conversation, text, id=options.get("id"))
         agent = await self.target(who, name)
         if agent.kind != "agent":

@@ -70,6 +70,8 @@ class ConversationView:
     questions: list[Question]
     # Whether a question is open that is someone else's to answer.
     waits_for_others: bool
+    # Whether it was handed to staff, so that the agent is silent.
+    with_staff: bool
     # Follow the conversation from here for all that this view lacks.
     cursor: str
     # Pass it as `before` for the turns that came earlier, if there are any.

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
-from clerkwork.agents.loop.guarding import may_stream, release_reply
 from clerkwork.agents.loop.broadcast import SubAgentBroadcast, broadcast_for
+from clerkwork.agents.loop.guarding import may_stream, release_reply
 from clerkwork.agents.loop.recovery import MOST_OVERFLOWS, Attempts, cause_of
 from clerkwork.agents.loop.screening import without_placeholders, without_secrets
 from clerkwork.agents.loop.state import AgentState

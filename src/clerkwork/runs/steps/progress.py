@@ -4,8 +4,11 @@ It is recorded, so that a reader in another process, or one who comes late, gets
 """
 
 import asyncio
+from collections import deque
+from contextlib import suppress
 from dataclasses import replace
 
+from clerkwork.errors import ClerkworkError
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import ProgressReported
 from clerkwork.journal.queries.tables import get_run, post
@@ -41,32 +44,48 @@ class CallProgress:
     def __init__(self, step: Step) -> None:
         self._step = step
         self._count = 0
-        self._latest: ProgressReported | None = None
-        self._pause: asyncio.TimerHandle | None = None
+        self._new: deque[ProgressReported] = deque(maxlen=_AT_ONCE)
+        # Those that wait to be screened for secrets.
+        self._taken: list[ProgressReported] = []
+        self._is_woken = False
+        self._task: asyncio.Task[None] | None = None
 
     def report(self, text: str, completed: float | None, total: float | None) -> None:
-        """A function's thread may call this."""
-        loop = self._step.run.database.loop
-        report = ProgressReported(text=text, completed=completed, total=total)
-        if asyncio._get_running_loop() is loop:
-            self._take(report)
-        elif not loop.is_closed():
-            loop.call_soon_threadsafe(self._take, report)
+        """A function's thread may call this, even after the loop has closed."""
+        self._new.append(ProgressReported(text=text, completed=completed, total=total))
+        if not self._is_woken:
+            self._is_woken = True
+            with suppress(RuntimeError):
+                self._step.run.database.loop.call_soon_threadsafe(self._wake)
 
-    def _take(self, report: ProgressReported) -> None:
-        self._latest = report
-        if self._pause is None:
-            self.flush()
+    def _wake(self) -> None:
+        self._is_woken = False
+        if self._new and (self._task is None or self._task.done()):
+            self._task = asyncio.create_task(self._keep_publishing())
+
+    async def _keep_publishing(self) -> None:
+        run = self._step.run
+        with suppress(ClerkworkError):
+            while self._new and not (run.closed or self._step.ended):
+                if self._count >= _AT_ONCE:
+                    await asyncio.sleep(self._count * _PAUSE_PER_REPORT)
+                self._take()
+                await run.learn_secrets()
+                self._publish()
 
     def flush(self) -> None:
-        if self._pause:
-            self._pause.cancel()
-        report, self._latest, self._pause = self._latest, None, None
-        if report is None:
-            return
-        run = self._step.run
-        report.text = run.secrets.redact_text(report.text)[:LONGEST_TEXT]
-        publish(self._step, report)
-        self._count += 1
-        if self._count >= _AT_ONCE:
-            self._pause = run.database.loop.call_later(self._count * _PAUSE_PER_REPORT, self.flush)
+        """For the end of an attempt, when the run has just learnt any new secrets."""
+        if self._task:
+            self._task.cancel()
+        self._take()
+        self._publish()
+
+    def _take(self) -> None:
+        self._taken += [self._new.popleft() for _ in range(len(self._new))]
+
+    def _publish(self) -> None:
+        reports, self._taken = self._taken[-max(_AT_ONCE - self._count, 1) :], []
+        self._count += len(reports)
+        for report in reports:
+            report.text = self._step.run.secrets.redact_error(report.text)[:LONGEST_TEXT]
+            publish(self._step, report)

@@ -294,6 +294,8 @@ class CallStep(AskingStep):
         self.end_with(StepCompleted(result=result, values=changed))
 
     def _attempt_failed(self, error: BaseException) -> None:
+        if self._progress:
+            self._progress.flush()
         # A function that is cut off may raise anything as it unwinds.
         task = asyncio.current_task()
         unknown = bool(task and task.cancelling()) or may_have_happened(error)
