@@ -145,6 +145,19 @@ async def test_its_question_reaches_our_person_and_outlives_our_process(tmp_path
         assert agent.heard == ["Book", "Ghent", "Hello"]
 
 
+@pytest.mark.parametrize(
+    "lines", [["yes"], ["no"], ["Ghent", "yes"], ["Gent", "no", "Ghent", "yes"]]
+)
+async def test_a_chat_can_answer_its_question_with_a_plain_yes_or_no(tmp_path, lines):
+    async with travel() as agent, a2a_functions("travel", url=agent.url) as functions:
+        model = calling({"Go": Call("travel", {"message": "Book"})})
+        desk = cw.Agent("desk", model=model, functions=functions)
+        async with cw.Clerk(tmp_path / "ours.db", [desk]) as clerk:
+            for line in ["Go", *lines]:
+                await (await clerk.say(desk, line, conversation="c")).wait()
+    assert agent.heard == ["Book", "Ghent" if "Ghent" in lines else lines[0]]
+
+
 async def test_declining_cancels_its_task(tmp_path):
     async with travel() as agent, using(agent.url, tmp_path) as clerk:
         run = await clerk.start("other", {"message": "Book"})

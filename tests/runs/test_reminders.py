@@ -6,15 +6,18 @@ import time
 from pathlib import Path
 
 import pytest
+from support.chat import calling
 from support.later import LaterClerk
 from support.serving import client_of
 from support.waiting import questions_of, until
 
 import clerkwork as cw
+from clerkwork.agents import Call, Reading
 from clerkwork.journal.events import QuestionEscalated, QuestionReminded
 from clerkwork.journal.queries import questions
 from clerkwork.remote import RemoteSetupError, openapi_functions
 from clerkwork.serve import answer_link, create_app
+from clerkwork.testing import ScriptedReader
 
 HOUR = 3600
 ANA, DEE = cw.Principal("ana", ["manager"]), cw.Principal("dee", ["director"])
@@ -110,6 +113,7 @@ async def test_an_unclear_reply_neither_delays_nor_undoes_an_escalation(office):
         await (await clerk.get("r")).answer(await office.notice(3), "hmm", by=DEE)
         last = await office.notice(4)
         assert (last.audience, last.escalate_at) == ("role:director", None)
+        assert last.deadline == first.deadline and last.text != office.told[2].text
 
 
 @pytest.mark.parametrize(
@@ -138,6 +142,23 @@ async def test_a_link_from_before_the_escalation_approves_nothing(office):
                 assert reply.status_code == 409
             assert "Escalated from manager" in (await client.get("/inbox")).text
         assert await questions_of(run) == [second]
+
+
+async def test_a_side_question_does_not_repeat_the_persons_reminder(office):
+    own = {"role": None, "escalate_to": None, "escalate_after": None}
+    model = calling({"Refund": Call("refund", {"amount": 5})})
+    reader = ScriptedReader(lambda request: Reading(aside=True))
+    desk = cw.Agent("desk", model=model, functions=[refunding(**own)], reader=reader)
+    for hours, line, notices in ((0, "Refund", 1), (1.1, "When do you open?", 2)):
+        notify = office.told.append
+        async with LaterClerk(office.journal, [desk], notify=notify, ahead=hours * HOUR) as clerk:
+            if hours:
+                await office.notice(notices)
+            await (await clerk.say(desk, line, conversation="c", id=f"m{notices}")).wait()
+            await office.notice(notices)
+            await questions_of(run := await clerk.get("m1"))
+            notes = [note.kind for entry in (await run.timeline()).entries for note in entry.notes]
+    assert (notes.count("asked"), notes.count("reminded"), len(office.told)) == (2, 1, 2)
 
 
 async def test_a_slow_notice_does_not_swallow_the_reminder_that_overtakes_it(office):

@@ -11,6 +11,7 @@ import httpx2
 import pytest
 from support.billing import billing
 from support.npm import npm_packages
+from support.serving import Server
 from support.waiting import questions_of
 
 import clerkwork as cw
@@ -106,6 +107,21 @@ async def test_a_question_outlives_the_server_and_each_repeat_counts_once(journa
             await kim.send("Something else", id="m1")
         await kim.send("Thanks", context_id=task.context_id)
         assert "Refund" in [piece.text for piece in served.model.prompts[-1].pieces]
+
+
+async def test_a_task_survives_a_kill_and_its_stream_lets_the_server_stop(tmp_path):
+    (tmp_path / "functions").mkdir()
+    with Server(tmp_path, {"CLERKWORK_TOKEN": "a-chosen-token"}) as server:
+        async with caller(server, "a-chosen-token") as root:
+            task = await root.send("Please pay me back")
+        server.__exit__()
+        async with caller(server.start(), "a-chosen-token", streaming=True) as root:
+            assert (await root.get(task)).status.message == task.status.message
+            events = root.client.subscribe(types.SubscribeToTaskRequest(id=task.id))
+            assert state((await anext(events)).task) == "INPUT_REQUIRED"
+            assert await asyncio.to_thread(server.stop) == 0
+            await events.aclose()
+    assert "Traceback" not in server.errors
 
 
 async def test_a_yes_never_reaches_a_question_that_its_sender_has_not_seen(served, kim):

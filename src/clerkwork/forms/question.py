@@ -14,6 +14,8 @@ OPERATOR = "operator"
 ROLE_PREFIX = "role:"
 # A reply that skips, even where the text `/skip` could be the answer.
 SKIP = {"command": "/skip"}
+# The format of a text that answers another agent's question, and so may well be a plain yes or no.
+RELAYED = "relayed-answer"
 # Few questions have these, so their JSON holds them only where they are set.
 _OPTIONAL = ("remind_at", "reminders", "escalate_at", "escalated_from")
 

@@ -10,7 +10,7 @@ from clerkwork.forms.locale import Locale
 from clerkwork.forms.parsing.expressions import expressions_in, is_converted
 from clerkwork.forms.parsing.replies import interpret, read_value, shown
 from clerkwork.forms.parsing.unusable import Ambiguous, Unusable
-from clerkwork.forms.question import PERSON, Question
+from clerkwork.forms.question import PERSON, RELAYED, Question
 from clerkwork.forms.reading.pointing import (
     FIGURE,
     Found,
@@ -120,6 +120,7 @@ def _is_exact(question: Question, line: str, locale: Locale) -> bool:
     if question.secret or not line or _COMMAND.fullmatch(line):
         return True
     wants_a_yes = question.kind in ("approve", "confirm", "choose")
+    wants_a_yes |= question.schema.get("format") == RELAYED
     if wants_a_yes and plain_verdict(line) in ("yes", "no"):
         return True
     if takes_free_text(question.schema):

@@ -11,6 +11,7 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 
 from clerkwork.contracts.contract import Contract
 from clerkwork.errors import Declined, OutcomeUnknown
+from clerkwork.forms.question import RELAYED
 from clerkwork.functions.calling import Answered, CallContext, InputNeeded
 from clerkwork.journal.encoding import dumps
 from clerkwork.remote.a2a.connection import AgentConnection
@@ -132,7 +133,11 @@ class AgentCall:
         is_approval = QUESTION_KEY in message.metadata and any(
             isinstance(each, dict) and each.get("kind") == "approve" for each in data
         )
-        field = {"type": "boolean", "format": CONSENT} if is_approval else {"type": "string"}
+        field = (
+            {"type": "boolean", "format": CONSENT}
+            if is_approval
+            else {"type": "string", "format": RELAYED}
+        )
         schema = {
             "type": "object",
             "description": f"`{self._name}` asks: {text}",

@@ -296,11 +296,12 @@ def _ask_approval(call: PendingCall, approval: Approval, values: Values, trouble
         sources=sources,
         language=locale.wording,
     )
+    question = question.again(trouble) if trouble else question
     question = addressed(question, approval, values, call.log, call.now)
     if question.deadline is not None:
         return Ask(question, "approval", values=values, until=question.deadline)
     timeout = call.question_timeout if approval.deadline is None else seconds(approval.deadline)
-    return Ask(question.again(trouble) if trouble else question, "approval", None, values, timeout)
+    return Ask(question, "approval", None, values, timeout)
 
 
 def _sources_in_words(call: PendingCall, values: Values, locale: Locale) -> dict[str, str]:

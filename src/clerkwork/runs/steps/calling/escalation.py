@@ -41,6 +41,7 @@ def addressed(
         return replace(
             question,
             audience=before.audience,
+            deadline=before.deadline if approval.escalate_to else None,
             remind_at=tuple(at for at in before.remind_at if at > now),
             escalate_at=before.escalate_at,
             escalated_from=before.escalated_from,
