@@ -131,3 +131,31 @@ async def test_sub_agent_remembers_its_own_turns_but_not_those_beside_it(journal
         assert sorted(seen) == [["a"], ["a", "b", "c"], ["a", "b", "c", "d"], ["b"], ["e"]]
         for run in await clerk.runs(name="helper"):
             assert (await recorded(run))[0].prompt in helper.model.prompts
+
+
+async def test_agent_in_a_workflow_that_the_model_called_remembers_nothing(tmp_path):
+    helper = cw.Agent("helper", model=Script("Noted."))
+
+    @cw.workflow
+    async def review(ctx: cw.Context) -> None:
+        for page in ("a", "b"):
+            await ctx.call(helper, page)
+
+    desk = cw.Agent("desk", model=Script(Call("review"), "Done."), functions=[review])
+    async with cw.Clerk(tmp_path / "runs.db", [desk]) as clerk:
+        await said(clerk, "Review it")
+    assert helper.model.saw("message") == ["b"]
+
+
+async def test_sub_agent_of_the_new_agent_goes_on_after_a_restart(tmp_path):
+    @cw.function(approval=True)
+    def credit() -> None: ...
+
+    ledger = cw.Agent("ledger", model=Script(Call("credit"), "Ok."), functions=[credit])
+    model = Script(Call("ledger", {"message": "Credit"}), "Credited.")
+    billing = cw.Agent("billing", model=model, functions=[ledger])
+    desk = cw.Agent("desk", model=obeying("desk"), handoffs=[billing])
+    for line in ("desk: to billing", "yes"):
+        async with cw.Clerk(tmp_path / "runs.db", [desk]) as clerk:
+            state = await said(clerk, line)
+    assert state.result == "Credited."

@@ -9,7 +9,8 @@ from clerkwork.functions.calling import Operator, Principal
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import conversations, holders
 from clerkwork.journal.queries.holders import Handoff
-from clerkwork.journal.queries.tables import RunRow, read_start
+from clerkwork.journal.queries.tables import RunRow
+from clerkwork.views.conversation import messages_of
 
 if TYPE_CHECKING:
     from clerkwork.clerk.service import RunService
@@ -38,7 +39,8 @@ class HeldConversation(NamedTuple):
 def _described(tx: Transaction, handoff: Handoff | None) -> HeldConversation | None:
     if not handoff or not (latest := conversations.last_turn(tx, handoff.conversation)):
         return None
-    return HeldConversation(handoff, latest, read_start(tx, latest).arguments.get("message"))
+    lines = [message.text for message in messages_of(tx, latest) if message.role == "person"]
+    return HeldConversation(handoff, latest, lines[-1] if lines else None)
 
 
 def _held(tx: Transaction, conversation: str) -> HeldConversation | None:

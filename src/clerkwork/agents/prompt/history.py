@@ -220,9 +220,12 @@ _caches: WeakKeyDictionary[Database, dict[str, ConversationHistory]] = WeakKeyDi
 def current_history(tx: Transaction, database: Database, run_id: str) -> ConversationHistory:
     """What came before a run. Only the runs that are new since the last look are read."""
     run = get_run(tx, run_id)
-    if (conversation := conversations.conversation_of(tx, run)) is None:
+    conversation, callers = (
+        conversations.conversation_of(tx, run),
+        conversations.agents_above(tx, run),
+    )
+    if conversation is None or callers is None:
         return ConversationHistory()
-    callers = conversations.agents_above(tx, run)
     key = " ".join([conversation, *callers, run.name]) if run.lineage else conversation
     cache = _caches.setdefault(database, {})
     history = cache.pop(key, None)

@@ -1,5 +1,6 @@
 """The runs of a conversation, and the lines that were taken as answers in it."""
 
+from itertools import dropwhile
 from typing import NamedTuple
 
 from clerkwork.errors import Conflict
@@ -90,8 +91,11 @@ def earlier_turns(tx: Transaction, run: RunRow, since: int) -> list[RunRow]:
     return [row for row in inner if agents_above(tx, row) == callers]
 
 
-def agents_above(tx: Transaction, run: RunRow) -> list[str]:
-    return [row.name for id in run.ancestors if (row := get_run(tx, id)).kind == "agent"]
+def agents_above(tx: Transaction, run: RunRow) -> list[str] | None:
+    """The names of a sub-agent's callers. None under a workflow that an agent has started."""
+    rows = (get_run(tx, id) for id in run.ancestors)
+    callers = list(dropwhile(lambda row: row.kind != "agent", rows))
+    return [row.name for row in callers] if all(row.kind == "agent" for row in callers) else None
 
 
 def erased_in(tx: Transaction, run: RunRow, before: int | None = None) -> int:
