@@ -5,7 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-USUAL = ["peers", "engine", "contracts", "turns", "providers", "fno", "remote", "serve", "fleet"]
+USUAL = [
+    "peers",
+    "engine",
+    "contracts",
+    "turns",
+    "providers",
+    "fno",
+    "remote",
+    "serve",
+    "streams",
+    "fleet",
+]
 
 environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 for name in sys.argv[1:] or USUAL:

@@ -21,10 +21,11 @@ import time
 from measuring import row
 
 STREAMS = int(os.environ.get("STREAMS", 1000))
-SECONDS = 3
+SECONDS = 2
 # The share of the streams that get tokens, and how many each gets in a second.
-LOADS = [(0.1, 40), (1.0, 5)]
-TOKEN = re.compile(rb'"<(\d) (\d+\.\d+)>"')
+LOADS = [(0.1, 40), (1.0, 5), (1.0, 40)]
+TOKEN = re.compile(rb"<(\d) (\d+\.\d+)>")
+LAST_TOKEN = "<end>"
 
 
 class Model:
@@ -50,7 +51,7 @@ class Model:
         await self.all_open.wait()
         costs = []
         for load, (share, rate) in enumerate(LOADS):
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.5 if load else 1.5)
             writing = self.listeners[: int(STREAMS * share)]
             tokens = len(writing) * rate * SECONDS
             began, used = time.monotonic(), time.process_time()
@@ -61,6 +62,8 @@ class Model:
                 writing[number % len(writing)](f"<{load} {due:.6f}>")
             await asyncio.sleep(0.2)
             costs.append((time.process_time() - used) / tokens)
+        for write in self.listeners:
+            write(LAST_TOKEN)
         self.finished.set()
         return costs
 
@@ -125,8 +128,12 @@ class Reader(asyncio.Protocol):
     def data_received(self, data):
         now = time.monotonic()
         whole, _, self.rest = (self.rest + data).rpartition(b"\n\n")
-        for load, due in TOKEN.findall(whole):
-            self.delays[int(load)].append((now - float(due)) * 1000)
+        if self.delays:
+            # After the last token, the whole reply comes once more.
+            tokens, is_over, _ = whole.partition(LAST_TOKEN.encode())
+            for load, due in TOKEN.findall(tokens):
+                self.delays[int(load)].append((now - float(due)) * 1000)
+            self.delays = None if is_over else self.delays
         if self.last in whole:
             self.ended.set_result(None)
 

@@ -357,6 +357,32 @@ async def a_password_after_its_question_expired(office):
 
 
 @way_in
+async def front_ends(office):
+    async def post(path, **body):
+        office.replies.append((await office.http.post(f"/api/{path}", json=body)).text)
+
+    def typed(text):
+        return {
+            "id": text,
+            "role": "user",
+            "content": text,
+            "parts": [{"type": "text", "text": text}],
+        }
+
+    for text in ("Store it", secret := office.secret()):
+        await post("conversations/http/messages?wait=60", agent="desk", text=text)
+    assert VAULT[-1] == secret
+    for text in ("Store it", secret := office.secret()):
+        await post("agents/desk/ai-sdk", id="sdk", messages=[typed(text)])
+    assert VAULT[-1] == secret
+    await post("agents/desk/ag-ui", threadId="ag", runId="1", messages=[typed("Store it")])
+    (question,) = (await office.http.get("/api/conversations/ag")).json()["questions"]
+    entry = {"interruptId": question["id"], "status": "resolved", "payload": office.secret()}
+    await post("agents/desk/ag-ui", threadId="ag", runId="2", messages=[], resume=[entry])
+    assert VAULT[-1] == entry["payload"]
+
+
+@way_in
 async def a_password_that_nothing_asked_for(office):
     VAULT.append(secret := office.secret(odd="/+&"))
     await office.say("unasked", f"{CONTROL}, my password is {secret}, log me in")
@@ -521,6 +547,17 @@ async def streams(office):
         return [event async for event in run.stream(follow=False)]
 
     return await office.each_run(told)
+
+
+@way_out
+async def conversations(office):
+    seen, follow = [], office.app.state.service.follow_conversation
+    await office.say("control", CONTROL)
+    for each in (await office.http.get("/api/conversations?limit=200")).json()["conversations"]:
+        seen += [each, *[event async for event in follow(cw.Operator(), each["id"], until="now")]]
+        for route in ("conversations", "agents/desk/ai-sdk"):
+            seen.append((await office.http.get(f"/api/{route}/{each['id']}")).text)
+    return repr(seen)
 
 
 @way_out

@@ -1,7 +1,7 @@
 """The events of all a conversation's turns as one stream, with one cursor."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import ExitStack
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
@@ -51,6 +51,16 @@ def is_idle(tx: Transaction, conversation: str) -> bool:
 
 def _messages(tx: Transaction, run_id: str) -> list[ChatMessage]:
     return messages_of(tx, get_run(tx, run_id))
+
+
+def _with_texts_joined(events: Iterable[StreamEvent]) -> list[StreamEvent]:
+    """Tokens that have piled up go out as one, so a server that falls behind has less to do."""
+    joined: list[StreamEvent] = []
+    for event in events:
+        if event.type == "text" and joined and joined[-1].type == "text":
+            event.text = f"{joined.pop().text}{event.text}"
+        joined.append(event)
+    return joined
 
 
 class ConversationFollower:
@@ -136,7 +146,7 @@ class ConversationFollower:
         has_more = True
         while has_more:
             self._has_read |= follower.is_stale
-            for event in await follower.next_page(run.id):
+            for event in _with_texts_joined(await follower.next_page(run.id)):
                 places[run.number] = event.cursor
                 if event.type != "text":
                     await self._complete(event, run)

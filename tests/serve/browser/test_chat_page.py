@@ -10,7 +10,7 @@ import clerkwork as cw
 from clerkwork.functions.importing import import_file
 from clerkwork.testing import Call, ScriptedModel
 
-pytestmark = pytest.mark.asyncio(loop_scope="session")
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 def script(prompt):

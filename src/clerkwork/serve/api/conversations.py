@@ -12,7 +12,7 @@ from clerkwork.clerk.conversing import last_turn
 from clerkwork.errors import UsageError
 from clerkwork.serve.api import bodies
 from clerkwork.serve.api.runs import BRIEFLY, STATE, Wait, state_reply
-from clerkwork.serve.api.uploads import attachments_from
+from clerkwork.serve.api.uploads import checked_attachments
 from clerkwork.serve.http.parameters import parsed, parsed_body, service_of
 from clerkwork.serve.http.replies import event, json_reply
 from clerkwork.views.conversation import TURNS_ON_A_PAGE, ConversationView
@@ -65,14 +65,12 @@ async def get_conversation(
 async def send_line(request: Request, id: str, wait: Wait = BRIEFLY) -> Response:
     """Take a line, which answers the open question or is a new message. Gives its run."""
     line, files = await _line_in(request)
-    if not (line.text.strip() or files):
-        raise UsageError("A message needs a `text`, or a file.")
     run = await service_of(request).say(
         request.user,
         line.agent or await _usual_agent(request, id),
         line.text,
         conversation=id,
-        attachments=attachments_from(files),
+        attachments=checked_attachments(line.text, files),
         **line.model_dump(include={"id", "shown", "language", "timezone"}),
     )
     return await state_reply(request, run, wait)

@@ -18,7 +18,7 @@ from clerkwork.errors import Conflict, NotFound, UsageError
 from clerkwork.forms.parsing.replies import agreement
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Principal
-from clerkwork.serve.api.uploads import attachments_from
+from clerkwork.serve.api.uploads import checked_attachments
 from clerkwork.views.conversation import TURNS_ON_A_PAGE, ConversationView
 from clerkwork.views.stream import StreamEvent
 
@@ -89,8 +89,6 @@ class Exchange:
         """`shown` is None where the client does not tell what it showed. Its yes then approves nothing."""
         if line.id.startswith(OURS):
             return
-        if not (line.text.strip() or line.files):
-            raise UsageError("A message needs some text, or a file.")
         answerable = [
             question.id
             for question in await self.open_questions()
@@ -108,7 +106,7 @@ class Exchange:
                 conversation=self.conversation,
                 id=self.line_id(line),
                 shown=answerable,
-                attachments=attachments_from(line.files),
+                attachments=checked_attachments(line.text, line.files),
                 language=where.language,
                 timezone=where.timezone,
             )

@@ -7,7 +7,6 @@ from sse_starlette import ServerSentEvent
 from starlette.responses import Response
 
 from clerkwork import errors
-from clerkwork.contracts.limits import InputTooLarge
 
 
 class Unauthenticated(errors.UsageError):
@@ -34,7 +33,6 @@ _STATUSES: list[tuple[type[errors.ClerkworkError], int]] = [
     (errors.Conflict, 409),
     (errors.RunExpired, 410),
     (TooLarge, 413),
-    (InputTooLarge, 413),
     (TooManyRequests, 429),
     (errors.UsageError, 400),
     (errors.ModelError, 502),
