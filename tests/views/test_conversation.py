@@ -84,3 +84,27 @@ async def test_a_stream_may_open_before_the_first_message_and_shows_only_ones_ow
     for look in (service.conversation(LEE, "c"), events(service, who=LEE)):
         with pytest.raises(cw.NotAllowed):
             await look
+
+
+async def test_a_question_of_a_child_is_told_once_across_cursors(journal):
+    @cw.function
+    def ship(weight: int) -> int:
+        return weight
+
+    @cw.workflow
+    async def order(ctx: cw.Context) -> int:
+        return await ctx.call(ship)
+
+    model = ScriptedModel(lambda p: "Sent." if p.pieces[-1].kind == "result" else Call("order", {}))
+    async with cw.Clerk(journal, [cw.Agent("desk", model=model, functions=[order])]) as clerk:
+        service = RunService(clerk)
+        await service.say(KIM, "desk", "Ship it", conversation="c")
+        asked = (await events(service, until="idle"))[-1]
+        view = await service.conversation(KIM, "c")
+        assert view.questions == [asked.question]
+        assert await events(service, view.cursor) == await events(service, asked.cursor) == []
+        await service.say(KIM, "desk", "4", conversation="c")
+        assert [e.text for e in await events(service, view.cursor, "idle") if e.message] == [
+            "4",
+            "Sent.",
+        ]

@@ -1,14 +1,18 @@
 """The AI SDK's own client, in two major versions, against a served agent with a scripted model."""
 
+import asyncio
 import base64
 import json
 
+import httpx2
 import pytest
 from support import bytes_under
 from support.frontends import JsClient
+from support.serving import Server, events_of
 from support.shop_chat import BOSS, HOURS, PNG
 
 from clerkwork.agents.models.protocol import ModelUnavailable
+from clerkwork.folder.layout import create_folder
 
 ROUTE = "/api/agents/desk/ai-sdk"
 DONE = ("assistant", "That is dealt with.")
@@ -167,3 +171,19 @@ async def test_files_come_as_data_and_never_by_address(open_chat, url):
     assert chat.texts[-1] == ("assistant", "A fine picture.")
     await chat.send("Look", {"files": [file | {"url": f"{url}/lamp.png"}]})
     assert "fetches no address" in chat.state["error"]
+
+
+async def test_a_stopping_server_says_that_the_reply_is_not_whole(node, tmp_path):
+    create_folder(folder := tmp_path / "desk")
+    (folder / "hold").touch()
+    headers = {"authorization": "Bearer sesame"}
+    with Server(folder, {"CLERKWORK_TOKEN": "sesame"}) as server:
+        route = server.url + ROUTE
+        chat = await JsClient.open(node, "useChat", url=route, headers=headers, id="c", sdk=7)
+        events = f"{server.url}/api/conversations/c/events"
+        async with httpx2.AsyncClient(headers=headers) as web, web.stream("GET", events) as other:
+            sending = asyncio.create_task(chat.send("Say a fairly long sentence"))
+            await anext(each async for each in events_of(other) if each["event"] == "text")
+        server.process.terminate()
+        await sending
+    assert "interrupted" in chat.state["error"]

@@ -37,7 +37,7 @@ class UiPart(_FromClient):
     text: str = ""
     url: str = ""
     filename: str | None = None
-    tool_call_id: str = ""
+    tool_call_id: str = Field("", max_length=1000)
     state: str = ""
     output: Any = None
     error_text: str | None = None
