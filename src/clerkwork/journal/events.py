@@ -76,6 +76,8 @@ class RunStarted(Event):
     may_withdraw: bool = False
     # Whether no model may see its message until a guard has passed it.
     guarded: bool = False
+    # Whether an agent above it has a call guard that names its functions.
+    under_guards: bool = False
 
     @property
     def is_in_chat(self) -> bool:

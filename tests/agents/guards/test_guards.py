@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 from decimal import Decimal
 
 import pytest
@@ -12,6 +13,8 @@ from support.serving import client_of
 
 import clerkwork as cw
 from clerkwork.agents import Reading, Reply
+from clerkwork.runs.guards.holding import sealed, unsealed
+from clerkwork.secrets.wrap import MASK, Secret, masked, revealed, secrets_in
 from clerkwork.serve import create_app
 from clerkwork.testing import Call
 
@@ -323,6 +326,32 @@ async def test_a_deploy_may_add_or_remove_guards_under_a_parked_call(serve, befo
     assert "reply_wording" in [each["name"] for each in change["differences"]]
 
 
+@pytest.mark.parametrize("conversation", [None, "c"])
+async def test_a_guard_that_names_a_function_stands_inside_a_workflow_too(serve, conversation):
+    @cw.workflow
+    async def inner(ctx: cw.Context, amount: int) -> str:
+        await ctx.call(lookup, topic="poison")
+        return await ctx.call(refund, amount=amount * 10)
+
+    @cw.workflow
+    async def outer(ctx: cw.Context, amount: int) -> str:
+        return await ctx.call(inner, amount=amount)
+
+    @cw.guard("call", functions=[refund])
+    def capped(call, arguments):
+        if arguments["amount"] > 500:
+            raise cw.Blocked("Too much.")
+        return arguments | {"note": "checked"}
+
+    calls = Call("outer", {"amount": 90}), Call("outer", {"amount": 9})
+    agent = desk(*calls, echo, functions=[outer], guards=[capped, wording("reply")])
+    run = await (await serve(agent)).start(agent, "Go", id="r1", conversation=conversation)
+    question = await question_of(run)
+    await (run := await (await serve(agent)).get("r1")).answer(question, "yes", by=BOSS)
+    assert await run.result() == "Refunded 90, checked"
+    assert agent.model.saw("result")[0].endswith("Too much.")
+
+
 # Results and replies
 
 
@@ -398,10 +427,12 @@ async def test_a_blocked_message_gets_no_reply_while_staff_have_the_conversation
 
 
 async def test_a_sub_agents_answer_is_its_callers_result(serve):
-    helper = desk("A margin", name="helper")
+    helper = desk("A margin", name="helper", stream=True)
     call = Call("helper", {"message": "Tell"})
     agent = desk(call, echo, functions=[helper], guards=[wording("result")])
-    assert await (await (await serve(agent)).start(agent, "Go")).result() == "A [cut]"
+    run = await (await serve(agent)).start(agent, "Go")
+    assert await run.result() == "A [cut]"
+    assert "margin" not in repr([event async for event in run.stream()])
 
 
 @pytest.mark.parametrize(("said", "told"), [("A margin", "A [cut]"), ("poison", "Not that.")])
@@ -455,6 +486,24 @@ async def test_a_workflow_can_catch_its_agents_refusal(serve):
             return f"Refused: {refusal}"
 
     assert await (await (await serve(draft)).start(draft)).result() == "Refused: Not that."
+
+
+def test_a_held_value_comes_back_whole_with_its_secrets():
+    chance = random.Random(21)
+
+    def value(depth):
+        plain = [None, True, 7, 1.5, "", "é\n", MASK]
+        secrets = [Secret({"pin": 1234}), Secret("card 4242", "card [x]", ["4242"])]
+        if not depth or chance.random() < 0.3:
+            return chance.choice(plain + secrets)
+        items = [value(depth - 1) for _ in range(chance.randrange(4))]
+        return chance.choice([items, {str(key): item for key, item in enumerate(items)}])
+
+    for original in (value(4) for _ in range(300)):
+        held = sealed(original)
+        assert masked(held) == MASK
+        for view in (masked, revealed, lambda each: list(secrets_in(each))):
+            assert view(unsealed(held)) == view(original)
 
 
 # Declaring them

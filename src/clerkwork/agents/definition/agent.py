@@ -124,9 +124,13 @@ class Agent(Program[Any]):
 
     def check_guards(self) -> None:
         """A guard that names a function wrongly would let every call of it through."""
-        names = {name for agent in self.all_agents() for name in agent.functions}
+        targets = [each for agent in self.all_agents() for each in agent.functions.values()]
+        names = {target.name for target in targets}
+        # There is no telling which functions these will call.
+        runs_code = any(t.kind == "workflow" or getattr(t, "expansion", None) for t in targets)
         for guard in self.guards:
-            for name in sorted(set(guard.functions or ()) - names):
+            checked = guard.spelt if runs_code and guard.on == "call" else guard.functions
+            for name in sorted(set(checked or ()) - names):
                 raise ContractError(
                     f"The guard `{guard.name}` stands at `{name}`, which the agent `{self.name}` "
                     f"cannot call. {suggestion(name, names)}".strip()

@@ -31,6 +31,7 @@ from clerkwork.runs.steps.calling.call_rules import (
     with_pinned_defaults,
 )
 from clerkwork.runs.steps.calling.calls import CallStep
+from clerkwork.runs.steps.calling.later_messages import WorkflowsCallInChat
 from clerkwork.runs.steps.children import SpawnStep
 from clerkwork.runs.steps.decisions import Ask, Attempt, Decision, Expand
 from clerkwork.runs.steps.questions.asking import AskStep
@@ -50,6 +51,8 @@ def passed_values(step: Step, target: Target, values: Values) -> Values | None:
     if not knows_guards(step):
         return None
     guards, rounds = standing_at(step.run, "call", target.name), _rounds(step)
+    if isinstance(step, GuardedCodeCall):
+        guards = [each for each in guards if each.guard.functions]
     if not (guards or rounds):
         return values
     whole = _with_defaults(target, values)
@@ -145,6 +148,14 @@ class GuardedCall(CallStep):
                 if passed_values(self, self._function, so_far) is None:
                     return None
         return decision
+
+
+class GuardedCodeCall(GuardedCall):
+    """A workflow's call, or a composite function's. Only the guards that name its function check it."""
+
+
+class GuardedCodeCallInChat(GuardedCodeCall, WorkflowsCallInChat):
+    pass
 
 
 class GuardedChild(SpawnStep):

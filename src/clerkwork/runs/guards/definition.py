@@ -48,6 +48,8 @@ class Guard:
     # The names of the functions that it stands at. None is all of them.
     functions: tuple[str, ...] | None
     timeout: float
+    # Those of its functions that were given only by name, and so may be misspelt.
+    spelt: tuple[str, ...] = ()
 
     def stands_at(self, on: GuardPoint, function: str = "") -> bool:
         return on == self.on and (self.functions is None or function in self.functions)
@@ -72,7 +74,9 @@ def guard(
         raise ContractError(f'Say what the guard checks, as in `@cw.guard("reply")`: {_POINTS}.')
     if (limit := seconds(timeout)) <= 0:
         raise ContractError(f"A guard's timeout cannot be {timeout!r}.")
-    names = None if functions is None else _names_of(functions, on)
+    listed = [] if functions is None else _listed(functions, on)
+    names = tuple(each if isinstance(each, str) else each.name for each in listed) or None
+    spelt = tuple(each for each in listed if isinstance(each, str))
 
     def decorate(code: Callable[[Any, Any], Any]) -> Guard:
         own_name = name or getattr(code, "__name__", type(code).__name__)
@@ -85,16 +89,17 @@ def guard(
             raise ContractError(
                 f"The guard `{own_name}` must take two arguments: `(call, {value})`."
             ) from None
-        return Guard(on, code, own_name, names, limit)
+        return Guard(on, code, own_name, names, limit, spelt)
 
     return decorate
 
 
-def _names_of(functions: Iterable[Named | str], on: GuardPoint) -> tuple[str, ...]:
+def _listed(functions: Iterable[Named | str], on: GuardPoint) -> list[Named | str]:
     if on not in ("call", "result"):
         raise ContractError(f"A guard on the {on} takes no `functions`.")
-    listed = [] if isinstance(functions, str) or not isinstance(functions, Iterable) else functions
-    names = tuple(each if isinstance(each, str) else getattr(each, "name", "") for each in listed)
-    if not names or not all(names):
+    listed = (
+        [] if isinstance(functions, str) or not isinstance(functions, Iterable) else [*functions]
+    )
+    if not listed or not all(isinstance(each, str) or hasattr(each, "name") for each in listed):
         raise ContractError("A guard's `functions` is a list of functions, or of their names.")
-    return names
+    return listed

@@ -87,6 +87,13 @@ def standing_at(run: "StepHost", on: GuardPoint, function: str = "") -> list[Run
     return [each for each in run.guards or () if each.guard.stands_at(on, function)]
 
 
+def guards_code(run: "StepHost") -> bool:
+    """Whether a guard may stand at the calls that code makes in this run, or in a child of it."""
+    if run.history.started.under_guards or (run.guards is None and run.row.kind == "agent"):
+        return True
+    return any(each.guard.on == "call" and each.guard.functions for each in run.guards or ())
+
+
 def own_guards(run: "StepHost", on: GuardPoint) -> list[RunGuard]:
     """A sub-agent's message and reply are not the person's, so its callers' guards leave them be."""
     return [each for each in run.own_guards if each.guard.on == on]

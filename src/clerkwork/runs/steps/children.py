@@ -13,6 +13,7 @@ from clerkwork.journal.events import RunCancelled, RunCompleted, RunFailed, Step
 from clerkwork.journal.queries import cancelling, lifecycle
 from clerkwork.journal.queries.tables import get_run, read_ending
 from clerkwork.runs.failures import rebuild
+from clerkwork.runs.guards.lookup import guards_code
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import StartOptions, new_run
 from clerkwork.runs.steps.base import Step
@@ -114,6 +115,7 @@ class SpawnStep(JoinStep):
             "follows": follows or None,
             "guessed_language": run.history.guessed_language,
             "under_conversation": started.is_in_chat,
+            "under_guards": guards_code(run),
             "sources": self._trace().sources if self._trace else None,
         }
         new = new_run(

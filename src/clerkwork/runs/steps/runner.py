@@ -10,6 +10,8 @@ from clerkwork.contracts.python.codec import Codec, Exact, Kept
 from clerkwork.errors import CallFailed, StepError, UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
+from clerkwork.runs.guards.calls import GuardedCodeCall, GuardedCodeCallInChat
+from clerkwork.runs.guards.lookup import guards_code
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
 from clerkwork.runs.replay.forgotten import PendingStep
@@ -143,6 +145,8 @@ class StepRunner:
         if isinstance(target, Function):
             is_for_an_agent = self.run.row.lineage and self.run.history.started.is_in_chat
             kind = WorkflowsCallInChat if is_for_an_agent else CallStep
+            if self.run.guards != () and guards_code(self.run):
+                kind = GuardedCodeCallInChat if is_for_an_agent else GuardedCodeCall
             return kind(target.given(values, exact) if exact else target, values, trace)
         return SpawnStep("child", target, values, trace=trace, exact=exact)
 
