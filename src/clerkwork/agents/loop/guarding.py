@@ -73,9 +73,9 @@ def release_reply(step: Step, agent: "Agent", held: Held) -> None:
         return
     reply = replied.reply
     answers = [call for call in reply.get("calls", ()) if _is_answer(agent, call)]
-    places = (
-        [(reply, "text", Check("reply", held.subject, reply["text"]))] if "text" in reply else []
-    )
+    places = []
+    if "text" in reply:
+        places.append((reply, "text", Check("reply", held.subject, reply["text"])))
     for number, call in enumerate(answers, 1):
         subject = f"{held.subject}.{number}"
         check = Check("reply", subject, call["arguments"], show=_as_json_text, accept=_as_answer)

@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition import manifest
@@ -71,7 +72,6 @@ class AgentState:
         self._recorded_prefix: list[str] = []
         self._prefix = PromptPrefix()
         self._manifest_checked = False
-        self._counted_guards: set[int] = set()
         self.become(agent)
 
     def become(self, agent: "Agent") -> None:
@@ -190,23 +190,23 @@ class AgentState:
 
     async def _check_spending(self) -> None:
         name, limits = self.agent.name, self.agent.limits
-        if (limits.tokens or limits.cost) and (by_step := self.run.history.guards_ran):
-            recorded = [ran for each in by_step.values() for ran in each]
-            self.usage += Usage.in_events(r for r in recorded if id(r) not in self._counted_guards)
-            self._counted_guards = set(map(id, recorded))
-        while self.uncounted_children and (limits.tokens or limits.cost):
+        if not (limits.tokens or limits.cost):
+            return
+        while self.uncounted_children:
             self.usage += await self.run.read(usage_under, self.uncounted_children.pop())
-        if limits.tokens and self.usage.tokens >= limits.tokens:
+        by_guards = Usage.in_events(chain(*self.run.history.guards_ran.values()))
+        used = self.usage + by_guards
+        if limits.tokens and used.tokens >= limits.tokens:
             raise LimitReached(
-                f"The agent `{name}` has used {self.usage.tokens} tokens. "
+                f"The agent `{name}` has used {used.tokens} tokens. "
                 f"Raise the limit `tokens` from {limits.tokens}."
             )
-        if limits.cost and self.usage.cost >= limits.cost:
+        if limits.cost and used.cost >= limits.cost:
             raise LimitReached(
-                f"The agent `{name}` has spent ${self.usage.cost:.4f}. "
+                f"The agent `{name}` has spent ${used.cost:.4f}. "
                 f"Raise the limit `cost` from {limits.cost:g}."
             )
-        if limits.cost and self.usage.unpriced:
+        if limits.cost and used.unpriced:
             raise LimitReached(
                 f"The agent `{name}` has a limit on `cost`, but its model's price is not known. "
                 "Limit `tokens` instead."

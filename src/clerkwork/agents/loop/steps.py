@@ -10,7 +10,8 @@ from clerkwork.journal.events import (
 )
 from clerkwork.journal.queries import questions
 from clerkwork.journal.step_record import StepRecord
-from clerkwork.runs.guards.calls import GuardedCall, GuardedChild, GuardedResult
+from clerkwork.runs.guards.calls import GuardedCall, GuardedChild
+from clerkwork.runs.guards.results import GuardedResult
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calling.later_messages import CallInChat, WaitsForMessages
 from clerkwork.runs.steps.children import JoinStep

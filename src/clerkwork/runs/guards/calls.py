@@ -1,28 +1,22 @@
-"""Guards on a call's values, and on its result."""
+"""Guards on a call's values."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from clerkwork.contracts.python.codec import Kept
-from clerkwork.errors import Blocked, CallFailed, UsageError
+from clerkwork.errors import Blocked, UsageError
 from clerkwork.functions.function import Function
-from clerkwork.journal.encoding import dumps
-from clerkwork.journal.events import CallExpanded, StepCompleted, StepFailed, Values
+from clerkwork.journal.events import StepCompleted, Values
 from clerkwork.journal.guard_events import GuardRan
 from clerkwork.paths import ABSENT, Path, leaves
 from clerkwork.runs.guards.checking import (
     Check,
-    as_json,
     knows_guards,
     verdict_on,
     verdict_so_far,
 )
-from clerkwork.runs.guards.holding import Held, held_for, hold
 from clerkwork.runs.guards.lookup import standing_at
 from clerkwork.runs.programs import Target, arguments_for
-from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calling.call_rules import (
     PendingCall,
@@ -36,14 +30,6 @@ from clerkwork.runs.steps.children import SpawnStep
 from clerkwork.runs.steps.decisions import Ask, Attempt, Decision, Expand
 from clerkwork.runs.steps.questions.asking import AskStep
 from clerkwork.secrets.wrap import MASK, Secret, masked, revealed
-
-# These end a call in Clerkwork's own words, which the model must get as they are.
-_STOPS = {
-    *("RunCancelled", "Superseded", "Unanswered", LEFT_IN_DOUBT),
-    *("Blocked", "Declined", "ApprovalRefused"),
-}
-
-# A call's values
 
 
 def passed_values(step: Step, target: Target, values: Values) -> Values | None:
@@ -185,77 +171,3 @@ class GuardedForm(AskStep):
     def advance(self) -> None:
         if self.log or passed_values(self, self._target, self.arguments) is not None:
             super().advance()
-
-
-# Its result
-
-
-class GuardedResult(Step):
-    """It completes only with what its guards have let through."""
-
-    def advance(self) -> None:
-        if not self.waits_for_guards():
-            super().advance()  # type: ignore[safe-super]
-
-    def waits_for_guards(self) -> bool:
-        """If so, they see to the rest of the step."""
-        if self.run.guards is None:
-            return not knows_guards(self)
-        if held := self.run.history.held and held_for(self):
-            self._release(held)
-        return bool(held)
-
-    def end_with(self, outcome: StepCompleted) -> None:
-        if self.run.history.guards_ran:
-            outcome.by_guard = self._has_replaced_values()
-        is_guarded = self.run.guards and standing_at(self.run, "result", self.name)
-        if not is_guarded or isinstance(outcome, CallExpanded):
-            super().end_with(outcome)
-            return
-        result = outcome.result.plain if type(outcome.result) is Kept else outcome.result
-        hold(self, replace(outcome, result=self.storable(result)))
-
-    def fail(self, error: BaseException) -> None:
-        """The text of an error comes from outside, and goes to the model, as a result does."""
-        run = self.run
-        is_guarded = self.may_have_run and standing_at(run, "result", self.name)
-        if (
-            is_guarded
-            and not held_for(self)
-            and (failure := run.describe(error)).type not in _STOPS
-        ):
-            hold(self, StepFailed(error=failure))
-        else:
-            super().fail(error)
-
-    @property
-    def may_have_run(self) -> bool:
-        return self.log.has_begun
-
-    def _has_replaced_values(self) -> bool:
-        """A call that takes several steps is guarded in the first or the second of them."""
-        recorded = self.run.history.guards_ran
-        steps = (recorded.get(id, ()) for id in (self.id, f"{self.id}.1", f"{self.id}.2"))
-        return any(ran.on == "call" and ran.status == "replaced" for each in steps for ran in each)
-
-    def _release(self, held: Held) -> None:
-        guards, values = (
-            standing_at(self.run, "result", self.name),
-            self.log.values or self.arguments,
-        )
-        check = partial(Check, "result", held.subject, function=self.name, accept=as_json)
-        match held.outcome:
-            case StepCompleted(result=result) as done:
-                if verdict := verdict_on(
-                    self, guards, check(result, arguments=done.values or values)
-                ):
-                    withheld = f"The call was made, but its result is withheld. {verdict.refusal}"
-                    done.blocked = verdict.refusal is not None
-                    done.result = withheld if done.blocked else verdict.value
-                    super().end_with(done)
-            case StepFailed(error=(kind, message)):
-                if verdict := verdict_on(
-                    self, guards, check(message, arguments=values, is_error=True)
-                ):
-                    text = verdict.refusal or masked(verdict.value)
-                    super().fail(CallFailed(text if isinstance(text, str) else dumps(text), kind))

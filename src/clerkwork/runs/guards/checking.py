@@ -23,6 +23,8 @@ from clerkwork.secrets.wrap import masked
 
 # What is said of a block that gives no words of its own, and of a guard that failed.
 REFUSAL = "I cannot help with that."
+# What code raises when a value lacks a part that it expects.
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError)
 _SEALED = ("result", "reply")
 
 
@@ -156,9 +158,9 @@ def _note_error(step: Step, ran: GuardRan, error: BaseException, check: Check) -
     message = step.run.describe(error).message
     if isinstance(error, Blocked):
         ran.status, ran.reason = "blocked", message.strip() or REFUSAL
-    elif check.is_incomplete and isinstance(error, KeyError | TypeError):
+    elif check.is_incomplete and isinstance(error, _WRONG_SHAPE):
         ran.status, ran.problem = "deferred", message
-    elif check.is_error and isinstance(error, LookupError | TypeError | AttributeError):
+    elif check.is_error and isinstance(error, _WRONG_SHAPE):
         ran.status = "skipped"
     else:
         ran.status, ran.reason, ran.problem = "failed", REFUSAL, message
