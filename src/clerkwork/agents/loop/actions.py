@@ -92,7 +92,7 @@ class Actions:
         if is_taken_back(step.log):
             self._taken_back.add(step.log.name)
         if isinstance(outcome := step.log.outcome, HandedOff):
-            self._state.handoffs.note(outcome)
+            self._state.handoffs.note(self._agent, outcome)
         return step.log
 
     async def judge(self, id: str, reply: Reply) -> StepRecord:

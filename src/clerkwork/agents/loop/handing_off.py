@@ -68,8 +68,8 @@ class TurnHandoffs:
     def __init__(self, first: "Agent", run: StepHost) -> None:
         self.first = first
         self._run = run
-        # The agents that have been handed this message. None gets it twice, so a circle ends.
-        self._received: set[str] = set()
+        # The agents that have handed this message on. None gets it again, so there is no circle.
+        self._givers: set[str] = set()
         # The handoff that the model's latest reply made.
         self._made: str | None = None
 
@@ -108,15 +108,17 @@ class TurnHandoffs:
             return f"`to` is one of: {', '.join(choices)}."
         if isinstance(recipient := choices[to], Human):
             step = self._to_staff(recipient)
-        elif to in self._received:
-            return f"`{to}` has had this message, and handed it on. Reply to the person yourself."
+        elif to in self._givers:
+            return f"`{to}` has had this message, and handed it on. Help the person yourself."
         else:
             step = self._to_agent(recipient)
         self._made = to
         return step
 
     def _to_agent(self, agent: "Agent") -> Step:
-        event = HandedOff(result=f"`{agent.name}` has the conversation from here.", to=agent.name)
+        # A small model that is only told of the handoff takes it for an example, and makes another.
+        result = f"Done. You are now `{agent.name}`. Help the person with their message."
+        event = HandedOff(result=result, to=agent.name)
         return _HandoffStep(event, None if agent is self.first else agent.name)
 
     def _to_staff(self, human: Human) -> Step:
@@ -125,10 +127,10 @@ class TurnHandoffs:
         result = "Staff have the conversation from here."
         return _HandoffStep(HandedOff(result=result, to=human.role, to_staff=True, told=told), None)
 
-    def note(self, handoff: HandedOff) -> None:
+    def note(self, giver: "Agent", handoff: HandedOff) -> None:
         """Take in a handoff, recorded or new."""
         self._made = handoff.to
-        self._received.add(handoff.to)
+        self._givers.add(giver.name)
 
     def next_reply(self) -> None:
         self._made = None
