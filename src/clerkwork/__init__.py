@@ -6,7 +6,8 @@ from clerkwork._exports import lazy
 
 _EXPORTS = {
     "agents.definition.agent": ["Agent", "Limits"],
-    "agents.definition.facts": ["Fact", "Skill"],
+    "agents.definition.facts": ["Fact"],
+    "agents.definition.skills": ["Skill"],
     "agents.definition.handoffs": ["Human"],
     "agents.definition.recipes": ["Recipe"],
     "agents.middleware": ["Middleware"],
@@ -66,9 +67,9 @@ if TYPE_CHECKING:
     from clerkwork.agents.definition.agent import Agent as Agent
     from clerkwork.agents.definition.agent import Limits as Limits
     from clerkwork.agents.definition.facts import Fact as Fact
-    from clerkwork.agents.definition.facts import Skill as Skill
     from clerkwork.agents.definition.handoffs import Human as Human
     from clerkwork.agents.definition.recipes import Recipe as Recipe
+    from clerkwork.agents.definition.skills import Skill as Skill
     from clerkwork.agents.middleware import Middleware as Middleware
     from clerkwork.agents.prompt.retrieval import Documents as Documents
     from clerkwork.clerk.clerk import Clerk as Clerk

@@ -23,3 +23,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         return file.read()
+
+
+def make_private_folder(folder: Path) -> None:
+    """If it is new, only its owner can read it, and it is hidden from git."""
+    if not folder.exists():
+        folder.mkdir(mode=0o700, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")

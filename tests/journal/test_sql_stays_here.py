@@ -7,7 +7,7 @@ from support import ROOT
 
 SOURCE = ROOT / "src" / "clerkwork"
 # These have databases of their own.
-ELSEWHERE = ("serve/hub/store.py", "agents/prompt/retrieval.py")
+ELSEWHERE = ("serve/hub/store.py", "agents/search/text_index.py", "agents/search/embeddings.py")
 SQL = re.compile(r"\b(SELECT .* FROM|INSERT INTO|UPDATE \w+ SET|DELETE FROM|WHERE \w|ORDER BY)")
 RUNS_SQL = {"select_runs", "rows", "execute", "execute_many", "value"}
 

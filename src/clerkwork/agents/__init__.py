@@ -8,7 +8,8 @@ _EXPORTS = {
     "middleware": ["ModelCall"],
     "models.protocol": ["Model", "ModelUnavailable", "PromptRejected", "PromptTooLong", "Reply"],
     "prompt.pieces": ["Call", "Piece", "Prompt"],
-    "prompt.retrieval": ["Passage", "Retriever"],
+    "prompt.retrieval": ["Passage", "Query", "Retriever"],
+    "search.embeddings": ["Embeddings"],
     ".forms.reading.protocol": ["Reader", "Reading", "ReadingRequest"],
     ".runs.guards.definition": ["Guard", "GuardContext"],
     ".runs.middleware": ["FunctionCall"],
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
     from clerkwork.agents.prompt.pieces import Piece as Piece
     from clerkwork.agents.prompt.pieces import Prompt as Prompt
     from clerkwork.agents.prompt.retrieval import Passage as Passage
+    from clerkwork.agents.prompt.retrieval import Query as Query
     from clerkwork.agents.prompt.retrieval import Retriever as Retriever
+    from clerkwork.agents.search.embeddings import Embeddings as Embeddings
     from clerkwork.forms.reading.protocol import Reader as Reader
     from clerkwork.forms.reading.protocol import Reading as Reading
     from clerkwork.forms.reading.protocol import ReadingRequest as ReadingRequest

@@ -20,7 +20,7 @@ _MODEL_OR_FALSE = Literal[False] | str
 _PRIORITY = range(-MAX_PRIORITY, MAX_PRIORITY + 1)
 AGENT_KEYS: dict[str, Any] = {
     **dict.fromkeys(("name", "description", "model", "documents", "output"), str),
-    **dict.fromkeys(("language", "timezone"), str),
+    **dict.fromkeys(("language", "timezone", "embeddings"), str),
     "reader": _MODEL_OR_FALSE,
     **dict.fromkeys(("fallbacks", "recipes"), _TEXTS),
     "memory": bool,

@@ -9,7 +9,7 @@ from typing import Any
 
 from clerkwork.errors import JournalError, UsageError
 from clerkwork.folder.problems import FolderError
-from clerkwork.text_files import read_text
+from clerkwork.text_files import make_private_folder, read_text
 
 STATE_FOLDER = ".clerkwork"
 TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -19,9 +19,7 @@ def default_journal(folder: Path) -> Path:
     """The folder's own journal. Its directory is made private, and hidden from git."""
     state = folder / STATE_FOLDER
     try:
-        if not state.exists():
-            state.mkdir(mode=0o700, exist_ok=True)
-            (state / ".gitignore").write_text("*\n", encoding="utf-8")
+        make_private_folder(state)
     except OSError as error:
         raise JournalError(
             f"The journal's folder {state} cannot be made: {error.strerror}. "

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +11,7 @@ from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.definition.recipe_ids import checked_id, checked_version
 from clerkwork.agents.definition.recipes import AgentParts, Recipe, ResolvedRecipes
 from clerkwork.agents.models.protocol import Model
+from clerkwork.agents.search.embeddings import INDEX_FILE, Embeddings
 from clerkwork.contracts.contract import Contract
 from clerkwork.errors import UsageError
 from clerkwork.folder import remote
@@ -125,6 +126,9 @@ class FolderReader:
         handoffs = handoffs_in(config, {agent.name: agent for agent in agents}) if model else []
         parts["functions"] += [agent for agent in agents if agent not in handoffs]
         parts["recipes"] = self._recipes(folder, config, ())
+        if not self._connections and any(table in values for table in remote.TABLES):
+            # Remote functions have names only once their servers have been asked.
+            parts["skills"] = [replace(skill, after=()) for skill in parts["skills"]]
         options = self._options(folder, config)
         options["handoffs"] = handoffs
         with self.problems.at(config.file, config.line("recipes")):
@@ -154,12 +158,21 @@ class FolderReader:
             "settings": config.settings(),
             "limits": config.limits(),
         }
+        with self.problems.at(config.file, config.line("embeddings")):
+            if model := config.expanded("embeddings", value=values.get("embeddings")):
+                is_local = model.startswith((".", "/")) or (folder / model).is_dir()
+                model = folder / model if is_local else model
+                options["embeddings"] = Embeddings(model, index=self.root / INDEX_FILE)
         with self.problems.at(config.file, config.line("documents")):
             documents = entry(folder, values.get("documents") or "documents")
             if values.get("documents") or documents.is_dir():
                 from clerkwork.agents.prompt.retrieval import Documents
 
-                options["retrieval"] = Documents(documents, name=self.parts.relative(documents))
+                options["retrieval"] = Documents(
+                    documents,
+                    name=self.parts.relative(documents),
+                    embeddings=options.get("embeddings"),
+                )
         if "output" in values:
             with self.problems.at(config.file, config.line("output")):
                 options["output"] = Contract.load(folder / values["output"])

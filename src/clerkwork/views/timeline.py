@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from clerkwork.agents.models.usage import NO_USAGE, Usage
 from clerkwork.agents.programs.rounds import PROGRAM_STEP, ROUND_STEP
-from clerkwork.agents.prompt.transcript import HOLDER_STEP
+from clerkwork.agents.prompt.prompt_store import PrefixReader
+from clerkwork.agents.prompt.transcript import HOLDER_STEP, RULES_STEP
 from clerkwork.agents.reading.sources import SOURCES_STEP, stored_in_words
+from clerkwork.errors import RunExpired
 from clerkwork.forms.question import ROLE_PREFIX
 from clerkwork.functions.printing import call_text
 from clerkwork.journal.database import Transaction
@@ -52,7 +55,8 @@ class Note:
     """Something that happened along the way."""
 
     at: float
-    # asked, reminded, escalated, answered, declined, expired, withdrawn, read, unread or interrupted
+    # asked, reminded, escalated, answered, declined, expired, withdrawn,
+    # read, unread, retrieved or interrupted
     kind: str
     text: str
     by: str | None = None
@@ -152,12 +156,16 @@ def _timeline(tx: Transaction, run: RunRow, children: dict[str, RunRow]) -> Time
     events = read_events(tx, run.number)
     line.cancelling = not ending and any(isinstance(event, CancelRequested) for event in events)
     reminders = [event for event in events if isinstance(event, QuestionReminded)]
+    retrieved = ""
     for step in (steps := step_records(events)).values():
         # Tracing a call's values to their sources is worth a line only where a model was paid for it.
         is_routine = (kind := step.kind) == SOURCES_STEP and not step.latest(ReadingMade)
         is_routine |= kind == HOLDER_STEP and not getattr(step.outcome, "result", None)
+        is_routine |= kind == RULES_STEP and any(not d.result for d in step.all(StepCompleted))
         if kind not in ("timer", "", ROUND_STEP) and not is_routine:
             line.entries.append(entry := _entry(step, reminders))
+            if isinstance(replied := step.outcome, ModelReplied) and not run.erased:
+                retrieved = _note_passages(tx, entry, replied, retrieved)
             if children and (child := children.pop(step.child or "", None)):
                 entry.child = _timeline(tx, child, children)
     if guarded := [event for event in events if isinstance(event, GuardRan)]:
@@ -245,6 +253,19 @@ def _whom(asked: QuestionAsked) -> str:
 def _from_staff(wrote: StaffWrote) -> TimelineEntry:
     kind, result = ("hand-back", wrote.note) if wrote.hands_back else ("staff", wrote.text)
     return TimelineEntry("1", kind, wrote.by, wrote.at, "completed", 0, result=result or None)
+
+
+def _note_passages(tx: Transaction, entry: TimelineEntry, replied: ModelReplied, last: str) -> str:
+    """Name the passages that a model's step was given, unless they are those named `last`."""
+    if not replied.prefix:
+        return last
+    text = ""
+    with suppress(RunExpired):
+        ids = PrefixReader(tx).passages(*replied.prefix)
+        text = ", ".join(id.removeprefix("passage:") for id in ids)
+    if text and text != last:
+        entry.notes.insert(0, Note(entry.started, "retrieved", text))
+    return text
 
 
 def _note(event: StepEvent) -> Note | None:

@@ -19,6 +19,7 @@ class Shelf:
         self.length = length
 
     def search(self, query, limit, call):
+        query = query.message
         texts = [f"{query} has rule {n}. ".ljust(self.length, "x") for n in range(limit)]
         return [Passage(text, f"{query}.md", line) for line, text in enumerate(texts, 1)]
 
@@ -143,7 +144,7 @@ async def test_what_no_longer_holds_is_taken_out(tmp_path):
                 (docs / "a.md").write_text("Postage costs 5 euros.")
     seen = [[model.saw(kind, turn) for kind in ("passage", "memory", "fact")] for turn in (2, -1)]
     assert seen[0] == [["Postage is free.", "Parking is free."], ["Likes tea."], ["They are gold."]]
-    assert seen[1] == [["Parking is free."], [], []]
+    assert seen[1] == [["Parking is free.", "Postage costs 5 euros."], [], []]
 
 
 async def test_old_passages_give_way_before_the_conversation_is_summarised(tmp_path):
@@ -202,3 +203,28 @@ async def test_why_finds_a_passage_that_came_with_an_earlier_message(tmp_path):
         first, second = await converse(clerk, ["One", "Two"])
         report = await clerk.why(second.id, wrong="wrong")
     assert ids(report.findings[0].pieces) == [f"{first.id}/passage:One.md:3"]
+
+
+@pytest.mark.parametrize("model", [RESPONSES, "anthropic:claude-opus-5"])
+async def test_a_found_function_joins_the_conversation_and_not_the_cached_tools(
+    server, tmp_path, model
+):
+    names = ["orders.refund", "track_parcel", "book_room"]
+    functions = [cw.Function(cw.Contract(n, {"type": "object"}), lambda *_: "done") for n in names]
+    agent = cw.Agent("desk", model=model, functions=functions, limits=cw.Limits(functions=2))
+
+    def finding(*queries, first_id):
+        calls = [("find_functions", json.dumps({"query": query})) for query in queries]
+        return Turn(calls=calls, first_id=first_id)
+
+    server.script += [finding("refund", "track", first_id=0), Turn("Yes?")]
+    server.script += [finding("refund a room", first_id=2)]
+    server.script += [Turn(calls=[("orders_refund", "{}")], first_id=3), Turn("Done.")]
+    async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
+        await converse(clerk, ["One", "Two"])
+    for before, after in itertools.pairwise(server.requests):
+        cached = [tool["name"] for tool in after["tools"] if not tool.get("defer_loading")]
+        assert cached == ["find_functions"]
+        talk = "input" if model == RESPONSES else "messages"
+        assert after[talk][: len(before[talk])] == before[talk]
+    assert "book_room" in json.dumps(server.requests[-1][talk][-3])

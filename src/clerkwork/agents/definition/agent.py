@@ -1,27 +1,31 @@
 """`Agent`: instructions, facts, skills and functions around a model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from clerkwork.agents.definition import attachments
 from clerkwork.agents.definition.built_in import (
     FINAL_ANSWER,
+    FIND_FUNCTIONS,
     FORGET,
     LOAD_SKILL,
     MESSAGE,
     REMEMBER,
     RUN_CODE,
 )
-from clerkwork.agents.definition.facts import Computed, Fact, Skill
+from clerkwork.agents.definition.facts import Computed, Fact
 from clerkwork.agents.definition.handoffs import Human, by_name, team_of
+from clerkwork.agents.definition.limits import MOST_FUNCTIONS
 from clerkwork.agents.definition.limits import Limits as Limits
 from clerkwork.agents.definition.recipes import AgentParts, Facts, Recipe, ResolvedRecipes
+from clerkwork.agents.definition.skills import Skill
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.models.resolving import is_library_model, resolve_model
 from clerkwork.agents.models.timeouts import check_timeouts
 from clerkwork.agents.programs.tool import check_installed
 from clerkwork.agents.reading.model_reader import as_reader, default_reader
+from clerkwork.agents.search.embeddings import Embeddings, as_embeddings
 from clerkwork.contracts.contract import Contract
 from clerkwork.contracts.python.codec import Codec
 from clerkwork.errors import ContractError, UsageError
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
 
     from clerkwork.agents.prompt.prompt_store import PromptPrefix
     from clerkwork.agents.prompt.retrieval import Retriever
+    from clerkwork.agents.search.catalogue import Catalogue
     from clerkwork.runs.steps.host import StepHost
     from clerkwork.runs.steps.runner import StepRunner
 
@@ -52,6 +57,7 @@ class Agent(Program[Any]):
     `model` is `"provider:name"`, a pydantic-ai model, a `Model`, or a function of the `CallContext`
     that gives one.
     `output` is a type or a `Contract` that the answer must fit; without it the answer is text.
+    `embeddings` ranks by meaning what `find_functions` finds, if there are too many to show.
     `reader` reads the person's replies. It is the agent's own model if that is a provider's.
     `handoffs` are those to whom it may give the conversation. With `stream`, the person sees
     its words even where it is a sub-agent.
@@ -74,6 +80,7 @@ class Agent(Program[Any]):
         recipes: Iterable[Recipe] = (),
         guards: Iterable[Guard] = (),
         retrieval: "Retriever | None" = None,
+        embeddings: Embeddings | str | None = None,
         memory: bool = False,
         code: bool = False,
         output: Any = None,
@@ -96,6 +103,7 @@ class Agent(Program[Any]):
         self.limits = limits or Limits()
         self._reader = reader if reader is None or reader is False else as_reader(reader)
         self.retrieval = retrieval
+        self.embeddings = as_embeddings(embeddings)
         self.memory = memory
         self.stream = stream
         self.code = code
@@ -119,6 +127,8 @@ class Agent(Program[Any]):
         self.conditional = {name: f for name, f in self.functions.items() if condition_of(f)}
         if self.parts.skills and LOAD_SKILL in self.functions:
             raise ContractError(f"`{LOAD_SKILL}` is how the model loads a skill. Rename yours.")
+        # The functions that the model is shown only once it has found them.
+        self.searchable = self._too_many_to_show()
         self.handoffs = by_name(name, handoffs)
         self.team: dict[str, Agent] = team_of(self)
 
@@ -135,6 +145,25 @@ class Agent(Program[Any]):
                     f"The guard `{guard.name}` stands at `{name}`, which the agent `{self.name}` "
                     f"cannot call. {suggestion(name, names)}".strip()
                 )
+
+    def _too_many_to_show(self) -> dict[str, Target]:
+        most = MOST_FUNCTIONS if self.limits.functions is None else self.limits.functions
+        plain = {name: f for name, f in self.functions.items() if name not in self.parts.skill_of}
+        if len(plain) <= most:
+            return {}
+        if FIND_FUNCTIONS in self.functions:
+            raise ContractError(f"`{FIND_FUNCTIONS}` is how the model finds one. Rename yours.")
+        return plain
+
+    @cached_property
+    def _catalogue(self) -> "Catalogue":
+        from clerkwork.agents.search.catalogue import Catalogue
+
+        return Catalogue(self.name, self.searchable, self.embeddings)
+
+    def find_functions(self, query: str, hidden: Collection[str] = ()) -> list[str]:
+        """The names that its model would get for this query, best first."""
+        return self._catalogue.find(query, hidden)
 
     def _check_models(self) -> None:
         for model in [*([] if self.chooses_model else [self.choice]), *self.fallbacks]:

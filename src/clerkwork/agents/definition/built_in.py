@@ -3,4 +3,5 @@
 FINAL_ANSWER, LOAD_SKILL, REMEMBER, FORGET = "final_answer", "load_skill", "remember", "forget"
 RUN_CODE = "run_code"
 HAND_OFF = "hand_off"
+FIND_FUNCTIONS = "find_functions"
 MESSAGE = {"type": "string", "description": "What to say to the agent."}

@@ -5,8 +5,11 @@ from dataclasses import dataclass, fields
 
 from clerkwork.errors import ContractError, ModelError
 
-_MAY_BE_ZERO = ("corrections", "retries")
+_MAY_BE_ZERO = ("corrections", "retries", "functions")
 _LONGEST_PROGRAM = 3600
+
+# The most that OpenAI takes in one request.
+MOST_FUNCTIONS = 128
 
 
 class LimitReached(ModelError):
@@ -31,6 +34,8 @@ class Limits:
     context: int | None = None
     # Retrieved passages in a prompt.
     passages: int = 4
+    # Functions that the model is shown, by default `MOST_FUNCTIONS`. With more, it has to find them.
+    functions: int | None = None
     # Characters of one result that the model is shown.
     result_length: int = 100_000
     # What one program of the model's may use: seconds of computing, megabytes, and calls.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clerkwork.agents.definition.facts import Fact
 from clerkwork.agents.definition.handoffs import Human, Recipient
+from clerkwork.agents.definition.skills import Skill
 from clerkwork.agents.prompt.prompt_store import digest, recordable
 from clerkwork.contracts.contract import Contract
 from clerkwork.journal.database import Transaction
@@ -30,9 +31,7 @@ class Difference(NamedTuple):
 def manifest_of(agent: "Agent") -> dict[str, Any]:
     parts = agent.parts
     pieces = {id: _fact_hash(fact) for id, fact in (parts.instructions | parts.facts).items()}
-    pieces |= {
-        f"skill:{s.name}": digest([s.description, s.instructions]) for s in parts.skills.values()
-    }
+    pieces |= {f"skill:{name}": _skill_hash(skill) for name, skill in parts.skills.items()}
     contracts = {name: _target_hash(target) for name, target in parts.functions.items()}
     chosen = f"chosen by code {digest(_source(agent.choice))}" if agent.chooses_model else None
     optional = {
@@ -42,6 +41,7 @@ def manifest_of(agent: "Agent") -> dict[str, Any]:
         "memory": agent.memory,
         "guards": {g.name: digest([g.on, g.functions, _source(g.code)]) for g in agent.guards},
         "handoffs": {name: _recipient_hash(each) for name, each in agent.handoffs.items()},
+        "embeddings": agent.embeddings and agent.embeddings.name,
         "code": agent.code,
     }
     limits = asdict(agent.limits).items()
@@ -77,6 +77,11 @@ def _source(code: Any) -> Any:
 
 def _fact_hash(fact: Fact) -> str:
     return digest([_source(fact.text), _source(fact.when)])
+
+
+def _skill_hash(skill: Skill) -> str:
+    rules = [_source(skill.when), skill.triggers, skill.followers]
+    return digest([skill.description, skill.instructions, *(rules if any(rules) else ())])
 
 
 def _contract_hash(contract: Contract, *more: Any) -> str:

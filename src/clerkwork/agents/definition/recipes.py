@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from clerkwork.agents.definition.facts import Computed, Fact, Skill
+from clerkwork.agents.definition.facts import Computed, Fact
 from clerkwork.agents.definition.recipe_ids import checked_id, checked_version, is_recipe_id
+from clerkwork.agents.definition.skills import Skill, check_links
 from clerkwork.agents.prompt.pieces import Origin
 from clerkwork.errors import ContractError
 from clerkwork.functions.function import Function
@@ -96,6 +97,7 @@ class ResolvedRecipes:
         self.skill_of: dict[str, str] = {}
         self._sources = {("function", name): source for name, source in built_in.items()}
         self._add(own, f"agent `{agent}`", None)
+        check_links(self.skills, self.functions)
 
     def _add(self, source: AgentParts, path: str, recipe: str | None) -> None:
         for base in source.recipes:

@@ -14,13 +14,16 @@ from pydantic_core import from_json
 
 from clerkwork.agents.definition.built_in import (
     FINAL_ANSWER,
+    FIND_FUNCTIONS,
     FORGET,
     HAND_OFF,
     LOAD_SKILL,
     REMEMBER,
     RUN_CODE,
 )
+from clerkwork.agents.definition.skills import on_offer
 from clerkwork.agents.loop.guarding import may_guard_call
+from clerkwork.agents.loop.loading import FindStep, how_to_load, is_in_view
 from clerkwork.agents.loop.program_run import ProgramRun
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.steps import (
@@ -305,16 +308,18 @@ class Actions:
         return None
 
     def _why_not_callable(self, name: str) -> str | None:
-        parts, loaded = self._agent.parts, self._state.window.skills
+        agent, loaded = self._agent, self._state.loaded
         # After a restart no model has been called yet, and the call's own step refuses it.
         hidden = self._state.hidden
         is_hidden = name in hidden and bool(self._state.models)
-        if (skill := parts.skill_of.get(name)) and skill not in loaded and not is_hidden:
-            return f"`{name}` belongs to the skill `{skill}`. Call {LOAD_SKILL} first."
-        if (name in parts.functions and not is_hidden) or name in self._built_in():
+        if name in agent.functions and not is_hidden:
+            if is_in_view(agent, loaded, name):
+                return None
+            if advice := how_to_load(agent, loaded, name):
+                return advice
+        if name in self._built_in():
             return None
-        known = [each for each in parts.functions if parts.skill_of.get(each) in (None, *loaded)]
-        known = [each for each in known if each not in hidden]
+        known = [f for f in agent.functions if f not in hidden and is_in_view(agent, loaded, f)]
         names = ", ".join([*known, *(each for each in self._built_in() if each != WITHDRAW_CALL)])
         return f"There is no function `{name}`. {f'Use {names}.' if names else 'Reply in words.'}"
 
@@ -366,7 +371,9 @@ class Actions:
 
     def _built_in(self) -> dict[str, Callable[[dict[str, Any]], Step]]:
         tools: dict[str, Callable[[dict[str, Any]], Step]] = {}
-        if self._agent.parts.skills:
+        if self._agent.searchable:
+            tools[FIND_FUNCTIONS] = self._find_functions
+        if on_offer(self._agent.parts.skills, self._state.loaded.skills):
             tools[LOAD_SKILL] = self._load_skill
         if self._state.sources.memory_scope:
             tools[REMEMBER] = lambda arguments: self._change_memory(REMEMBER, arguments)
@@ -396,9 +403,16 @@ class Actions:
             return step
         return InstantStep(kinds.MISTAKE_STEP, HAND_OFF, lambda: _refuse(step))
 
+    def _find_functions(self, arguments: dict[str, Any]) -> Step:
+        if isinstance(query := arguments.get("query"), str) and query.strip():
+            return FindStep(self._state, query)
+        problem = "`query` is a text that says what is to be done."
+        return InstantStep(kinds.MISTAKE_STEP, FIND_FUNCTIONS, lambda: _refuse(problem))
+
     def _load_skill(self, arguments: dict[str, Any]) -> Step:
-        skills, name = self._agent.parts.skills, str(arguments.get("name"))
-        if name in skills:
+        name, loaded = str(arguments.get("name")), self._state.loaded.skills
+        skills = on_offer(self._agent.parts.skills, loaded)
+        if name in skills or name in loaded:
             return InstantStep(kinds.SKILL_STEP, name, lambda: "Loaded. Follow its instructions.")
         problem = f"There is no such skill. Choose from {', '.join(skills)}."
         return InstantStep(kinds.MISTAKE_STEP, LOAD_SKILL, lambda: _refuse(problem))

@@ -6,8 +6,16 @@ from contextvars import copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from clerkwork.agents.definition.built_in import FINAL_ANSWER, FORGET, LOAD_SKILL, MESSAGE, REMEMBER
+from clerkwork.agents.definition.built_in import (
+    FINAL_ANSWER,
+    FIND_FUNCTIONS,
+    FORGET,
+    LOAD_SKILL,
+    MESSAGE,
+    REMEMBER,
+)
 from clerkwork.agents.definition.facts import Fact
+from clerkwork.agents.definition.skills import on_offer
 from clerkwork.agents.programs.tool import RUN_CODE_TOOL, for_programs
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt.carried import (
@@ -18,10 +26,11 @@ from clerkwork.agents.prompt.carried import (
     not_yet_shown,
 )
 from clerkwork.agents.prompt.history import LastPrefix
+from clerkwork.agents.prompt.loaded import Loaded
 from clerkwork.agents.prompt.pending import WITHDRAW_CALL
 from clerkwork.agents.prompt.pieces import Origin, Piece, PieceKind, Tool, size_of
 from clerkwork.agents.prompt.prompt_store import PrefixReader, PromptPrefix
-from clerkwork.agents.prompt.retrieval import Documents
+from clerkwork.agents.prompt.retrieval import Documents, query_for
 from clerkwork.errors import CallFailed, RunExpired
 from clerkwork.functions.calling import CallContext
 from clerkwork.runs.programs import Target
@@ -43,6 +52,12 @@ _WITHDRAW_TOOL = Tool(
         "type": "object",
         "properties": {"id": {"type": "string", "description": "Its id, if several are pending."}},
     },
+)
+_FIND_TOOL = Tool(
+    FIND_FUNCTIONS,
+    "You have many more functions than are shown. Search them, and you can call those that match. "
+    "Search before you say that something cannot be done, and once for each thing to be done.",
+    _takes("query", {"type": "string", "description": "What is to be done, in a few words."}),
 )
 _MEMORY_TOOLS = (
     Tool(REMEMBER, "Keep a short note about this person for later conversations.", _NOTE),
@@ -81,7 +96,7 @@ class PrefixBuilder:
         await run.learn_secrets()
         return result
 
-    async def gather(self, message: str) -> None:
+    async def gather(self, message: str, talk: Sequence[Piece]) -> None:
         agent = self._agent
         if agent.prefixes:
             return
@@ -92,7 +107,7 @@ class PrefixBuilder:
             self._prefixes = {}
             for id, fact in facts.items():
                 await self._add_fact(id, fact)
-            await self._add_passages(message)
+            await self._add_passages(message, talk)
         if self.memory_scope:
             notes = await self._run.read(memory.recall, self.memory_scope)
             self._omitted += notes[: -memory.SHOWN_NOTES]
@@ -143,12 +158,14 @@ class PrefixBuilder:
         piece = Piece(id, _kind_of(id), text, fact.origin, inline=_is_inline(id, fact))
         (self._shown if wanted and text else self._omitted).append(piece)
 
-    async def _add_passages(self, message: str) -> None:
+    async def _add_passages(self, message: str, talk: Sequence[Piece]) -> None:
         if (retriever := self._agent.retrieval) is None:
             return
         # The runners-up go on the record, so that `why` can find an answer that was just missed.
         limit, ids = self._agent.limits.passages, set()
-        found = await self.compute("Retrieval", retriever.search, message, 2 * limit)
+        found = await self.compute(
+            "Retrieval", retriever.search, query_for(message, talk), 2 * limit
+        )
         for rank, passage in enumerate(list(found)[: 2 * limit]):
             id = f"passage:{passage.source}:{passage.line}"
             ids.add(id := f"{id}:{rank + 1}" if id in ids else id)
@@ -159,10 +176,16 @@ class PrefixBuilder:
     def _clean(self, text: Any) -> str:
         return self._run.secrets.redact_text("" if text is None else str(text))
 
-    def prefix(self, skills: frozenset[str], has_pending_calls: bool = False) -> PromptPrefix:
+    def prefix(self, loaded: Loaded, has_pending_calls: bool = False) -> PromptPrefix:
         if has_pending_calls and WITHDRAW_CALL not in self._agent.functions:
-            plain = self.prefix(skills)
+            plain = self.prefix(loaded)
             return replace(plain, tools=[*plain.tools, _WITHDRAW_TOOL])
+        skills, searchable = loaded.skills, self._agent.searchable
+        if loaded.found:
+            # They go last, in the order of their finding, so that all before them stays as it was.
+            plain = self.prefix(Loaded(skills))
+            found = [_tool(searchable[name]) for name in loaded.found if name in searchable]
+            return replace(plain, tools=[*plain.tools, *found])
         if skills not in self._prefixes:
             if len(self._prefixes) > 64:
                 self._prefixes.clear()
@@ -176,11 +199,12 @@ class PrefixBuilder:
         if self._prefixes is self._agent.prefixes:
             facts = (parts.instructions | parts.facts).items()
             shown = [Piece(id, _kind_of(id), str(f.text), f.origin) for id, f in facts if f.text]
+        offered = on_offer(parts.skills, loaded)
         for name, skill in parts.skills.items():
             origin = replace(skill.origin, skill=name)
             body = Piece(f"skill:{name}", "skill", skill.instructions, origin)
             offer = f"For this, first call {LOAD_SKILL} with the name `{name}`: {skill.description}"
-            if name not in loaded:
+            if name in offered and name not in loaded:
                 shown.append(
                     Piece(f"skill:{name}:offer", "skill", offer, replace(origin, line=None))
                 )
@@ -195,12 +219,15 @@ class PrefixBuilder:
         agent, parts = self._agent, self._agent.parts
         usable = {None, *loaded}
         tools = [
-            _tool(f) for name, f in parts.functions.items() if parts.skill_of.get(name) in usable
+            _tool(f)
+            for name, f in parts.functions.items()
+            if parts.skill_of.get(name) in usable and name not in agent.searchable
         ]
         if agent.code:
             tools = [*(for_programs(t, parts.functions[t.name]) for t in tools), RUN_CODE_TOOL]
-        if parts.skills:
-            which = _takes("name", {"type": "string", "enum": list(parts.skills)})
+        tools += [_FIND_TOOL] if agent.searchable else []
+        if offered := on_offer(parts.skills, loaded):
+            which = _takes("name", {"type": "string", "enum": offered})
             tools.append(Tool(LOAD_SKILL, "Load a skill's instructions and functions.", which))
         if self.memory_scope:
             tools += _MEMORY_TOOLS

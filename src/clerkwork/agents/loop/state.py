@@ -20,6 +20,7 @@ from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.models.usage import Usage, usage_under
 from clerkwork.agents.prompt.compaction import BYTES_PER_TOKEN, summary_prompt, to_summarise
 from clerkwork.agents.prompt.history import ConversationHistory, Window, current_history
+from clerkwork.agents.prompt.loaded import Loaded
 from clerkwork.agents.prompt.pending import WaitingCall
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.agents.prompt.prompt_store import PromptPrefix, store_scope
@@ -98,6 +99,12 @@ class AgentState:
     def pending(self) -> list[WaitingCall]:
         return self._history.pending
 
+    @property
+    def loaded(self) -> Loaded:
+        history = self._history
+        earlier = history.loaded if self._has_history else Loaded.from_data(self._recorded_history)
+        return earlier.with_all(self.transcript.loads)
+
     @cached_property
     def may_withdraw(self) -> bool:
         """A side question leaves its form open, though a small model would sooner call it off."""
@@ -116,7 +123,7 @@ class AgentState:
 
     # Before a model call
 
-    async def _read_history(self) -> None:
+    async def read_history(self) -> None:
         if self._has_history:
             return
         run = self.run
@@ -134,14 +141,14 @@ class AgentState:
             return False
         if self._has_history and self.handoffs.first.handoffs:
             return await self.run.read(holders.handoff_of, conversation) is not None
-        await self._read_history()
+        await self.read_history()
         return self._history.is_with_staff
 
     async def prepare(self) -> None:
         agent = self.agent
         if not self.models:
-            await self._read_history()
-            await self.sources.gather(self.transcript.pieces[0].text)
+            await self.read_history()
+            await self.sources.gather(self.transcript.pieces[0].text, self.window.pieces)
             await self.sources.carry_on(self._history.last_prefix, self.window.pieces)
             first: Any = agent.choice
             if agent.chooses_model:
@@ -153,7 +160,7 @@ class AgentState:
 
     async def prepare_round(self) -> None:
         """A program makes calls with no model call before them, even in a new process."""
-        await self._read_history()
+        await self.read_history()
         await self._check_spending()
         await self._bring_up_to_date()
 
@@ -170,7 +177,7 @@ class AgentState:
 
     def _choose_prefix(self) -> None:
         offers_withdrawal = bool(self._history.pending) and self.may_withdraw
-        self._prefix = self.sources.prefix(self.window.skills, offers_withdrawal)
+        self._prefix = self.sources.prefix(self.loaded, offers_withdrawal)
         if hand_off := self.handoffs.tool(self.agent):
             self._prefix = replace(self._prefix, tools=[*self._prefix.tools, hand_off])
         if self.hidden:
@@ -259,7 +266,7 @@ class AgentState:
         """All that the person has said and that functions have returned, so far."""
         run, own = self.run, self.transcript.evidence
         if self._evidence is None:
-            await self._read_history()
+            await self.read_history()
             above = await run.read(self._evidence_above, run.row) if run.row.parent else None
             self._evidence = Evidence(run.history.locale(run.settings.locale))
             self._evidence.add(self._history.evidence if above is None else above)

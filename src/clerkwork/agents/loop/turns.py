@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from clerkwork.agents.loop.actions import Actions, accepted_answer
 from clerkwork.agents.loop.guarding import MessageStep
 from clerkwork.agents.loop.handing_off import agent_with_conversation, handoff_among
+from clerkwork.agents.loop.loading import SkillRules, stop_if_search_failed
 from clerkwork.agents.loop.model_step import ModelStep
 from clerkwork.agents.loop.state import AgentState
 from clerkwork.agents.loop.withdrawing import WITHDRAWAL_STEP, ReadForWithdrawal
@@ -46,12 +47,15 @@ async def _converse(
     if holder is not agent:
         state.become(holder)
     actions, numbers = Actions(state, steps), count(1)
+    rules = SkillRules(state, steps)
+    logs: Sequence[StepRecord] = ()
     with state.trace:
         if steps.run.history.started.may_withdraw:
             await steps.perform(first := ReadForWithdrawal(values["message"]), WITHDRAWAL_STEP)
             state.count_readings(first.log)
         while True:
             step = str(next(numbers))
+            await rules.apply(step, logs)
             replied = await steps.perform(ModelStep(state), step)
             if not isinstance(replied, ModelReplied):
                 # Staff have the conversation.
@@ -106,6 +110,7 @@ async def _make_calls(
         state.transcript.add_result(id, call, log, replied.longest, made=made)
         state.count_readings(log)
         _stop_if_unattended(state, log)
+        stop_if_search_failed(log)
     return logs
 
 

@@ -1,7 +1,7 @@
 """A request through pydantic-ai, and its response as a `Reply`."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_jsonable_python
 
+from clerkwork.agents.definition.built_in import FIND_FUNCTIONS
 from clerkwork.agents.models.http.server_events import Listener, listener, refuse_whole_document
 from clerkwork.agents.models.outgoing import Outgoing, UserTurn
 from clerkwork.agents.models.protocol import PromptRejected, Reply
@@ -49,13 +50,15 @@ class LibraryRequest:
         hearing = Listener(on_progress, on_text or (lambda _: None))
         if toolset.dialect.thinks_in_text:
             hearing.on_text = ThinkingFilter(on_text)
+        additions = _additions(outgoing, toolset, self._model)
+        added = {name for names in additions.values() for name in names}
         token = listener.set(hearing)
         try:
             async with model_request_stream(
                 self._model,
-                _messages(outgoing, cached=bool(settings.get("cache"))),
+                _messages(outgoing, additions, cached=bool(settings.get("cache"))),
                 model_settings=once,
-                model_request_parameters=parameters_for(toolset),
+                model_request_parameters=parameters_for(toolset, added),
                 instrument=False,
             ) as self._stream:
                 async for event in self._stream:
@@ -73,14 +76,41 @@ class LibraryRequest:
         return _without_tagged_thinking(response) if toolset.dialect.thinks_in_text else response
 
 
-def parameters_for(toolset: Toolset) -> models.ModelRequestParameters:
+def _additions(outgoing: Outgoing, toolset: Toolset, model: models.Model) -> dict[int, list[str]]:
+    """Found functions, by the place of the result after which they join the conversation.
+
+    A provider that can take them there leaves them out of the tools that its cache begins with.
+    """
+    unplaced = {tool.name for tool in toolset.shown}
+    if FIND_FUNCTIONS not in unplaced or not model.tool_addition_mode:
+        return {}
+    additions: dict[int, list[str]] = {}
+    names: list[str] = []
+    for at, message in enumerate(outgoing.messages):
+        if isinstance(message, UserTurn) or message.kind != "result":
+            names = []
+            continue
+        names += [name for name in map(toolset.name_for, message.origin.found) if name in unplaced]
+        unplaced.difference_update(names)
+        if names:
+            # The results of one reply stay together.
+            additions.pop(at - 1, None)
+            additions[at] = names
+    return additions
+
+
+def parameters_for(toolset: Toolset, added: Collection[str] = ()) -> models.ModelRequestParameters:
     tools = [
         ToolDefinition(
-            name=t.name, description=t.description, parameters_json_schema=t.schema, strict=False
+            name=t.name,
+            description=t.description,
+            parameters_json_schema=t.schema,
+            strict=False,
+            defer_loading=t.name in added,
         )
         for t in toolset.shown
     ]
-    return models.ModelRequestParameters(function_tools=tools)
+    return models.ModelRequestParameters(function_tools=tools, revealed_tool_names=set(added))
 
 
 def valid(text: str) -> str:
@@ -111,11 +141,13 @@ def _without_tagged_thinking(response: messages.ModelResponse) -> messages.Model
 # To the library
 
 
-def _messages(outgoing: Outgoing, *, cached: bool) -> list[messages.ModelMessage]:
+def _messages(
+    outgoing: Outgoing, additions: dict[int, list[str]], *, cached: bool
+) -> list[messages.ModelMessage]:
     said: list[messages.ModelMessage] = []
     parts: list[messages.ModelRequestPart] = []
     parts += [messages.SystemPromptPart(outgoing.system)] if outgoing.system else []
-    for message in outgoing.messages:
+    for at, message in enumerate(outgoing.messages):
         if isinstance(message, UserTurn):
             parts.append(_user_part(message, marks_cache=cached))
         elif message.kind == "result":
@@ -123,6 +155,12 @@ def _messages(outgoing: Outgoing, *, cached: bool) -> list[messages.ModelMessage
             parts.append(
                 messages.ToolReturnPart(origin.function or "", message.text, origin.call or "")
             )
+            if at in additions:
+                parts.append(
+                    messages.ToolAvailabilityDeltaPart(
+                        tools_added=additions[at], tool_call_id=origin.call
+                    )
+                )
         else:
             said += [messages.ModelRequest(parts)] if parts else []
             said.append(message.encoded(_response, _response))

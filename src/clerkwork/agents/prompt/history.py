@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from clerkwork.agents.programs.rounds import calls_of
+from clerkwork.agents.prompt.loaded import Loaded
 from clerkwork.agents.prompt.omissions import stand_in
 from clerkwork.agents.prompt.pending import WaitingCall, pending_text, waiting_under
 from clerkwork.agents.prompt.pieces import Origin, Piece, size_of
@@ -41,7 +42,6 @@ class Window:
     def __init__(self) -> None:
         self.pieces: list[Piece] = []
         self.left_out: list[Piece] = []
-        self.skills = frozenset[str]()
         self.size = 0
 
     def copy(self) -> "Window":
@@ -60,8 +60,6 @@ class Window:
             else:
                 self.pieces.append(piece)
                 self.size += size_of(piece)
-                if piece.origin.skill:
-                    self.skills |= {piece.origin.skill}
 
     def _replace(self, omission: Piece) -> None:
         ids, cause = omission.origin.sources, omission.text
@@ -110,10 +108,13 @@ class ConversationHistory:
     # For a sub-agent: its runs that were under way beside this one, and so are no earlier turns.
     beside: list[str] = field(default_factory=list)
     is_with_staff: bool = False
+    loaded: Loaded = field(default_factory=Loaded)
 
     def mark(self) -> dict[str, Any]:
         """All that a reader needs to see the same history again."""
         mark = {"before": self.before_id, "runs": self.runs}
+        # With this a replay knows what may be called, before it has read the conversation.
+        mark |= self.loaded.to_data()
         mark |= {"endings": True} if self.notes_endings else {}
         mark |= {"beside": self.beside} if self.beside else {}
         return mark | {"unfinished": self.unfinished, "detailed": True} if self.unfinished else mark
@@ -147,6 +148,7 @@ class ConversationHistory:
                 pieces, self.notes_endings = [*pieces, note], True
             self.window.extend(pieces)
             self.evidence += transcript.evidence
+            self.loaded = self.loaded.with_all(transcript.loads)
             guesses = (e.language for e in recorded if isinstance(e, ReadingMade) and e.language)
             self.language = [self.language, *guesses][-1]
             self.weight += sum(len(piece.text) + len(piece.data) for piece in pieces)

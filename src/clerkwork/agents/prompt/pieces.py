@@ -70,6 +70,8 @@ class Origin:
     sources: Sequence[str] = ()
     # The skill that a piece belongs to, or that a result loaded.
     skill: str | None = None
+    # For a result of `find_functions`: the names that it brought into view.
+    found: Sequence[str] = ()
 
 
 class _EncodedOnce:

@@ -126,6 +126,12 @@ class PrefixReader:
             raise RunExpired("Part of what the model saw was erased with an earlier run.")
         return item
 
+    def passages(self, scope: str, key: str) -> list[str]:
+        """The ids of those that were retrieved for the current message."""
+        contents = self._item(scope, key)
+        inline = (self._item(scope, contents["pieces"][at]) for at in contents.get("inline", ()))
+        return [id for id, kind, *_ in inline if kind == "passage"]
+
     def prefix(self, scope: str, key: str) -> PromptPrefix:
         contents = self._item(scope, key)
 

@@ -1,29 +1,25 @@
-"""Passages that bear on a message: a protocol, and full-text search over a folder."""
+"""Passages that bear on a message: a protocol, and search over a folder."""
 
 import os
 import re
-import sqlite3
 import threading
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
+from clerkwork.agents.prompt.pieces import Piece
+from clerkwork.agents.search.embeddings import Embeddings, as_embeddings
+from clerkwork.agents.search.ranking import Entry, Ranking
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import CallContext
 from clerkwork.text_files import read_text
 
 SUFFIXES = (".md", ".markdown", ".txt", ".rst")
 PASSAGE_LENGTH = 1200
-_MOST_TERMS = 64
-_COMMON_ENGLISH = (
-    "a an and are as at be but by can could did do does for from had has have hello hi how i if "
-    "in is it its me my no not of on or our please s so t that the their there they this to was "
-    "we were what when where which who why will with would you your"
-)
-_COMMON_WORDS = frozenset(_COMMON_ENGLISH.split())
-# These scripts put no spaces between words, so each character is a token, searched for in pairs.
-_UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
+# How many of a conversation's latest messages and replies go into a query, and how much of each.
+_RECENT_LINES, _LINE_LENGTH = 4, 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,74 +30,93 @@ class Passage:
     line: int = 1
 
 
+class Query(str):
+    """A text to search for: the `message`, and below it the `earlier` lines, newest first."""
+
+    message: str
+    earlier: tuple[str, ...]
+
+    def __new__(cls, message: str, earlier: Iterable[str] = ()) -> Self:
+        earlier = tuple(earlier)
+        query = super().__new__(cls, "\n".join([message, *earlier]))
+        query.message, query.earlier = message, earlier
+        return query
+
+
+def query_for(message: str, talk: Sequence[Piece]) -> Query:
+    """`talk` is the conversation before the message, as the model is shown it."""
+    lines = (p.text for p in reversed(talk) if p.kind in ("message", "reply") and p.text.strip())
+    return Query(message, [line[:_LINE_LENGTH] for line in islice(lines, _RECENT_LINES)])
+
+
 class Retriever(Protocol):
     def search(
-        self, query: str, limit: int, call: CallContext[Any]
+        self, query: Query, limit: int, call: CallContext[Any]
     ) -> Sequence[Passage] | Awaitable[Sequence[Passage]]:
         """At most `limit` passages, best first. `call.principal` says whose they may be."""
 
 
 class Documents:
-    """The text files under a folder, ranked by BM25. The index follows edits to them."""
+    """The text files under a folder, ranked by their words and, with `embeddings`, their meaning.
 
-    def __init__(self, folder: str | os.PathLike[str], *, name: str | None = None) -> None:
+    The index follows edits to them.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        embeddings: Embeddings | str | os.PathLike[str] | None = None,
+    ) -> None:
         self.folder = Path(folder).resolve()
         if not self.folder.is_dir():
             raise UsageError(f"There is no folder of documents at {self.folder}.")
+        self.embeddings = as_embeddings(embeddings)
         self._name = Path(name or self.folder.name)
         self._lock = threading.Lock()
         self._stamps: dict[str, tuple[int, int]] = {}
-        # For each file: the first line of each passage, and its row in the index.
-        self._rows: dict[str, list[tuple[int, int]]] = {}
-        self._index = sqlite3.connect(":memory:", check_same_thread=False)
-        self._index.execute(
-            "CREATE VIRTUAL TABLE passages USING fts5(words, text UNINDEXED, file UNINDEXED, "
-            "line UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2')"
-        )
-
-    def __del__(self) -> None:
-        if index := getattr(self, "_index", None):
-            index.close()
+        self._numbers = count()
+        self._passages: dict[int, Passage] = {}
+        self._numbers_in: dict[str, list[int]] = {}
+        # Seen from the index, so that the two can move together.
+        place = self.embeddings and os.path.relpath(self.folder, self.embeddings.index.parent)
+        self._ranking = Ranking(f"documents {place}", self.embeddings)
 
     def search(self, query: str, limit: int, call: CallContext[Any] | None = None) -> list[Passage]:
-        if not (terms := _terms(query)):
-            return []
+        query = query if isinstance(query, Query) else Query(query)
         with self._lock:
             self._refresh()
-            rows = self._index.execute(
-                "SELECT text, file, line FROM passages WHERE passages MATCH ? ORDER BY rank LIMIT ?",
-                [" OR ".join(f'"{term}"' for term in terms), limit],
-            ).fetchall()
-        return [Passage(text, self._source(file), line) for text, file, line in rows]
+            best = self._ranking.best(query.message, limit, context="\n".join(query.earlier))
+            return [self._passages[number] for number in best]
 
     def texts_at(self, places: Iterable[tuple[str, int]]) -> set[str]:
         """The passages that start at these lines of these sources, as the files are now."""
-        query, found = "SELECT text FROM passages WHERE rowid = ?", set[str]()
+        found = set[str]()
         with self._lock:
             self._refresh()
             for source, line in places:
                 file = str(self.folder / source.removeprefix(f"{self._name.as_posix()}/"))
-                rows = [row for at, row in self._rows.get(file, ()) if at == line]
-                found.update(self._index.execute(query, [row]).fetchone()[0] for row in rows)
+                passages = (self._passages[number] for number in self._numbers_in.get(file, ()))
+                found.update(passage.text for passage in passages if passage.line == line)
         return found
-
-    def _source(self, file: str) -> str:
-        return (self._name / Path(file).relative_to(self.folder)).as_posix()
 
     def _refresh(self) -> None:
         stamps = dict(_files(str(self.folder)))
         for file in sorted({file for file, _ in stamps.items() ^ self._stamps.items()}):
-            passages = split(read_text(Path(file))) if file in stamps else []
-            stale = [(row,) for _, row in self._rows.pop(file, ())]
-            with self._index:
-                self._index.executemany("DELETE FROM passages WHERE rowid = ?", stale)
-                self._rows[file] = [(each[0], self._insert(file, *each)) for each in passages]
+            self._replace(file, split(read_text(Path(file))) if file in stamps else [])
         self._stamps = stamps
 
-    def _insert(self, file: str, line: int, heading: str, text: str) -> int:
-        words = re.sub(_UNSPACED, r" \g<0> ", f"{Path(file).stem} {heading} {text}")
-        query = "INSERT INTO passages VALUES (?, ?, ?, ?)"
-        return self._index.execute(query, [words, text, file, line]).lastrowid or 0
+    def _replace(self, file: str, passages: list[tuple[int, str, str]]) -> None:
+        path, stale, entries = Path(file), self._numbers_in.pop(file, []), {}
+        source = (self._name / path.relative_to(self.folder)).as_posix()
+        for number in stale:
+            del self._passages[number]
+        for line, heading, text in passages:
+            self._passages[number := next(self._numbers)] = Passage(text, source, line)
+            entries[number] = Entry(f"{path.stem} {heading} {text}")
+        self._numbers_in[file] = list(entries)
+        self._ranking.change(stale, entries)
 
     def files(self) -> list[Path]:
         return sorted(Path(file) for file, _ in _files(str(self.folder)))
@@ -117,16 +132,6 @@ def _files(folder: str) -> Iterator[tuple[str, tuple[int, int]]]:
             elif entry.name.lower().endswith(SUFFIXES) and entry.is_file():
                 stat = entry.stat()
                 yield entry.path, (stat.st_mtime_ns, stat.st_size)
-
-
-def _terms(query: str) -> list[str]:
-    terms = []
-    for word in re.findall(rf"{_UNSPACED}+|(?:(?!{_UNSPACED})[^\W_])+", query[:10_000].lower()):
-        if re.match(_UNSPACED, word):
-            terms += [" ".join(word[at : at + 2]) for at in range(max(len(word) - 1, 1))]
-        elif word not in _COMMON_WORDS:
-            terms.append(word)
-    return list(dict.fromkeys(terms))[:_MOST_TERMS]
 
 
 def split(document: str) -> list[tuple[int, str, str]]:

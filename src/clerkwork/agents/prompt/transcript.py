@@ -12,6 +12,7 @@ from typing import Any
 from clerkwork.agents.definition.attachments import without_images
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.programs.rounds import PROGRAM_STEP, REFUSALS, calls_of
+from clerkwork.agents.prompt.loaded import Loaded
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
 from clerkwork.errors import Blocked
 from clerkwork.forms.question import PERSON
@@ -40,6 +41,7 @@ from clerkwork.secrets.wrap import MASK, masked
 MODEL_STEP, MESSAGE_STEP, OUTPUT_STEP = "model", "message", "output"
 SKILL_STEP, MEMORY_STEP, COMPOUND_STEP = "skill", "memory", "compound"
 HANDOFF_STEP, HOLDER_STEP = "handoff", "holder"
+FIND_STEP, RULES_STEP = "find", "skill rules"
 # A call that cannot be made, and one that the model may put right before a person is asked.
 MISTAKE_STEP, CORRECTION_STEP = "mistake", "correction"
 
@@ -77,6 +79,7 @@ class Transcript:
         self.pieces = [Piece(f"{prefix}message", "message", message, Origin(run=run_id))]
         # What was said and returned, in which the source of a later value may be found.
         self.evidence: list[Item] = [Said(message, at)]
+        self.loads: list[Loaded] = []
         for number, file in enumerate(values.get("attachments", ()), 1):
             id, name = f"{prefix}attachment:{number}", file.get("name", file["media_type"])
             content = {"media_type": file["media_type"], "data": file["data"]}
@@ -133,6 +136,10 @@ class Transcript:
     def add_evidence(self, log: StepRecord) -> None:
         self.evidence += _evidence_in(log)
 
+    def add_loaded_by_rule(self, log: StepRecord) -> None:
+        if done := log.latest(StepCompleted):
+            self.loads.append(Loaded(skills=frozenset(done.result)))
+
     def add_result(
         self,
         step: str,
@@ -155,6 +162,10 @@ class Transcript:
             text += _surprises(made) if has_result else calls_made(made, over)
         self.add_evidence(log)
         loaded = log.kind == SKILL_STEP and isinstance(outcome, StepCompleted)
+        searched = log.kind == FIND_STEP and isinstance(outcome, StepCompleted)
+        found = tuple(log.all(StepCompleted)[-1].result) if searched else ()
+        if loaded or found:
+            self.loads.append(Loaded(frozenset([log.name] if loaded else []), found))
         origin = Origin(
             run=self._run,
             step=step,
@@ -162,6 +173,7 @@ class Transcript:
             call=call.id,
             child=log.child,
             skill=log.name if loaded else None,
+            found=found,
         )
         for number, (media_type, data) in enumerate(images or (), 1):
             id, caption = f"{self._prefix}image:{step}:{number}", f"Image {number} of {call.name}:"
@@ -185,6 +197,9 @@ def _told(
         return _told_of_failure(log, outcome)
     if log.kind == OUTPUT_STEP:
         return "The answer was delivered."
+    if log.kind == FIND_STEP:
+        names = ", ".join(outcome.result)
+        return f"You can now call: {names}" if names else "Nothing matches. Try other words."
     result = masked(outcome.result)
     result = _without_media(result if images is None else without_images(result, images))
     text = result if type(result) is str and result.strip() else dumps(result)
@@ -344,6 +359,7 @@ def _turns(
     transcript: Transcript, logs: dict[str, StepRecord], over: bool
 ) -> Iterator[ModelReplied]:
     number = 1
+    transcript.add_loaded_by_rule(logs["1.skills"])
     while replied := logs[step := str(number)].latest(ModelReplied):
         transcript.amend_for(replied)
         yield replied
@@ -355,3 +371,4 @@ def _turns(
             transcript.add_result(id, call, logs[id], replied.longest, over=over, made=made)
         transcript.add_note(step, logs[f"{step}.0"])
         number += 1
+        transcript.add_loaded_by_rule(logs[f"{number}.skills"])

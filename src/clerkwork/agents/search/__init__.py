@@ -1,0 +1,1 @@
+"""Find the passages and functions that bear on a query."""
