@@ -131,7 +131,9 @@ async def test_why_names_the_description_of_a_found_function(tmp_path):
     async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
         await (run := await clerk.start(agent, "How long?")).result()
         report = await clerk.why(run.id, wrong="90 days", model=model)
-    assert [culprit.id for culprit in report.culprits] == ["function:refund"]
+    assert [culprit.id for finding in report.findings for culprit in finding.culprits] == [
+        "function:refund"
+    ]
 
 
 async def test_a_kill_after_any_commit_loses_nothing_that_was_found_or_loaded(tmp_path):

@@ -44,8 +44,10 @@ class Query(str):
 
 
 def query_for(message: str, talk: Sequence[Piece]) -> Query:
-    """`talk` is the conversation before the message, as the model is shown it."""
-    lines = (p.text for p in reversed(talk) if p.kind in ("message", "reply") and p.text.strip())
+    """`talk` is the conversation so far, as the model is shown it."""
+    # After a handoff, the message itself is already part of it.
+    said = (p for p in reversed(talk) if p.kind in ("message", "reply") and p.id != "message")
+    lines = (piece.text for piece in said if piece.text.strip())
     return Query(message, [line[:_LINE_LENGTH] for line in islice(lines, _RECENT_LINES)])
 
 

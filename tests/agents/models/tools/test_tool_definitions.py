@@ -134,7 +134,7 @@ async def test_functions_beyond_the_limit_are_reached_through_one_more(server, t
     contracts = contracts_of({f"f{n}": {"properties": {"x": TEXT}} for n in range(200)})
     functions = [cw.Function(c, lambda values, _, c=c: c.name + values["x"]) for c in contracts]
     call = Turn(calls=[(OVERFLOW, '{"f150": {"x": "!"}}')])
-    await talk(CHAT, call, Turn("Done."), functions=functions)
+    await talk(CHAT, call, Turn("Done."), functions=functions, limits=cw.Limits(functions=200))
     assert_accepted(CHAT, tools := tools_in(server.requests[0]))
     assert len(tools) + len(dict(tools)[OVERFLOW]["properties"]) == 201
     *_, asked, answered = server.requests[1]["messages"]
