@@ -46,6 +46,7 @@ async def test_circle_of_handoffs_ends(tmp_path):
     async with cw.Clerk(tmp_path / "runs.db", [desk]) as clerk:
         assert (await said(clerk, "Hi")).result == "Mine."
     assert (desk.model.calls, billing.model.calls) == (1, 2)
+    assert billing.model.prompts[0].tools == []
 
 
 async def test_handoff_waits_for_the_calls_beside_it_and_is_made_once(tmp_path, shop):

@@ -389,7 +389,7 @@ class Actions:
             tools[RUN_CODE] = lambda arguments: InstantStep(
                 kinds.MISTAKE_STEP, RUN_CODE, lambda: _refuse(self._why_no_program(arguments))
             )
-        if self._state.handoffs.tool(self._agent):
+        if self._state.handoffs.is_possible(self._agent):
             tools[HAND_OFF] = self._hand_off
         if self._agent.output:
             tools[FINAL_ANSWER] = lambda arguments: InstantStep(

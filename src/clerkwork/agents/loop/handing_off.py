@@ -87,12 +87,19 @@ class TurnHandoffs:
         return choices if agent is self.first else {self.first.name: self.first} | choices
 
     def tool(self, agent: "Agent") -> Tool | None:
-        if not (choices := self._choices(agent)):
+        choices = {k: v for k, v in self._choices(agent).items() if not self._has_given(v)}
+        if not choices:
             return None
         lines = [f"- {name}: {self._about(each)}".rstrip(": ") for name, each in choices.items()]
         to = {"type": "string", "enum": list(choices)}
         schema = {"type": "object", "properties": {"to": to}, "required": ["to"]}
         return Tool(HAND_OFF, "\n".join([_PURPOSE, *lines]), schema)
+
+    def _has_given(self, recipient: Recipient) -> bool:
+        return not isinstance(recipient, Human) and recipient.name in self._givers
+
+    def is_possible(self, agent: "Agent") -> bool:
+        return bool(self._choices(agent))
 
     def _about(self, recipient: Recipient) -> str:
         if isinstance(recipient, Human):
@@ -108,7 +115,7 @@ class TurnHandoffs:
             return f"`to` is one of: {', '.join(choices)}."
         if isinstance(recipient := choices[to], Human):
             step = self._to_staff(recipient)
-        elif to in self._givers:
+        elif self._has_given(recipient):
             return f"`{to}` has had this message, and handed it on. Help the person yourself."
         else:
             step = self._to_agent(recipient)
