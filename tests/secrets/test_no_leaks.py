@@ -177,11 +177,17 @@ class Office:
         self.journal, self.folder, self.monkeypatch = journal, folder, monkeypatch
         self.random = random.Random(SEED)
         self.marks, self.prompts, self.readings, self.replies = [], [], [], []
+        self.queries, self.judged = [], []
         self.token = self.secret(odd="")
         self.desk = cw.Agent(
             "desk",
             model=ScriptedModel(self.script),
             reader=self,
+            retrieval=self,
+            skills=[
+                cw.Skill("by-message", "Never loaded.", when=self.judge),
+                cw.Skill("by-result", "Never loaded.", when=self.judge, after=[store, status]),
+            ],
             code=True,
             handoffs=[cw.Human("support")],
             functions=[store, status, book, wait],
@@ -209,6 +215,14 @@ class Office:
     async def read(self, request):
         self.readings.append(repr([request.lines, request.question, request.fields]))
         return Reading()
+
+    def search(self, query, limit, call):
+        self.queries.append(query)
+        return []
+
+    def judge(self, call, subject):
+        self.judged.append(subject)
+        return False
 
     async def restart(self):
         """Nothing that was learnt may live only in memory."""
@@ -617,6 +631,16 @@ async def mcp_replies(office):
 @way_out
 async def a2a_tasks(office):
     return (await office.a2a("ListTasks", includeArtifacts=True)).text
+
+
+@way_out
+async def retrieval_queries(office):
+    return repr(office.queries)
+
+
+@way_out
+async def skill_rules(office):
+    return repr(office.judged)
 
 
 @way_out

@@ -131,7 +131,7 @@ async def test_why_names_the_description_of_a_found_function(tmp_path):
     async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
         await (run := await clerk.start(agent, "How long?")).result()
         report = await clerk.why(run.id, wrong="90 days", model=model)
-    assert [culprit.id for finding in report.findings for culprit in finding.culprits] == [
+    assert [culprit.id for finding in report.findings for culprit in finding.pieces] == [
         "function:refund"
     ]
 

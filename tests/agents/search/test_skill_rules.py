@@ -129,7 +129,7 @@ async def test_why_names_a_skill_that_a_rule_loaded(tmp_path):
     async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
         await (run := await clerk.start(agent, "How much?")).result()
         report = await clerk.why(run.id, wrong="free", model=model)
-    assert [culprit.id for finding in report.findings for culprit in finding.culprits] == [
+    assert [culprit.id for finding in report.findings for culprit in finding.pieces] == [
         "skill:gold"
     ]
 
