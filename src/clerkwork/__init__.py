@@ -49,6 +49,7 @@ _EXPORTS = {
         "Unanswered",
         "UsageError",
     ],
+    "explain.traces.why": ["why"],
     "forms.form": ["Form"],
     "forms.languages.adding": ["add_language"],
     "forms.question": ["Question"],
@@ -107,6 +108,7 @@ if TYPE_CHECKING:
     from clerkwork.errors import StepError as StepError
     from clerkwork.errors import Unanswered as Unanswered
     from clerkwork.errors import UsageError as UsageError
+    from clerkwork.explain.traces.why import why as why
     from clerkwork.forms.form import Form as Form
     from clerkwork.forms.languages.adding import add_language as add_language
     from clerkwork.forms.question import Question as Question

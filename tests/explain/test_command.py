@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from support import clerkwork, clerkwork_json, command_line
@@ -145,3 +146,14 @@ async def test_text_from_a_run_stays_text_on_the_page_and_in_the_terminal(tmp_pa
         assert await browser.locator("mark").all_inner_texts() == [markup]
         assert await browser.locator("#made, script, i").count() == 0
         assert await browser.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_a_trace_needs_no_folder_and_is_replayed_on_the_model_that_it_names(provider, tmp_path):
+    trace = Path(__file__).parent / "traces/samples/openinference-openai.jsonl"
+    env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{provider.server_port}/v1", "OPENAI_API_KEY": "-"}
+    words = ("why", "--trace", str(trace), "--wrong", "approved", "--try", "result:4=Too late.")
+    assert "mended: It was wrong 10 of 10" in clerkwork(*words, cwd=tmp_path, env=env).stdout
+    recorded = json.loads((trace.parent / "openai-chat.json").read_text())["messages"]
+    assert [m["content"] for m in provider.requests[0]] == [m["content"] for m in recorded[:-1]]
+    assert provider.requests[1][-1]["content"] == "Too late."
+    assert list(tmp_path.iterdir()) == []

@@ -361,7 +361,7 @@ class Clerk:
         """Find the context that caused a wrong answer. No function is executed again."""
         from clerkwork.explain.why import why
 
-        return await why(self.database, self.targets, run_id, wrong, **options)
+        return await why(self.database, self.targets, run_id, wrong, redact=self.redact, **options)
 
     async def check_replay(self) -> dict[str, str]:
         """Try this code against every unfinished run, executing nothing. Gives each one's problem."""

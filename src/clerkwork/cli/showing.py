@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from clerkwork.agents.definition.comparison import deploy_summary
@@ -11,10 +11,11 @@ from clerkwork.agents.prompt.model_calls import RecordedModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Piece, Pieces, call_with_json
 from clerkwork.cli.driving import continuation
 from clerkwork.cli.terminal import local_time, say
-from clerkwork.errors import NotFound, RunExpired
+from clerkwork.errors import RunExpired
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
+from clerkwork.views.prompts import piece_as_json
 from clerkwork.views.timeline import Timeline, TimelineEntry
 
 _LONGEST_LINE = 160
@@ -35,7 +36,7 @@ class PromptSummary:
     def to_json(self) -> dict[str, Any]:
         call = self.call
         head = {"run": call.run, "step": call.step, "model": call.model, "tools": self.tools}
-        return head | {"added": [_piece_as_json(p) for p in self.added], "dropped": self.dropped}
+        return head | {"added": [piece_as_json(p) for p in self.added], "dropped": self.dropped}
 
 
 def summaries_in(tx: Transaction, line: Timeline) -> dict[tuple[str, str], PromptSummary]:
@@ -60,36 +61,6 @@ def _summary(call: RecordedModelCall, before: RecordedModelCall | None) -> Promp
     seen, ids = {(piece.id, piece.text) for piece in then}, {piece.id for piece in now}
     added = [piece for piece in now if (piece.id, piece.text) not in seen]
     return PromptSummary(call, added, [piece.id for piece in then if piece.id not in ids], tools)
-
-
-def chosen_call(tx: Transaction, run_id: str, step: str) -> RecordedModelCall:
-    calls = model_calls(tx, run_id)
-    for call in reversed(calls):
-        if step in (call.step, "last"):
-            return call
-    known = f"Its model calls are steps 1 to {calls[-1].step}." if calls else "It made none itself."
-    raise NotFound(f"Run {run_id} has no model call at step {step!r}. {known}")
-
-
-def _piece_as_json(piece: Piece) -> dict[str, Any]:
-    origin = {key: value for key, value in asdict(piece.origin).items() if value}
-    calls = [asdict(call) for call in piece.calls]
-    more = {"calls": calls, "media_type": piece.media_type, "left_out": piece.left_out}
-    shown = {"id": piece.id, "kind": piece.kind, "text": piece.shown, "origin": origin}
-    return shown | {key: value for key, value in more.items() if value}
-
-
-def call_as_json(call: RecordedModelCall) -> dict[str, Any]:
-    return {
-        "run": call.run,
-        "step": call.step,
-        "model": call.model,
-        "settings": call.prompt.settings,
-        "tools": [asdict(tool) for tool in call.prompt.tools],
-        "pieces": [_piece_as_json(piece) for piece in call.prompt.pieces],
-        "omitted": [_piece_as_json(piece) for piece in call.omitted],
-        "reply": asdict(call.reply),
-    }
 
 
 def _label(piece: Piece) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.prompt.model_calls import RecordedModelCall
-from clerkwork.errors import NotFound, UsageError
+from clerkwork.errors import UsageError
+from clerkwork.explain.fixes.trial import DEFAULT_REPLAYS, FixTrial, check_pieces
 from clerkwork.explain.report.findings import Progress, Report, WhatIf
 from clerkwork.explain.search.cause_chain import MOST_HOPS, CauseChain
 from clerkwork.explain.search.criteria import Criterion, Judge, Predicate, stated
@@ -18,7 +19,7 @@ from clerkwork.explain.sources.source import CallSource, ReplayCache
 from clerkwork.journal.database import Database
 from clerkwork.runs.programs import Target
 from clerkwork.runs.starting import check_size
-from clerkwork.suggestions import suggestion
+from clerkwork.secrets.redact import Redact
 from clerkwork.views.guards import interventions
 
 DEFAULT_BUDGET = 200
@@ -36,10 +37,11 @@ async def why(
     wrong: str | Predicate | None = None,
     *,
     model: str | Model | None = None,
+    redact: Redact = None,
     **options: Any,
 ) -> Report:
     """`inquire` into a run of a journal."""
-    recorded = RecordedCalls(database, targets, model)
+    recorded = RecordedCalls(database, targets, model, redact)
     notes = (await database.read(interventions, run_id))[-_MOST_GUARD_NOTES:]
     return await inquire(recorded, JournalReplays(database), run_id, wrong, notes, **options)
 
@@ -54,6 +56,9 @@ async def inquire(
     expected: str | None = None,
     wrong_call: str | None = None,
     without: str | Sequence[str] = (),
+    rewrite: Mapping[str, str] | None = None,
+    current: bool = False,
+    replays: int = DEFAULT_REPLAYS,
     budget: int = DEFAULT_BUDGET,
     judge: str | Model | None = None,
     follow: bool = True,
@@ -64,10 +69,11 @@ async def inquire(
 
     An answer is wrong if it says `wrong` (or meets it, as a predicate), lacks `expected`, and calls
     `wrong_call`, so far as those are given. With none, `judge` says if the last answer has recurred.
-    `notes` say what guards did in the run.
+    `rewrite` and `current` try a fix in place of the search. `notes` say what guards did in the run.
     """
     without = [without] if isinstance(without, str) else without or ()
     _check(wrong, expected, wrong_call, without, budget)
+    _check_fix(rewrite := rewrite or {}, replays, is_alone=not (without and (rewrite or current)))
     calls = await recorded.calls(run_id)
     if not calls:
         problem = f"Run {run_id} has made no model call, so there is no answer to explain."
@@ -78,9 +84,11 @@ async def inquire(
     inquiry = CauseChain(recorded, probes, Judge(recorded.named(judge or replayer), probes))
     criterion = criterion or inquiry.recurrence(call, call.reply)
     probes.announce()
-    if without:
+    if without or rewrite or current:
         examination = Examination(await recorded.editable(call), replayer, criterion, probes)
-        report = await _what_if(examination, without)
+        trial = FixTrial(recorded, call, criterion, probes, examination.report)
+        trying = _what_if(examination, without) if without else trial.run(rewrite, current, replays)
+        report = await trying
     else:
         report = await inquiry.explain(call, criterion, MOST_HOPS if follow else 0)
     report.notes += notes
@@ -103,6 +111,16 @@ def _check(
         check_size({name: text})
     if not isinstance(budget, int) or budget < 1:
         raise UsageError(f"`budget` is a number of model calls, 1 or more, not {budget!r:.40}.")
+
+
+def _check_fix(rewrite: object, replays: object, *, is_alone: bool) -> None:
+    if not isinstance(rewrite, Mapping) or not all(isinstance(t, str) for t in rewrite.values()):
+        raise UsageError("`rewrite` maps the id of a piece to its new text.")
+    check_size(dict(rewrite))
+    if not isinstance(replays, int) or replays < 1:
+        raise UsageError(f"`replays` is a number, 1 or more, not {replays!r:.40}.")
+    if not is_alone:
+        raise UsageError("`without` does not go with a fix. Rewrite the piece as no text instead.")
 
 
 async def _last_wrong(
@@ -133,11 +151,7 @@ async def _last_wrong(
 
 async def _what_if(examination: Examination, names: Sequence[str]) -> Report:
     editable, report = examination.editable, examination.report
-    ids = [piece.id for piece in editable.removable]
-    for name in names:
-        if name not in ids:
-            hint = suggestion(name, ids, most=8)
-            raise NotFound(f"The prompt has no piece {name!r:.80} that can be left out. {hint}")
+    check_pieces(editable, names, "left out")
     examination.probes.stage = f"Replaying without {', '.join(names)}"
     try:
         answer, wrong = await examination.replay(editable.prompt(dict.fromkeys(names)))

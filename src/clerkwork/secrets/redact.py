@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from clerkwork.errors import UsageError
 from clerkwork.paths import map_leaves
 from clerkwork.secrets.detect import detector, environment_secrets, is_secret_name
-from clerkwork.secrets.matching import SecretTexts, mask_spans
+from clerkwork.secrets.matching import SecretTexts, Span, mask_spans
 from clerkwork.secrets.wrap import MASK, Secret
 
 Redact: TypeAlias = Callable[[str], str] | None
@@ -94,10 +94,15 @@ def redact_error(message: str, redact: Redact = None) -> str:
     Libraries quote requests and settings in their errors, so more is masked here than elsewhere.
     """
     message = _texts_of(environment_secrets()).mask(re.sub(_TRACEBACK, "", message))
-    spans = [m.span(1) for each in _PLACES for m in re.finditer(each, message)]
+    return redact_text(mask_spans(message, credentials_in(message)), redact)
+
+
+def credentials_in(text: str) -> list[Span]:
+    """Where a header, an address or a setting holds one."""
+    spans = [m.span(1) for each in _PLACES for m in re.finditer(each, text)]
     for pattern in _SETTINGS:
-        spans += [m.span(2) for m in re.finditer(pattern, message) if _is_credential(m, message)]
-    return redact_text(mask_spans(message, spans), redact)
+        spans += [m.span(2) for m in re.finditer(pattern, text) if _is_credential(m, text)]
+    return spans
 
 
 def _is_credential(setting: re.Match[str], message: str) -> bool:

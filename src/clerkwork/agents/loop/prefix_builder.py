@@ -15,7 +15,7 @@ from clerkwork.agents.definition.built_in import (
     REMEMBER,
 )
 from clerkwork.agents.definition.facts import Fact
-from clerkwork.agents.definition.skills import on_offer
+from clerkwork.agents.definition.skills import Skill, on_offer
 from clerkwork.agents.programs.tool import RUN_CODE_TOOL, for_programs
 from clerkwork.agents.prompt import memory
 from clerkwork.agents.prompt.carried import (
@@ -30,7 +30,7 @@ from clerkwork.agents.prompt.loaded import Loaded
 from clerkwork.agents.prompt.pending import WITHDRAW_CALL
 from clerkwork.agents.prompt.pieces import Origin, Piece, PieceKind, Tool, size_of
 from clerkwork.agents.prompt.prompt_store import PrefixReader, PromptPrefix
-from clerkwork.agents.prompt.retrieval import Documents, query_for
+from clerkwork.agents.prompt.retrieval import Documents, Passage, query_for
 from clerkwork.errors import CallFailed, RunExpired
 from clerkwork.functions.calling import CallContext
 from clerkwork.runs.programs import Target
@@ -155,7 +155,7 @@ class PrefixBuilder:
         text = fact.text
         if callable(text):
             text = self._clean(await self.compute(f"`{id}`", text)) if wanted else ""
-        piece = Piece(id, _kind_of(id), text, fact.origin, inline=_is_inline(id, fact))
+        piece = fact_piece(id, fact, text)
         (self._shown if wanted and text else self._omitted).append(piece)
 
     async def _add_passages(self, message: str, talk: Sequence[Piece]) -> None:
@@ -167,10 +167,10 @@ class PrefixBuilder:
             "Retrieval", retriever.search, query_for(message, talk), 2 * limit
         )
         for rank, passage in enumerate(list(found)[: 2 * limit]):
-            id = f"passage:{passage.source}:{passage.line}"
-            ids.add(id := f"{id}:{rank + 1}" if id in ids else id)
-            origin = Origin(file=passage.source, line=passage.line)
-            piece = Piece(id, "passage", self._clean(passage.text), origin, inline=True)
+            piece = passage_piece(passage, self._clean(passage.text))
+            if piece.id in ids:
+                piece = replace(piece, id=f"{piece.id}:{rank + 1}")
+            ids.add(piece.id)
             (self._shown if rank < limit else self._omitted).append(piece)
 
     def _clean(self, text: Any) -> str:
@@ -184,7 +184,7 @@ class PrefixBuilder:
         if loaded.found:
             # They go last, in the order of their finding, so that all before them stays as it was.
             plain = self.prefix(Loaded(skills))
-            found = [_tool(searchable[name]) for name in loaded.found if name in searchable]
+            found = [tool_of(searchable[name]) for name in loaded.found if name in searchable]
             return replace(plain, tools=[*plain.tools, *found])
         if skills not in self._prefixes:
             if len(self._prefixes) > 64:
@@ -203,11 +203,8 @@ class PrefixBuilder:
         for name, skill in parts.skills.items():
             origin = replace(skill.origin, skill=name)
             body = Piece(f"skill:{name}", "skill", skill.instructions, origin)
-            offer = f"For this, first call {LOAD_SKILL} with the name `{name}`: {skill.description}"
             if name in offered and name not in loaded:
-                shown.append(
-                    Piece(f"skill:{name}:offer", "skill", offer, replace(origin, line=None))
-                )
+                shown.append(offer_of(skill))
             if body.text:
                 (shown if name in loaded else omitted).append(body)
         varies = bool(self.memory_scope) or self._agent.retrieval is not None
@@ -219,7 +216,7 @@ class PrefixBuilder:
         agent, parts = self._agent, self._agent.parts
         usable = {None, *loaded}
         tools = [
-            _tool(f)
+            tool_of(f)
             for name, f in parts.functions.items()
             if parts.skill_of.get(name) in usable and name not in agent.searchable
         ]
@@ -239,6 +236,21 @@ class PrefixBuilder:
         return tools
 
 
+def fact_piece(id: str, fact: Fact, text: str) -> Piece:
+    return Piece(id, _kind_of(id), text, fact.origin, inline=_is_inline(id, fact))
+
+
+def passage_piece(passage: Passage, text: str) -> Piece:
+    origin = Origin(file=passage.source, line=passage.line)
+    return Piece(f"passage:{passage.source}:{passage.line}", "passage", text, origin, inline=True)
+
+
+def offer_of(skill: Skill) -> Piece:
+    offer = f"For this, first call {LOAD_SKILL} with the name `{skill.name}`: {skill.description}"
+    origin = replace(skill.origin, skill=skill.name, line=None)
+    return Piece(f"skill:{skill.name}:offer", "skill", offer, origin)
+
+
 def _is_inline(id: str, fact: Fact) -> bool:
     """Instructions stay in the system prompt even if they are computed, to keep their authority."""
     return _kind_of(id) == "fact" and (callable(fact.text) or fact.when is not None)
@@ -248,7 +260,7 @@ def _kind_of(id: str) -> PieceKind:
     return "fact" if id.startswith("fact:") else "instructions"
 
 
-def _tool(target: Target) -> Tool:
+def tool_of(target: Target) -> Tool:
     contract = target.contract
     schema = _takes("message", MESSAGE) if target.speaks_for_a_model else contract.model_schema
     return Tool(target.name, contract.description, schema)

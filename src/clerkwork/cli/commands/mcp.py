@@ -14,7 +14,7 @@ from clerkwork.cli.working import working
 from clerkwork.errors import UsageError
 from clerkwork.functions.calling import Principal
 from clerkwork.serve.mcp.caller import Caller
-from clerkwork.serve.mcp.stdio import StdioDescriptors, serve_stdio
+from clerkwork.serve.mcp.stdio import StdioDescriptors, serve_on, serve_stdio
 
 
 @command()
@@ -24,6 +24,10 @@ async def mcp(
         str | None,
         typer.Option(metavar="URL", help="A `clerkwork serve` on this journal, to take secrets."),
     ] = None,
+    debug: Annotated[
+        bool,
+        typer.Option("--debug", help="Offer only `runs`, `show` and `why`, to a coding agent."),
+    ] = False,
     folder: Dir = HERE,
     journal: Journal = None,
     model: Model = None,
@@ -37,8 +41,13 @@ async def mcp(
         command_options=_options(folder, journal, model),
     )
     descriptors = StdioDescriptors.claim()
-    async with working(folder, journal, model=model, worker=True) as (clerk, _):
-        serving = asyncio.create_task(serve_stdio(clerk, caller, descriptors))
+    async with working(folder, journal, model=model, worker=not debug) as (clerk, _):
+        if debug:
+            from clerkwork.serve.mcp.debugging import debugging_server
+
+            serving = asyncio.create_task(serve_on(debugging_server(clerk), descriptors))
+        else:
+            serving = asyncio.create_task(serve_stdio(clerk, caller, descriptors))
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
         with suppress(asyncio.CancelledError):

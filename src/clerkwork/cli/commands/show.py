@@ -10,6 +10,7 @@ from clerkwork.cli import showing
 from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, print_json
 from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import say
+from clerkwork.views.prompts import call_as_json, chosen_call
 
 
 @command()
@@ -28,8 +29,8 @@ async def show(
     async with looking(folder, journal) as clerk:
         run, read = await clerk.get(run_id), clerk.database.read
         if prompt:
-            call = await read(showing.chosen_call, run_id, prompt)
-            print_json(showing.call_as_json(call)) if as_json else showing.print_prompt(call)
+            call = await read(chosen_call, run_id, prompt)
+            print_json(call_as_json(call)) if as_json else showing.print_prompt(call)
             return
         state, line = await run.state(), await run.timeline()
         summaries = await read(showing.summaries_in, line)

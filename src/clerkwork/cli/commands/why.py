@@ -1,61 +1,110 @@
 """`clerkwork why`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from clerkwork.cli.app import HERE, AsJson, Dir, Journal, RunId, command, print_json
+from clerkwork.cli.app import HERE, AsJson, Dir, Journal, command, print_json
 from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import say, warn
 from clerkwork.cli.working import working
 from clerkwork.errors import UsageError
+from clerkwork.explain.fixes.trial import DEFAULT_REPLAYS
 from clerkwork.explain.report.findings import Progress, Report
 from clerkwork.explain.report.lines import lines
 from clerkwork.explain.sources.recorded import AgentNeeded
 from clerkwork.explain.why import DEFAULT_BUDGET
+from clerkwork.folder.layout import read_env_file
 
 
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="RUN [PIECE=TEXT]...", help="A run's id, and new texts for --try."),
+]
+
+
 @command()
 async def why(
-    run_id: RunId,
+    words: Words = None,
+    trace: Annotated[Path | None, _option("FILE", "Another framework's trace, for RUN.")] = None,
     wrong: Annotated[str | None, _option("TEXT", "A wrong answer says this.")] = None,
     expected: Annotated[str | None, _option("TEXT", "A right answer says this.")] = None,
     wrong_call: Annotated[str | None, _option("NAME", "A wrong answer calls this.")] = None,
     without: Annotated[list[str] | None, _option("PIECE", "Only replay once without it.")] = None,
+    trying: Annotated[bool, _flag("--try", "Try PIECE=TEXT, or else the folder as it is.")] = False,
+    replays: Annotated[int, _option("N", "For --try: replays of each prompt.")] = DEFAULT_REPLAYS,
+    question: Annotated[str | None, _option("TEXT", "For --trace: what always stays.")] = None,
+    cache: Annotated[Path | None, _option("FILE", "For --trace: keep replays here.")] = None,
     budget: Annotated[int | None, _option("N", "The most model calls to make.")] = None,
     model: Annotated[str | None, _option("NAME", "Replay on another provider:model.")] = None,
     judge: Annotated[str | None, _option("NAME", "The model that compares answers.")] = None,
     follow: Annotated[bool, typer.Option(help="Examine earlier model calls too.")] = True,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier replay.")] = False,
+    fresh: Annotated[bool, _flag("--fresh", "Reuse no earlier replay.")] = False,
     html: Annotated[Path | None, _option("FILE", "Also write the report as a page.")] = None,
     folder: Dir = HERE,
     journal: Journal = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the context that caused a wrong answer. No function is run again."""
-    options: dict[str, Any] = {
-        "expected": expected,
-        "wrong_call": wrong_call,
-        "without": without or (),
-        "budget": DEFAULT_BUDGET if budget is None else budget,
-        "model": model,
-        "judge": judge,
-        "follow": follow,
-        "fresh": fresh,
-        "progress": _progress(),
-    }
-    try:
-        async with looking(folder, journal) as clerk:
-            report = await clerk.why(run_id, wrong, **options)
-    except AgentNeeded:
-        async with working(folder, journal, worker=False) as (clerk, _):
-            report = await clerk.why(run_id, wrong, **options)
+    run_id, rewrite = _run_and_rewrite(words or [], trying=trying, has_trace=trace is not None)
+    criterion = {"wrong": wrong, "expected": expected, "wrong_call": wrong_call}
+    options: dict[str, Any] = {"without": without or (), "follow": follow, "fresh": fresh}
+    options |= {"rewrite": rewrite, "current": trying and not rewrite, "replays": replays}
+    options |= {"budget": DEFAULT_BUDGET if budget is None else budget, "progress": _progress()}
+    options |= {"model": model, "judge": judge, **criterion}
+    if trace:
+        report = await _of_trace(trace, folder, question=question, cache=cache, **options)
+    elif question or cache:
+        raise UsageError("--question and --cache go with --trace.")
+    else:
+        report = await _of_run(run_id, folder, journal, options)
+    _show(report, html, as_json=as_json)
+
+
+def _run_and_rewrite(
+    words: list[str], *, trying: bool, has_trace: bool
+) -> tuple[str, dict[str, str]]:
+    if not has_trace and not words:
+        raise UsageError("Name a run, or a trace with --trace FILE. `clerkwork runs` lists runs.")
+    run_id, changes = ("", words) if has_trace else (words[0], words[1:])
+    if odd := [word for word in changes if not trying or "=" not in word]:
+        raise UsageError(
+            f"{odd[0]!r:.60} is not understood. Give one RUN or --trace FILE, "
+            "and any new text as --try 'PIECE=TEXT'."
+        )
+    return run_id, {id.strip(): text for id, _, text in (word.partition("=") for word in changes)}
+
+
+async def _of_run(
+    run_id: str, folder: Path, journal: str | None, options: dict[str, Any]
+) -> Report:
+    if not options["current"]:
+        with suppress(AgentNeeded):
+            async with looking(folder, journal) as clerk:
+                return await clerk.why(run_id, **options)
+    async with working(folder, journal, model=options["model"], worker=False) as (clerk, _):
+        return await clerk.why(run_id, **options)
+
+
+async def _of_trace(trace: Path, folder: Path, **options: Any) -> Report:
+    from clerkwork.explain.traces.why import why
+
+    read_env_file(folder)
+    return await why(trace, **options)
+
+
+def _show(report: Report, html: Path | None, *, as_json: bool) -> None:
     if html:
         _write_page(report, html)
     if as_json:
@@ -91,6 +140,6 @@ def _write_page(report: Report, path: Path) -> None:
     except OSError as error:
         raise UsageError(
             f"{path} cannot be written: {error.strerror}. "
-            "Name another file: the replays are kept, and will not be paid for again."
+            "Name another file: a run's replays are kept, and will not be paid for again."
         ) from None
     warn(f"Wrote {path}")

@@ -19,6 +19,7 @@ _NAMES = {
     "memory": "a note that the agent kept",
     "summary": "a summary of the conversation",
     "message": "what the person said earlier",
+    "excerpt": "part of the person's message",
     "attachment": "an attachment",
     "reply": "an earlier reply of a model",
     "staff": "what a member of staff wrote",
@@ -33,7 +34,7 @@ class Progress:
     stage: str
     calls: int
     budget: int
-    # Probes that were read back from the journal, and cost nothing.
+    # Probes that an earlier inquiry had made, and cost nothing.
     reused: int = 0
 
 
@@ -135,9 +136,27 @@ class WhatIf:
         return "Still wrong" if self.wrong else "No longer wrong"
 
 
+@dataclass(frozen=True)
+class Trial:
+    """Replays of a call as it was, and with a change that is meant to mend it."""
+
+    change: str
+    before: Tally
+    after: Tally
+
+    @property
+    def summary(self) -> str:
+        words = f"It was {self.before} as recorded, and {self.after} {self.change}."
+        if self.after.wrong or not self.before.wrong:
+            return words
+        # The highest rate at which so many right answers in a row have a chance of one in twenty.
+        bound = 1 - 0.05 ** (1 / self.after.of)
+        return f"{words} So few replays cannot rule out a rate of up to {bound:.0%}."
+
+
 @dataclass
 class Report:
-    verdict: Verdict
+    verdict: Verdict | Literal["mended", "still-wrong"]
     # The model call that was examined: its run, which may be a child of the one asked about.
     run: str
     step: str
@@ -153,6 +172,7 @@ class Report:
     tally: Tally | None = None
     suspects: list[Suspect] = field(default_factory=list)
     what_if: WhatIf | None = None
+    trial: Trial | None = None
     notes: list[str] = field(default_factory=list)
     # The share of replays that went against their prompt.
     noise: float = 0.0
@@ -179,6 +199,8 @@ class Report:
     @property
     def summary(self) -> str:
         """The verdict, in a sentence."""
+        if self.trial:
+            return self.trial.summary
         if self.what_if:
             return f"One replay without {', '.join(self.what_if.without)}. It proves no cause."
         if self.verdict == "model":
@@ -204,7 +226,7 @@ class Report:
         """What the inquiry took, in a sentence."""
         words = [f"Model calls to {self.model}: {self.model_calls} of at most {self.budget}"]
         words += [f"{self.failed_calls} of them failed"] if self.failed_calls else []
-        words += [f"{self.reused} more read from the journal"] if self.reused else []
+        words += [f"{self.reused} more reused"] if self.reused else []
         return f"{', '.join(words)}. Pieces: {self.pieces}. Noise seen: {self.noise:.0%}."
 
     def to_json(self) -> dict[str, Any]:
@@ -224,6 +246,7 @@ class Report:
             "tally": self.tally and asdict(self.tally),
             "suspects": list(map(asdict, self.suspects)),
             "what_if": self.what_if and asdict(self.what_if),
+            "trial": self.trial and asdict(self.trial),
         }
 
 

@@ -47,6 +47,9 @@ def _verdict(report: Report, indent: str) -> Iterator[ReportLine]:
             yield from _chain(piece, indent, named=len(finding.pieces) > 1)
     if report.tally:
         yield ReportLine(f"{indent}Answer then: {_quoted(report.tally.answer)}")
+    if trial := report.trial:
+        yield ReportLine(f"{indent}Before  {trial.before}: {_quoted(trial.before.answer)}")
+        yield ReportLine(f"{indent}After   {trial.after}: {_quoted(trial.after.answer)}")
     if report.what_if:
         yield ReportLine(f"{indent}{report.what_if.outcome}: {_quoted(report.what_if.answer)}")
     for suspect in report.suspects:

@@ -12,6 +12,7 @@ from clerkwork.agents.programs.rounds import calls_of
 from clerkwork.agents.prompt.model_calls import RecordedModelCall, model_calls
 from clerkwork.agents.prompt.pieces import Origin, Piece, Prompt
 from clerkwork.errors import RunExpired, UsageError
+from clerkwork.explain.fixes.present import as_it_is_now
 from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.explain.sources.source import CallSource
 from clerkwork.journal.database import Database, Transaction
@@ -20,13 +21,14 @@ from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import descendants, get_run, read_events
 from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.runs.programs import Target
+from clerkwork.secrets.redact import Redact
 
 # Anything shorter could be in a question by chance.
 _SHORTEST_QUOTE = 8
 
 
 class AgentNeeded(UsageError):
-    """A run's model is an object in code that has not been loaded."""
+    """A run's model or agent is an object in code that has not been loaded."""
 
 
 def calls_under(tx: Transaction, run_id: str) -> list[RecordedModelCall]:
@@ -67,10 +69,15 @@ class JournalReplays:
 
 class RecordedCalls(CallSource):
     def __init__(
-        self, database: Database, targets: Mapping[str, Target], model: str | Model | None
+        self,
+        database: Database,
+        targets: Mapping[str, Target],
+        model: str | Model | None,
+        redact: Redact = None,
     ) -> None:
         super().__init__(model)
         self._database = database
+        self._redact = redact
         listed = [target for target in targets.values() if isinstance(target, Agent)]
         self._agents = [each for agent in listed for each in agent.all_agents()]
         self._calls: dict[str, list[RecordedModelCall]] = {}
@@ -105,8 +112,7 @@ class RecordedCalls(CallSource):
 
     async def model(self, call: RecordedModelCall) -> Model:
         """The model that made the call: an agent's own object if it has one of that name."""
-        name = call.agent or (await self._database.read(get_run, call.run)).name
-        agents = [agent for agent in self._agents if agent.name == name]
+        name, agents = await self._agents_of(call)
         model = self._model_for(call, name, agents)
         for agent in agents:
             # The headers may hold a key, which is for the agent's own models alone.
@@ -115,6 +121,19 @@ class RecordedCalls(CallSource):
             if (listed or chosen) and (headers := agent.settings.get("extra_headers")):
                 return _WithHeaders(model, headers)
         return model
+
+    async def present(self, call: RecordedModelCall) -> tuple[RecordedModelCall, list[str]]:
+        name, agents = await self._agents_of(call)
+        if not agents:
+            raise AgentNeeded(
+                f"The agent `{name}` is not loaded, so it cannot be tried as it is now. "
+                "Give it to the Clerk, or name its folder with --dir."
+            )
+        return await as_it_is_now(call, agents[0], self._redact)
+
+    async def _agents_of(self, call: RecordedModelCall) -> tuple[str, list[Agent]]:
+        name = call.agent or (await self._database.read(get_run, call.run)).name
+        return name, [agent for agent in self._agents if agent.name == name]
 
     def _model_for(self, call: RecordedModelCall, name: str, agents: list[Agent]) -> Model:
         if self._chosen is not None:

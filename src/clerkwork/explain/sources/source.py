@@ -7,6 +7,7 @@ from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.agents.prompt.pieces import Origin
+from clerkwork.errors import UsageError
 from clerkwork.explain.search.editable_prompt import EditablePrompt
 from clerkwork.journal.step_record import StepRecord
 
@@ -32,6 +33,10 @@ class CallSource(ABC):
     async def program_calls(self, origin: Origin) -> list[StepRecord]:
         """The calls behind a result, if it is a program's."""
         return []
+
+    async def present(self, call: RecordedModelCall) -> tuple[RecordedModelCall, list[str]]:
+        """The call as its agent would make it now, and the sources that stay as recorded."""
+        raise UsageError("A trace has no agent to read again. Try a piece with new text instead.")
 
     def named(self, model: str | Model) -> Model:
         if isinstance(model, str) and model not in self._models:

@@ -29,7 +29,7 @@ def result_of(state: RunState, caller: Caller) -> types.CallToolResult:
     if state.expired and state.result is None and state.error is None:
         result = refusal(f"Run {state.id} ended as {state.status}, and its data has been erased.")
     elif state.status == "completed":
-        result = _completed(state.result)
+        result = completed(state.result)
         if state.conversation:
             hint = f'To reply, call again with "{CONVERSATION}": "{state.conversation}".'
             result.content.append(types.TextContent(text=hint))
@@ -44,7 +44,7 @@ def result_of(state: RunState, caller: Caller) -> types.CallToolResult:
     return result
 
 
-def _completed(value: Any) -> types.CallToolResult:
+def completed(value: Any) -> types.CallToolResult:
     if isinstance(value, str):
         return _result(value)
     if has_blocks(value):

@@ -5,11 +5,14 @@ import stat
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.service import RunService
 from clerkwork.serve.mcp.caller import Caller
+
+if TYPE_CHECKING:
+    from mcp.server.lowlevel.server import Server
 
 
 class StdioDescriptors(NamedTuple):
@@ -40,7 +43,10 @@ async def serve_stdio(clerk: Clerk, caller: Caller, descriptors: StdioDescriptor
     """Serve until the client closes the input."""
     from clerkwork.serve.mcp.server import mcp_server
 
-    server = mcp_server(RunService(clerk), lambda _: caller)
+    await serve_on(mcp_server(RunService(clerk), lambda _: caller), descriptors)
+
+
+async def serve_on(server: "Server[Any]", descriptors: StdioDescriptors) -> None:
     async with _streams(descriptors) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 

@@ -1,0 +1,1 @@
+"""Try a fix on the recorded call that went wrong."""
