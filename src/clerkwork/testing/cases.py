@@ -1,17 +1,41 @@
 """An eval case: what a person says, what functions give, and what the agent must do."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from clerkwork.contracts import files
 from clerkwork.errors import NotFound, UsageError
+from clerkwork.forms.locale import Locale
 from clerkwork.suggestions import nearest
 from clerkwork.text_files import read_text
 
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Texts = Annotated[list[str], _ONE_OR_MORE]
+Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+MOST_REPEATS, MOST_TURNS = 1000, 50
+
+
+def as_share(given: Any) -> float:
+    """0.8 or "80%". A share of 0 is refused, since nothing could then fail."""
+    text = str(given).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0.0
+    if not 0 < share <= 1:
+        raise ValueError(f"Give a share above 0 and up to 1, such as 0.8 or 80%, not {text:.40}.")
+    return share
 
 
 class _CaseModel(BaseModel):
@@ -53,6 +77,8 @@ class Expected(_CaseModel):
     asks: Texts | None = None
     calls: Annotated[list[Annotated[ExpectedCall, _OR_ITS_NAME]], _ONE_OR_MORE] = []
     never_calls: Texts = []
+    # Statements about the conversation, each of which a judge must find true.
+    rubric: Annotated[list[Sentence], _ONE_OR_MORE] = []
 
 
 class Exchange(_CaseModel):
@@ -68,7 +94,21 @@ class CasePrincipal(_CaseModel):
     claims: dict[str, Any] = {}
 
 
+class Customer(_CaseModel):
+    """A person whom a model plays."""
+
+    # What they want, and all that they know.
+    goal: Sentence
+    # The most lines that they write, the first message included.
+    turns: int = Field(8, ge=1, le=MOST_TURNS)
+
+
 class Case(Exchange):
+    # Without one, the customer begins.
+    message: str | None = None  # type: ignore[assignment]
+    customer: Annotated[
+        Customer | None, BeforeValidator(lambda v: {"goal": v} if isinstance(v, str) else v)
+    ] = None
     principal: Annotated[
         CasePrincipal | None,
         BeforeValidator(lambda v: {"id": v} if isinstance(v, str | int) else v),
@@ -77,12 +117,32 @@ class Case(Exchange):
     earlier: list[Exchange] = []
     # The functions that really run.
     live: Texts = []
+    language: str | None = None
+    timezone: str | None = None
+    # How often it is tried, and the share of those tries that must pass.
+    repeat: int = Field(1, ge=1, le=MOST_REPEATS)
+    pass_rate: Annotated[float, BeforeValidator(as_share)] = 1.0
     expect: Expected = Field(default_factory=Expected)
+
+    @model_validator(mode="after")
+    def _can_be_played(self) -> Self:
+        if self.message is None and self.customer is None:
+            raise ValueError("A case needs a `message`, or a `customer` with a `goal`.")
+        if self.customer and not self.expect.model_fields_set:
+            raise ValueError(
+                "A `customer` does not say whether the agent did well. Add what to `expect`, "
+                "such as `calls` or a `rubric`."
+            )
+        try:
+            Locale.given(self.language, self.timezone)
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+        return self
 
 
 _KEYS = [
     key
-    for part in (Case, Expected, ExpectedCall, Result, CasePrincipal)
+    for part in (Case, Expected, ExpectedCall, Result, CasePrincipal, Customer)
     for key in part.model_fields
 ]
 
@@ -98,6 +158,12 @@ def load_case(path: str | Path) -> Case:
     except ValidationError as refusal:
         errors = sorted(refusal.errors(), key=lambda error: error["type"] != "extra_forbidden")
     place, problem = errors[0]["loc"], errors[0]["msg"].lower().partition(" or instance of")[0]
+    if errors[0]["type"] == "value_error":
+        problem = str(errors[0]["ctx"]["error"])
+        if not place:
+            raise UsageError(f"{file}: {problem}")
+    if errors[0]["type"] == "string_type" and isinstance(errors[0]["input"], dict):
+        problem += ". Put a text that has a colon in quotes."
     if not place:
         raise UsageError(f"{file}: A case is a mapping with a `message` and what to `expect`.")
     if errors[0]["type"] == "extra_forbidden":

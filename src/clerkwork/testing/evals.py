@@ -1,158 +1,177 @@
-"""Run an eval case: the real agent and model, a throwaway journal, and functions that stand in."""
+"""Try an eval case once, and say what came of it."""
 
-from collections import defaultdict, deque
-from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+import asyncio
+import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from clerkwork.agents.definition.agent import Agent
-from clerkwork.agents.models.usage import Usage
-from clerkwork.clerk.service import RunService
-from clerkwork.errors import CallFailed
-from clerkwork.functions.calling import Principal
-from clerkwork.journal.encoding import dumps
+from clerkwork.agents.models.protocol import Model
+from clerkwork.agents.models.usage import NO_USAGE, Usage, usage_under
+from clerkwork.errors import ClerkworkError
 from clerkwork.journal.queries.state import RunState
-from clerkwork.runs.middleware import FunctionCall, Proceed
-from clerkwork.suggestions import nearest
-from clerkwork.testing.cases import Case, Exchange, Expected, Result
+from clerkwork.testing import expectations
+from clerkwork.testing.cases import Case
+from clerkwork.testing.customer import play_customer
+from clerkwork.testing.helper_model import HelperModel, model_for
+from clerkwork.testing.judge import Judge, Ruling
+from clerkwork.testing.playing import EvalClerk
 from clerkwork.testing.recording import ObservedRun, observe
-from clerkwork.testing.scratch import ScratchClerk
-from clerkwork.views.timeline import timeline
+from clerkwork.views.dialogue import breakdown
 
-_LONGEST_SLEEP = 120.0
+TIMEOUT = 600.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
+    """Of one try. Secrets are masked."""
+
     name: str
-    failures: list[str]
-    result: Any
-    usage: Usage
+    failures: list[str] = field(default_factory=list)
+    result: Any = None
+    # The agent's own, and that of the judge and the customer.
+    usage: Usage = NO_USAGE
+    eval_usage: Usage = NO_USAGE
+    # Whether the try broke down, as when a model cannot be reached. `failures` says how.
+    is_error: bool = False
+    rulings: list[Ruling] = field(default_factory=list)
+    # Each line is `{"person": text}` or `{"agent": text}`.
+    transcript: list[dict[str, str]] = field(default_factory=list)
+    seconds: float = 0.0
 
     @property
     def passed(self) -> bool:
         return not self.failures
 
 
-class _EvalRun(ScratchClerk):
-    """No function runs unless the case lists it as `live`: an eval must not pay out a refund."""
+async def run_case(
+    agent: Agent,
+    case: Case,
+    name: str = "",
+    *,
+    judge: Any = None,
+    customer: Any = None,
+    timeout: float = TIMEOUT,
+    **options: Any,
+) -> Outcome:
+    """One try, whatever the case's `repeat`. `judge` and `customer` default to the agent's model.
 
-    def __init__(self, agent: Agent, case: Case, **options: Any) -> None:
-        super().__init__([agent], **options)
-        self.unscripted: dict[str, None] = {}
+    `options` go to the `Clerk`, such as the `deps` that live functions need.
+    """
+    helpers = Helpers.needed_by([case], agent, judge, customer)
+    return await CaseTry(agent, case, name, helpers, options).run(timeout)
+
+
+@dataclass(frozen=True)
+class Helpers:
+    judge: Judge | None
+    customer: Model | None
+
+    @classmethod
+    def needed_by(cls, cases: list[Case], agent: Agent, judge: Any, customer: Any) -> "Helpers":
+        is_judged = any(case.expect.rubric for case in cases)
+        has_customer = any(case.customer for case in cases)
+        return cls(
+            Judge(model_for("judge", judge, agent)) if is_judged else None,
+            model_for("customer", customer, agent) if has_customer else None,
+        )
+
+    @property
+    def names(self) -> dict[str, str]:
+        models = {"judge": self.judge and self.judge.model, "customer": self.customer}
+        return {role: model.name for role, model in models.items() if model}
+
+
+class CaseTry:
+    def __init__(
+        self, agent: Agent, case: Case, name: str, helpers: Helpers, options: dict[str, Any]
+    ) -> None:
         self._agent = agent
         self._case = case
-        self._results: dict[str, deque[Result]] = {}
+        self._helpers = helpers
+        self._clerk = EvalClerk(agent, case, **options)
+        self._outcome = Outcome(name)
+        self._models: list[HelperModel] = []
 
-    async def around_call(self, call: FunctionCall, proceed: Proceed[Any]) -> Any:
-        if (name := call.function.name) in self._case.live:
-            return await proceed()
-        if not (results := self._results.get(name)):
-            self.unscripted[name] = None
-            raise CallFailed("This function is not available now.")
-        given = results.popleft() if len(results) > 1 else results[0]
-        if given.error is not None:
-            raise CallFailed(given.error)
-        return given.result
+    async def run(self, seconds: float) -> Outcome:
+        outcome, began = self._outcome, time.monotonic()
+        async with self._clerk as clerk:
+            try:
+                async with asyncio.timeout(seconds):
+                    await self._play_and_check()
+            except TimeoutError:
+                self._broke_down(f"It had not ended after {seconds:g} s. Raise `--timeout`.")
+            except ClerkworkError as error:
+                self._broke_down(str(error))
+            for turn in await clerk.turns():
+                outcome.usage += await clerk.database.read(usage_under, turn.id)
+            outcome.transcript = await self._lines()
+        outcome.eval_usage = sum((model.usage for model in self._models), NO_USAGE)
+        outcome.seconds = time.monotonic() - began
+        return outcome
 
-    async def play(self, exchange: Exchange) -> RunState:
-        self._results = defaultdict(deque)
-        for result in exchange.results:
-            self._results[result.function].append(result)
-        person = Principal(**dict(self._case.principal)) if self._case.principal else None
-        run = await self.start(self._agent, exchange.message, conversation="eval", principal=person)
-        replies = deque(exchange.replies)
+    def _broke_down(self, cause: str) -> None:
+        self._outcome.is_error = True
+        self._outcome.failures.append(cause)
 
-        async def respond(state: RunState) -> bool:
-            if not replies:
-                return False
-            if isinstance(reply := replies.popleft(), dict) and list(reply) == ["decline"]:
-                await run.decline(state.questions[0], str(reply["decline"] or ""))
-            else:
-                await run.answer(state.questions[0], reply)
-            return True
+    def _helper(self, role: str, model: Model, **settings: Any) -> HelperModel:
+        self._models.append(helper := HelperModel(role, model, self._agent, **settings))
+        return helper
 
-        return await RunService(self).converse(run, respond, through_sleep=_LONGEST_SLEEP)
+    async def _lines(self) -> list[dict[str, str]]:
+        return [{line.role: line.text} for line in await self._clerk.transcript()]
 
+    async def _play_and_check(self) -> None:
+        clerk, case, failures = self._clerk, self._case, self._outcome.failures
+        for exchange in case.earlier:
+            await clerk.play(exchange)
+        earlier = len(await clerk.turns())
+        state = await self._play()
+        self._outcome.result = state.result
+        turns = await clerk.turns()
+        observed = [await clerk.database.read(observe, turn.id) for turn in turns]
+        said = expectations.last_words(state)
+        if case.customer:
+            own = {turn.id for turn in turns[earlier:]}
+            lines = [line for line in await clerk.transcript() if line.run in own]
+            said = "\n".join(line.text for line in lines if line.role == "agent")
+        failures += [
+            f"It called `{function}`, for which the case has no result and which is not `live`."
+            for function in clerk.unscripted
+        ]
+        failures += expectations.misspelt(case.expect.never_calls, self._agent)
+        failures += expectations.wrong_ending(case.expect, state, said)
+        failures += expectations.wrong_calls_or_questions(case.expect, observed[earlier:])
+        if await self._has_lost_its_model(state):
+            self._outcome.is_error = True
+        elif self._helpers.judge:
+            await self._judge(self._helpers.judge, observed)
 
-async def run_case(agent: Agent, case: Case, name: str = "", **options: Any) -> Outcome:
-    """`options` go to the `Clerk`, such as the `deps` that live functions need."""
-    usage = Usage()
-    async with _EvalRun(agent, case, **options) as clerk:
-        for exchange in [*case.earlier, case]:
-            state = await clerk.play(exchange)
-            usage += (await clerk.database.read(timeline, state.id)).usage
-        observed = await clerk.database.read(observe, state.id)
-    failures = [
-        f"It called `{function}`, for which the case has no result and which is not `live`."
-        for function in clerk.unscripted
-    ]
-    failures += _misspelt(case.expect.never_calls, agent)
-    failures += _wrong_ending(case.expect, state) + _wrong_calls_or_questions(case.expect, observed)
-    return Outcome(name, failures, state.result, usage)
+    async def _play(self) -> RunState:
+        clerk, case = self._clerk, self._case
+        if not (case.customer and self._helpers.customer):
+            return await clerk.play(case)
+        clerk.prepare(case)
+        model = self._helper("customer", self._helpers.customer)
+        return await play_customer(clerk, model, case.customer, case.message)
 
-
-def _misspelt(names: list[str], agent: Agent) -> list[str]:
-    """A name that nothing has is never called, so the case could not fail."""
-    known = {name for each in agent.all_agents() for name in each.functions}
-    return [
-        f"`never_calls` names `{name}`, which the agent lacks. Did you mean `{close}`?"
-        for name in names
-        if name not in known and (close := nearest(name, known, 0.85))
-    ]
-
-
-def _wrong_ending(expected: Expected, state: RunState) -> list[str]:
-    if state.status != expected.status:
-        cause = state.questions[0].text if state.questions else state.error or ""
-        return [f"The run is {state.status}, not {expected.status}. {cause}".strip()]
-    said = state.result if isinstance(state.result, str) else dumps(state.result)
-    said = state.questions[0].text if state.questions else state.error or said
-    plain, quoted = _plain(said), f"It said: {said[:300]!r}"
-    failures = [
-        f"It did not say {t!r}. {quoted}" for t in expected.contains if _plain(t) not in plain
-    ]
-    failures += [f"It should not say {t!r}. {quoted}" for t in expected.lacks if _plain(t) in plain]
-    if expected.result is not None and not _matches(expected.result, state.result):
-        failures.append(f"The result should match {dumps(expected.result)}. {quoted}")
-    return failures
-
-
-def _wrong_calls_or_questions(expected: Expected, observed: ObservedRun) -> list[str]:
-    failures = [
-        f"It tried to call `{name}`." for name in expected.never_calls if name in observed.requested
-    ]
-    if expected.asks is not None and expected.asks != observed.asks:
-        asked, wanted = (", ".join(asks) or "nothing" for asks in (observed.asks, expected.asks))
-        failures.append(f"It asked for {asked}, and should have asked for {wanted}.")
-    made = list(observed.calls)
-    for call in expected.calls:
-        namesakes = [each for each in made if each.function == call.function]
-        if fitting := [each for each in namesakes if _matches(call.arguments, each.arguments)]:
-            made.remove(fitting[0])
-        else:
-            instead = f" It gave {dumps(namesakes[0].arguments)}." if namesakes else ""
-            failures.append(
-                f"It did not call `{call.function}` with {dumps(call.arguments)}.{instead}"
-            )
-    return failures
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
-def _matches(expected: Any, actual: Any) -> bool:
-    """Objects may have more fields, and 40, 40.0 and "40.00" are one amount."""
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        return all(
-            key in actual and _matches(value, actual[key]) for key, value in expected.items()
-        )
-    if isinstance(expected, list) and isinstance(actual, list):
-        return len(expected) == len(actual) and all(map(_matches, expected, actual))
-    if {type(expected), type(actual)} & {int, float}:
-        try:
-            return Decimal(str(expected)) == Decimal(str(actual))
-        except InvalidOperation:
+    async def _has_lost_its_model(self, state: RunState) -> bool:
+        if state.status != "failed" or self._case.expect.status == "failed":
             return False
-    return bool(expected == actual)
+        return (await self._clerk.database.read(breakdown, state.id)).is_the_models_fault
+
+    async def _judge(self, judge: Judge, turns: list[ObservedRun]) -> None:
+        if not self._case.expect.rubric:
+            return
+        done = {
+            "calls": [call.model_dump() for turn in turns for call in turn.calls],
+            "results": [r.model_dump(exclude_none=True) for turn in turns for r in turn.results],
+        }
+        record = {"conversation": await self._lines()}
+        record |= {key: await self._clerk.screened(each) for key, each in done.items() if each}
+        model = self._helper("judge", judge.model, temperature=0)
+        for statement in self._case.expect.rubric:
+            self._outcome.rulings.append(ruling := await judge.rule(model, statement, record))
+            if not ruling.holds:
+                failure = f"The judge found {statement!r} untrue. {ruling.reason}"
+                self._outcome.failures.append(failure.strip())

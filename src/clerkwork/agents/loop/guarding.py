@@ -1,6 +1,5 @@
 """Guards on what an agent is told, and on what it says."""
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,12 +8,11 @@ from pydantic_core import from_json
 
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.models import retries
-from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.models.usage import stored_usage
 from clerkwork.agents.prompt.compaction import without_tools
 from clerkwork.agents.prompt.pieces import Piece
 from clerkwork.agents.prompt.transcript import MESSAGE_STEP
-from clerkwork.errors import Blocked, ModelError, UsageError
+from clerkwork.errors import Blocked, UsageError
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.events import ModelReplied
 from clerkwork.journal.queries import holders
@@ -121,14 +119,5 @@ async def ask_model(
         agent.chosen_model(run) if choice is None else run.in_thread(agent.model_for, choice)
     )
     prompt = without_tools([Piece("message", "message", run.secrets.redact_text(text))], settings)
-    failures = 0
-    while True:
-        try:
-            reply: Reply = await model.reply(prompt, None)
-        except ModelError as error:
-            wait = retries.wait_before_retry(error, failures)
-            if wait is None or (failures := failures + 1) > agent.limits.retries:
-                raise
-            await asyncio.sleep(wait)
-        else:
-            return reply.text, stored_usage(reply)
+    reply = await retries.reply_with_retries(model, prompt, agent.limits.retries)
+    return reply.text, stored_usage(reply)

@@ -28,6 +28,10 @@ class Usage:
         return cls._stored(replied.reply)
 
     @classmethod
+    def of_reply(cls, reply: Reply) -> "Usage":
+        return cls._stored(stored_usage(reply))
+
+    @classmethod
     def wasted(cls, failed: ModelAttemptFailed) -> "Usage":
         """An attempt that gave nothing is paid for too, where the provider counted its tokens."""
         return cls._stored(failed.spent) if failed.spent else cls()

@@ -31,11 +31,11 @@ _MOST_CHOICES, _LONGEST_DESCRIPTION = 30, 150
 class ModelReader:
     def __init__(self, model: str | Model, settings: Mapping[str, Any] | None = None) -> None:
         self._model = model
-        kept = {
-            key: value for key, value in (settings or {}).items() if key in _CONNECTION_SETTINGS
-        }
         # Reasoning models count their thinking against `max_tokens`.
-        self._settings = kept | {"temperature": 0, "max_tokens": 2000}
+        self._settings = connection_settings(settings or {}) | {
+            "temperature": 0,
+            "max_tokens": 2000,
+        }
 
     async def read(self, request: ReadingRequest) -> Reading:
         if isinstance(self._model, str):
@@ -49,6 +49,10 @@ class ModelReader:
                     min(retries.wait_before_retry(error, so_far) or 0, _LONGEST_PAUSE)
                 )
         return _reading(request, await self._model.reply(prompt))
+
+
+def connection_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key in _CONNECTION_SETTINGS}
 
 
 def as_reader(reader: Any) -> Reader:

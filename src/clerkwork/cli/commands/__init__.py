@@ -17,7 +17,7 @@ COMMANDS = {
     "worker": ("operate", "Execute the folder's runs and schedules until SIGTERM or Ctrl-C."),
     "mcp": ("mcp", "Offer the folder to an MCP client, over stdio."),
     "check": ("check", "Report every problem in the folder, with its file and line."),
-    "eval": ("check", "Run the cases in the folder's evals/, and fail if any does."),
+    "eval": ("evals", "Run the cases in the folder's evals/, and fail if any does."),
     "describe": ("contracts", "Print a function's reference, as Markdown or JSON Schema."),
     "diff": ("contracts", "Tell breaking changes from compatible ones."),
     "publish": ("operate", "Tell the fleet's hub about this machine."),

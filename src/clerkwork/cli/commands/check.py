@@ -1,8 +1,6 @@
-"""Commands that test a folder: `check` and `eval`."""
+"""The `check` command."""
 
 import os
-from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,16 +16,12 @@ from clerkwork.cli.app import (
     command,
     print_json,
 )
-from clerkwork.cli.looking import looking
 from clerkwork.cli.terminal import diverted_output, say
-from clerkwork.cli.working import agent_of, working
-from clerkwork.errors import UsageError
+from clerkwork.cli.working import working
 from clerkwork.folder.checking import check_folder
-from clerkwork.folder.loading import Folder, open_folder
+from clerkwork.folder.loading import Folder
 from clerkwork.folder.problems import FolderError, Problems
-from clerkwork.testing.cases import case_files, chosen_cases, load_case, save_case
-from clerkwork.testing.evals import run_case
-from clerkwork.testing.recording import case_from
+from clerkwork.testing.cases import case_files, load_case
 
 
 @command()
@@ -94,52 +88,3 @@ def _problems_in_cases(folder: Folder) -> list[FolderError]:
         with problems.at(file):
             load_case(file)
     return problems.found
-
-
-@command("eval")
-async def evaluate(
-    names: Annotated[list[str] | None, typer.Argument(metavar="CASE", help="Default: all.")] = None,
-    save: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Save this run as a case, and run none.")
-    ] = None,
-    folder: Dir = HERE,
-    journal: Journal = None,
-    model: Model = None,
-    as_json: AsJson = False,
-) -> int:
-    """Run the cases in the folder's evals/, and fail if any does."""
-    if save:
-        file = await _save(save, (names or [save])[0], folder, journal)
-        print_json({"file": str(file)}) if as_json else say(f"Wrote {file}. Edit what it expects.")
-        return COMPLETED
-    cases, outcomes = chosen_cases(folder / "evals", names or []), []
-    with diverted_output():
-        async with open_folder(folder, model=model) as loaded:
-            for name, case in cases.items():
-                outcome = await run_case(agent_of(loaded), case, name, **loaded.clerk_options)
-                outcomes.append(outcome)
-                if not as_json:
-                    verdict = "pass" if outcome.passed else "FAIL"
-                    say(
-                        f"{verdict}  {name}  {outcome.usage}".rstrip(),
-                        "green" if outcome.passed else "red",
-                    )
-                    for failure in outcome.failures:
-                        say(f"      {failure}")
-    passed = sum(outcome.passed for outcome in outcomes)
-    if as_json:
-        print_json({"passed": passed, "cases": [asdict(outcome) for outcome in outcomes]})
-    else:
-        say(f"{passed} of {len(outcomes)} passed.")
-    return COMPLETED if passed == len(outcomes) else FAILED
-
-
-async def _save(run_id: str, name: str, folder: Path, journal: str | None) -> Path:
-
-    if Path(name).name != name:
-        raise UsageError(f"A case's name is a plain file name, not {name!r}.")
-    async with looking(folder, journal) as clerk:
-        case = await clerk.database.read(case_from, run_id)
-    file = folder / "evals" / f"{name.removesuffix('.yaml').replace(':', '-')}.yaml"
-    save_case(case, file)
-    return file
