@@ -51,9 +51,9 @@ def print_comparison(comparison: Comparison) -> None:
         rates, used = [s.rate_in_words for s in sides], [str(s.usage) for s in sides]
         rows.append([name, *rates, _change_in_words(case), *used])
     table([*rows, ["All", "", "", "", str(old.usage), str(new.usage)]])
-    for case in old.cases.values():
-        if broken := next((each for each in case.tries if each.is_error), None):
-            say(f"The baseline broke down on {case.name}: {_one_line(' '.join(broken.failures))}")
+    for name, result in old.cases.items():
+        if broken := next((each for each in result.tries if each.is_error), None):
+            say(f"The baseline broke down on {name}: {_one_line(' '.join(broken.failures))}")
     counts = {change: comparison.count(change) for change in ("better", "worse", "same", "unknown")}
     summary = ", ".join(f"{count} {change}" for change, count in counts.items() if count)
     if counts["better"] or counts["worse"]:

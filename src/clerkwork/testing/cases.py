@@ -12,6 +12,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
 from clerkwork.contracts import files
 from clerkwork.errors import NotFound, UsageError
@@ -157,22 +158,37 @@ def load_case(path: str | Path) -> Case:
         return Case.model_validate(files.read(file))
     except ValidationError as refusal:
         errors = sorted(refusal.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    place, problem = errors[0]["loc"], errors[0]["msg"].lower().partition(" or instance of")[0]
-    if errors[0]["type"] == "value_error":
-        problem = str(errors[0]["ctx"]["error"])
-        if not place:
-            raise UsageError(f"{file}: {problem}")
-    if errors[0]["type"] == "string_type" and isinstance(errors[0]["input"], dict):
-        problem += ". Put a text that has a colon in quotes."
+    place, problem = errors[0]["loc"], _problem(errors[0])
     if not place:
-        raise UsageError(f"{file}: A case is a mapping with a `message` and what to `expect`.")
-    if errors[0]["type"] == "extra_forbidden":
-        close = nearest(str(place[-1]).lower(), _KEYS)
-        problem = f"not a known key. Did you mean `{close}`?" if close else "not a known key."
+        raise UsageError(f"{file}: {problem}")
     key = next(part for part in reversed(place) if isinstance(part, str))
     lines = enumerate(read_text(file).split("\n"), 1)
     line = next((f", line {n}" for n, text in lines if text.lstrip(" -\"'").startswith(key)), "")
     raise UsageError(f"{file}{line}: `{'.'.join(map(str, place))}`: {problem}")
+
+
+def _problem(error: ErrorDetails) -> str:
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if not error["loc"]:
+        return "A case is a mapping with a `message` and what to `expect`."
+    if error["type"] == "extra_forbidden":
+        return f"not a known key. {_meant_for(str(error['loc'][-1]))}".strip()
+    problem = error["msg"].lower().partition(" or instance of")[0]
+    if error["type"] == "string_type" and isinstance(error["input"], dict):
+        return f"{problem}. Put a text that has a colon in quotes."
+    return problem
+
+
+def _meant_for(key: str) -> str:
+    for place, part in (
+        ("at the top", Case),
+        ("under `expect`", Expected),
+        ("under `customer`", Customer),
+    ):
+        if key in part.model_fields:
+            return f"It belongs {place}."
+    return f"Did you mean `{close}`?" if (close := nearest(key.lower(), _KEYS)) else ""
 
 
 def chosen_cases(directory: Path, names: list[str]) -> dict[str, Case]:

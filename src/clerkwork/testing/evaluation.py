@@ -111,7 +111,8 @@ class Evaluation:
 def _outcome_from(data: dict[str, Any]) -> Outcome:
     fields = {name: value for name, value in data.items() if name != "passed"}
     fields |= {name: Usage(**data[name]) for name in ("usage", "eval_usage")}
-    return Outcome(**fields | {"rulings": [Ruling(**ruling) for ruling in data["rulings"]]})
+    fields["rulings"] = [Ruling(**ruling) for ruling in data["rulings"]]
+    return Outcome(**fields)
 
 
 async def evaluate(

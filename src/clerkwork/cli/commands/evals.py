@@ -89,7 +89,7 @@ async def run_evals(
         _write(junit, junit_xml(own))
     if baseline and against:
         baseline = replace(baseline, name=f"{baseline.name}, in {against}")
-    _report(own, baseline and Comparison(baseline, own), as_json=as_json)
+    _report(own, Comparison(baseline, own) if baseline else None, as_json=as_json)
     return COMPLETED if own.passed else FAILED
 
 
