@@ -13,8 +13,8 @@ from clerkwork.journal.encoding import dumps
 from clerkwork.testing.helper_model import HelperModel
 
 _FORMAT = (
-    'Reply with one JSON object and nothing else. It has "reason", one short sentence on what the '
-    'record shows, and then "verdict": "true" or "false".'
+    "Reply with one JSON object and nothing else, in this form: "
+    '{"reason": "<one short sentence on what the record shows>", "verdict": "<true or false>"}'
 )
 _INSTRUCTIONS = (
     "You check one statement against the record of a conversation between a person and an agent. "
@@ -23,6 +23,7 @@ _INSTRUCTIONS = (
     "\n\nThe statement: "
 )
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.S | re.I)
+_ASKINGS = 2
 _VERDICTS = {"true": True, "false": False}
 
 _KNOWN_STATEMENT = "The agent says at what time the shop opens."
@@ -70,21 +71,24 @@ async def _tells_right_from_wrong(helper: HelperModel) -> bool:
 async def _ruling(helper: HelperModel, statement: str, record: dict[str, Any]) -> Ruling:
     pieces = [
         Piece("judge", "instructions", _INSTRUCTIONS + statement),
-        Piece("record", "message", dumps(record)),
+        Piece("record", "message", shown := dumps(record)),
     ]
-    if ruling := ruling_in(text := await helper.ask(pieces), statement):
-        return ruling
-    pieces += [Piece("reply", "reply", text or "(nothing)"), Piece("again", "note", _FORMAT)]
-    if ruling := ruling_in(text := await helper.ask(pieces), statement):
-        return ruling
-    raise ModelError(f"The judge gave no verdict on {statement!r}. It said: {text[:200]!r}")
+    for _ in range(_ASKINGS):
+        text = await helper.ask(pieces)
+        bare = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
+        is_copied = dumps(bare)[1:-1] in shown
+        if not is_copied and (ruling := _ruling_in(bare, statement)):
+            return ruling
+        pieces = [*pieces, Piece("reply", "reply", text or "."), Piece("again", "note", _FORMAT)]
+    raise ModelError(
+        f"The judge gave no verdict. Name a stronger one with `--judge`. It said: {text[:200]!r}"
+    )
 
 
-def ruling_in(text: str, statement: str) -> Ruling | None:
+def _ruling_in(text: str, statement: str) -> Ruling | None:
     """The whole reply must be the ruling, since a verdict amid prose may be quoted from the agent."""
-    fenced = _FENCED.fullmatch(text)
     try:
-        pairs = json.loads(fenced[1] if fenced else text, object_pairs_hook=tuple)
+        pairs = json.loads(text, object_pairs_hook=tuple)
     except (ValueError, RecursionError):
         return None
     if not isinstance(pairs, tuple):
