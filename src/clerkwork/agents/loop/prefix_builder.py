@@ -184,7 +184,7 @@ class PrefixBuilder:
         if loaded.found:
             # They go last, in the order of their finding, so that all before them stays as it was.
             plain = self.prefix(Loaded(skills))
-            found = [tool_of(searchable[name]) for name in loaded.found if name in searchable]
+            found = [self._tool(searchable[name]) for name in loaded.found if name in searchable]
             return replace(plain, tools=[*plain.tools, *found])
         if skills not in self._prefixes:
             if len(self._prefixes) > 64:
@@ -212,16 +212,19 @@ class PrefixBuilder:
         tools, settings = self._tools(loaded), self._agent.settings
         return PromptPrefix(shown, omitted, tools, settings, varies, self._carried)
 
+    def _tool(self, target: Target) -> Tool:
+        tool = tool_of(target)
+        return for_programs(tool, target) if self._agent.code else tool
+
     def _tools(self, loaded: frozenset[str]) -> list[Tool]:
         agent, parts = self._agent, self._agent.parts
         usable = {None, *loaded}
         tools = [
-            tool_of(f)
+            self._tool(f)
             for name, f in parts.functions.items()
             if parts.skill_of.get(name) in usable and name not in agent.searchable
         ]
-        if agent.code:
-            tools = [*(for_programs(t, parts.functions[t.name]) for t in tools), RUN_CODE_TOOL]
+        tools += [RUN_CODE_TOOL] if agent.code else []
         tools += [_FIND_TOOL] if agent.searchable else []
         if offered := on_offer(parts.skills, loaded):
             which = _takes("name", {"type": "string", "enum": offered})
