@@ -51,3 +51,15 @@ def journal(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_journal")
     return str(tmp_path / "runs.db")
+
+
+@pytest.fixture(scope="session")
+def model_folder():
+    """The embedding model, downloaded if need be."""
+    from huggingface_hub import snapshot_download
+
+    name = "Xenova/all-MiniLM-L6-v2"
+    try:
+        return snapshot_download(name, allow_patterns=["*.json", "onnx/model.onnx"])
+    except Exception:
+        return require(None, f"The model {name}")

@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import require
 from support.agents import Script, ids
 from support.doomed_catalogue import counting, die_while_indexing, exit_code_of
 
@@ -17,16 +16,6 @@ from clerkwork.folder import open_folder
 from clerkwork.testing import Call
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-
-
-@pytest.fixture(scope="module")
-def model_folder():
-    from huggingface_hub import snapshot_download
-
-    try:
-        return snapshot_download(MODEL, allow_patterns=["*.json", "onnx/model.onnx"])
-    except Exception:
-        return require(None, f"The model {MODEL}")
 
 
 def write(folder, **texts):

@@ -1,0 +1,2 @@
+def when(call, parcel):
+    return parcel["status"] == "lost"
