@@ -265,6 +265,17 @@ async def test_a_later_message_cannot_double_a_waiting_call_and_can_withdraw_it(
     assert (shop.refunds, shop.looked_up) == ([], [1])
 
 
+@pytest.mark.parametrize("call", ["refund(amount=5)", "credit()"])
+async def test_never_mind_stops_a_program_that_catches_everything(shop, call):
+    code = f"try: await {call}\nexcept Exception: await order(id=2)"
+    async with shop.clerk(program(code)) as clerk:
+        await question_of(first := await clerk.say("desk", "Refund", conversation="c"))
+        await (await clerk.say("desk", "Never mind", conversation="c")).wait()
+        await first.result()
+    assert (shop.refunds, shop.looked_up) == ([], [])
+    assert shop.last.startswith("The program was stopped")
+
+
 async def test_a_secret_never_enters_a_program(shop):
     @cw.function
     async def sign_in(password: SecretStr) -> dict:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition.built_in import RUN_CODE
 from clerkwork.agents.loop.state import AgentState
+from clerkwork.agents.loop.withdrawing import is_taken_back
 from clerkwork.agents.programs.rounds import (
     PROGRAM_STEP,
     REFUSALS,
@@ -24,7 +25,7 @@ from clerkwork.agents.programs.tool import code_in, named_in
 from clerkwork.agents.prompt.pieces import Call
 from clerkwork.errors import CallFailed, ClerkworkError, StepError, Superseded, Unanswered
 from clerkwork.journal.encoding import dumps
-from clerkwork.journal.events import StepCompleted, StepFailed, StepStarted
+from clerkwork.journal.events import ReplyRead, StepCompleted, StepFailed, StepStarted
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import EffectStep, Step
 from clerkwork.runs.steps.runner import StepRunner
@@ -145,6 +146,8 @@ class ProgramRun:
     # A new round. This is a step's work, so it runs on the real event loop and is not replayed.
 
     async def _next_round(self) -> dict[str, Any]:
+        if any(map(_was_called_off, self._refused)):
+            raise ProgramFailed("The program was stopped: the person has withdrawn the request.")
         try:
             if not self._state.agent.code:
                 raise ProgramFailed(f"`{RUN_CODE}` is no longer available.")
@@ -189,6 +192,12 @@ class ProgramRun:
                 raise ProgramFailed(
                     f"It went on to call `{name}` again after that was refused or left in doubt."
                 )
+
+
+def _was_called_off(log: StepRecord) -> bool:
+    """A no declines one call, but `never mind` is about all that the program has yet to do."""
+    read = log.latest(ReplyRead)
+    return is_taken_back(log) or (read is not None and read.verdict == "withdraw")
 
 
 def _outcome(function: str, log: StepRecord) -> Outcome:
