@@ -55,8 +55,12 @@ def test_defining_a_function_imports_no_engine_and_no_provider():
 def test_every_package_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     wanted = sum(project["optional-dependencies"].values(), project["dependencies"])
-    # The extra `pool` of psycopg brings it.
-    declared = {"psycopg-pool", *(re.match(r"[\w-]+", each)[0] for each in wanted)}
+    # The extra `pool` of psycopg brings one, and the metapackage pydantic-monty the other.
+    declared = {
+        "psycopg-pool",
+        "pydantic-monty-client",
+        *(re.match(r"[\w-]+", each)[0] for each in wanted),
+    }
     imported = {
         name.partition(".")[0]
         for path in (ROOT / "src").rglob("*.py")
