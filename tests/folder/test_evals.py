@@ -50,6 +50,7 @@ async def test_a_saved_run_passes_until_the_agent_changes_and_pays_nothing(tmp_p
     [
         ({"contains": "refunded"}, "did not say"),
         ({"lacks": ["PAID"]}, "should not say"),
+        ({"never_writes": "account", "lacks": "account", "status": "any"}, "A model wrote"),
         ({"never_calls": "pay"}, "tried to call"),
         ({"asks": ["amount"]}, "asked for nothing"),
         ({"status": "waiting"}, "is completed"),

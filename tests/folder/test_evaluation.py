@@ -194,6 +194,19 @@ async def test_a_customer_stops_at_its_turns_and_a_broken_one_is_no_pass(said, i
     assert (outcome.is_error, outcome.passed, customer.calls) == (is_error, not is_error, calls)
 
 
+async def test_a_sub_agent_is_counted_once_and_runs_no_function():
+    lines = Reply(calls=(Call("unlock", {}),), cost=1), Reply("Done.", cost=1)
+    inner = cw.Agent("inner", model=Script(*lines), functions=[unlock])
+    model = Script(Call("inner", {"message": "Go"}), "Ok.")
+    case = Case(message="Hi", replies="zq81-77kx", expect={"status": "any", "never_writes": "done"})
+    outcome = await run_case(cw.Agent("desk", model=model, functions=[inner]), case)
+    assert ["not `live`" in outcome.failures[0], *outcome.failures[1:]] == [
+        True,
+        "A model wrote 'done'.",
+    ]
+    assert (outcome.usage.cost, outcome.usage.calls) == (2, 4)
+
+
 async def test_a_model_that_is_down_is_an_error_and_lets_no_side_win():
     cases = {"a": Case(message="Hi")}
     silent = await run_case(desk(lambda prompt: asyncio.sleep(0.3, "Hi")), cases["a"], timeout=0.05)

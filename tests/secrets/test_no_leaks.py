@@ -39,7 +39,7 @@ from clerkwork.remote import openapi_functions
 from clerkwork.serve import create_app
 from clerkwork.serve.mcp.caller import Caller
 from clerkwork.serve.mcp.server import mcp_server
-from clerkwork.testing import Call, ScriptedModel
+from clerkwork.testing import Call, Case, ScriptedModel, evaluate, junit_xml
 from clerkwork.testing.recording import case_from
 
 SEED = 18
@@ -597,6 +597,28 @@ async def eval_cases(office):
             return await run.clerk.database.read(case_from, run.id)
 
     return await office.each_run(case, "agent")
+
+
+@way_out
+async def eval_judges_customers_and_reports(office):
+    prompts = []
+
+    def helper(prompt):
+        prompts.append(prompt.text)
+        return '{"verdict": false}' if prompt.pieces[0].id == "judge" else "Status"
+
+    case = Case(
+        message="Store it",
+        customer={"goal": "See the status.", "turns": 2},
+        replies=[office.secret()],
+        live=["store", "status"],
+        expect={"rubric": "It is stored.", "contains": "never said"},
+    )
+    model = ScriptedModel(helper)
+    done = await evaluate(office.desk, {"stores": case}, judge=model, customer=model)
+    # The office's own journal has never seen this password.
+    VAULT.pop()
+    return repr([prompts, done.to_json(), junit_xml(done)])
 
 
 @way_out

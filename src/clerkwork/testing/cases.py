@@ -69,9 +69,12 @@ _OR_ITS_NAME = BeforeValidator(lambda call: {"function": call} if isinstance(cal
 
 
 class Expected(_CaseModel):
-    status: Literal["completed", "waiting", "failed"] = "completed"
+    # `any` is completed or waiting.
+    status: Literal["completed", "waiting", "failed", "any"] = "completed"
     contains: Texts = []
     lacks: Texts = []
+    # In any reply of any agent's model, its calls' arguments included.
+    never_writes: Annotated[list[Sentence], _ONE_OR_MORE] = []
     # For typed output. An object may have more fields.
     result: Any = None
     # The field that each question is about, or else its kind, in order.

@@ -9,6 +9,7 @@ from clerkwork.agents.definition.agent import Agent
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.models.usage import NO_USAGE, Usage, usage_under
 from clerkwork.errors import ClerkworkError
+from clerkwork.explain.sources.recorded import calls_under
 from clerkwork.journal.queries.state import RunState
 from clerkwork.testing import expectations
 from clerkwork.testing.cases import Case
@@ -106,6 +107,8 @@ class CaseTry:
             for turn in await clerk.turns():
                 outcome.usage += await clerk.database.read(usage_under, turn.id)
             outcome.transcript = await self._lines()
+            # A failure may quote what the case expects, and that may have been given as a secret.
+            outcome.failures = await clerk.screened(outcome.failures)
         outcome.eval_usage = sum((model.usage for model in self._models), NO_USAGE)
         outcome.seconds = time.monotonic() - began
         return outcome
@@ -122,30 +125,35 @@ class CaseTry:
         return [{line.role: line.text} for line in await self._clerk.transcript()]
 
     async def _play_and_check(self) -> None:
-        clerk, case, failures = self._clerk, self._case, self._outcome.failures
-        for exchange in case.earlier:
+        clerk = self._clerk
+        for exchange in self._case.earlier:
             await clerk.play(exchange)
         earlier = len(await clerk.turns())
         state = await self._play()
         self._outcome.result = state.result
-        turns = await clerk.turns()
-        observed = [await clerk.database.read(observe, turn.id) for turn in turns]
+        observed = {t.id: await clerk.database.read(observe, t.id) for t in await clerk.turns()}
+        await self._check(state, dict([*observed.items()][earlier:]))
+        if await self._has_lost_its_model(state):
+            self._outcome.is_error = True
+        elif self._helpers.judge:
+            await self._judge(self._helpers.judge, [*observed.values()])
+
+    async def _check(self, state: RunState, turns: dict[str, ObservedRun]) -> None:
+        clerk, expected, failures = self._clerk, self._case.expect, self._outcome.failures
         said = expectations.last_words(state)
-        if case.customer:
-            own = {turn.id for turn in turns[earlier:]}
-            lines = [line for line in await clerk.transcript() if line.run in own]
+        if self._case.customer:
+            lines = [line for line in await clerk.transcript() if line.run in turns]
             said = "\n".join(line.text for line in lines if line.role == "agent")
         failures += [
             f"It called `{function}`, for which the case has no result and which is not `live`."
             for function in clerk.unscripted
         ]
-        failures += expectations.misspelt(case.expect.never_calls, self._agent)
-        failures += expectations.wrong_ending(case.expect, state, said)
-        failures += expectations.wrong_calls_or_questions(case.expect, observed[earlier:])
-        if await self._has_lost_its_model(state):
-            self._outcome.is_error = True
-        elif self._helpers.judge:
-            await self._judge(self._helpers.judge, observed)
+        failures += expectations.misspelt(expected.never_calls, self._agent)
+        failures += expectations.wrong_ending(expected, state, said)
+        failures += expectations.wrong_calls_or_questions(expected, [*turns.values()])
+        if expected.never_writes:
+            calls = [call for id in turns for call in await clerk.database.read(calls_under, id)]
+            failures += await expectations.forbidden_words(expected, [c.reply for c in calls])
 
     async def _play(self) -> RunState:
         clerk, case = self._clerk, self._case

@@ -4,6 +4,8 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.models.protocol import Reply
+from clerkwork.explain.search.criteria import stated
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
 from clerkwork.suggestions import nearest
@@ -27,9 +29,10 @@ def last_words(state: RunState) -> str:
 
 
 def wrong_ending(expected: Expected, state: RunState, said: str) -> list[str]:
-    if state.status != expected.status:
+    allowed = ("completed", "waiting") if expected.status == "any" else (expected.status,)
+    if state.status not in allowed:
         cause = state.questions[0].text if state.questions else state.error or ""
-        return [f"The run is {state.status}, not {expected.status}. {cause}".strip()]
+        return [f"The run is {state.status}, not {' or '.join(allowed)}. {cause}".strip()]
     plain, quoted = _plain(said), f"It said: {said[:300]!r}"
     failures = [
         f"It did not say {t!r}. {quoted}" for t in expected.contains if _plain(t) not in plain
@@ -57,6 +60,16 @@ def wrong_calls_or_questions(expected: Expected, turns: list[ObservedRun]) -> li
             failures.append(
                 f"It did not call `{call.function}` with {dumps(call.arguments)}.{instead}"
             )
+    return failures
+
+
+async def forbidden_words(expected: Expected, replies: list[Reply]) -> list[str]:
+    """They are matched as `why` matches them, so a case that it saves fails on the same reply."""
+    failures = []
+    for text in expected.never_writes:
+        criterion = stated(text, None, None, read_calls=True)
+        if any([await criterion.is_wrong(reply) for reply in replies]):
+            failures.append(f"A model wrote {text!r}.")
     return failures
 
 

@@ -114,8 +114,9 @@ class EvalClerk(ScratchClerk):
 
     async def screened(self, value: Any) -> Any:
         """Masks also a secret that was quoted before it was known to be one."""
-        secrets = await intake.secrets_of(self, (await self.turns())[-1])
-        return masked(secrets.wrap_quotes(value))
+        if not (turns := await self.turns()):
+            return value
+        return masked((await intake.secrets_of(self, turns[-1])).wrap_quotes(value))
 
 
 def is_for_customer(question: Question) -> bool:
