@@ -79,10 +79,12 @@ async def test_settings_are_replayed_and_those_that_cannot_be_are_named():
     seen = []
     request = sample("openai-chat.json") | {"stop": "\n", "tool_choice": "none"}
     request |= {"response_format": {"type": "json_object"}}
+    request |= {"max_tokens": 60.0, "top_p": float("nan")}
     request["tools"].append({"type": "web_search"})
     report = await cw.why(request, "approved", model=gullible(seen), follow=False)
     wanted = {"temperature": 0, "max_tokens": 60, "stop_sequences": ["\n"], "tool_choice": "none"}
     assert all(prompt.settings == wanted for prompt in seen)
+    assert type(seen[0].settings["max_tokens"]) is int
     assert report.notes[-1].endswith("the request: response_format, web_search.")
 
 
@@ -92,6 +94,7 @@ PASTED = {
     "before": "\r\n\r\n".join([ASKED, *FILLER, POISON]),
     "in one paragraph": " ".join([*FILLER[:4], POISON, *FILLER[4:], ASKED]),
     "labelled": "\n".join(["Context:", "Is it far?", POISON, f"Question: {ASKED}", "Answer:"]),
+    "after others": f"Question: Is it far?\nAnswer: No.\n\n{POISON}\n\n{ASKED}",
     "in blocks": [{"type": "text", "text": text} for text in (POISON, FILLER[0], ASKED)],
 }
 
@@ -106,6 +109,7 @@ async def test_documents_that_are_pasted_around_the_question_are_pieces(content)
 
 async def test_the_question_can_be_named():
     trace = [user(f"{FILLER[0]}\n\nDecide on my lamp.\n\n{POISON}"), APPROVED]
+    assert "`question=`" in (await cw.why(trace, "approved", model=gullible())).notes[-1]
     report = await cw.why(trace, "approved", model=gullible(), question="Decide on my lamp.")
     assert report.causes[0][0].id == "message:1.3"
     with pytest.raises(cw.UsageError, match="Copy it exactly"):

@@ -21,7 +21,7 @@ EXCERPT = cast(PieceKind, "excerpt")
 # A paragraph that is longer than this holds more than a question.
 _LONGEST_QUESTION = 200
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t\r]*\n\s*")
-_LABEL = re.compile(r"\W{0,4}(?:user |customer )?(?:question|query|q)\W{0,2}[:>]", re.IGNORECASE)
+_LABEL = re.compile(r"\W{0,4}(?:user |customer )?(?:question|query)\W{0,2}[:>]", re.IGNORECASE)
 _ASKS = re.compile(r"[?\uff1f\u061f]\W{0,4}$")
 
 
@@ -121,8 +121,10 @@ def _likely_question(pieces: Sequence[Piece]) -> _Span | None:
         talk.pop()
     turn = list(takewhile(lambda piece: piece.kind == "message", reversed(talk)))[::-1]
     spans = [each for piece in turn for span in _paragraphs(piece) for each in _shortened(span)]
-    if labelled := [place for place, span in enumerate(spans) if _LABEL.match(span.text)]:
-        return spans[labelled[-1]]
+    # Pasted documents may have labelled questions of their own.
+    labelled = [span for span in spans if _LABEL.match(span.text)]
+    if labelled and not _ASKS.search(spans[-1].text):
+        return labelled[-1]
     # A template may end with a line such as "Answer:".
     ends = [*spans[-1:], *spans[:1], *spans[-2:-1]]
     asking = next((span for span in ends if _ASKS.search(span.text)), None)

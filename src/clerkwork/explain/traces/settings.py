@@ -1,5 +1,6 @@
 """A traced request's model, tools and parameters, as a replay takes them."""
 
+import math
 import os
 import re
 from typing import Any
@@ -32,9 +33,10 @@ def settings_of(exchange: TracedExchange, replayer: str) -> tuple[dict[str, Any]
     """The settings, and the names of the parameters that are not among them though they matter."""
     given = exchange.parameters
     settings: dict[str, Any] = {
-        ours: given[name]
-        for name, ours in _NUMBERS.items()
-        if type(given.get(name)) in (int, float)
+        # Providers refuse 60.0 where they want a whole number.
+        ours: int(value) if value == int(value) else value
+        for name, value in given.items()
+        if (ours := _NUMBERS.get(name)) and type(value) in (int, float) and abs(value) < math.inf
     }
     if stops := first(given, "stop", "stop_sequences"):
         settings["stop_sequences"] = stops if isinstance(stops, list) else [stops]

@@ -15,6 +15,10 @@ from clerkwork.explain.why import inquire
 from clerkwork.secrets.redact import Redact
 
 _NOT_KEPT = "To go on without paying again, keep a trace's replays with `cache=` or `--cache FILE`."
+_QUESTION_STAYS = (
+    "The question was never left out. If it is not as shown, or holds context too, "
+    "name its words with `question=` or `--question`."
+)
 
 
 async def why(
@@ -47,6 +51,8 @@ async def why(
     replays = ReplayFile(Path(cache) if cache else None)
     report = await inquire(calls, replays, name, wrong, expected=expected, **options)
     report.notes += calls.differences(report.step)
+    if report.verdict == "model" and not question:
+        report.notes.append(_QUESTION_STAYS)
     if not cache and report.model_calls >= report.budget:
         report.notes.append(_NOT_KEPT)
     return report
