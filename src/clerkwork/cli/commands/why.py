@@ -44,6 +44,7 @@ async def why(
     without: Annotated[list[str] | None, _option("PIECE", "Only replay once without it.")] = None,
     trying: Annotated[bool, _flag("--try", "Try PIECE=TEXT, or else the folder as it is.")] = False,
     replays: Annotated[int, _option("N", "For --try: replays of each prompt.")] = DEFAULT_REPLAYS,
+    save: Annotated[str | None, _option("NAME", "Write an eval case that fails today.")] = None,
     question: Annotated[str | None, _option("TEXT", "For --trace: what always stays.")] = None,
     cache: Annotated[Path | None, _option("FILE", "For --trace: keep replays here.")] = None,
     budget: Annotated[int | None, _option("N", "The most model calls to make.")] = None,
@@ -64,11 +65,16 @@ async def why(
     options |= {"budget": DEFAULT_BUDGET if budget is None else budget, "progress": _progress()}
     options |= {"model": model, "judge": judge, **criterion}
     if trace:
+        if save is not None:
+            raise UsageError("--save writes a case for a folder's agent, so it needs a RUN.")
         report = await _of_trace(trace, folder, question=question, cache=cache, **options)
     elif question or cache:
         raise UsageError("--question and --cache go with --trace.")
     else:
+        case_file = None if save is None else await _new_case_file(save, run_id, folder, journal)
         report = await _of_run(run_id, folder, journal, options)
+        if case_file:
+            await _save_case(case_file, run_id, report, criterion, journal)
     _show(report, html, as_json=as_json)
 
 
@@ -102,6 +108,31 @@ async def _of_trace(trace: Path, folder: Path, **options: Any) -> Report:
 
     read_env_file(folder)
     return await why(trace, **options)
+
+
+async def _new_case_file(name: str, run_id: str, folder: Path, journal: str | None) -> Path:
+    """Whatever stands in the way of a case is said before any model call is paid for."""
+    from clerkwork.testing.recording import case_from
+
+    if not name.strip() or Path(name).name != name or name.startswith(("_", ".")):
+        raise UsageError(f"A case's name is a plain file name, such as late-refund, not {name!r}.")
+    if (file := folder / "evals" / f"{name.removesuffix('.yaml')}.yaml").exists():
+        raise UsageError(f"{file} exists. Give the case another name.")
+    async with looking(folder, journal) as clerk:
+        await clerk.database.read(case_from, run_id)
+    return file
+
+
+async def _save_case(
+    file: Path, run_id: str, report: Report, criterion: dict[str, str | None], journal: str | None
+) -> None:
+    from clerkwork.testing.cases import save_case
+    from clerkwork.testing.regression import case_against
+
+    async with looking(file.parent.parent, journal) as clerk:
+        case = await clerk.database.read(lambda tx: case_against(tx, run_id, report, **criterion))
+    save_case(case, file)
+    report.notes.append(f"Wrote {file}. Run it with `clerkwork eval {file.stem}`.")
 
 
 def _show(report: Report, html: Path | None, *, as_json: bool) -> None:
