@@ -38,6 +38,7 @@ from clerkwork.journal.export import export
 from clerkwork.remote import openapi_functions
 from clerkwork.serve import create_app
 from clerkwork.serve.mcp.caller import Caller
+from clerkwork.serve.mcp.debugging import debugging_server
 from clerkwork.serve.mcp.server import mcp_server
 from clerkwork.testing import Call, Case, ScriptedModel, evaluate, junit_xml
 from clerkwork.testing.recording import case_from
@@ -626,6 +627,18 @@ async def why_reports(office):
     runs = await office.clerk.runs(conversation="turns", status="completed")
     report = await office.clerk.why(runs[-2].id, wrong=CONTROL, budget=30)
     return repr(report.to_json()) + page(report)
+
+
+@way_out
+async def debugging_tools(office):
+    run = (await office.clerk.runs(conversation="turns", status="completed"))[-2].id
+    calls = [
+        ("runs", {"limit": 100}),
+        ("show", {"run": run}),
+        ("show", {"run": run, "prompt": "last"}),
+    ]
+    async with Client(debugging_server(office.clerk)) as client:
+        return repr([(await client.call_tool(*call)).structured_content for call in calls])
 
 
 @way_out
