@@ -25,6 +25,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from support import bytes_under
 from support.agents import question_of
+from support.refunds import at_rest
 from support.serving import client_of, listening
 
 import clerkwork as cw
@@ -32,6 +33,7 @@ from clerkwork import fleet
 from clerkwork.agents import Reading
 from clerkwork.agents.loop.tracing import CONTENT_VARIABLE
 from clerkwork.agents.prompt.model_calls import model_calls
+from clerkwork.channels import Channel, Channels, Incoming
 from clerkwork.errors import UsageError
 from clerkwork.explain.report.page import page
 from clerkwork.journal.export import export
@@ -171,6 +173,29 @@ CALLS = {
 }
 
 
+class Recorder(Channel):
+    """It hears of every question and ending, as a webhook does."""
+
+    sent: Any
+
+    async def receive(self, headers, body, inbox):
+        text = body.decode()
+        await inbox.message(Incoming(str(len(self.sent)), "ana", "t", text, {}, subject=text))
+
+    async def send(self, message):
+        self.sent.append(repr(message))
+        return message.id
+
+    async def update(self, receipt, message):
+        self.sent.append(repr(message))
+
+    def addresses_of(self, audience):
+        return ["all"]
+
+    def addresses_for_endings(self):
+        return ["all"]
+
+
 class Office:
     """One journal, and everything that was seen to leave it."""
 
@@ -179,6 +204,7 @@ class Office:
         self.random = random.Random(SEED)
         self.marks, self.prompts, self.readings, self.replies = [], [], [], []
         self.queries, self.judged = [], []
+        self.sent = []
         self.token = self.secret(odd="")
         self.desk = cw.Agent(
             "desk",
@@ -231,7 +257,9 @@ class Office:
         targets = [self.desk, store, status, charge, unlock, parent, relay, listen, renewing, typed]
         clerk = cw.Clerk(self.journal, targets, redact=lambda t: re.sub(r"card:\w+", "[card]", t))
         self.clerk = await self._open.enter_async_context(clerk)
-        self.app = create_app(clerk, token=self.token, rate_limit=0)
+        self.channels = Channels(clerk, [Recorder("chat", sent=self.sent)], url="https://desk.test")
+        self.app = create_app(clerk, token=self.token, rate_limit=0, channels=self.channels)
+        await self._open.enter_async_context(self.channels)
         client = client_of(self.app, authorization=f"Bearer {self.token}")
         self.http = await self._open.enter_async_context(client)
 
@@ -273,6 +301,14 @@ class Office:
 
 
 # Ways in
+
+
+@way_in
+async def typed_in_a_channel(office):
+    for line in (f"My password is {office.secret(odd='')}", "Store it", office.secret()):
+        await office.channels.receive("chat", {}, line.encode())
+        await at_rest(office.clerk)
+    assert "was not used" in office.sent[-1]
 
 
 @way_in
@@ -676,6 +712,12 @@ async def retrieval_queries(office):
 @way_out
 async def skill_rules(office):
     return repr(office.judged)
+
+
+@way_out
+async def channel_messages(office):
+    await at_rest(office.clerk)
+    return "".join(office.sent)
 
 
 @way_out

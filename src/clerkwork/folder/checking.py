@@ -14,6 +14,7 @@ from clerkwork.agents.definition.recipes import ResolvedRecipes
 from clerkwork.agents.models.resolving import resolve_model
 from clerkwork.agents.prompt.retrieval import Documents
 from clerkwork.errors import ModelError
+from clerkwork.folder.channels import read_channels
 from clerkwork.folder.config import Config
 from clerkwork.folder.layout import entries, entry
 from clerkwork.folder.loading import Folder, FolderReader
@@ -42,6 +43,8 @@ async def check_folder(
     if folder.agent:
         _check_documents(reader, folder.agent)
     _check_guards(reader, folder)
+    if folder.config.get("channels"):
+        read_channels(folder, reader.problems)
     _check_env_file(reader, folder.path / ".env")
     file = entry(folder.path, "instructions.md")
     if file.exists() and not folder.agent and not reader.problems.found:

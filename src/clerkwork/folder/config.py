@@ -19,6 +19,8 @@ _ON_QUESTION = ("ask", "fail")
 _MODEL_OR_FALSE = Literal[False] | str
 _PRIORITY = range(-MAX_PRIORITY, MAX_PRIORITY + 1)
 AGENT_KEYS: dict[str, Any] = {
+    "channels": dict,
+    "public_url": str,
     **dict.fromkeys(("name", "description", "model", "documents", "output"), str),
     **dict.fromkeys(("language", "timezone", "embeddings"), str),
     "reader": _MODEL_OR_FALSE,

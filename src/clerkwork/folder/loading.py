@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 AGENT_NAME = "agent"
 DEEPEST_AGENT = 8
-_ROOT_ONLY = ("schedules", "fleet", "language", "timezone")
+_ROOT_ONLY = ("schedules", "fleet", "language", "timezone", "channels", "public_url")
 
 
 @dataclass(frozen=True)

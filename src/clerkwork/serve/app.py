@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fastapi import FastAPI, Request
 from starlette.routing import Route
@@ -20,6 +20,7 @@ from clerkwork.errors import SealError, UsageError
 from clerkwork.functions.calling import Operator, Principal
 from clerkwork.serve.a2a import endpoint as a2a
 from clerkwork.serve.api import access, bodies, conversations, handoffs, inbox, runs
+from clerkwork.serve.api import channels as channel_api
 from clerkwork.serve.console import site
 from clerkwork.serve.frontends import routes as frontends
 from clerkwork.serve.http.guests import GuestCookies, with_guests
@@ -29,6 +30,9 @@ from clerkwork.serve.http.sessions import JournalSessions
 from clerkwork.serve.http.signin import SignIn
 from clerkwork.serve.http.web import guarded_app
 from clerkwork.serve.mcp.endpoint import McpEndpoint
+
+if TYPE_CHECKING:
+    from clerkwork.channels import Channels
 
 TOKEN_VARIABLE = "CLERKWORK_TOKEN"  # noqa: S105
 
@@ -41,6 +45,7 @@ def create_app(
     authenticate: Authenticate | None = None,
     allow: Allow = default_policy,
     token: str | None = None,
+    channels: "Channels | None" = None,
     hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
@@ -68,8 +73,8 @@ def create_app(
         pages,
         identify=with_guests(clerk, authenticate) if guests else authenticate,
         sign_in=sign_in,
-        public=[links.PATH],
-        hosts=hosts,
+        public=[links.PATH, *([channel_api.PATH] if channels else [])],
+        hosts=[*hosts, channels.host] if channels else hosts,
         origins=origins,
         max_body=max_body,
         rate_limit=rate_limit,
@@ -81,6 +86,10 @@ def create_app(
     if guests:
         app.add_middleware(GuestCookies)
     app.state.service, app.state.pages = RunService(clerk, allow), pages
+    if channels:
+        app.router.routes.append(channel_api.route(channels))
+        if allow is not default_policy:
+            channels.service = app.state.service
     for router in (
         runs.router,
         conversations.router,

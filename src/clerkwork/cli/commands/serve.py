@@ -1,6 +1,7 @@
 """`clerkwork serve`."""
 
 import gc
+from contextlib import nullcontext
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ import typer
 from clerkwork.cli.app import HERE, Dir, Journal, Model, command
 from clerkwork.cli.terminal import say, warn
 from clerkwork.cli.working import working
+from clerkwork.folder.channels import load_channels
 from clerkwork.serve.app import TOKEN_VARIABLE, GeneratedToken, configured_token, create_app
 from clerkwork.serve.http import server
 from clerkwork.serve.http.signin import sign_in_link
@@ -40,11 +42,13 @@ async def serve(
         url = server.url_of(listener, secure=cert is not None)
         if not cert and not ip_address(listener.getsockname()[0]).is_loopback:
             warn("Tokens will cross the network unencrypted. Use --cert and --key, or a TLS proxy.")
-        async with working(folder, journal, model=model, worker=True) as (clerk, _):
+        async with working(folder, journal, model=model, worker=True) as (clerk, loaded):
+            channels = load_channels(loaded, clerk)
             token = configured_token() or GeneratedToken.new()
             app = create_app(
                 clerk,
                 token=token,
+                channels=channels,
                 hosts=[host, *(allow_host or ())],
                 origins=allow_origin or (),
                 rate_limit=rate_limit,
@@ -58,12 +62,13 @@ async def serve(
                 if isinstance(token, GeneratedToken)
                 else f"Clerkwork is serving at {url} for holders of {TOKEN_VARIABLE}."
             )
-            await server.serve(
-                app,
-                listener,
-                on_start=lambda: say(greeting),
-                on_stop=app.state.service.waits.end,
-                certificate=cert,
-                private_key=key,
-            )
-            warn("Finishing the calls in flight.")
+            async with channels or nullcontext():
+                await server.serve(
+                    app,
+                    listener,
+                    on_start=lambda: say(greeting),
+                    on_stop=app.state.service.waits.end,
+                    certificate=cert,
+                    private_key=key,
+                )
+                warn("Finishing the calls in flight.")

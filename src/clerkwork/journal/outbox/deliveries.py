@@ -40,11 +40,10 @@ class Delivery:
 
 _COLUMNS = "channel, id, kind, lane, run, conversation, data, sealed, principal, sender, created"
 _ALL = f"{_COLUMNS}, sent, tries, number"
-_NEXT = (
-    "SELECT number FROM deliveries AS own WHERE channel = ? AND due <= ? AND NOT EXISTS "
-    "(SELECT 1 FROM deliveries WHERE channel = own.channel AND lane = own.lane "
-    "AND due IS NOT NULL AND number < own.number)"
+_FIRST_IN_LANE = (
+    "SELECT min(number) FROM deliveries WHERE channel = {} AND lane = {} AND due IS NOT NULL"
 )
+_PAGE = 200
 
 
 def _read(tx: Transaction, sql: str, parameters: list[Any]) -> list[Delivery]:
@@ -100,17 +99,36 @@ def lines_since(tx: Transaction, sender: str, since: float) -> int:
 
 
 def has_due(tx: Transaction, channel: str) -> bool:
-    return bool(tx.rows(f"{_NEXT} LIMIT 1", [channel, tx.now]))
+    query = "SELECT 1 FROM deliveries WHERE channel = ? AND due <= ? LIMIT 1"
+    return bool(tx.rows(query, [channel, tx.now]))
 
 
 def take(tx: Transaction, channel: str, limit: int, lease: float) -> list[Delivery]:
     """The first of each lane, if it is due. It comes due again unless its lease is renewed."""
+    due = tx.rows(
+        f"SELECT number, created, ({_FIRST_IN_LANE.format('own.channel', 'own.lane')}) "
+        "FROM deliveries AS own WHERE channel = ? AND due <= ? "
+        f"ORDER BY due, number LIMIT {_PAGE}{tx.skip_locked}",
+        [channel, tx.now],
+    )
+    # The others are woken in their turn. They look again anyway, in case that crossed with this.
+    if behind := [(tx.now + max(tx.now - at, 1), n) for n, at, first in due if n != first]:
+        tx.execute_many("UPDATE deliveries SET due = ? WHERE number = ?", behind)
+        tx.touched.add(TOPIC)
+    numbers = [number for number, _, first in due if number == first][:limit]
     return _read(
         tx,
         "UPDATE deliveries SET due = ?, tries = tries + 1, sent = coalesce(sent, ?) "
-        f"WHERE number IN ({_NEXT} ORDER BY due, number LIMIT ?{tx.skip_locked}) RETURNING {_ALL}",
-        [tx.now + lease, tx.now, channel, tx.now, limit],
+        f"WHERE number IN ({slots(numbers)}) RETURNING {_ALL}",
+        [tx.now + lease, tx.now, *numbers],
     )
+
+
+def _wake_next(tx: Transaction, done: Delivery) -> None:
+    first = _FIRST_IN_LANE.format("?", "?")
+    query = f"UPDATE deliveries SET due = 0 WHERE number = ({first}) AND tries = 0"
+    tx.execute(query, [done.channel, done.lane])
+    tx.touched.add(TOPIC)
 
 
 def renew(tx: Transaction, numbers: list[int], lease: float) -> None:
@@ -136,14 +154,14 @@ def finish(tx: Transaction, delivery: Delivery) -> None:
         "sent = ? WHERE number = ? AND due IS NOT NULL",
         [delivery.run, dumps(delivery.data), delivery.sealed, delivery.sent, delivery.number],
     )
-    tx.touched.add(TOPIC)
+    _wake_next(tx, delivery)
 
 
 def remove(tx: Transaction, delivery: Delivery) -> None:
     tx.execute(
         "DELETE FROM deliveries WHERE channel = ? AND id = ?", [delivery.channel, delivery.id]
     )
-    tx.touched.add(TOPIC)
+    _wake_next(tx, delivery)
 
 
 def erase(tx: Transaction, run_ids: list[str]) -> None:

@@ -30,7 +30,10 @@ class Relay(ABC, Generic[T]):
         if room := _AT_ONCE - len(self.in_flight):
             for item in await self.take(room):
                 self.in_flight[task := asyncio.create_task(self.attempt(item))] = item
-                task.add_done_callback(self.in_flight.pop)
+                task.add_done_callback(self.ended)
+
+    def ended(self, task: asyncio.Task[None]) -> None:
+        del self.in_flight[task]
 
     async def finish(self) -> None:
         await asyncio.gather(*self.in_flight, return_exceptions=True)

@@ -1,0 +1,1 @@
+"""Email: IMAP in, and SMTP out."""
