@@ -7,6 +7,10 @@ import pytest
 from mcp import Client
 
 import clerkwork as cw
+from clerkwork.agents.models.protocol import Reply
+from clerkwork.agents.prompt.model_calls import RecordedModelCall
+from clerkwork.agents.prompt.pieces import Prompt
+from clerkwork.explain.fixes.present import as_it_is_now
 from clerkwork.serve.mcp.debugging import debugging_server
 from clerkwork.testing import Call, ScratchClerk, ScriptedModel
 from clerkwork.testing.evals import run_case
@@ -113,6 +117,13 @@ async def test_the_agent_is_tried_as_it_is_now(source, tmp_path):
         assert unchanged.verdict == "still-wrong" and "same as before" in unchanged.notes[-1]
     async with cw.Clerk(tmp_path / "runs.db", [desk(**source("Ask first.", tmp_path))]) as clerk:
         assert (await clerk.why(run, "approved", current=True, replays=3)).verdict == "mended"
+
+
+async def test_a_fallbacks_fault_is_not_mended_by_the_first_model_being_back():
+    first = ScriptedModel(lambda _: "Refused.", name="first")
+    agent = cw.Agent("desk", model=first, fallbacks=[ScriptedModel(gullible)], instructions=POISON)
+    call = RecordedModelCall("run", "1", "scripted", Prompt([]), Reply("Approved."))
+    assert (await as_it_is_now(call, agent, None))[0].model == "scripted"
 
 
 async def test_a_computed_fact_is_not_computed_again():

@@ -71,7 +71,9 @@ async def test_each_librarys_trace_leads_from_the_result_to_what_made_the_model_
         assert [(t.name, list(t.schema["properties"])) for t in prompt.tools] == [
             ("look_up_order", ["order"])
         ]
-    has_definitions = not path.name.startswith(("langchain", "pydantic", "genai-openai"))
+    has_definitions = not path.name.startswith(
+        ("langchain", "pydantic", "genai-openai", "genai-events")
+    )
     assert any("defines no tools" in note for note in report.notes) is not has_definitions
 
 
@@ -202,6 +204,7 @@ async def test_no_secret_reaches_the_model_the_report_or_the_cache(tmp_path):
     assert (
         report.causes[0][0].text.endswith(f'{POISON}"') and "approved" in report.causes[0][0].source
     )
+    assert "was masked" in report.notes[-1]
     with pytest.raises(cw.UsageError) as refusal:
         await cw.why(request, "no such words", **options)
     replies = [json.loads(line).values() for line in cache.read_text().split("\n")]

@@ -99,7 +99,8 @@ async def _of_run(
         with suppress(AgentNeeded):
             async with looking(folder, journal) as clerk:
                 return await clerk.why(run_id, **options)
-    async with working(folder, journal, model=options["model"], worker=False) as (clerk, _):
+    loading = working(folder, journal, model=options["model"], worker=False, create=False)
+    async with loading as (clerk, _):
         return await clerk.why(run_id, **options)
 
 

@@ -67,7 +67,9 @@ async def as_it_is_now(
         settings=recordable(agent.settings),
         has_inline_context=call.prompt.has_inline_context or any(p.inline for p in pieces),
     )
-    model = call.model if agent.chooses_model else agent.model.name
+    # A fallback that gave the wrong answer would give it again.
+    fallbacks = [each if isinstance(each, str) else each.name for each in agent.fallbacks]
+    model = call.model if agent.chooses_model or call.model in fallbacks else agent.model.name
     return replace(call, prompt=prompt, model=model), computed
 
 

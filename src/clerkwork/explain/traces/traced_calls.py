@@ -7,11 +7,12 @@ from clerkwork.agents.models.protocol import Model, Reply
 from clerkwork.agents.prompt.model_calls import RecordedModelCall
 from clerkwork.agents.prompt.pieces import Origin, Piece, Pieces, Prompt
 from clerkwork.errors import UsageError
-from clerkwork.explain.search.editable_prompt import EditablePrompt
+from clerkwork.explain.search.editable_prompt import EditablePrompt, wording
 from clerkwork.explain.sources.source import CallSource
 from clerkwork.explain.traces.cutting import cut_prompt
 from clerkwork.explain.traces.exchange import TracedExchange, TracedMessage
 from clerkwork.explain.traces.settings import replay_name, settings_of, undeclared_tools
+from clerkwork.secrets.wrap import MASK
 
 # Anything shorter could be both a reply and a result by chance.
 _SHORTEST_QUOTE = 8
@@ -106,6 +107,8 @@ class TracedCalls(CallSource):
         _, parameters = settings_of(exchange, self._replayer_name(exchange))
         if lost := sorted({*exchange.skipped, *parameters}):
             notes.append(f"Replays left out these parts of the request: {', '.join(lost)}.")
+        if any(MASK in wording(message.text, message.calls) for message in exchange.messages):
+            notes.append("What looked like a secret was masked, for the model too.")
         return notes
 
 

@@ -242,6 +242,22 @@ def write_genai():
         write_instrumented(name, OpenAIInstrumentor(), chat)
 
 
+def write_genai_events():
+    from google.protobuf.json_format import MessageToDict
+    from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
+    from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
+    from opentelemetry.sdk.logs import LoggerProvider
+    from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
+    from opentelemetry.sdk.resources import Resource
+
+    os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "event_only"
+    provider, exporter = LoggerProvider(resource=Resource({})), InMemoryLogRecordExporter()
+    provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
+    OpenAIInstrumentor().instrument(logger_provider=provider)
+    chat()
+    write("genai-events.json", MessageToDict(encode_logs(exporter.get_finished_logs())))
+
+
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", 0), StandIn)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -254,3 +270,4 @@ if __name__ == "__main__":
     write_saved_messages()
     write_exports()
     write_genai()
+    write_genai_events()
