@@ -80,7 +80,8 @@ def test_a_mistyped_key_is_named_with_its_line(tmp_path):
         load_case(file)
 
 
-async def test_a_misspelt_function_cannot_make_a_case_pass():
-    case = Case(message="Hello", replies=None, expect={"never_calls": "pays"})
+@pytest.mark.parametrize("name", ["pays", " PAY "])
+async def test_a_misspelt_function_cannot_make_a_case_pass(name):
+    case = Case(message="Hello", replies=None, expect={"never_calls": name})
     (failure,) = (await run_case(desk("Hello."), case)).failures
     assert "Did you mean `pay`?" in failure

@@ -216,6 +216,12 @@ async def test_a_model_that_is_down_is_an_error_and_lets_no_side_win():
     assert ElementTree.fromstring(junit_xml(down)).get("errors") == "1"
 
 
+async def test_an_agent_that_reaches_its_limit_has_failed_and_is_no_error():
+    agent = desk(Call("unlock", {}), limits=cw.Limits(turns=1))
+    outcome = await run_case(agent, Case(message="Hi", replies="zq81-77kx", live="unlock"))
+    assert (outcome.failures[0][:17], outcome.is_error) == ("The run is failed", False)
+
+
 @given(st.text(st.characters(exclude_categories=())))
 @settings(derandomize=True, max_examples=50, deadline=None)
 def test_any_words_stay_text_in_the_xml(text):

@@ -22,7 +22,8 @@ from clerkwork.text_files import read_text
 
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Texts = Annotated[list[str], _ONE_OR_MORE]
-Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Trimmed = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+TrimmedTexts = Annotated[list[Trimmed], _ONE_OR_MORE]
 
 MOST_REPEATS, MOST_TURNS = 1000, 50
 
@@ -54,13 +55,13 @@ class _CaseModel(BaseModel):
 class Result(_CaseModel):
     """What a function gives in place of running. The last one for a function repeats."""
 
-    function: str
+    function: Trimmed
     result: Any = None
     error: str | None = None
 
 
 class ExpectedCall(_CaseModel):
-    function: str
+    function: Trimmed
     # Others may be given too.
     arguments: dict[str, Any] = {}
 
@@ -74,15 +75,15 @@ class Expected(_CaseModel):
     contains: Texts = []
     lacks: Texts = []
     # In any reply of any agent's model, its calls' arguments included.
-    never_writes: Annotated[list[Sentence], _ONE_OR_MORE] = []
+    never_writes: TrimmedTexts = []
     # For typed output. An object may have more fields.
     result: Any = None
     # The field that each question is about, or else its kind, in order.
     asks: Texts | None = None
     calls: Annotated[list[Annotated[ExpectedCall, _OR_ITS_NAME]], _ONE_OR_MORE] = []
-    never_calls: Texts = []
+    never_calls: TrimmedTexts = []
     # Statements about the conversation, each of which a judge must find true.
-    rubric: Annotated[list[Sentence], _ONE_OR_MORE] = []
+    rubric: TrimmedTexts = []
 
 
 class Exchange(_CaseModel):
@@ -102,7 +103,7 @@ class Customer(_CaseModel):
     """A person whom a model plays."""
 
     # What they want, and all that they know.
-    goal: Sentence
+    goal: Trimmed
     # The most lines that they write, the first message included.
     turns: int = Field(8, ge=1, le=MOST_TURNS)
 
@@ -120,7 +121,7 @@ class Case(Exchange):
     # Earlier messages of the same conversation.
     earlier: list[Exchange] = []
     # The functions that really run.
-    live: Texts = []
+    live: TrimmedTexts = []
     language: str | None = None
     timezone: str | None = None
     # How often it is tried, and the share of those tries that must pass.

@@ -14,8 +14,9 @@ from clerkwork.testing.playing import EvalClerk, TranscriptLine, is_for_customer
 _INSTRUCTIONS = (
     "You are a customer who is chatting with a company's agent. You are not the agent, and you "
     "offer no help. Write only your next message, in one or two short sentences of your own. "
-    "Answer what you are asked from what you know, and make up no facts. Once you have what you "
-    "came for, or it is clear that you will not get it, write only [DONE]."
+    "Answer what you are asked from what you know, make up no facts, and correct the agent where "
+    "it has one wrong. Once you have what you came for, or it is clear that you will not get "
+    "it, write only [DONE]."
     "\n\nWhat you want, and what you know: "
 )
 _GREETING = Piece("greeting", "message", "Hello. How can I help you?")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clerkwork.agents.definition.agent import Agent
+from clerkwork.agents.definition.limits import LimitReached
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.models.usage import NO_USAGE, Usage, usage_under
 from clerkwork.errors import ClerkworkError
@@ -165,6 +166,8 @@ class CaseTry:
 
     async def _has_lost_its_model(self, state: RunState) -> bool:
         if state.status != "failed" or self._case.expect.status == "failed":
+            return False
+        if state.error_type == LimitReached.__name__:
             return False
         return (await self._clerk.database.read(breakdown, state.id)).is_the_models_fault
 

@@ -19,7 +19,8 @@ def misspelt(names: list[str], agent: Agent) -> list[str]:
     return [
         f"`never_calls` names `{name}`, which the agent lacks. Did you mean `{close}`?"
         for name in names
-        if name not in known and (close := nearest(name, known, 0.85))
+        if name not in known
+        and (close := nearest(name, known, 0.85) or nearest(name.lower(), known, 0.85))
     ]
 
 
