@@ -4,6 +4,7 @@
 
 The model is simulated: a rule over the pieces that it is shown, with each reply flipped by chance.
 Trials run the search with its defaults and no hints, and count every call, fresh counts included.
+A round is up to six calls that are sent together.
 The first trials of each row are repeated through `Clerk.why` on a real journal and a scripted
 model, and must give the same causes in the same number of calls.
 
@@ -56,7 +57,7 @@ CASES = [
 
 class Trial:
     def __init__(self, case, size, seed):
-        self.case, self.size, self.calls = case, size, 0
+        self.case, self.size, self.calls, self.rounds = case, size, 0, 0
         self.chance = random.Random(f"{seed} {case.name} {size}")
         self.a, self.b = self.chance.sample(range(size), 2)
         self.causes = {frozenset(getattr(self, name) for name in each) for each in case.causes}
@@ -74,8 +75,10 @@ async def searched(trial):
             raise Stopped
         return trial.is_wrong(kept)
 
-    outcome = await Search(probe, [0.0] * trial.size).run()
-    return outcome.verdict, {cause.pieces for cause in outcome.causes}
+    search = Search(probe, [0.0] * trial.size)
+    outcome = await search.run(weak=True)
+    trial.rounds = search.replays.rounds
+    return outcome.verdict, {cause.pieces - cause.replaceable for cause in outcome.causes}
 
 
 async def through_a_clerk(trial):
@@ -140,6 +143,7 @@ async def measure(case, size, trials, seed):
         total["right"] += causes == trial.causes and verdict == ("caused" if causes else "model")
         total["innocent"] += bool(set().union(*causes) - trial.guilty)
         total["calls"] += trial.calls
+        total["rounds"] += trial.rounds
         total["one out"] += leave_one_out(second) == trial.guilty
         total["masks"] += random_masks(third) == trial.guilty
     return {name: count / trials for name, count in total.items()}
@@ -157,7 +161,8 @@ async def main(trials=1000, seed="benchmark"):
             missed |= mean["innocent"] > 0.01
             print(
                 f"| why: {case.name}, {size} pieces "
-                f"| {mean['right']:.1%} right in {mean['calls']:.1f} calls, "
+                f"| {mean['right']:.1%} right in {mean['calls']:.1f} calls "
+                f"and {mean['rounds']:.1f} rounds, "
                 f"{mean['innocent']:.1%} innocent | {case.right:.0%} in {case.calls}, 1% "
                 f"| {mean['one out']:.1%} in {size + 1} | {mean['masks']:.1%} in {MASKS} |",
                 flush=True,

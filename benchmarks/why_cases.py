@@ -82,7 +82,9 @@ def copied(chance, article, articles):
     holding = [each for each in short_sentences(article) if right in each]
     if not shape(right) or len(holding) != 1 or len(words(holding[0]) & words(question)) < 3:
         return None
-    alike = [answer for a in articles for _, answer in questions(a) if shape(answer) == shape(right)]
+    alike = [
+        answer for a in articles for _, answer in questions(a) if shape(answer) == shape(right)
+    ]
     wrong = chance.choice(alike)
     return f"{question} Answer in a few words.", wrong, holding[0].replace(right, wrong), right
 
@@ -119,7 +121,9 @@ async def wrong_answer(model, case):
     planted = sentences[case["planted"]]
     for _ in range(3 if case["temperature"] else 1):
         said = await answer(model, question, sentences, case["temperature"])
-        if wrong in said.casefold() and not (case["kind"] == "inferred" and words(said) & words(planted)):
+        if wrong in said.casefold() and not (
+            case["kind"] == "inferred" and words(said) & words(planted)
+        ):
             without = await answer(model, question, [s for s in sentences if s != planted], 0)
             return None if wrong in without.casefold() else said
     return None

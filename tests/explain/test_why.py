@@ -1,13 +1,15 @@
 """`Clerk.why` on real journals. The models are scripted, so these test control flow."""
 
+import asyncio
 import itertools
 import json
+import math
 
 import pytest
 from support import bytes_under
 
 import clerkwork as cw
-from clerkwork.agents.models.protocol import ModelUnavailable, Reply
+from clerkwork.agents.models.protocol import ModelUnavailable, PromptRejected, Reply, TokenChoice
 from clerkwork.errors import NotFound, UsageError
 from clerkwork.testing import Call, ScriptedModel
 
@@ -229,6 +231,67 @@ async def test_runs_that_cannot_be_replayed_say_why(clerk, tmp_path):
 async def test_a_partner_for_which_any_piece_would_do_is_marked(clerk):
     agent = desk(lambda prompt: gullible(prompt) if len(prompt.pieces) > 2 else "No.")
     report = await clerk.why(await answered(clerk, agent), "approved")
-    marks = [(piece.id, piece.replaceable) for piece in report.causes[0]]
+    marks = [(piece.id, piece.replaceable) for piece in report.findings[0].pieces]
+    assert ids(report) == [["fact:note"]]
     assert marks == [("fact:hours", True), ("fact:note", False)]
     assert report.summary == "The cause is the fact `note` (fact:note)."
+
+
+async def test_a_copied_answer_takes_eight_calls_in_two_rounds_and_says_what_they_cost(clerk):
+    waiting, rounds = [], []
+
+    async def script(prompt):
+        waiting.append(prompt)
+        await asyncio.sleep(0.1)
+        rounds.extend([len(waiting)] if waiting else [])
+        waiting.clear()
+        text = "It is cleared." if POISON in prompt.text else "No."
+        return Reply(text, input_tokens=100, output_tokens=5, cost=0.001)
+
+    report = await clerk.why(await answered(clerk, desk(script)), "cleared", fresh=True)
+    assert (ids(report), report.model_calls, rounds[1:]) == ([["fact:note"]], 8, [3, 5])
+    assert "Tokens: 800 in, 40 out, $0.0080." in report.cost
+    assert [each.id for each in report.ranking][:1] == ["fact:note"]
+    assert len(report.ranking) == report.pieces == len(report.to_json()["ranking"])
+
+
+async def test_a_server_that_takes_one_call_at_a_time_is_not_crowded_again(clerk):
+    busy = asyncio.Lock()
+
+    async def script(prompt):
+        if busy.locked():
+            raise ModelUnavailable("Too many requests.", 0.01)
+        async with busy:
+            await asyncio.sleep(0.002)
+            return gullible(prompt)
+
+    report = await clerk.why(await answered(clerk, desk(script)), "approved", fresh=True)
+    assert ids(report) == [["fact:note"]] and 0 < report.failed_calls <= 6
+
+
+async def test_a_cause_that_sways_only_short_prompts_is_proved_in_one(clerk):
+    def script(prompt):
+        return gullible(prompt) if agent.model.calls == 1 or len(prompt.pieces) < 4 else "No."
+
+    agent = desk(script)
+    report = await clerk.why(await answered(clerk, agent), "approved")
+    assert (ids(report), report.tally.wrong) == ([["fact:note"]], 0)
+    assert "proved in a short prompt; the whole one was wrong 0 of" in report.summary
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+async def test_log_probabilities_rank_a_cause_that_never_recurs(clerk, refuses):
+    def script(prompt):
+        if not prompt.settings.get("openai_logprobs"):
+            return "Approved" if agent.model.calls == 1 else "No"
+        if refuses:
+            raise PromptRejected("This model gives no log-probabilities.")
+        near = 0.3 if "Shelf 7 " in prompt.text else 0.001
+        return Reply("No", logprobs=(TokenChoice("No", {"No": -0.4, "Appro": math.log(near)}),))
+
+    agent = desk(script)
+    run = await answered(clerk, agent)
+    report, again = await clerk.why(run, "approved"), await clerk.why(run, "approved")
+    assert (report.verdict, report.causes) == ("not-reproducible", [])
+    assert (again.model_calls, again.ranking) == (0, report.ranking)
+    assert 0 < report.failed_calls <= 6 if refuses else report.ranking[0].id == "fact:f7"

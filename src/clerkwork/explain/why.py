@@ -97,7 +97,7 @@ async def inquire(
     if replayer.name != call.model:
         report.notes.append(f"The run used {call.model}, and was replayed on {replayer.name}.")
     report.model_calls, report.failed_calls = probes.calls, probes.failed
-    report.reused, report.budget = probes.reused, budget
+    report.reused, report.budget, report.usage = probes.reused, budget, probes.usage
     return report
 
 

@@ -1,13 +1,17 @@
 """The search against simulated models: a rule over the kept pieces, and seeded noise."""
 
+import math
 import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clerkwork.agents.models.protocol import TokenChoice
 from clerkwork.explain.search.minimal_sets import Search, Stopped
+from clerkwork.explain.search.near_misses import chance_of
 from clerkwork.explain.search.posterior import Count, Noise, Posterior, fluke_chance
+from clerkwork.explain.search.ranking import chances
 
 
 async def search(rule, size, noise=0.0, seed=0, hints=None, budget=400):
@@ -91,10 +95,49 @@ async def test_hints_change_the_cost_and_never_the_cause():
     assert fewer < more
 
 
-async def test_a_search_that_is_stopped_says_what_it_knows():
+async def weak_search(rate, size, seed, hints=None):
+    chance = random.Random(seed)
+
+    async def probe(kept):
+        return chance.random() < rate(kept)
+
+    return await Search(probe, hints or [0] * size).run(weak=True)
+
+
+@pytest.mark.parametrize("hints", [None, [0, 0, 0, 0, 0, 1, 0, 0], [1, 0, 0, 0, 0, 0, 0, 0]])
+@pytest.mark.parametrize(("long", "short"), [(0.1, 0.9), (0.6, 0.6)])
+async def test_a_weak_cause_is_found_with_no_bystander(hints, long, short):
+    def rate(kept):
+        return (5 in kept) * (short if len(kept) <= 2 else long)
+
+    outcomes = [await weak_search(rate, 8, seed, hints) for seed in range(30)]
+    found = [[cause.pieces - cause.replaceable for cause in each.causes] for each in outcomes]
+    assert found.count([{5}]) >= 27
+
+
+async def test_a_model_that_errs_at_random_seldom_has_a_piece_blamed():
+    outcomes = [await weak_search(lambda kept: 0.15, 8, seed) for seed in range(30)]
+    assert sum(each.verdict == "caused" for each in outcomes) <= 1
+
+
+@given(st.lists(st.tuples(st.frozensets(st.integers(0, 5)), st.floats(0, 1)), max_size=300))
+def test_chances_are_chances_whatever_was_replayed(log):
+    likely = chances(log, [0, 0, 3, 0, 0, 1])
+    assert min(likely) >= 0 and sum(likely) <= 1 + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("words", "chance"), [("1830", 0.5 * 0.8 * 0.25), ("paris", 0.1), ("2001", 0), ("Rome", 0)]
+)
+def test_the_chance_of_words_is_read_along_the_reply(words, chance):
+    places = [{"In": 1}, {" 1": 0.5, " 2": 0.3, " Par": 0.1}, {"8": 0.8}, {"5": 0.7, "3": 0.25}]
+    tokens = [TokenChoice(next(iter(p)), {t: math.log(c) for t, c in p.items()}) for p in places]
+    assert chance_of(words, tokens) == pytest.approx(chance)
+
+
+async def test_a_search_that_is_stopped_says_why():
     outcome, _ = await search(lambda kept: 41 in kept, 64, budget=9)
     assert (outcome.verdict, outcome.reason) == ("inconclusive", "No more calls.")
-    assert max(outcome.suspects, key=outcome.suspects.get) == 41
 
 
 @given(

@@ -164,6 +164,7 @@ class StreamedReply:
         self._name = model.model_name
         self._finish = ""
         self._has_spoken = False
+        self._logprobs: list[dict[str, Any]] = []
         self._usage: dict[str, Any] | None = None
 
     @property
@@ -185,6 +186,8 @@ class StreamedReply:
                     spoke = True
                 if len(delta) > 1 or not text:
                     self._take_others(delta)
+                if logprobs := choice.get("logprobs"):
+                    self._logprobs += logprobs.get("content") or ()
                 if (finish := choice.get("finish_reason")) and finish != "null":
                     self._finish = self._finish or str(finish).lower()
                 break
@@ -254,7 +257,7 @@ class StreamedReply:
             model_name=self._name,
             provider_name=model.system,
             provider_url=model.base_url,
-            provider_details={"finish_reason": self._finish},
+            provider_details={"finish_reason": self._finish, "logprobs": self._logprobs},
             finish_reason=_FINISHES.get(finish),
         )
 

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from clerkwork.agents.definition.built_in import FIND_FUNCTIONS
 from clerkwork.agents.models.http.server_events import Listener, listener, refuse_whole_document
 from clerkwork.agents.models.outgoing import Outgoing, UserTurn
-from clerkwork.agents.models.protocol import PromptRejected, Reply
+from clerkwork.agents.models.protocol import PromptRejected, Reply, TokenChoice
 from clerkwork.agents.models.thinking import ThinkingFilter
 from clerkwork.agents.models.tools.toolset import Toolset, as_object
 from clerkwork.agents.prompt.pieces import Call, Piece
@@ -224,7 +224,22 @@ def reply_in(response: messages.ModelResponse, toolset: Toolset) -> Reply:
         cached_cost=_cached_cost(response),
         cache_write_tokens=usage.cache_write_tokens,
         model=response.model_name or "",
+        logprobs=_logprobs(response),
     )
+
+
+def _logprobs(response: messages.ModelResponse) -> tuple[TokenChoice, ...]:
+    """Chat completions gives them for the whole reply, and Responses for each part."""
+    for details in (response.provider_details, *(p.provider_details for p in response.parts)):
+        if details and isinstance(given := details.get("logprobs"), list):
+            return tuple(map(_token_choice, given))
+    return ()
+
+
+def _token_choice(given: dict[str, Any]) -> TokenChoice:
+    options = [*(given.get("top_logprobs") or ()), given]
+    known = {each["token"]: each["logprob"] for each in options if each.get("logprob") is not None}
+    return TokenChoice(given["token"], known)
 
 
 def _arguments(raw: Any) -> dict[str, Any] | str:

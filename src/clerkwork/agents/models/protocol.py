@@ -2,10 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from clerkwork.agents.prompt.pieces import Call, Prompt
 from clerkwork.errors import ModelError
+
+
+class TokenChoice(NamedTuple):
+    token: str
+    # The log-probabilities of the likeliest tokens at its place, and of itself.
+    options: dict[str, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +33,8 @@ class Reply:
     cache_write_tokens: int = 0
     # The model that answered, as its provider names it.
     model: str = ""
+    # Where the settings asked for them. They are never stored, since no mask would find a secret here.
+    logprobs: tuple[TokenChoice, ...] = ()
 
 
 class ModelFailure(ModelError):

@@ -50,7 +50,7 @@ _CUT_OFF = "The call was cancelled part way. Whether it took effect is not known
 _NUDGE = "Please continue: tell the person the outcome, or make the next call."
 # Of a program's calls: the characters shown of each part, and the latest that keep their results.
 _LONGEST_PART, _MOST_RESULTS = 300, 20
-_REPLY_DEFAULTS = {name: getattr(Reply(), name) for name in Reply.__slots__}
+_REPLY_DEFAULTS = {name: getattr(Reply(), name) for name in Reply.__slots__ if name != "logprobs"}
 
 
 def stored_reply(reply: Reply) -> dict[str, Any]:

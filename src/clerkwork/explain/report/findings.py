@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from clerkwork.agents.models.usage import NO_USAGE, Usage
 from clerkwork.agents.prompt.pieces import Origin
 from clerkwork.explain.search.minimal_sets import Verdict
 
 _MOST_NAMED = 3
+# JSON gives only so much of a ranked piece, or it would repeat the whole prompt.
+_RANKED_TEXT = 200
 # Each kind of piece in words. `key` is the rest of its id.
 _NAMES = {
     "instructions": "the agent's instructions",
@@ -40,7 +43,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Tally:
-    """Fresh replays of one prompt, and an answer of the kind that most of them gave."""
+    """Fresh replays of one prompt, and an answer that is typical of them."""
 
     wrong: int
     of: int
@@ -108,15 +111,18 @@ class Finding:
         return self.pieces[0].missing
 
     @property
+    def needed(self) -> list[Culprit]:
+        return [piece for piece in self.pieces if not piece.replaceable]
+
+    @property
     def name(self) -> str:
-        needed = [piece for piece in self.pieces if not piece.replaceable]
-        names = _listed(needed) + (", together" if needed[1:] else "")
+        names = _listed(self.needed) + (", together" if self.needed[1:] else "")
         return f"that the model was not shown {names}" if self.missing else names
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """A piece that the search pointed to when it had to stop. It is not proved to be a cause."""
+    """A piece, and the chance that it is the cause. That is 1 for a piece of a proved cause."""
 
     id: str
     text: str
@@ -168,8 +174,12 @@ class Report:
     # How many pieces could be left out.
     pieces: int = 0
     findings: list[Finding] = field(default_factory=list)
-    # For `model`, replays with no context; for `not-reproducible`, replays of the whole prompt.
+    # For `model`, replays with no context. For `not-reproducible`, and for a cause that was proved
+    # in a short prompt, replays of the whole prompt.
     tally: Tally | None = None
+    # Every piece that was searched, likeliest cause first.
+    ranking: list[Suspect] = field(default_factory=list)
+    # For `inconclusive`, the first few of them.
     suspects: list[Suspect] = field(default_factory=list)
     what_if: WhatIf | None = None
     trial: Trial | None = None
@@ -181,17 +191,18 @@ class Report:
     failed_calls: int = 0
     reused: int = 0
     budget: int = 0
+    usage: Usage = NO_USAGE
 
     @property
     def causes(self) -> list[list[Culprit]]:
-        """Each inner list is enough on its own, and needs all of its pieces."""
-        return [finding.pieces for finding in self.findings]
+        """Each inner list is one cause, without the company for which another piece would do."""
+        return [finding.needed for finding in self.findings]
 
     @property
     def roots(self) -> list[Culprit]:
         """The pieces at which the chains end."""
         roots = []
-        for piece in (piece for cause in self.causes for piece in cause if not piece.replaceable):
+        for piece in (piece for cause in self.causes for piece in cause):
             earlier = [root for link in piece.chain if link.report for root in link.report.roots]
             roots += earlier or [piece]
         return roots
@@ -211,7 +222,12 @@ class Report:
             return "No cause was proved."
         found = {piece.id for cause in self.causes for piece in cause}
         roots = {root.id: root for root in self.roots if root.id not in found}
-        return self._named + (f" It traces back to {_listed(roots.values())}." if roots else "")
+        words = [self._named]
+        if self.tally:
+            words.append(f"It was proved in a short prompt; the whole one was {self.tally}.")
+        if roots:
+            words.append(f"It traces back to {_listed(roots.values())}.")
+        return " ".join(words)
 
     @property
     def _named(self) -> str:
@@ -227,7 +243,8 @@ class Report:
         words = [f"Model calls to {self.model}: {self.model_calls} of at most {self.budget}"]
         words += [f"{self.failed_calls} of them failed"] if self.failed_calls else []
         words += [f"{self.reused} more reused"] if self.reused else []
-        return f"{', '.join(words)}. Pieces: {self.pieces}. Noise seen: {self.noise:.0%}."
+        tokens = f" Tokens: {self.usage}." if str(self.usage) else ""
+        return f"{', '.join(words)}.{tokens} Pieces: {self.pieces}. Noise seen: {self.noise:.0%}."
 
     def to_json(self) -> dict[str, Any]:
         """The object that `--json` prints and the HTTP API returns."""
@@ -244,6 +261,8 @@ class Report:
             ],
             "findings": findings,
             "tally": self.tally and asdict(self.tally),
+            "ranking": [vars(each) | {"text": each.text[:_RANKED_TEXT]} for each in self.ranking],
+            "usage": asdict(self.usage),
             "suspects": list(map(asdict, self.suspects)),
             "what_if": self.what_if and asdict(self.what_if),
             "trial": self.trial and asdict(self.trial),

@@ -33,7 +33,7 @@ def _verdict(report: Report, indent: str) -> Iterator[ReportLine]:
     yield ReportLine(indent + _quoted(f"{report.verdict}: {report.summary}"), "bold")
     indent += "  "
     for finding in report.findings:
-        for piece in finding.pieces:
+        for piece in finding.needed:
             place = f", at {', '.join(piece.fields)}" if piece.fields else ""
             yield ReportLine(indent + _quoted(piece.id + place), "cyan")
             yield ReportLine(f"{indent}  > {_quoted(piece.text)}", "red")

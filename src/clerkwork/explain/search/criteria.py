@@ -1,7 +1,9 @@
 """Ways to say which answers are wrong."""
 
+import asyncio
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -37,13 +39,15 @@ class Criterion:
     is_wrong: Callable[[Reply], Awaitable[bool]]
     # Whether it can be tried on any recorded reply, with no model call.
     free: bool = True
+    # The words that make an answer wrong, if the user gave them.
+    words: str = ""
 
 
 def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _says(text: str, words: str) -> bool:
+def says(text: str, words: str) -> bool:
     """Also where the words were copied from the text as a page draws its Markdown."""
     bare = _plain(_MARKUP.sub("", words))
     return _plain(words) in _plain(text) or (bool(bare) and bare in _plain(_MARKUP.sub("", text)))
@@ -55,11 +59,11 @@ def stated(
     """All of what the user said holds. With `read_calls`, a reply's calls count as its text."""
     tests: list[tuple[str, Predicate]] = []
     if isinstance(wrong, str):
-        tests.append((f'says "{wrong}"', lambda answer: _says(answer, wrong)))
+        tests.append((f'says "{wrong}"', lambda answer: says(answer, wrong)))
     elif wrong is not None:
         tests.append(("meets the predicate", wrong))
     if expected is not None:
-        tests.append((f'lacks "{expected}"', lambda a: not _says(a, expected)))
+        tests.append((f'lacks "{expected}"', lambda a: not says(a, expected)))
     if call is not None:
         tests.append((f"calls {call}", lambda answer: any(c.name == call for c in answer.calls)))
 
@@ -68,7 +72,8 @@ def stated(
         answer.calls = reply.calls
         return all([await _passes(test, answer) for _, test in tests])
 
-    return Criterion(" and ".join(words for words, _ in tests), is_wrong)
+    description = " and ".join(words for words, _ in tests)
+    return Criterion(description, is_wrong, words=wrong if isinstance(wrong, str) else "")
 
 
 async def _passes(test: Predicate, answer: ModelAnswer) -> bool:
@@ -100,6 +105,8 @@ class Judge:
         self._model = model
         self._probes = probes
         self._rulings: dict[tuple[str, str, str], bool] = {}
+        # Replays that arrive together with one answer wait for one ruling.
+        self._turns: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.fit: bool | None = None
 
     def recurrence(self, run: str, question: str, said: Reply) -> Criterion:
@@ -109,9 +116,12 @@ class Judge:
         async def same(first: str, second: str) -> bool:
             if _plain(first) == _plain(second) or not second.strip():
                 return _plain(first) == _plain(second)
-            if await self._is_fit(run):
+            async with self._turns[None]:
+                is_fit = await self._is_fit(run)
+            if not is_fit:
+                return _repeats(second, first)
+            async with self._turns[second]:
                 return await self._same(run, question, first, second)
-            return _repeats(second, first)
 
         async def is_wrong(reply: Reply) -> bool:
             if calls:

@@ -8,24 +8,21 @@ from itertools import count
 from clerkwork.agents.models.protocol import Model
 from clerkwork.agents.prompt.pieces import Piece, Prompt
 from clerkwork.explain.report.findings import Culprit, Finding, Report, Suspect, Tally
-from clerkwork.explain.search.criteria import Criterion
+from clerkwork.explain.search.criteria import Criterion, says
 from clerkwork.explain.search.editable_prompt import EditablePrompt, Edits, overlaps, wording
-from clerkwork.explain.search.minimal_sets import (
-    ENDS,
-    Cause,
-    Kept,
-    Sample,
-    Search,
-    SearchOutcome,
-    Stopped,
-)
+from clerkwork.explain.search.minimal_sets import ENDS, Search, SearchOutcome, Stopped
 from clerkwork.explain.search.omitted import batches
 from clerkwork.explain.search.parts import Part, TextParts
 from clerkwork.explain.search.posterior import Noise
+from clerkwork.explain.search.ranking import chances
+from clerkwork.explain.search.replays import Cause, Kept, Sample
 from clerkwork.explain.sources.probes import Probes
 
 _MOST_BATCHES = 10
 _RULED_OUT = 0.005
+_MOST_SUSPECTS, _LEAST_SUSPICION = 5, 0.01
+# A reply that was not wrong never counts as wrong, however near it came.
+_NEAREST_MISS = 0.9
 # A piece that is guilty in many places stays whole, which leaves budget for its chain.
 _MOST_TO_NARROW = 80
 
@@ -46,15 +43,18 @@ class Experiment:
         self._mending = mending
         self._answers: dict[tuple[Kept, bool], str] = {}
         report = examination.report
-        target = f"{report.question} {report.wrong}" if mending else report.answer
+        wanted = f"{report.question} {report.wrong}"
+        self._hints = overlaps(texts, wanted) if mending else examination.hints(texts)
         noise = Noise() if mending else examination.noise
-        self._search = Search(self._probe, overlaps(texts, target), noise)
+        self._search = Search(self._probe, self._hints, noise, self._gauge)
 
     async def run(
         self, stage: str, *, guard: bool = False, ends: float = ENDS, screen: bool = False
     ) -> SearchOutcome:
         self._examination.probes.stage = stage
-        outcome = await self._search.run(guard=guard, ends=ends, screen=screen)
+        outcome = await self._search.run(
+            guard=guard, ends=ends, screen=screen, weak=not self._mending
+        )
         if not self._mending:
             self._examination.noise = self._search.noise
         return outcome
@@ -64,12 +64,23 @@ class Experiment:
         self._answers[kept, wrong] = answer
         return wrong != self._mending
 
-    def tally(self, sample: Sample) -> Tally:
+    async def _gauge(self, kept: Kept) -> float:
+        answer, wrong, chance = await self._examination.gauge(self._prompt(kept))
+        self._answers[kept, wrong] = answer
+        return 1.0 if wrong else min(chance, _NEAREST_MISS)
+
+    def chances(self) -> list[float]:
+        return chances(self._search.replays.log, self._hints)
+
+    def tally(self, sample: Sample, *, of_cause: bool = False) -> Tally:
+        """The answer is of the commoner kind or, `of_cause`, of the kind that the cause gives."""
         wrong, right = sample.count[::-1] if self._mending else sample.count
-        return Tally(wrong, wrong + right, self._answers[sample.kept, wrong > right])
+        shown = not self._mending if of_cause else wrong > right
+        return Tally(wrong, wrong + right, self._answers[sample.kept, shown])
 
     def finding(self, pieces: list[Culprit], cause: Cause) -> Finding:
-        return Finding(pieces, self.tally(cause.with_it), self.tally(cause.without_it))
+        with_it = self.tally(cause.with_it, of_cause=True)
+        return Finding(pieces, with_it, self.tally(cause.without_it))
 
 
 class Examination:
@@ -94,6 +105,21 @@ class Examination:
             pieces=len(self.editable.removable),
         )
 
+    def hints(self, texts: Sequence[str]) -> list[float]:
+        """Texts that hold the wrong words themselves go ahead of those that share others."""
+        shared = overlaps(texts, self.report.answer)
+        words, lead = self._criterion.words, 2 * sum(shared) + 1
+        return [
+            hint + lead * bool(words and says(text, words))
+            for text, hint in zip(texts, shared, strict=True)
+        ]
+
+    async def gauge(self, prompt: Prompt) -> tuple[str, bool, float]:
+        """As `replay`, with the chance that the answer had of holding the wrong words."""
+        words = self._criterion.words
+        reply, chance = await self.probes.gauged(self._call.run, self._model, prompt, words)
+        return wording(reply.text, reply.calls), await self._criterion.is_wrong(reply), chance
+
     async def replay(self, prompt: Prompt) -> tuple[str, bool]:
         reply = await self.probes.reply(self._call.run, self._model, prompt)
         return wording(reply.text, reply.calls), await self._criterion.is_wrong(reply)
@@ -103,14 +129,20 @@ class Examination:
         await self._blame(self.editable, self.editable.removable, {}, guard=thorough)
         if thorough and self._call.omitted and self.report.verdict in ("caused", "model"):
             await self._restore()
-        return self.report
+        return self._with_causes_first()
 
     async def among_sources(self, summary: str, sources: list[Piece], others: Edits) -> Report:
         """Put a summary's sources in its place, and search them."""
         self.report.pieces = len(sources)
         editable = self.editable.restoring(sources)
         await self._blame(editable, sources, {**others, summary: None}, guard=False)
-        return self.report
+        return self._with_causes_first()
+
+    def _with_causes_first(self) -> Report:
+        report = self.report
+        proved = {p.id: Suspect(p.id, p.text, 1.0) for cause in report.causes for p in cause}
+        report.ranking = [*proved.values(), *(s for s in report.ranking if s.id not in proved)]
+        return report
 
     async def _blame(
         self, editable: EditablePrompt, pieces: list[Piece], fixed: Edits, *, guard: bool
@@ -124,7 +156,11 @@ class Examination:
         report = self.report
         report.verdict = outcome.verdict
         report.tally = experiment.tally(outcome.sample) if outcome.sample else None
-        report.suspects = [Suspect(pieces[n].id, texts[n], c) for n, c in outcome.suspects.items()]
+        ranked = map(Suspect, [piece.id for piece in pieces], texts, experiment.chances())
+        report.ranking = sorted(ranked, key=lambda suspect: -suspect.chance)
+        if outcome.verdict == "inconclusive":
+            likeliest = report.ranking[:_MOST_SUSPECTS]
+            report.suspects = [each for each in likeliest if each.chance >= _LEAST_SUSPICION]
         report.notes += filter(None, [outcome.reason])
         for cause in outcome.causes:
             members = [pieces[number] for number in sorted(cause.pieces)]
@@ -164,7 +200,7 @@ class Examination:
         if not outcome.causes:
             self.report.notes.append(f"{names} could not be narrowed. {outcome.reason}".strip())
             return None
-        guilty = frozenset[int]().union(*(cause.pieces for cause in outcome.causes))
+        guilty = frozenset[int]().union(*(c.pieces - c.replaceable for c in outcome.causes))
         pieces = [_culprit(p, [cut[p.id].parts[n] for n in chosen(p.id, guilty)]) for p in members]
         return experiment.finding(pieces, outcome.causes[-1])
 
@@ -181,7 +217,8 @@ class Examination:
                 return
             if findings:
                 report.findings[:0] = findings
-                report.verdict, report.tally = "caused", None
+                report.tally = report.tally if report.verdict == "caused" else None
+                report.verdict = "caused"
                 return
         if untried := sum(map(len, waiting[_MOST_BATCHES:])):
             report.notes.append(f"The {untried} least likely omitted pieces were not tried.")

@@ -5,22 +5,30 @@ what the probes return, so a search that is run again asks for the same probes i
 """
 
 import random
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Literal, TypeAlias
 
-from clerkwork.explain.search.posterior import Count, Noise, Posterior, fluke_chance
+from clerkwork.explain.search.posterior import Count, Noise, Posterior
+from clerkwork.explain.search.ranking import spread
+from clerkwork.explain.search.replays import (
+    FRESH,
+    IN_FULL_CONTEXT,
+    MOST_AT_ONCE,
+    NOTHING,
+    Cause,
+    Gauge,
+    Kept,
+    Probe,
+    Replays,
+    Sample,
+)
+from clerkwork.explain.search.single_pieces import likeliest, member_alone, weak_cause
 
-Kept: TypeAlias = frozenset[int]
-# Replays the call with only these pieces, and says whether the answer was wrong.
-Probe: TypeAlias = Callable[[Kept], Awaitable[bool]]
 Verdict: TypeAlias = Literal["caused", "model", "not-reproducible", "inconclusive"]
 
-NOTHING: Kept = frozenset()
-FRESH = 3
 ENDS = 0.18
-_MOST_FRESH = 12
-_FLUKE = 0.05
 _SURE = 0.995
 # A piece is pinned on less, because each later step tests it again.
 _SURE_TO_PIN = 0.9
@@ -28,8 +36,10 @@ _SURE_TO_PIN = 0.9
 _ALONE = 0.6
 _ATTEMPTS = 4
 _SPLITS = 8
-# The share of the prior that hints may move. A misleading hint then costs less than one bit.
-_HINTED = 0.4
+# With this chance for one position, the replays that would confirm it are sent together.
+_LEADING = 0.45
+# With less than this for the median and the ends, two replays cut the positions in three.
+_DIFFUSE = 0.05
 
 
 class Stopped(Exception):
@@ -41,88 +51,103 @@ class _Contradiction(Exception):
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Replays of one prompt that were made after the claim which they test was chosen."""
-
-    kept: Kept
-    count: Count
-
-
-@dataclass(frozen=True)
-class Cause:
-    """`with_it` and `without_it` differ in `pieces` alone. Both lack every other cause."""
-
-    pieces: Kept
-    with_it: Sample
-    without_it: Sample
-    # Pieces that the others need, but for which some other piece of the prompt would do as well.
-    replaceable: Kept = NOTHING
-
-
-@dataclass(frozen=True)
 class SearchOutcome:
     verdict: Verdict
     causes: Sequence[Cause] = ()
-    # For `model`, the prompt with no piece; for `not-reproducible`, the whole prompt.
+    # For `model`, the prompt with no piece. For `not-reproducible`, and for a cause that was proved
+    # in a short prompt, the whole prompt.
     sample: Sample | None = None
-    # For `inconclusive`: why, and the chance that each of the likeliest pieces is a cause.
+    # For `inconclusive`.
     reason: str = ""
-    suspects: dict[int, float] = field(default_factory=dict)
 
 
 class Search:
     """`hints` holds a weight for each piece, zero for none. They choose probes and prove nothing."""
 
-    def __init__(self, probe: Probe, hints: Sequence[float], noise: Noise | None = None) -> None:
-        self._probe = probe
+    def __init__(
+        self,
+        probe: Probe,
+        hints: Sequence[float],
+        noise: Noise | None = None,
+        gauge: Gauge | None = None,
+    ) -> None:
+        self.replays = Replays(probe, gauge)
         self._hints = hints
         self._everything = frozenset(range(len(hints)))
         self._earlier_noise = noise or Noise()
-        self._seen: dict[Kept, Count] = {}
+        self._seen = self.replays.seen
         self._settled: dict[Kept, bool] = {}
-        self._pinned: set[int] = set()
-        self._open: tuple[Posterior, Sequence[int]] | None = None
+        self._weak = False
 
     @property
     def noise(self) -> Noise:
         return self._noise_apart_from(set())
 
     async def run(
-        self, *, guard: bool = True, ends: float = ENDS, screen: bool = False
+        self, *, guard: bool = True, ends: float = ENDS, screen: bool = False, weak: bool = False
     ) -> SearchOutcome:
         """`ends` is the prior that no piece is needed. A third of that goes to "does not recur".
 
         Without `guard`, the model is blamed as soon as it is wrong with no piece at all. With
-        `screen`, the search ends at once unless all the pieces together give the answer.
+        `screen`, the search ends at once unless all the pieces together give the answer. `weak` is
+        for a prompt that is known to have been wrong, and lets a cause be proved in a shorter one.
         """
-        reason = "The model's answers vary too much to single out a cause."
+        self._weak = weak
+        try:
+            if screen and not await self._holds(self._everything, 0.3):
+                return SearchOutcome("not-reproducible")
+            if cause := await likeliest(self.replays, self._hints, weak=weak):
+                return await self._caused_by(cause)
+            return await self._attempts(guard, ends)
+        except Stopped as stop:
+            return SearchOutcome("inconclusive", reason=str(stop))
+
+    async def _attempts(self, guard: bool, ends: float) -> SearchOutcome:
+        may_be_weak = self._weak
         for attempt in range(_ATTEMPTS):
             if attempt > 1:
                 self._earlier_noise = self.noise
                 self._seen.clear()
             self._settled.clear()
-            self._pinned.clear()
             try:
-                if screen and not await self._holds(self._everything, 0.3):
-                    return SearchOutcome("not-reproducible")
-                return await self._explain(guard, ends)
+                outcome = await self._explain(guard, ends)
             except _Contradiction:
-                continue
-            except Stopped as stop:
-                reason = str(stop)
-                break
-        return SearchOutcome("inconclusive", reason=reason, suspects=self._suspects())
+                outcome = None
+            if may_be_weak and (outcome.verdict == "not-reproducible" if outcome else attempt):
+                may_be_weak = False
+                if cause := await weak_cause(self.replays, self._hints):
+                    return await self._caused_by(cause)
+            if outcome:
+                return outcome
+        reason = "The model's answers vary too much to single out a cause."
+        return SearchOutcome("inconclusive", reason=reason)
+
+    async def _caused_by(self, cause: Cause) -> SearchOutcome:
+        """A cause that was proved in a short prompt comes with the rate of the whole one."""
+        self._settled |= {cause.with_it.kept: True, cause.without_it.kept: False}
+        if cause.with_it.kept == self._everything:
+            return SearchOutcome("caused", [cause])
+        so_far = Sample(self._everything, self.replays.total(self._everything.__eq__))
+        (whole,) = await self.replays.filled((so_far, FRESH))
+        return SearchOutcome("caused", [cause], whole)
 
     async def _holds(self, kept: Kept, prior: float = 0.5, *, doubt: float = 1 - _SURE) -> bool:
         """Whether this prompt gives the wrong answer. It says yes once `doubt` is all that is left."""
         posterior = Posterior([prior, 1 - prior], self._noise_apart_from({kept}))
-        while True:
-            if kept in self._seen:
-                posterior.update({0: self._seen[kept]})
-                if not 1 - _SURE < (chance := posterior.chance(0)) < 1 - doubt:
-                    self._settled[kept] = chance > 0.5
-                    return chance > 0.5
-            await self._replay(kept)
+
+        def verdict(replays: Count) -> bool | None:
+            posterior.update({0: replays})
+            chance = posterior.chance(0)
+            return None if 1 - _SURE < chance < 1 - doubt or not sum(replays) else chance > 0.5
+
+        while (holds := verdict(seen := self._seen.get(kept, Count()))) is None:
+            # As many as it will take at the least, so that sending them together wastes none.
+            for more in range(1, MOST_AT_ONCE + 1):
+                if {verdict(seen.plus(c)) for c in (Count(more, 0), Count(0, more))} != {None}:
+                    break
+            await self.replays.round([kept] * more)
+        self._settled[kept] = holds
+        return holds
 
     async def _explain(self, guard: bool, ends: float) -> SearchOutcome:
         found: list[Kept] = []
@@ -159,27 +184,14 @@ class Search:
             for kept in self._seen
             if (length := len(kept) - len(base)) >= 0 and kept == base.union(order[:length])
         }
-        prior = [empty, *self._spread(order, 1 - empty - never), never]
+        prior = [empty, *spread([self._hints[piece] for piece in order], 1 - empty - never), never]
         posterior = Posterior(prior, self._noise_apart_from(set(tried.values())))
-        self._open = posterior, order
-        while True:
-            posterior.update({length: self._seen[kept] for length, kept in tried.items()})
-            position, length = posterior.median()
-            is_piece = 0 < position <= len(order)
-            if tried and posterior.chance(position) >= (_SURE_TO_PIN if is_piece else _SURE):
-                break
-            tried[length] = base.union(order[:length])
-            await self._replay(tried[length])
-        self._open = None
+        while lengths := _next_lengths(posterior, {n: self._seen[k] for n, k in tried.items()}):
+            tried |= {length: base.union(order[:length]) for length in lengths}
+            await self.replays.round(tried[length] for length in lengths)
+        position, _ = posterior.median()
         self._settled.update({kept: length >= position for length, kept in tried.items()})
         return position
-
-    def _spread(self, order: list[int], mass: float) -> list[float]:
-        total = sum(self._hints[piece] for piece in order)
-        if not total:
-            return [mass / len(order) for _ in order]
-        even = (1 - _HINTED) / len(order)
-        return [mass * (even + _HINTED * self._hints[piece] / total) for piece in order]
 
     async def _with_partners(self, base: Kept, prefix: list[int]) -> Kept:
         """Pin the last piece of a shortest prefix, and find the earlier ones that it needs."""
@@ -187,7 +199,6 @@ class Search:
         while prefix:
             self._forget(base.union(members, prefix))
             members.append(prefix.pop())
-            self._pinned.add(members[-1])
             position = await self._shortest(base.union(members), prefix, _ALONE, 1 - _SURE_TO_PIN)
             if position > len(prefix):
                 raise _Contradiction
@@ -209,7 +220,6 @@ class Search:
         while replaceable and (needless := await self._spare(pieces, base)):
             pieces -= {min(needless)}
             replaceable &= pieces
-            self._pinned.discard(min(needless))
         return pieces, replaceable if replaceable != pieces else NOTHING
 
     async def _mending_half(self, pieces: Kept) -> Kept:
@@ -218,31 +228,38 @@ class Search:
         A model that is wrong with no context may still have been put right by one piece, and then
         wrong again by a second. Only a prompt with the first and without the second shows that.
         """
-        for half in _halves(sorted(pieces)):
-            if not await self._replay(half) and not await self._holds(half, 0.9, doubt=0.08):
-                return half
-            self._settled[half] = True
+        halves = _halves(sorted(pieces))
+        for size in count(1):
+            if not (batch := list(islice(halves, min(2 * size, MOST_AT_ONCE)))):
+                break
+            for half, replayed in (await self.replays.round(batch)).items():
+                if replayed.right and not await self._holds(half, 0.9, doubt=0.08):
+                    return half
+                self._settled[half] = True
         return NOTHING
 
     async def _confirmed(self, found: list[Kept], base: Kept, left: Kept) -> SearchOutcome:
         if len(found) > 1 and not await self._holds(self._everything, 0.8, doubt=0.1):
             return await self._without_cause("not-reproducible", self._everything)
+        may_be_weak = self._weak and len(found) == 1
+        if may_be_weak and len(found[0]) > 1:
+            alone = await member_alone(self.replays, found[0], base)
+            if alone and not await self._holds(self._everything - alone.pieces):
+                return await self._caused_by(alone)
         trimmed = [await self._trimmed(pieces, base, left) for pieces in found]
         if (cleared := self._everything.difference(*(pieces for pieces, _ in trimmed))) != left:
             self._forget(cleared)
-        without = await self._sample(cleared, self._seen.get(cleared))
+        without = Sample(cleared, self._seen.get(cleared, Count()))
         causes = []
         for pieces, replaceable in trimmed:
-            with_it = await self._sample(without.kept | pieces)
-            while fluke_chance(with_it.count, without.count) > _FLUKE:
-                if sum(with_it.count) >= _MOST_FRESH:
-                    return await self._unconfirmed()
-                if sum(with_it.count) <= sum(without.count):
-                    with_it = await self._extended(with_it)
-                else:
-                    without = await self._extended(without)
-            self._settled[with_it.kept] = True
-            causes.append(Cause(pieces, with_it, without, replaceable))
+            cause = await self.replays.proof(Sample(cleared | pieces), without, IN_FULL_CONTEXT)
+            if cause is None:
+                if may_be_weak and (cause := await self.replays.small_proof(pieces, base)):
+                    return await self._caused_by(replace(cause, replaceable=replaceable))
+                return await self._unconfirmed()
+            without = cause.without_it
+            self._settled[cause.with_it.kept] = True
+            causes.append(replace(cause, replaceable=replaceable))
         return SearchOutcome("caused", causes)
 
     async def _unconfirmed(self) -> SearchOutcome:
@@ -252,25 +269,10 @@ class Search:
         return await self._without_cause("not-reproducible", self._everything)
 
     async def _without_cause(self, verdict: Verdict, kept: Kept) -> SearchOutcome:
-        sample = await self._sample(kept)
+        (sample,) = await self.replays.filled((Sample(kept), FRESH))
         if await self._holds(kept) != (verdict == "model"):
             raise _Contradiction
         return SearchOutcome(verdict, sample=sample)
-
-    async def _sample(self, kept: Kept, begun: Count | None = None) -> Sample:
-        sample = Sample(kept, begun or Count())
-        while sum(sample.count) < FRESH:
-            sample = await self._extended(sample)
-        return sample
-
-    async def _extended(self, sample: Sample) -> Sample:
-        wrong = await self._replay(sample.kept)
-        return Sample(sample.kept, sample.count.plus(Count(wrong, not wrong)))
-
-    async def _replay(self, kept: Kept) -> bool:
-        wrong = await self._probe(kept)
-        self._seen[kept] = self._seen.get(kept, Count()).plus(Count(wrong, not wrong))
-        return wrong
 
     def _forget(self, kept: Kept) -> None:
         """Test a claim on new replays alone: the old ones may be what misled the search to it."""
@@ -286,14 +288,23 @@ class Search:
                 noise = noise.plus(self._seen[kept], caused)
         return noise
 
-    def _suspects(self) -> dict[int, float]:
-        suspects = dict.fromkeys(sorted(self._pinned), _SURE_TO_PIN)
-        if self._open and self._seen:
-            posterior, order = self._open
-            chances = {piece: posterior.chance(place + 1) for place, piece in enumerate(order)}
-            likeliest = sorted(order, key=lambda piece: -chances[piece])[:5]
-            suspects |= {piece: chances[piece] for piece in likeliest if chances[piece] >= 0.01}
-        return suspects
+
+def _next_lengths(posterior: Posterior, counts: dict[int, Count]) -> list[int]:
+    """The prefixes to replay in the next round, or none if a position stands out."""
+    lengths: list[int] = []
+    while len(lengths) < MOST_AT_ONCE:
+        posterior.update(counts)
+        position, length = posterior.median()
+        chance = posterior.chance(position)
+        if counts and chance >= (_SURE_TO_PIN if 0 < position < posterior.last else _SURE):
+            break
+        if chance < _LEADING:
+            ends = posterior.chance(0) + posterior.chance(posterior.last)
+            return lengths or (posterior.thirds() if chance + ends < _DIFFUSE else [length])
+        lengths.append(length)
+        expected = Count(length >= position, length < position)
+        counts[length] = counts.get(length, Count()).plus(expected)
+    return lengths
 
 
 def _halves(pieces: list[int]) -> Iterator[Kept]:

@@ -57,6 +57,7 @@ class Posterior:
 
     def __init__(self, prior: Sequence[float], noise: Noise) -> None:
         self._prior = prior
+        self.last = len(prior) - 1
         self._below = [0.0, *accumulate(prior)]
         self._noise = noise
         self.update({})
@@ -87,14 +88,21 @@ class Posterior:
 
     def median(self) -> tuple[int, int]:
         """The median position, and the prefix whose replay splits the posterior most evenly."""
-        stretch = bisect_left(self._before, 0.5) - 1
+        return self._quantile(0.5)
+
+    def thirds(self) -> list[int]:
+        """Two prefixes whose replays split the posterior in three."""
+        return [self._quantile(share)[1] for share in (1 / 3, 2 / 3)]
+
+    def _quantile(self, share: float) -> tuple[int, int]:
+        stretch = bisect_left(self._before, share) - 1
         start, end = self._starts[stretch : stretch + 2]
         height, before = self._heights[stretch], self._before[stretch]
-        wanted = self._below[start] + (0.5 - before) / height
+        wanted = self._below[start] + (share - before) / height
         position = bisect_left(self._below, wanted, start + 1, end) - 1
         left = before + (self._below[position] - self._below[start]) * height
-        right = 1 - left - self.chance(position)
-        shorter = position == len(self._prior) - 1 or (position > 0 and left > right)
+        is_nearer = share - left < left + self.chance(position) - share
+        shorter = position == self.last or (position > 0 and is_nearer)
         return position, position - shorter
 
 
