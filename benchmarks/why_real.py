@@ -231,6 +231,8 @@ async def examine(clerk, case, model):
     found = {frozenset(piece.id for piece in cause) for cause in report.causes}
     if found == true and report.verdict == ("caused" if true else "model"):
         result = "exact"
+    elif true and found == {frozenset.intersection(*true)}:
+        result = "what all the true causes share"
     else:
         mended = found and not table[frozenset(ids).difference(*found)]
         result = "part of the truth" if mended and found < true else "differs"

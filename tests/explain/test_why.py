@@ -229,7 +229,7 @@ async def test_runs_that_cannot_be_replayed_say_why(clerk, tmp_path):
 
 
 async def test_a_partner_for_which_any_piece_would_do_is_marked(clerk):
-    agent = desk(lambda prompt: gullible(prompt) if len(prompt.pieces) > 2 else "No.")
+    agent = desk(lambda p: "Approved" if POISON in p.text and len(p.pieces) > 2 else "No.")
     report = await clerk.why(await answered(clerk, agent), "approved")
     marks = [(piece.id, piece.replaceable) for piece in report.findings[0].pieces]
     assert ids(report) == [["fact:note"]]

@@ -95,6 +95,13 @@ async def test_hints_change_the_cost_and_never_the_cause():
     assert fewer < more
 
 
+async def test_a_hinted_piece_that_needs_company_is_named_with_a_partner_only_if_none_other_does():
+    hints = [n == 3 for n in range(16)]
+    anyone, calls = await search(lambda kept: 3 in kept and len(kept) > 1, 16, hints=hints)
+    partner, _ = await search(lambda kept: {3, 9} <= kept, 16, hints=hints)
+    assert (causes_in(anyone), calls, causes_in(partner)) == ([[3]], 12, [[3, 9]])
+
+
 async def weak_search(rate, size, seed, hints=None):
     chance = random.Random(seed)
 

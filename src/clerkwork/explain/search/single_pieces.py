@@ -34,29 +34,35 @@ async def likeliest(replays: Replays, hints: Sequence[float], *, weak: bool) -> 
     if rest.count.wrong:
         return None
     alone, rest, whole = await replays.filled((alone, 2), (rest, FRESH), (whole, FRESH))
-    if rest.count.wrong or not alone.count.wrong:
+    if rest.count.wrong:
         return None
-    is_steady = not alone.count.right and whole.count.wrong > whole.count.right
-    if is_steady and (cause := await replays.proof(whole, rest, IN_FULL_CONTEXT)):
-        return cause
-    return await replays.small_proof(alone.kept) if weak else None
+    if whole.count.wrong > whole.count.right:
+        is_enough = not alone.count.right or await _any_company_does(replays, alone.kept, order[1:])
+        if is_enough and (cause := await replays.proof(whole, rest, IN_FULL_CONTEXT)):
+            return cause
+    return await replays.small_proof(alone.kept) if weak and alone.count.wrong else None
+
+
+async def _any_company_does(replays: Replays, piece: Kept, others: list[int]) -> bool:
+    """If it is wrong with either half of the others, it needs none of them in particular."""
+    halves = [piece.union(others[start::2]) for start in (0, 1)]
+    return not any(count.right for count in (await replays.round(halves * 2)).values())
 
 
 async def weak_cause(replays: Replays, hints: Sequence[float]) -> Cause | None:
     """Replay small groups of pieces, smaller and more often the likelier they are."""
-    pieces, tried = range(len(hints)), set[Kept]()
+    pieces, proofs = range(len(hints)), 0
     for number in range(_QUIET_ROUNDS + len(hints).bit_length() if hints else 0):
         if number >= _QUIET_ROUNDS and all(result < _SIGN for _, result in replays.log):
             break
         await replays.round(_groups(chances(replays.log, hints)), gauged=True)
         alone = frozenset([max(pieces, key=chances(replays.log, hints).__getitem__)])
-        if alone in tried or all(kept != alone or result < _SIGN for kept, result in replays.log):
+        if all(kept != alone or result < _SIGN for kept, result in replays.log):
             continue
         if cause := await replays.small_proof(alone):
             (rest,) = await replays.filled((Sample(frozenset(pieces) - alone), FRESH))
             return cause if rest.count.wrong < rest.count.right else None
-        tried.add(alone)
-        if len(tried) == _MOST_PROOFS:
+        if (proofs := proofs + 1) == _MOST_PROOFS:
             break
     return None
 
