@@ -1,6 +1,6 @@
 """The context-cite package's scores for the cases of `why_cases.py`, a line for each.
 
-    pip install context-cite==0.0.4 "transformers<5"      # in an environment of its own
+    pip install context-cite==0.0.4 "transformers>=4.56,<5" "datasets>=3"    # in its own environment
     python benchmarks/why_context_cite.py < cases.jsonl > scores.jsonl
 
 It gets the prompt that the model had and the answer that it gave, and is asked about the wrong

@@ -179,7 +179,7 @@ class Report:
     tally: Tally | None = None
     # Every piece that was searched, likeliest cause first.
     ranking: list[Suspect] = field(default_factory=list)
-    # For `inconclusive`, the first few of them.
+    # Where no cause was proved, the first few of them that are likely enough to name.
     suspects: list[Suspect] = field(default_factory=list)
     what_if: WhatIf | None = None
     trial: Trial | None = None

@@ -20,7 +20,8 @@ from clerkwork.explain.sources.probes import Probes
 
 _MOST_BATCHES = 10
 _RULED_OUT = 0.005
-_MOST_SUSPECTS, _LEAST_SUSPICION = 5, 0.01
+_MOST_SUSPECTS = 5
+_LEAST_SUSPICION = {"inconclusive": 0.01, "not-reproducible": 0.5}
 # A reply that was not wrong never counts as wrong, however near it came.
 _NEAREST_MISS = 0.9
 # A piece that is guilty in many places stays whole, which leaves budget for its chain.
@@ -158,9 +159,8 @@ class Examination:
         report.tally = experiment.tally(outcome.sample) if outcome.sample else None
         ranked = map(Suspect, [piece.id for piece in pieces], texts, experiment.chances())
         report.ranking = sorted(ranked, key=lambda suspect: -suspect.chance)
-        if outcome.verdict == "inconclusive":
-            likeliest = report.ranking[:_MOST_SUSPECTS]
-            report.suspects = [each for each in likeliest if each.chance >= _LEAST_SUSPICION]
+        if least := _LEAST_SUSPICION.get(outcome.verdict):
+            report.suspects = [s for s in report.ranking[:_MOST_SUSPECTS] if s.chance >= least]
         report.notes += filter(None, [outcome.reason])
         for cause in outcome.causes:
             members = [pieces[number] for number in sorted(cause.pieces)]
