@@ -13,6 +13,7 @@ from support.billing import billing
 from support.chat import calling
 from support.servers import free_port
 from support.serving import listening
+from support.waiting import until
 
 import clerkwork as cw
 from clerkwork.agents import Call
@@ -61,6 +62,7 @@ class Travel(AgentExecutor):
             case "Dawdle":
                 await task.start_work()
                 await asyncio.sleep(1)
+                await task.complete(saying("At last"))
             case _:
                 await task.add_artifact([types.Part(data=to_value({"city": text, "seats": 2}))])
                 await task.complete()
@@ -193,6 +195,36 @@ async def test_a_task_that_may_yet_go_on_is_in_doubt(tmp_path, message, why):
         question = await question_of(await clerk.start("other", {"message": message}))
         assert question.kind == "in-doubt"
         assert why in question.text and "Its task is" in question.text
+
+
+async def test_a_retry_follows_the_task_that_was_begun(tmp_path):
+    async with travel() as agent:
+        async with using(agent.url, tmp_path, timeout=0.4) as clerk:
+            doubt = await question_of(await clerk.start("other", {"message": "Dawdle"}, id="r"))
+        async with using(agent.url, tmp_path) as clerk:
+            await (run := await clerk.get("r")).answer(doubt, "retry")
+            assert (await run.result(), agent.heard) == ("At last", ["Dawdle"])
+
+
+@pytest.mark.parametrize("in_a_turn", [False, True])
+async def test_cancelling_a_parked_run_cancels_its_task(tmp_path, in_a_turn):
+    async with travel() as agent, a2a_functions("travel", url=agent.url) as functions:
+        model = calling({"Book": Call("travel", {"message": "Book"})})
+        target = cw.Agent("desk", model=model, functions=functions) if in_a_turn else functions[0]
+        async with cw.Clerk(tmp_path / "ours.db", [target]) as clerk:
+            await question_of(run := await clerk.start(target, {"message": "Book"}))
+            await run.cancel()
+            await run.cancel()
+        assert agent.heard == ["Book", "cancel"]
+
+
+async def test_a_call_under_way_passes_on_a_cancel_from_a_clerk_without_its_code(tmp_path):
+    async with travel() as agent, using(agent.url, tmp_path) as clerk:
+        async with cw.Clerk(tmp_path / "ours.db") as other:
+            run = await clerk.start("other", {"message": "Dawdle"})
+            await until(lambda: agent.heard)
+            await (await other.get(run.id)).cancel()
+        await until(lambda: agent.heard == ["Dawdle", "cancel"])
 
 
 async def test_a_folder_names_it_and_its_credential_is_masked(tmp_path, monkeypatch, caplog):

@@ -6,15 +6,20 @@ import logging
 import uuid
 from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import pytest
 from support.billing import billing
+from support.help_desk import ANA, CUSTOMER, HelpDesk
 from support.npm import npm_packages
-from support.serving import Server
+from support.serving import Server, listening
 from support.waiting import questions_of
 
 import clerkwork as cw
+from clerkwork.errors import MissingExtra
+from clerkwork.remote import a2a_functions
+from clerkwork.serve import create_app
 
 pytest.importorskip("a2a")
 
@@ -141,6 +146,44 @@ async def test_a_yes_never_reaches_a_question_that_its_sender_has_not_seen(serve
     assert served.done == ["A", "B"]
 
 
+async def test_a_second_yes_must_name_the_next_question(served, kim):
+    task = await kim.send("Close both")
+    first = task.status.message.message_id
+    second = (await kim.send("yes", task, id="m2")).status.message.message_id
+    for again in ("yes", "Yes please", types.Part(data=to_value({"reply": True}))):
+        with pytest.raises(errors.InvalidParamsError, match=f"begin the text with `{second}:`"):
+            await kim.send(again, task)
+    with pytest.raises(errors.InvalidParamsError, match="no longer open"):
+        await kim.send(f"{first}: yes", task)
+    with pytest.raises(errors.InvalidParamsError, match="used for another message"):
+        await kim.send("no", task, id="m2")
+    assert served.done == ["A"]
+    for _ in range(2):
+        assert state(await kim.send(f"{second}: yes", task, id="m3")) == "COMPLETED"
+    assert served.done == ["A", "B"]
+
+
+async def test_a_reply_of_staff_is_a_task_of_the_context(tmp_path):
+    async with cw.Clerk(tmp_path / "runs.db", [HelpDesk().desk]) as clerk:
+        app = create_app(clerk, authenticate=lambda request: CUSTOMER)
+        async with listening(app) as url, caller(SimpleNamespace(url=url)) as kim:
+            context = (await kim.send("desk: to support")).context_id
+            await clerk.handoffs.reply(context, "Ana here.", by=ANA)
+            latest = (await kim.list(context_id=context)).tasks[0]
+    assert (state(latest), latest.history[-1].parts[0].text) == ("COMPLETED", "Ana here.")
+
+
+async def test_without_the_extra_both_directions_say_what_to_install(served, monkeypatch):
+    for module in ("serve.a2a.endpoint", "remote.a2a.agent"):
+        monkeypatch.setattr(f"clerkwork.{module}.find_spec", lambda name: None)
+    async with web_as("root") as web:
+        reply = await web.post(f"{served.url}/a2a", json={})
+    assert reply.is_error and "[a2a]" in reply.text
+    with pytest.raises(MissingExtra, match=r"\[a2a\]"):
+        async with a2a_functions("other", url=served.url):
+            pass
+
+
 async def test_a_caller_reaches_only_their_own(served, kim):
     task = await kim.send("Refund", id="m1")
     for user in ("lee", "root"):
@@ -160,7 +203,7 @@ async def test_a_caller_reaches_only_their_own(served, kim):
 async def test_the_holder_of_the_token_cannot_approve_for_a_role(served):
     async with caller(served, "root") as root, caller(served, "root", streaming=True) as watcher:
         task = await root.send("Refund a lot")
-        assert (state(task), "900" in str(task.status)) == ("WORKING", False)
+        assert (state(task), "900" in str(task.status.message.parts)) == ("WORKING", False)
         with pytest.raises(errors.UnsupportedOperationError, match="asks nothing"):
             await root.send("yes", task)
         run = await served.clerk.get(task.id)

@@ -41,7 +41,7 @@ class Network {
 }
 
 // `useChat` is this class, with its state kept in React.
-async function useChat({ url, headers, id, sdk, messages = [] }) {
+async function useChat({ url, headers, id, sdk, messages = [], closesCards = true }) {
   const ai = await load(`ai${sdk}`);
   const network = new Network();
   const state = {
@@ -57,6 +57,11 @@ async function useChat({ url, headers, id, sdk, messages = [] }) {
     id,
     state,
     transport: new ai.DefaultChatTransport({ api: url, headers, fetch: network.fetch }),
+    onData({ type, data }) {
+      if (type !== "data-closed" || !closesCards) return;
+      const closed = (part) => data[part.toolCallId] ?? part;
+      state.messages = state.messages.map((m) => ({ ...m, parts: m.parts.map(closed) }));
+    },
     sendAutomaticallyWhen: (options) =>
       ai.lastAssistantMessageIsCompleteWithToolCalls(options) ||
       ai.lastAssistantMessageIsCompleteWithApprovalResponses(options),
@@ -75,6 +80,10 @@ async function useChat({ url, headers, id, sdk, messages = [] }) {
     },
     async approve(approved = true, reason) {
       await chat.addToolApprovalResponse({ id: last("approval-requested").approval.id, approved, reason });
+      await sentByItself();
+    },
+    async click(id, approved) {
+      await chat.addToolApprovalResponse({ id, approved });
       await sentByItself();
     },
     resume: () => chat.resumeStream(),

@@ -1,16 +1,33 @@
 """Cancel a run, and stay for the cleanup of its workflows if that is quick."""
 
-from contextlib import aclosing
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING
 
+from clerkwork.agents.definition.agent import Agent
+from clerkwork.functions.function import Function
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import cancelling, leases
 from clerkwork.journal.queries.state import next_work
+from clerkwork.runs.steps.calling.remote_task import unfinished_tasks
 
 if TYPE_CHECKING:
     from clerkwork.clerk.run import Run
 
 LONGEST_WAIT = 3.0
+
+
+@asynccontextmanager
+async def with_remote_tasks(run: "Run") -> AsyncIterator[None]:
+    """Pass a cancel on to other agents. A parked run executes no code that could."""
+    listed = [*run.clerk.targets.values()]
+    agents = [other for each in listed if isinstance(each, Agent) for other in each.all_agents()]
+    listed += [function for each in agents for function in each.functions.values()]
+    ways = {f.name: f.call_off for f in listed if isinstance(f, Function) and f.call_off}
+    tasks = await run.clerk.database.read(unfinished_tasks, run.id) if ways else []
+    yield
+    await asyncio.gather(*(ways[name](task) for name, task in tasks if name in ways))
 
 
 async def cancel(run: "Run", reason: str) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from clerkwork.clerk import intake
 from clerkwork.clerk.addressing import addressed
+from clerkwork.clerk.repeats import is_same_reply
 from clerkwork.errors import Conflict, NotAllowed, UsageError
 from clerkwork.forms.locale import Locale
 from clerkwork.forms.question import OPERATOR, PERSON, Question
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from clerkwork.clerk.run import Run
 
 _LONGEST_READING = READER_TIMEOUT + 5
+_ID_REUSED = "This `id` was used for another line, so this one was not used. Give each its own."
 
 
 class _Waiting(NamedTuple):
@@ -77,6 +79,12 @@ def _run_id(tx: Transaction, conversation: str, line_id: str) -> str:
     if run is None or run.conversation == conversation:
         return line_id
     return "r-" + hashlib.sha256(f"{conversation} {line_id}".encode()).hexdigest()[:32]
+
+
+def scoped_line_id(conversation: str, given: str) -> str:
+    """A client's ids are unique only within its chat, and must tell nothing of anyone else's."""
+    key = f"{conversation} {given}".encode(errors="replace")
+    return f"m-{hashlib.sha256(key).hexdigest()[:24]}"
 
 
 def has_line(tx: Transaction, conversation: str, line_id: str) -> bool:
@@ -169,6 +177,10 @@ class _Line:
                 return await self._withdraw(withdrawn)
             if asking:
                 return await self._answer(waiting, shown)
+        if asking and self._id:
+            # The line that won may have had this one's id.
+            run_id = str(self._options["id"])
+            return await self._as_repeat(self._id, run_id) or await self._start(waiting)
         return await self._start(waiting)
 
     async def _as_repeat(self, id: str, run_id: str) -> "Run | None":
@@ -177,10 +189,18 @@ class _Line:
                 raise NotAllowed(
                     f"The conversation {self._conversation!r} belongs to someone else."
                 )
+            await self._database.read(self._check_is_repeat, taken)
             return await self._run_for(taken, run_id)
         if await self._database.read(conversations.find_run, run_id):
-            return await self._start([])
+            try:
+                return await self._start([])
+            except Conflict:
+                raise Conflict(_ID_REUSED) from None
         return None
+
+    def _check_is_repeat(self, tx: Transaction, taken: TakenLine) -> None:
+        if self._attachments or not is_same_reply(tx, taken.asker, taken.seq, self._text):
+            raise Conflict(_ID_REUSED)
 
     async def _take_up(self) -> list[_Waiting]:
         """The unfinished runs, once the line before this one has been read."""
@@ -256,6 +276,7 @@ class _Line:
         def once(tx: Transaction) -> TakenLine:
             tx.lock(f"conversation:{self._conversation}")
             if self._id and (taken := conversations.taken_line(tx, self._conversation, self._id)):
+                self._check_is_repeat(tx, taken)
                 return taken
             step = questions.step_of(tx, question.id) or ""
             change(tx)

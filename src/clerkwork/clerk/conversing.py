@@ -5,10 +5,10 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from clerkwork.errors import NotAllowed, NotFound
+from clerkwork.errors import NotAllowed, NotFound, UsageError
 from clerkwork.forms.question import Question
 from clerkwork.functions.calling import Principal
-from clerkwork.journal.queries.conversations import turns_after
+from clerkwork.journal.queries.conversations import find_run, turns_after
 from clerkwork.journal.queries.state import Filter, find_rows
 from clerkwork.journal.queries.tables import RunRow
 from clerkwork.runs.starting import checked_id
@@ -37,6 +37,15 @@ async def _begun(service: "RunService", who: Principal, conversation: str) -> Ru
     return last
 
 
+async def check_page_cursor(service: "RunService", who: Principal, run_id: str) -> None:
+    """Someone else's run looks the same as one that does not exist."""
+    run = await service.clerk.database.read(find_run, run_id)
+    if run is None or not await service.may(who, "read", run):
+        raise UsageError(
+            f"{run_id!r:.80} marks no page. Pass the `next` or the `earlier` of the page before."
+        )
+
+
 async def stop(service: "RunService", who: Principal, conversation: str) -> None:
     last = await _begun(service, who, conversation)
     read = service.clerk.database.read
@@ -50,6 +59,8 @@ async def view(
     service: "RunService", who: Principal, conversation: str, limit: int, before: str | None
 ) -> ConversationView:
     last = await _begun(service, who, conversation)
+    if before:
+        await check_page_cursor(service, who, before)
     page = await service.clerk.database.read(read_page, conversation, limit, before)
     turns = [turn for turn in page.turns if await service.may(who, "read", turn.state)]
     asking = [state for state in page.asking if await service.may(who, "read", state)]

@@ -244,10 +244,11 @@ class Run(Generic[R]):
         ends everything now, and runs no more code.
         """
         reason = await intake.reason(self.clerk, self._row, str(reason or ""))
-        if force:
-            await self.clerk.database.write(lifecycle.cancel, self.id, reason)
-        else:
-            await cancelling.cancel(self, reason)
+        async with cancelling.with_remote_tasks(self):
+            if force:
+                await self.clerk.database.write(lifecycle.cancel, self.id, reason)
+            else:
+                await cancelling.cancel(self, reason)
 
     async def send(self, topic: str, value: Any = None, *, id: str | None = None) -> None:
         """Queue a message for `ctx.receive(topic)`. An agent's goes to the workflow that waits.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeAlias
 
 from typing_extensions import TypedDict, TypeVar
 
@@ -84,6 +84,16 @@ class InputNeeded(ClerkworkError):
         self.state = state
 
 
+class RemoteTask(Protocol):
+    """Work that a call has begun elsewhere. Its id outlives the attempt that began it."""
+
+    async def id(self) -> str | None: ...
+
+    async def keep(self, id: str) -> None: ...
+
+    async def is_called_off(self) -> bool: ...
+
+
 @dataclass(slots=True)
 class CallContext(Generic[Deps]):
     """What a function may know beyond its arguments. It is in no schema, so no model can fill it."""
@@ -98,6 +108,8 @@ class CallContext(Generic[Deps]):
     on_progress: Callable[[str, float | None, float | None], None] | None = field(
         default=None, repr=False, compare=False, kw_only=True
     )
+    # For Clerkwork's own clients. None outside a run.
+    remote_task: RemoteTask | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def progress(
         self, text: str = "", *, completed: float | None = None, total: float | None = None
@@ -147,7 +159,11 @@ class Approval:
             raise ContractError(
                 "Only an approval with a `role` can escalate: nobody else can agree for the person."
             )
-        if not isinstance(self.escalate_to, str) or self.escalate_to in ("", self.role):
+        if self.escalate_to is not None and not isinstance(self.escalate_to, str):
+            raise ContractError(
+                f"`escalate_to` names one role, as a string, and not {self.escalate_to!r:.80}."
+            )
+        if self.escalate_to in (None, "", self.role):
             raise ContractError(f"`escalate_to` names one role, other than {self.role!r}.")
         if seconds(self.escalate_after or 0) <= 0:
             raise ContractError("`escalate_after` must be longer than zero.")

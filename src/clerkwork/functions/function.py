@@ -42,6 +42,8 @@ class Function(Generic[P, R]):
     guards = ()
     # If it does not, a run spares itself the making of one.
     reads_context = True
+    # Cancels the `RemoteTask` with this id, for a function whose calls begin one.
+    call_off: Callable[[str], Awaitable[None]] | None = None
 
     def __init__(
         self,

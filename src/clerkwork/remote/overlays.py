@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ class Offer(NamedTuple):
     description: str
     idempotent: bool
     prepare: Callable[[], tuple[dict[str, Any], Body]]
+    call_off: Callable[[str], Awaitable[None]] | None = None
 
 
 def function_name(text: str) -> str:
@@ -85,6 +86,7 @@ def _made(offer: Offer, source: RemoteSettings, key: Key) -> Function | None:
         log.warning("%s It is left out; put it in `exclude` to silence this.", problem)
         return None
     function: Function = Function(contract, body, idempotent=offer.idempotent, ask="model")
+    function.call_off = offer.call_off
     for pattern, overlay in overlays.items():
         try:
             function = _overlaid(function, overlay)

@@ -13,8 +13,10 @@ from clerkwork.journal.queries.state import Filter, RunState, find_rows, read_st
 from clerkwork.journal.queries.tables import RunRow, last_seq, read_ending, read_start
 from clerkwork.views.conversation_cursor import ConversationCursor
 from clerkwork.views.dialogue import (
+    Breakdown,
     ClosedQuestion,
     DialogueLine,
+    breakdown,
     closed_questions,
     dialogue,
     spoken_lines,
@@ -40,7 +42,8 @@ class ChatMessage:
     # It is the same each time that the conversation is read, and in its events.
     id: str
     role: Role
-    # `message` or `answer` from the person, and otherwise `reply`, `question`, `aside` or `result`.
+    # `message` or `answer` from the person, and otherwise `reply`, `question`, `aside`, `result`
+    # or `outcome`, which says how far a turn had come when it failed or was stopped.
     kind: str
     text: str
     at: float
@@ -140,7 +143,24 @@ def messages_of(tx: Transaction, run: RunRow) -> list[ChatMessage]:
         text = messages.pop(0).text if messages and messages[0].kind == "message" else ""
         first = ChatMessage(f"{run.id}-1", "person", "message", text, run.created, run.id)
         messages.insert(0, replace(first, typed=True, attachments=files))
-    return messages + _unspoken_result(tx, run, messages)
+    return messages + _unspoken_result(tx, run, messages) + _outcome(tx, run)
+
+
+def breakdown_in_words(status: str, got_to: Breakdown) -> str:
+    calls = {"Already carried out": got_to.done, "Outcome not known": got_to.unsettled}
+    told = [f"{what}: {', '.join(names)}." for what, names in calls.items() if names]
+    return " ".join(["I could not finish." if status == "failed" else "Stopped.", *told])
+
+
+def _outcome(tx: Transaction, run: RunRow) -> list[ChatMessage]:
+    """Someone who is not told that a call went through may well ask for it again."""
+    if run.kind != "agent" or run.status not in ("failed", "cancelled"):
+        return []
+    got_to, ending = breakdown(tx, run.id), read_ending(tx, run)
+    if not (ending and (got_to.done or got_to.unsettled)):
+        return []
+    text = breakdown_in_words(run.status, got_to)
+    return [ChatMessage(f"{run.id}-{ending.seq}", "agent", "outcome", text, ending.at, run.id)]
 
 
 def _withdrawal(closed: ClosedQuestion) -> str:

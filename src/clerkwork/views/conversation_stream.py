@@ -21,7 +21,13 @@ Until: TypeAlias = Literal["now", "idle", "forever"]
 # A turn that asks nothing and goes on within this many seconds, as after a retry, is not idle.
 _SHORT_PAUSE = 10.0
 # The kind of message that each of these events may stand for.
-_KINDS = {"started": "message", "closed": "answer", "completed": "result"}
+_KINDS = {
+    "started": "message",
+    "closed": "answer",
+    "completed": "result",
+    "failed": "outcome",
+    "cancelled": "outcome",
+}
 
 
 class Viewer(Protocol):
@@ -143,7 +149,7 @@ class ConversationFollower:
 
     async def _news_of(self, turn: _FollowedTurn) -> AsyncGenerator[StreamEvent, None]:
         run, follower, places = turn.run, turn.follower, self._cursor.turns
-        has_more = True
+        has_more, has_ended = True, False
         while has_more:
             self._has_read |= follower.is_stale
             for event in _with_texts_joined(await follower.next_page(run.id)):
@@ -154,8 +160,11 @@ class ConversationFollower:
                         del places[run.number]
                 event.run, event.cursor = run.id, str(self._cursor)
                 yield event
-            has_more = follower.is_stale and not follower.over
-        if follower.over:
+                # A call that outlived a stop is stored after it, and the ending's text covers that.
+                if has_ended := event.type in ENDED:
+                    break
+            has_more = follower.is_stale and not (follower.over or has_ended)
+        if follower.over or has_ended:
             places.pop(run.number, None)
             self._turns.pop(run.number).subscription.close()
 

@@ -58,7 +58,13 @@ class RemoteAgent:
         return [self._offer("")]
 
     def _offer(self, description: str) -> Offer:
-        return Offer(self._key[-1], description, False, lambda: (_SCHEMA, self._call))
+        return Offer(self._key[-1], description, False, lambda: (_SCHEMA, self._call), self._cancel)
+
+    async def _cancel(self, task_id: str) -> None:
+        from clerkwork.remote.a2a.calling import try_to_cancel
+
+        if self._connection:
+            await try_to_cancel(self._connection, task_id)
 
     async def _call(self, values: dict[str, Any], call: CallContext) -> Any:
         from clerkwork.remote.a2a.calling import AgentCall

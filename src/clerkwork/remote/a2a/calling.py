@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -22,7 +23,19 @@ from clerkwork.remote.mcp.elicitation import CONSENT
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 LONGEST_QUESTION = 10_000
+LONGEST_CANCEL = 5.0
 _AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
+
+
+async def try_to_cancel(connection: AgentConnection, task_id: str) -> None:
+    """Our own run is cancelled whatever the agent says."""
+    try:
+        async with asyncio.timeout(LONGEST_CANCEL):
+            await connection.cancel(task_id)
+    except (RemoteError, OutcomeUnknown, TimeoutError):
+        logging.getLogger("clerkwork").warning(
+            "A remote agent did not cancel its task %.200r. Check what became of it.", task_id
+        )
 
 
 class AgentCall:
@@ -42,19 +55,34 @@ class AgentCall:
         answers = self._call.answers
         try:
             async with asyncio.timeout(self._timeout):
-                # Without waiting, so that the task's id is known even if the agent takes long.
-                reply = await (
-                    self._resume(answers[-1]) if answers else self._send(text, wait=False)
-                )
+                reply = await (self._resume(answers[-1]) if answers else self._begin(text))
                 if isinstance(reply, types.Message):
                     return _value(reply.parts)
                 self._task = reply
                 await self._follow()
+                if self._task.status.state in INTERRUPTED_TASK_STATES:
+                    await self._stop_if_called_off()
         except TimeoutError:
             raise self._in_doubt(
                 f"The agent did not finish in {self._timeout:g} seconds."
             ) from None
         return self._outcome()
+
+    async def _begin(self, text: str) -> types.Task | types.Message:
+        """A retry takes up the task of an earlier attempt, if the agent had named one."""
+        stored = self._call.remote_task
+        if stored and (id := await stored.id()):
+            return types.Task(id=id)
+        # Without waiting, so that the task's id is known even if the agent takes long.
+        reply = await self._send(text, wait=False)
+        if stored and isinstance(reply, types.Task):
+            await stored.keep(reply.id)
+        return reply
+
+    async def _stop_if_called_off(self) -> None:
+        if (stored := self._call.remote_task) and await stored.is_called_off():
+            await try_to_cancel(self._connection, self._task.id)
+            raise self._in_doubt("The run was cancelled, and the agent was asked to stop.")
 
     async def _send(self, text: str, *, wait: bool) -> types.Task | types.Message:
         message = types.Message(
@@ -90,6 +118,7 @@ class AgentCall:
         """Reading a task changes nothing, so it is tried until the time is up."""
         pause = FIRST_PAUSE
         while self._task.status.state not in _AT_REST:
+            await self._stop_if_called_off()
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, LONGEST_PAUSE)
             try:

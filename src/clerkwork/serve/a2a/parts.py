@@ -1,6 +1,7 @@
 """What a caller's message holds: an agent's arguments, or a reply to a question."""
 
 import base64
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 from a2a import types
@@ -32,7 +33,8 @@ def arguments_in(message: types.Message) -> dict[str, Any]:
     return {"message": text} | ({"attachments": files} if files else {})
 
 
-def reply_in(message: types.Message) -> Reply:
+def reply_in(message: types.Message, asked: Collection[str]) -> Reply:
+    """A client that sends only text can begin it with the id of a question that was `asked`."""
     named = str(message.metadata[QUESTION_KEY]) if QUESTION_KEY in message.metadata else None
     data: Any = _data_of(message.parts[0]) if len(message.parts) == 1 else None
     match data:
@@ -40,7 +42,11 @@ def reply_in(message: types.Message) -> Reply:
             return Reply("value", value, named)
         case {"decline": str() as reason} if len(data) == 1:
             return Reply("decline", reason, named)
-    return Reply("line", _text_of(list(message.parts)), named)
+    text = _text_of(list(message.parts))
+    first, colon, rest = text.partition(":")
+    if colon and first.strip() in asked:
+        return Reply("line", rest.strip(), first.strip())
+    return Reply("line", text, named)
 
 
 def _data_of(part: types.Part) -> Any:

@@ -10,7 +10,7 @@ from clerkwork.forms.question import Question
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries.state import RunState
 from clerkwork.remote.a2a.values import QUESTION_KEY, is_exact, to_value
-from clerkwork.views.conversation import ChatMessage
+from clerkwork.views.conversation import ChatMessage, breakdown_in_words
 from clerkwork.views.dialogue import Breakdown
 
 ARTIFACT = "reply"
@@ -60,9 +60,7 @@ def status(
 
 def _remark(state: RunState, got_to: Breakdown | None) -> str:
     if got_to:
-        calls = {"Already carried out": got_to.done, "Outcome not known": got_to.unsettled}
-        told = [f"{what}: {', '.join(names)}." for what, names in calls.items() if names]
-        return " ".join(["I could not finish." if state.status == "failed" else "Stopped.", *told])
+        return breakdown_in_words(state.status, got_to)
     if state.expired and state.result is None:
         return "This task has ended, and its data has been erased."
     return "This waits for a member of staff." if state.status == "waiting" else ""

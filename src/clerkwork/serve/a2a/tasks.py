@@ -7,20 +7,26 @@ from a2a.utils.errors import UnsupportedOperationError
 from a2a.utils.task import ListTasksCursor
 
 from clerkwork.clerk import chat
+from clerkwork.clerk.repeats import is_same_reply
 from clerkwork.clerk.run import Run
 from clerkwork.clerk.service import NO_LONGER_OPEN, RunService
 from clerkwork.errors import Conflict, NotFound, UsageError
+from clerkwork.forms.parsing.replies import agreement
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Principal
 from clerkwork.journal.encoding import dumps
+from clerkwork.journal.events import QuestionDeclined
 from clerkwork.journal.queries import conversations
 from clerkwork.journal.queries.state import Filter, RunState
 from clerkwork.journal.queries.tables import get_run
+from clerkwork.remote.a2a.values import QUESTION_KEY
 from clerkwork.serve.a2a import parts, rendering
 from clerkwork.views.conversation import messages_of
-from clerkwork.views.dialogue import breakdown
+from clerkwork.views.dialogue import ClosedQuestion, breakdown, closed_questions
 
 MOST_LISTED = 1000
+_ID_REUSED = "This `messageId` was used for another message. Give each its own."
+_YES_OR_NO = ("approve", "confirm")
 
 
 class CallersTasks:
@@ -104,9 +110,7 @@ class CallersTasks:
                 self._who, self._agent, arguments, id=id, conversation=conversation
             )
         except Conflict:
-            raise Conflict(
-                "This `messageId` was used for another message. Give each its own."
-            ) from None
+            raise Conflict(_ID_REUSED) from None
 
     async def _answer(self, message: types.Message) -> Run:
         run, state = await self.find(message.task_id)
@@ -114,10 +118,18 @@ class CallersTasks:
             raise UsageError("This task belongs to another `contextId`. Give its own, or none.")
         # Checked after the state was read, so a repeat can never meet the question that follows.
         id = self._id_for(run.id, message.message_id)
-        if await self._database.read(conversations.has_reply, run.id, id):
+        is_known = await self._database.read(conversations.has_reply, run.id, id)
+        closed = await self._database.read(closed_questions, run.id)
+        asked = [*state.questions, *(each.question for each in closed)]
+        reply = parts.reply_in(message, [question.id for question in asked])
+        taken = next((each for each in closed if each.reply_id == id), None)
+        if taken and not await self._repeats(reply, taken):
+            raise Conflict(_ID_REUSED)
+        if taken or is_known:
             return run
-        reply = parts.reply_in(message)
         question = await self._addressed(state, reply.question)
+        if not reply.question:
+            await self._check_is_new(reply, question, [each for each in closed if each.reply_id])
         await self.service.to_answer(self._who, run.id, question.id)
         match reply.kind:
             case "line":
@@ -127,6 +139,26 @@ class CallersTasks:
             case "decline":
                 await run.decline(question, reply.value, by=self._who, id=id)
         return run
+
+    async def _repeats(self, reply: parts.Reply, earlier: ClosedQuestion) -> bool:
+        if reply.kind == "decline" or earlier.closing is None:
+            return isinstance(earlier.closing, QuestionDeclined)
+        read = self._database.read
+        return await read(is_same_reply, earlier.asker.id, earlier.closing.seq, reply.value)
+
+    async def _check_is_new(
+        self, reply: parts.Reply, question: Question, earlier: list[ClosedQuestion]
+    ) -> None:
+        """A client that never got our response may send its answer again under a new id."""
+        is_no = reply.kind == "decline" or agreement(reply.value) is False
+        for each in earlier:
+            both_take_a_yes = question.kind in _YES_OR_NO and each.question.kind in _YES_OR_NO
+            if (both_take_a_yes and not is_no) or await self._repeats(reply, each):
+                raise Conflict(
+                    "This may be meant for an earlier question, so it was not used. To answer the "
+                    f"open one, begin the text with `{question.id}:`, or give that id as "
+                    f"`{QUESTION_KEY}` in the message's metadata. It asks: {question.text}"
+                )
 
     async def _addressed(self, state: RunState, named: str | None) -> Question:
         """The open question that a message is for, if its sender can have seen that one."""

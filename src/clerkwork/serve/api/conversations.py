@@ -8,8 +8,10 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.datastructures import UploadFile
 
-from clerkwork.clerk.conversing import last_turn
+from clerkwork.clerk.chat import scoped_line_id
+from clerkwork.clerk.conversing import check_page_cursor, last_turn
 from clerkwork.errors import UsageError
+from clerkwork.runs.starting import checked_id
 from clerkwork.serve.api import bodies
 from clerkwork.serve.api.runs import BRIEFLY, STATE, Wait, state_reply
 from clerkwork.serve.api.uploads import checked_attachments
@@ -37,6 +39,8 @@ router = APIRouter(prefix="/api/conversations", tags=["conversations"])
 @router.get("")
 async def list_conversations(request: Request, limit: Limit = 50, cursor: str = "") -> Response:
     """The caller's own conversations, the last one used first."""
+    if cursor:
+        await check_page_cursor(service_of(request), request.user, cursor)
     page, following = await service_of(request).conversations(request.user, limit, cursor or None)
     listed = [
         {
@@ -71,7 +75,8 @@ async def send_line(request: Request, id: str, wait: Wait = BRIEFLY) -> Response
         line.text,
         conversation=id,
         attachments=checked_attachments(line.text, files),
-        **line.model_dump(include={"id", "shown", "language", "timezone"}),
+        id=None if line.id is None else scoped_line_id(id, checked_id(line.id, "line's id")),
+        **line.model_dump(include={"shown", "language", "timezone"}),
     )
     return await state_reply(request, run, wait)
 

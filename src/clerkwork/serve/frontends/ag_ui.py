@@ -139,7 +139,7 @@ class _Run:
                 return _encoded(start) + self._events_of(event)
             case "reply" | "restart" if draft:
                 return _encoded(core.TextMessageEndEvent(message_id=self._drafts.pop(event.run)))
-            case "reply" | "completed" | "left_out" if event.text:
+            case "reply" | "completed" | "left_out" | "cancelled" if event.text:
                 return _whole_text(next(self._draft_ids), event.text)
             case type if type in PROGRESS:
                 return _encoded(core.CustomEvent(name="progress", value=event.to_json()))

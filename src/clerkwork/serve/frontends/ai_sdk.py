@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import Response
 
-from clerkwork.clerk.service import NO_LONGER_OPEN
 from clerkwork.errors import Conflict, UsageError
 from clerkwork.forms.question import Question
 from clerkwork.serve.frontends import ui_messages
@@ -23,6 +22,8 @@ from clerkwork.views.stream import StreamEvent
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 _DONE = b"data: [DONE]\n\n"
+# The kind of message that each of these events is, if it has a text.
+_SPOKEN = {"reply": "reply", "completed": "result", "left_out": "aside", "cancelled": "outcome"}
 _NO_EDITS = (
     "A message that has been sent cannot be changed, since the agent may have acted on it. "
     "Send the correction as a new message."
@@ -30,17 +31,22 @@ _NO_EDITS = (
 
 
 async def respond(exchange: Exchange, request: ChatRequest, sdk: int) -> Response:
+    # A client holds a click back until every card of its last message has one, so a request of any
+    # kind may bring clicks, in any message. They were made before its line was typed.
+    await exchange.reply(
+        [card.reply for card in request.latest_cards if card.reply],
+        earlier=[card.reply for card in request.cards if card.reply],
+    )
     if continued := request.continued:
-        calls = [part for part in continued.parts if part.is_unsettled]
-        await exchange.reply([part.reply for part in calls if part.reply])
-        view, id = await exchange.view(), continued.id
+        calls, view, id = continued.cards, await exchange.view(), continued.id
     else:
         calls, own_id = [], await _deliver_line(exchange, request)
         id, _ = ui_messages.last_reply(view := await exchange.view())
         if exchange.notice or any(each.id == id for each in request.messages):
             # The line is not in the journal, and a client would replace the message with that id.
             id = ui_messages.reply_id(own_id)
-    return _Reply(exchange, id, sdk).response(view, _unseen(view, request.seen), calls)
+    earlier = [card for each in request.messages if each is not continued for card in each.cards]
+    return _Reply(exchange, id, sdk, earlier).response(view, _unseen(view, request.seen), calls)
 
 
 async def resume(exchange: Exchange, sdk: int) -> Response:
@@ -60,7 +66,11 @@ async def _deliver_line(exchange: Exchange, request: ChatRequest) -> str:
         typed = [each.text for each in (view.messages if view else ()) if each.typed]
         if typed[-1:] != [line.text]:
             raise Conflict(_NO_EDITS)
-    await exchange.say(line, request.shown, request)
+    shown, still_open = request.shown, {each.id for each in await exchange.open_questions()}
+    if any(not card.reply and card.question not in still_open for card in request.latest_cards):
+        # The line may be meant for the card that has closed, and must not pass to the next.
+        shown = set()
+    await exchange.say(line, shown, request)
     if request.trigger == "regenerate-message":
         await exchange.retry_if_failed()
     return exchange.line_id(line)
@@ -78,7 +88,11 @@ def _unseen(view: ConversationView | None, seen: str | None) -> list[ChatMessage
 class _Reply:
     """The chunks of one assistant's message."""
 
-    def __init__(self, exchange: Exchange, id: str, sdk: int) -> None:
+    def __init__(
+        self, exchange: Exchange, id: str, sdk: int, earlier: Sequence[UiPart] = ()
+    ) -> None:
+        # The cards of other messages, which no chunk of this one can change.
+        self._earlier = earlier
         self._exchange = exchange
         self._id = id
         # Version 7 of the SDK brought `reset-step`, and earlier ones fail on a chunk that is new.
@@ -118,7 +132,12 @@ class _Reply:
         async with aclosing(self._exchange.events(view)) as events:
             async for event in events:
                 yield self._chunks_of(event)
-        yield self._closing(await self._exchange.view(1), offered) + _DONE
+        view = await (self._exchange.view() if self._earlier else self._exchange.view(1))
+        yield self._closed_cards(view) + self._closing(view, offered) + _DONE
+
+    def _closed_cards(self, view: ConversationView | None) -> bytes:
+        parts = {card.tool_call_id: ui_messages.closed_card(card, view) for card in self._earlier}
+        return data({"type": "data-closed", "data": parts, "transient": True}) if parts else b""
 
     def _chunks_of(self, event: StreamEvent) -> bytes:
         run = event.run
@@ -135,8 +154,8 @@ class _Reply:
             case "reply" if run in self._writing:
                 end = self._end_text(run, {"role": event.role, "kind": "reply"})
                 return end + _seen(event.message)
-            case "reply" | "completed" | "left_out" if event.text:
-                kind = {"reply": "reply", "completed": "result"}.get(event.type, "aside")
+            case type if type in _SPOKEN and event.text:
+                kind = _SPOKEN[type]
                 source = {"clerkwork": {"role": event.role or "agent", "kind": kind}}
                 return _whole_text(event.text, {"providerMetadata": source}) + _seen(event.message)
             case type if type in PROGRESS:
@@ -186,13 +205,6 @@ def _seen(message: str | None) -> bytes:
 
 
 def _outcome(call: UiPart, messages: Sequence[ChatMessage]) -> dict[str, Any]:
-    """What the journal holds for a question. That also takes a secret out of the client's history."""
-    settled = {"toolCallId": call.tool_call_id, "providerExecuted": True}
-    answers = [each for each in messages if (each.question, each.kind) == (call.question, "answer")]
-    if not answers:
-        return {"type": "tool-output-error", "errorText": NO_LONGER_OPEN} | settled
-    if answers[0].fate == "refused":
-        return {"type": "tool-output-denied", "toolCallId": call.tool_call_id}
-    if answers[0].fate == "declined":
-        return {"type": "tool-output-error", "errorText": answers[0].text} | settled
-    return {"type": "tool-output-available", "output": answers[0].text} | settled
+    ending = ui_messages.outcome(call, messages)
+    chunk = {"type": f"tool-{ending.pop('state')}", "toolCallId": call.tool_call_id}
+    return chunk | ending | {"providerExecuted": True} if ending else chunk

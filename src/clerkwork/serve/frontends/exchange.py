@@ -1,23 +1,25 @@
 """One request of a front end: what the person brought is delivered, and what follows is relayed.
 
-A client sends its whole history each time. Only its newest input is taken from that, and which
-questions it had on the screen. All else comes from the journal.
+A client sends its whole history each time. Only its newest line is taken from that, its replies to
+questions, and which questions it had on the screen. All else comes from the journal.
 """
 
-import hashlib
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from clerkwork.clerk.chat import has_line
+from clerkwork.clerk.chat import has_line, scoped_line_id
 from clerkwork.clerk.conversing import last_turn
 from clerkwork.clerk.service import NO_LONGER_OPEN, RunService
 from clerkwork.errors import Conflict, NotFound, UsageError
 from clerkwork.forms.parsing.replies import agreement
 from clerkwork.forms.question import PERSON, Question
 from clerkwork.functions.calling import Principal
+from clerkwork.journal.database import Transaction
+from clerkwork.journal.events import QuestionAsked
+from clerkwork.journal.queries.tables import get_run, read_question_events
 from clerkwork.serve.api.uploads import checked_attachments
 from clerkwork.views.conversation import TURNS_ON_A_PAGE, ConversationView
 from clerkwork.views.stream import StreamEvent
@@ -75,9 +77,7 @@ class Exchange:
         return questions_for_person(await self.view(1))
 
     def line_id(self, line: TypedLine) -> str:
-        """A client's ids may be of any form, and unique only within its chat."""
-        key = f"{self.conversation} {line.id}".encode(errors="replace")
-        return f"m-{hashlib.sha256(key).hexdigest()[:24]}"
+        return scoped_line_id(self.conversation, line.id)
 
     async def has(self, line: TypedLine) -> bool:
         read = self._service.clerk.database.read
@@ -114,18 +114,30 @@ class Exchange:
             # The reply then shows what is open, which an error would not.
             self.notice = str(conflict)
 
-    async def reply(self, replies: Sequence[FormReply]) -> None:
-        """Each goes to the question that it names, if that is still open."""
-        view = await self.view() if replies else None
+    async def reply(self, replies: Sequence[FormReply], earlier: Sequence[FormReply] = ()) -> None:
+        """Each goes to the question that it names, if that is still open.
+
+        Refusals go first, and count for whatever their call asks now. `earlier` ones may have been
+        sent before, so nothing is said if they come too late.
+        """
+        if not (replies or earlier):
+            return
+        view = await self.view()
         asked = {question.id: question for question in questions_for_person(view)}
         fates = {each.question: each.fate for each in (view.messages if view else ())}
-        for reply in replies:
-            if question := asked.pop(reply.question, None):
+        successors = await self._service.clerk.database.read(_successors, [*asked.values()])
+        for reply in sorted([*replies, *earlier], key=lambda each: not _is_refusal(each)):
+            meant = reply
+            if reply.question in successors and _is_refusal(reply):
+                meant = _as_verdict(reply)._replace(question=successors[reply.question])
+            if question := asked.pop(meant.question, None):
                 try:
-                    await self._reply_to(question, reply)
+                    await self._reply_to(question, meant)
                 except Conflict:
                     self.notice = NO_LONGER_OPEN
-            elif not _came_true(reply, fates.get(reply.question)):
+                else:
+                    fates[question.id] = "refused" if _is_refusal(meant) else "approved"
+            elif reply in replies and not _came_true(reply, fates.get(meant.question)):
                 self.notice = NO_LONGER_OPEN
 
     async def _reply_to(self, question: Question, reply: FormReply) -> None:
@@ -171,6 +183,20 @@ class Exchange:
 def questions_for_person(view: ConversationView | None) -> list[Question]:
     """An operator may answer staff's questions too, but a chat is no place for those."""
     return [question for question in view.questions if question.audience == PERSON] if view else []
+
+
+def _successors(tx: Transaction, open_questions: list[Question]) -> dict[str, str]:
+    """By the id of each question that a waiting call has asked, the id of the one that is open."""
+    found = {}
+    for question in open_questions:
+        events = read_question_events(tx, get_run(tx, question.run).number)
+        steps = {each.id: each.step for each in events if isinstance(each, QuestionAsked)}
+        found |= {id: question.id for id, step in steps.items() if step == steps.get(question.id)}
+    return found
+
+
+def _is_refusal(reply: FormReply) -> bool:
+    return _as_verdict(reply).refusal is not None
 
 
 def _came_true(reply: FormReply, fate: str | None) -> bool:

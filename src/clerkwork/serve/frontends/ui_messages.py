@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from clerkwork.clerk.service import NO_LONGER_OPEN
 from clerkwork.forms.question import Question
 from clerkwork.serve.frontends.exchange import (
     OURS,
@@ -21,6 +22,8 @@ from clerkwork.serve.frontends.exchange import (
 from clerkwork.views.conversation import ChatMessage, ConversationView
 
 ASK = "ask"
+_CLOSED = "This question is no longer open."
+_ASKED_AGAIN = "This is asked again below."
 
 
 class _FromClient(BaseModel):
@@ -39,6 +42,7 @@ class UiPart(_FromClient):
     filename: str | None = None
     tool_call_id: str = Field("", max_length=1000)
     state: str = ""
+    input: Any = None
     output: Any = None
     error_text: str | None = None
     approval: Verdict | None = None
@@ -70,6 +74,11 @@ class UiMessage(_FromClient):
     parts: list[UiPart]
     metadata: Any = None
 
+    @property
+    def cards(self) -> list[UiPart]:
+        """The questions in it whose outcome the client has not been told."""
+        return [part for part in self.parts if part.is_unsettled]
+
     def as_line(self) -> TypedLine:
         text = "\n".join(part.text for part in self.parts if part.type == "text")
         files = [part for part in self.parts if part.type == "file"]
@@ -93,11 +102,23 @@ class ChatRequest(_FromClient, Whereabouts):
         return message if is_continued else None
 
     @property
+    def cards(self) -> list[UiPart]:
+        return [card for message in self.messages for card in message.cards]
+
+    @property
+    def latest_cards(self) -> list[UiPart]:
+        """Those of the message that is being continued, or else of the assistant's last."""
+        replies = [each for each in self.messages if each.role == "assistant"]
+        message = self.continued or next(reversed(replies), None)
+        return message.cards if message else []
+
+    @property
     def shown(self) -> set[str] | None:
-        """The questions in the client's history, or None if it has sent none of our messages."""
-        ours = [each for each in self.messages if each.id.startswith(OURS)]
-        asked = {part.question for each in self.messages for part in each.parts if part.question}
-        return asked if ours or asked else None
+        """The questions that look open in the client, or None if it sent none of our messages."""
+        if not (self.cards or any(each.id.startswith(OURS) for each in self.messages)):
+            return None
+        replied = {card.question for card in self.cards if card.reply}
+        return {card.question for card in self.cards} - replied
 
     @property
     def seen(self) -> str | None:
@@ -124,6 +145,30 @@ def call_of(question: Question) -> tuple[str, dict[str, Any]]:
     if question.kind == "approve":
         return question.function, question.arguments or {}
     return ASK, question.to_json()
+
+
+def outcome(card: UiPart, messages: Sequence[ChatMessage]) -> dict[str, str]:
+    """What the journal holds for a question. That also takes a secret out of the client's history."""
+    answers = [each for each in messages if (each.question, each.kind) == (card.question, "answer")]
+    match answers[0].fate if answers else None:
+        case "refused":
+            return {"state": "output-denied"}
+        case "declined":
+            return {"state": "output-error", "errorText": answers[0].text}
+        case fate if fate == "approved" or (fate and not card.approval):
+            return {"state": "output-available", "output": answers[0].text}
+    return {"state": "output-error", "errorText": NO_LONGER_OPEN if card.reply else _CLOSED}
+
+
+def closed_card(card: UiPart, view: ConversationView | None) -> dict[str, Any]:
+    """The part that takes the place of a card in an earlier message."""
+    ending = outcome(card, view.messages if view else [])
+    if any(question.id == card.question for question in questions_for_person(view)):
+        ending = {"state": "output-error", "errorText": _ASKED_AGAIN}
+    part = {"type": card.type, "toolCallId": card.tool_call_id, "input": card.input}
+    if ending["state"] == "output-denied":
+        part["approval"] = {"id": card.tool_call_id, "approved": False}
+    return part | ending | {"providerExecuted": True}
 
 
 def provenance(message: ChatMessage) -> dict[str, Any]:

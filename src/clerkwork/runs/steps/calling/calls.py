@@ -49,6 +49,7 @@ from clerkwork.runs.middleware import FunctionCall, call_through
 from clerkwork.runs.replay.unheeded import LEFT_IN_DOUBT, RESULT_MISSING
 from clerkwork.runs.steps.calling.call_rules import PendingCall, decide
 from clerkwork.runs.steps.calling.lost_replies import may_have_happened
+from clerkwork.runs.steps.calling.remote_task import StoredTask
 from clerkwork.runs.steps.decisions import (
     Ask,
     AskAgain,
@@ -281,6 +282,7 @@ class CallStep(AskingStep):
             self.log.attempts,
             answers,
             on_progress=self._report,
+            remote_task=StoredTask(run, self.id) if self._function.call_off else None,
         )
 
     def _report(self, text: str, completed: float | None, total: float | None) -> None:
