@@ -59,7 +59,7 @@ async function useChat({ url, headers, id, sdk, messages = [], closesCards = tru
     transport: new ai.DefaultChatTransport({ api: url, headers, fetch: network.fetch }),
     onData({ type, data }) {
       if (type !== "data-closed" || !closesCards) return;
-      const closed = (part) => data[part.toolCallId] ?? part;
+      const closed = (part) => data[part.toolCallId]?.[part.state] ?? part;
       state.messages = state.messages.map((m) => ({ ...m, parts: m.parts.map(closed) }));
     },
     sendAutomaticallyWhen: (options) =>
@@ -84,6 +84,13 @@ async function useChat({ url, headers, id, sdk, messages = [], closesCards = tru
     },
     async click(id, approved) {
       await chat.addToolApprovalResponse({ id, approved });
+      await sentByItself();
+    },
+    async refuseWhileSending(text, id) {
+      const sending = chat.sendMessage({ text });
+      while (chat.status !== "streaming") await new Promise((resolve) => setTimeout(resolve, 1));
+      await chat.addToolApprovalResponse({ id, approved: false });
+      await sending;
       await sentByItself();
     },
     resume: () => chat.resumeStream(),

@@ -55,6 +55,17 @@ async def test_a_no_on_an_older_card_beats_a_yes(open_chat, shop, clerk, between
     assert "not used" not in str(chat.parts)
 
 
+async def test_a_no_that_is_clicked_while_a_reply_streams_is_kept(open_chat, shop):
+    chat = await open_chat()
+    for line in ("pay", "450"):
+        await chat.send(line)
+    shop.gate.clear()
+    shop.open_gate_in(0.3)
+    await chat.refuseWhileSending("Hours?", cards(chat)[0]["toolCallId"])
+    await chat.send("yes")
+    assert (shop.paid, states(chat)) == ([], ["denied", "denied"])
+
+
 async def test_only_the_newest_card_is_open_and_none_once_it_is_answered(open_chat, shop):
     chat = await open_chat()
     for line in ("pay", "450", "Hours?"):

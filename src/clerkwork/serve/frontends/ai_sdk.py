@@ -136,7 +136,11 @@ class _Reply:
         yield self._closed_cards(view) + self._closing(view, offered) + _DONE
 
     def _closed_cards(self, view: ConversationView | None) -> bytes:
-        parts = {card.tool_call_id: ui_messages.closed_card(card, view) for card in self._earlier}
+        """Each is also keyed by its state, so a click made while this reply streams is kept."""
+        parts = {
+            card.tool_call_id: {card.state: ui_messages.closed_card(card, view)}
+            for card in self._earlier
+        }
         return data({"type": "data-closed", "data": parts, "transient": True}) if parts else b""
 
     def _chunks_of(self, event: StreamEvent) -> bytes:

@@ -187,7 +187,7 @@ def questions_for_person(view: ConversationView | None) -> list[Question]:
 
 def _successors(tx: Transaction, open_questions: list[Question]) -> dict[str, str]:
     """By the id of each question that a waiting call has asked, the id of the one that is open."""
-    found = {}
+    found: dict[str, str] = {}
     for question in open_questions:
         events = read_question_events(tx, get_run(tx, question.run).number)
         steps = {each.id: each.step for each in events if isinstance(each, QuestionAsked)}
