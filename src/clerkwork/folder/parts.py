@@ -8,7 +8,7 @@ from typing import Any
 from clerkwork.agents.definition.facts import Fact
 from clerkwork.agents.definition.skills import Skill
 from clerkwork.agents.prompt.pieces import Origin
-from clerkwork.folder import contract_files, described
+from clerkwork.folder import contract_files, described, skill_rules
 from clerkwork.folder.code import guards_in, names_in, place_of, targets_in
 from clerkwork.folder.layout import entries, entry, read_if_there
 from clerkwork.folder.problems import FolderError, Problems
@@ -110,6 +110,10 @@ class FolderParts:
         for stray in entries(directory, (".md",)):
             problem = f"A skill is a folder. Move this to skills/{stray.stem}/SKILL.md."
             self.problems.add(stray, None, problem, warning=True)
+        for stray in entries(directory, (".py",)):
+            with self.problems.at(stray):
+                if skill_rules.looks_like_a_condition(stray):
+                    raise skill_rules.misplaced_condition(stray)
         return skills
 
     def _skill(self, folder: Path, file: Path) -> Skill:
@@ -127,20 +131,9 @@ class FolderParts:
             raise FolderError(file, text[: text.find("name")].count("\n") + 1, problem)
         body = self._fact(file, text[match.end() :], match[0].count("\n") + 1)
         description = " ".join(head.get("description", "").split())
-        rules = {key: _names(file, head, key) for key in ("after", "then")}
-        functions, when = self.functions(folder), self._condition(entry(folder, "when.py"))
-        if "when" in head and when is None:
-            problem = "`when` is not read here. To load the skill by a rule, define it in when.py."
-            self.problems.add(file, 1, problem, warning=True)
+        functions, rules = self.functions(folder), skill_rules.rules_in(file, head, match)
+        when = skill_rules.condition_in(folder)
         return Skill(name, description, str(body.text), functions, body.origin, when=when, **rules)
-
-    def _condition(self, file: Path) -> Any:
-        if file.is_file():
-            with self.problems.at(file):
-                if "when" in (names := names_in(file)):
-                    return names["when"]
-                raise FolderError(file, None, "Define `when`, a function of the `CallContext`.")
-        return None
 
     def functions(self, folder: Path) -> list[Target]:
         directory = entry(folder, "functions")
@@ -166,15 +159,6 @@ class FolderParts:
             file, line = self._places[id(first.contract)]
             where = self.relative(file) + (f", line {line}" if line else "")
             self.problems.add(*place, f"`{target.name}` is also defined in {where}. Rename one.")
-
-
-def _names(file: Path, head: dict[str, Any], key: str) -> list[str]:
-    """A list in YAML's way, or names with commas or spaces between them."""
-    given = head.get(key, [])
-    given = given if isinstance(given, list) else [given]
-    if not all(isinstance(item, str) for item in given):
-        raise FolderError(file, 1, f"`{key}` is a name or a list of names, as in [one, two].")
-    return re.findall(r"[^\s,;]+", " ".join(given))
 
 
 def _front_matter(file: Path, text: str, lines_above: int) -> dict[str, Any]:

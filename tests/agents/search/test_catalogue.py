@@ -57,10 +57,11 @@ async def test_what_is_found_can_be_called_for_the_rest_of_the_conversation(jour
         await assert_recorded_as_seen(model, *runs)
         (step,) = [entry for entry in (await runs[0].timeline()).entries if entry.kind == "find"]
         await (await clerk.start(agent, "Hi", conversation="another")).result()
-    assert (step.arguments, step.result) == ({"query": "give money back"}, ["refund"])
+    assert (step.arguments, step.result["names"]) == ({"query": "give money back"}, ["refund"])
     assert model.saw("result", 4) == [
         "`refund` was not called. Find it with find_functions first.",
-        "You can now call: refund",
+        "You can now call: refund\nNo more match. If none fits, try other words.\n"
+        "The functions' commonest words are: report, refund, make, give, money, back",
         "refund ran",
     ]
     assert tools(model, 3) == ["find_functions", "refund"]
@@ -85,8 +86,51 @@ async def test_a_query_that_is_useless_goes_back_to_the_model(tmp_path):
         await (await clerk.start("desk", "Hi")).result()
     assert [text[:17] for text in model.saw("result")] == [
         *["`query` is a text"] * 2,
-        "Nothing matches. ",
+        "Nothing matches.\n",
     ]
+
+
+async def test_a_repeated_search_brings_the_next_ones_and_says_when_they_end(tmp_path):
+    model = Script(find("report"), "Wait.", *[find("report")] * 3, "Done.")
+    async with cw.Clerk(tmp_path / "runs.db", [searching(model, *many(12))]) as clerk:
+        runs = []
+        for text in ("Report", "Go on"):
+            runs.append(await clerk.start("desk", text, conversation="c"))
+            await runs[-1].result()
+        await assert_recorded_as_seen(model, *runs)
+    assert [len(prompt.tools) - 1 for prompt in model.prompts] == [0, 5, 5, 10, 12, 12]
+    assert ["More match" in text for text in model.saw("result")] == [True, True, False, False]
+    assert "found before: report_0," in model.saw("result")[1]
+
+
+async def test_a_vain_search_gives_the_commonest_words_of_what_is_not_hidden(tmp_path):
+    hidden = function("margins_margins", "Wholesale.", enabled=lambda call: False)
+    long = " ".join(map("".join, itertools.product("bcdfg", repeat=4)))
+    agent = searching(
+        model := Script(find("zebra"), "No."), hidden, function("pay", long), *many(2)
+    )
+    async with cw.Clerk(tmp_path / "runs.db", [agent]) as clerk:
+        await (await clerk.start(agent, "Hi")).result()
+    (told,) = model.saw("result")
+    assert "Try other words" in told and "are: report, pay, make, bbbb" in told
+    assert len(told) < 600 and "margins" not in told and "wholesale" not in told
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        find("lamp \ud83d"),
+        Call("report_0", {"a": [{"\udc00": 1}]}),
+        Call("find_functions", '{"query": "\ud83d'),
+        Call("report\ud83d"),
+    ],
+)
+async def test_a_lone_surrogate_goes_back_to_the_model(tmp_path, call):
+    model = Script(call, "Sorry \ud83d")
+    async with cw.Clerk(tmp_path / "runs.db", [searching(model, *many(1))]) as clerk:
+        assert await (await clerk.start("desk", "Hi")).result() == "Sorry \\ud83d"
+    (told,) = model.saw("result")
+    assert any(words in told for words in ("surrogate", "There is no function", "Find it with"))
 
 
 def test_names_are_searched_as_words_and_an_exact_name_leads():

@@ -1,7 +1,9 @@
 """Retrieval with the conversation, and by meaning. The embedding model is a real one."""
 
+import os
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -11,7 +13,7 @@ from support.doomed_catalogue import counting, die_while_indexing, exit_code_of
 import clerkwork as cw
 from clerkwork.agents import Embeddings
 from clerkwork.agents.search import embeddings as module
-from clerkwork.errors import MissingExtra, RunFailed, UsageError
+from clerkwork.errors import ContractError, MissingExtra, RunFailed, UsageError
 from clerkwork.folder import open_folder
 from clerkwork.testing import Call
 
@@ -23,6 +25,45 @@ def write(folder, **texts):
     for name, text in texts.items():
         (folder / f"{name}.md").write_text(text)
     return folder
+
+
+def texts_for(documents, query):
+    return [passage.text for passage in documents.search(query, 9)]
+
+
+def test_names_that_start_with_an_underscore_or_a_dot_are_ignored(tmp_path):
+    folder = write(tmp_path / "_own", a_b="zebra", _draft="zebra 1", **{".h": "zebra 2"})
+    write(folder / "_old", x="zebra 3")
+    assert texts_for(cw.Documents(folder), "zebra") == ["zebra"]
+
+
+def test_a_file_that_cannot_be_read_is_left_out_with_one_warning(tmp_path, caplog):
+    documents = cw.Documents(write(tmp_path, hours="Open at nine.", menu="Open sandwiches."))
+    assert len(texts_for(documents, "open")) == 2
+    (tmp_path / "menu.md").write_bytes("Open café".encode("cp1252"))
+    (tmp_path / "loop.md").symlink_to("loop.md")
+    (tmp_path / os.fsdecode(b"caf\xe9.md")).write_text("Open")
+    assert texts_for(documents, "open") == texts_for(documents, "open") == ["Open at nine."]
+    assert len(caplog.messages) == 3 and "menu.md is not UTF-8" in caplog.text
+    write(tmp_path, menu="Open buffet.")
+    assert texts_for(documents, "buffet") == ["Open buffet."]
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_is_seen(tmp_path):
+    documents = cw.Documents(write(tmp_path, hours="Open at nine."))
+    before = (file := tmp_path / "hours.md").stat()
+    assert texts_for(documents, "open") == ["Open at nine."]
+    # A file system's clock moves in ticks.
+    time.sleep(0.02)
+    file.write_text("Open at five.")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert texts_for(documents, "open") == ["Open at five."]
+
+
+@pytest.mark.parametrize("given", ["handbook", ["a.md"], True, len, cw.Documents])
+def test_what_is_no_retriever_is_refused_at_once(given):
+    with pytest.raises(ContractError, match=r"cw.Documents\(folder\)"):
+        cw.Agent("desk", model=Script(), retrieval=given)
 
 
 async def test_a_follow_up_is_searched_with_what_came_before_and_a_new_subject_wins(tmp_path):

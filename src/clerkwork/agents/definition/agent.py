@@ -102,7 +102,7 @@ class Agent(Program[Any]):
             check_timeouts(self.settings)
         self.limits = limits or Limits()
         self._reader = reader if reader is None or reader is False else as_reader(reader)
-        self.retrieval = retrieval
+        self.retrieval = _checked_retrieval(retrieval)
         self.embeddings = as_embeddings(embeddings)
         self.memory = memory
         self.stream = stream
@@ -156,14 +156,14 @@ class Agent(Program[Any]):
         return plain
 
     @cached_property
-    def _catalogue(self) -> "Catalogue":
+    def catalogue(self) -> "Catalogue":
         from clerkwork.agents.search.catalogue import Catalogue
 
         return Catalogue(self.name, self.searchable, self.embeddings)
 
     def find_functions(self, query: str, hidden: Collection[str] = ()) -> list[str]:
-        """The names that its model would get for this query, best first."""
-        return self._catalogue.find(query, hidden)
+        """The names that a first search finds, best first. It has no run, so asks no `enabled=`."""
+        return list(self.catalogue.search(query, hidden, ()).names)
 
     def _check_models(self) -> None:
         for model in [*([] if self.chooses_model else [self.choice]), *self.fallbacks]:
@@ -292,6 +292,15 @@ class Agent(Program[Any]):
         from clerkwork.agents.loop.turns import converse
 
         return await converse(self, steps, values)
+
+
+def _checked_retrieval(given: "Retriever | None") -> "Retriever | None":
+    if given is None or (callable(getattr(given, "search", None)) and not isinstance(given, type)):
+        return given
+    raise ContractError(
+        "`retrieval` takes `cw.Documents(folder)`, or an object with a method "
+        f"`search(query, limit, call)`, not {given!r:.80}."
+    )
 
 
 def _wrapped(model: Any) -> Any:

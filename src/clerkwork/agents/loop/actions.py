@@ -295,6 +295,8 @@ class Actions:
             problem = (
                 "The arguments were not a JSON object with each key once. Call the function again."
             )
+            if re.search(r"\\ud[89a-f]", arguments, re.I):
+                problem += " Write whole characters: half of a surrogate pair is not valid text."
             return refusal(kinds.MISTAKE_STEP, problem)
         if target is None:
             return self._built_in()[call.name](arguments)

@@ -45,18 +45,22 @@ class _NamesStep(EffectStep):
 
 
 class FindStep(_NamesStep):
-    """A call of `find_functions`. Its result is the names that were found."""
+    """A call of `find_functions`. Its result is the data of a `Found`."""
 
     def __init__(self, state: AgentState, query: str) -> None:
         super().__init__(FIND_STEP, FIND_FUNCTIONS, self._find)
         self.arguments = {"query": query}
         self._agent = state.agent
+        self._in_view = state.loaded.found
 
-    async def _find(self) -> list[str]:
+    async def _find(self) -> dict[str, Any]:
         agent, run = self._agent, self.run
         call = CallContext(run.settings.deps, run.principal, run_id=run.id)
         hidden = await hidden_among(agent.conditional.values(), call, run.in_thread)
-        return await run.in_thread(agent.find_functions, self.arguments["query"], hidden)
+        query = self.arguments["query"]
+        # The first use of the catalogue builds it, so that too is done in the thread.
+        found = await run.in_thread(lambda: agent.catalogue.search(query, hidden, self._in_view))
+        return found.to_data()
 
 
 def stop_if_search_failed(log: StepRecord) -> None:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from clerkwork.agents.definition.built_in import FINAL_ANSWER
 from clerkwork.agents.loop.broadcast import SubAgentBroadcast, broadcast_for
 from clerkwork.agents.loop.guarding import may_stream, release_reply
@@ -145,6 +147,8 @@ class ModelStep(Step):
                 f"A model or its middleware returned a `{type(reply).__name__}`. Return a "
                 "`clerkwork.agents.Reply`, as in `Reply(text)`."
             )
+        if not reply.text.isascii():
+            reply = replace(reply, text=_escaped(reply.text))
         if on_text and isinstance(readers, SubAgentBroadcast):
             readers.finish(run.secrets.mask(reply.text))
         if summary or reply.cut:
@@ -205,7 +209,7 @@ class ModelStep(Step):
         kept, ids = [], set()
         seen: list[Call] = []
         for index, call in enumerate(calls, 1):
-            meant = Call(call.name, self._as_meant(call), call.id)
+            meant = Call(_escaped(call.name), self._as_meant(call), call.id)
             if call.id in ids and meant in seen:
                 continue
             seen.append(meant)
@@ -322,7 +326,14 @@ def _usage_in(reply: Reply | None) -> dict[str, Any] | None:
 
 
 def _object_or_text(arguments: Any) -> Any:
-    with suppress(UsageError):
+    with suppress(UsageError, PydanticSerializationError):
         if isinstance(stored := jsonable({} if arguments is None else arguments), dict):
+            # With a lone surrogate this raises, and the model is asked for the call again.
+            to_json(stored, fallback=repr)
             return stored
-    return str(arguments)
+    return _escaped(str(arguments))
+
+
+def _escaped(text: str) -> str:
+    """A model of the user's own may give a lone surrogate, which the journal cannot hold."""
+    return text.encode(errors="backslashreplace").decode()

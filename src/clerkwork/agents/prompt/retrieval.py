@@ -1,5 +1,6 @@
 """Passages that bear on a message: a protocol, and search over a folder."""
 
+import logging
 import os
 import re
 import threading
@@ -20,6 +21,9 @@ SUFFIXES = (".md", ".markdown", ".txt", ".rst")
 PASSAGE_LENGTH = 1200
 # How many of a conversation's latest messages and replies go into a query, and how much of each.
 _RECENT_LINES, _LINE_LENGTH = 4, 300
+
+# A file's times of modification and change, and its size. A copy can keep all but the second.
+_Stamp = tuple[int, int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +65,7 @@ class Retriever(Protocol):
 class Documents:
     """The text files under a folder, ranked by their words and, with `embeddings`, their meaning.
 
-    The index follows edits to them.
+    The index follows edits to them. Names that start with `_` or `.` are ignored.
     """
 
     def __init__(
@@ -77,7 +81,8 @@ class Documents:
         self.embeddings = as_embeddings(embeddings)
         self._name = Path(name or self.folder.name)
         self._lock = threading.Lock()
-        self._stamps: dict[str, tuple[int, int]] = {}
+        self._stamps: dict[str, _Stamp] = {}
+        self._unreadable = set[str]()
         self._numbers = count()
         self._passages: dict[int, Passage] = {}
         self._numbers_in: dict[str, list[int]] = {}
@@ -104,9 +109,22 @@ class Documents:
         return found
 
     def _refresh(self) -> None:
-        stamps = dict(_files(str(self.folder)))
-        for file in sorted({file for file, _ in stamps.items() ^ self._stamps.items()}):
-            self._replace(file, split(read_text(Path(file))) if file in stamps else [])
+        try:
+            stamps = dict(_files(str(self.folder)))
+        except OSError as error:
+            problem = f"The folder of documents at {self.folder} cannot be read: {error.strerror}."
+            raise UsageError(problem) from None
+        changed = {file for file, _ in stamps.items() ^ self._stamps.items()}
+        # What could not be read is tried again, since the cause may have passed.
+        retried, self._unreadable = self._unreadable, set()
+        for file in sorted(changed | retried):
+            try:
+                self._replace(file, split(_read(file)) if file in stamps else [])
+            except UsageError as error:
+                self._unreadable.add(file)
+                if file in changed:
+                    self._replace(file, [])
+                    logging.getLogger("clerkwork").warning("A document is left out. %s", error)
         self._stamps = stamps
 
     def _replace(self, file: str, passages: list[tuple[int, str, str]]) -> None:
@@ -124,16 +142,28 @@ class Documents:
         return sorted(Path(file) for file, _ in _files(str(self.folder)))
 
 
-def _files(folder: str) -> Iterator[tuple[str, tuple[int, int]]]:
+def _files(folder: str) -> Iterator[tuple[str, _Stamp]]:
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith((".", "~$")):
+            if entry.name.startswith(("_", ".", "~$")):
                 continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from _files(entry.path)
-            elif entry.name.lower().endswith(SUFFIXES) and entry.is_file():
-                stat = entry.stat()
-                yield entry.path, (stat.st_mtime_ns, stat.st_size)
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from _files(entry.path)
+                elif entry.name.lower().endswith(SUFFIXES) and entry.is_file():
+                    stat = entry.stat()
+                    yield entry.path, (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
+            except OSError:
+                # Whoever reads it is told why that fails.
+                yield entry.path, (0, 0, 0)
+
+
+def _read(file: str) -> str:
+    try:
+        file.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"The name of {file!r} is not UTF-8. Rename it.") from None
+    return read_text(Path(file))
 
 
 def split(document: str) -> list[tuple[int, str, str]]:

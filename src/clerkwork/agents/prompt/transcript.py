@@ -12,7 +12,7 @@ from typing import Any
 from clerkwork.agents.definition.attachments import without_images
 from clerkwork.agents.models.protocol import Reply
 from clerkwork.agents.programs.rounds import PROGRAM_STEP, REFUSALS, calls_of
-from clerkwork.agents.prompt.loaded import Loaded
+from clerkwork.agents.prompt.loaded import Found, Loaded
 from clerkwork.agents.prompt.pieces import Call, Origin, Piece
 from clerkwork.errors import Blocked
 from clerkwork.forms.question import PERSON
@@ -163,7 +163,7 @@ class Transcript:
         self.add_evidence(log)
         loaded = log.kind == SKILL_STEP and isinstance(outcome, StepCompleted)
         searched = log.kind == FIND_STEP and isinstance(outcome, StepCompleted)
-        found = tuple(log.all(StepCompleted)[-1].result) if searched else ()
+        found = tuple(Found(**log.all(StepCompleted)[-1].result).names) if searched else ()
         if loaded or found:
             self.loads.append(Loaded(frozenset([log.name] if loaded else []), found))
         origin = Origin(
@@ -198,8 +198,7 @@ def _told(
     if log.kind == OUTPUT_STEP:
         return "The answer was delivered."
     if log.kind == FIND_STEP:
-        names = ", ".join(outcome.result)
-        return f"You can now call: {names}" if names else "Nothing matches. Try other words."
+        return Found(**outcome.result).text
     result = masked(outcome.result)
     result = _without_media(result if images is None else without_images(result, images))
     text = result if type(result) is str and result.strip() else dumps(result)

@@ -42,7 +42,7 @@ class Embeddings:
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
             raise UsageError(
                 "`embeddings` takes a model's name or folder, such as "
-                f"'sentence-transformers/all-MiniLM-L6-v2', not {model!r}."
+                f"'Xenova/all-MiniLM-L6-v2', not {model!r}."
             )
         if find_spec("fastembed") is None:
             raise MissingExtra("embeddings", "Ranking by meaning")

@@ -47,10 +47,16 @@ class Ranking:
         self._texts |= texts
         self._vectors = None
 
-    def best(
+    def best(self, query: str, limit: int, *, context: str = "") -> list[int]:
+        return self.candidates(query, limit, context=context)[:limit]
+
+    def candidates(
         self, query: str, limit: int, *, context: str = "", without: Collection[int] = ()
     ) -> list[int]:
-        """`context` is what was said before the query. It counts for less."""
+        """The best `limit`, and after them a hundred or more runners-up, if so many match.
+
+        `context` is what was said before the query. It counts for less.
+        """
         totals = defaultdict[int, float](float)
         for text, text_weight in ((query, 1.0), (context, CONTEXT_WEIGHT)):
             for weight, scores in self._scores(text, limit + len(without) + _DEPTH):
@@ -59,7 +65,7 @@ class Ranking:
                 top = max(scores.values(), default=0)
                 for number, score in scores.items():
                     totals[number] += text_weight * weight * score / top
-        return sorted(totals, key=lambda number: -totals[number])[:limit]
+        return sorted(totals, key=lambda number: -totals[number])
 
     def _scores(self, text: str, depth: int) -> Iterator[tuple[float, dict[int, float]]]:
         if not text.strip():

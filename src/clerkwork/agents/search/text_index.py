@@ -9,7 +9,7 @@ _COMMON_ENGLISH = (
     "in is it its me my no not of on or our please s so t that the their there they this to was "
     "we were what when where which who why will with would you your"
 )
-_COMMON_WORDS = frozenset(_COMMON_ENGLISH.split())
+COMMON_WORDS = frozenset(_COMMON_ENGLISH.split())
 # These scripts put no spaces between words, so each character is a token, searched for in pairs.
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
 
@@ -52,6 +52,6 @@ def _terms(query: str) -> list[str]:
     for word in re.findall(rf"{_UNSPACED}+|(?:(?!{_UNSPACED})[^\W_])+", query[:10_000].lower()):
         if re.match(_UNSPACED, word):
             terms += [" ".join(word[at : at + 2]) for at in range(max(len(word) - 1, 1))]
-        elif word not in _COMMON_WORDS:
+        elif word not in COMMON_WORDS:
             terms.append(word)
     return list(dict.fromkeys(terms))[:_MOST_TERMS]
