@@ -69,7 +69,7 @@ async def test_a_skill_that_was_written_for_another_program_loads(tmp_path):
     head = "".join(f"{key}: x\n" for key in keys.split())
     head += "examples:\n  - when: a parcel is late\n    then: say sorry to them"
     files = {
-        "convert.py": "when = now()\nraise SystemExit",
+        "convert.py": "when = None\nwhen = now()\nraise SystemExit",
         "scripts/dates.py": "def when(stamp): print stamp",
         "when.md": "When to use it.",
     }

@@ -26,7 +26,9 @@ _RULE = (
 )
 _NESTED_RULE = re.compile(rf"(?:^[ \t-]+|\{{ *){_RULE}", re.M)
 _RULE_BELOW = re.compile(rf"\s*(?:---\s+)?{_RULE}", re.M)
-_DEFINES_WHEN = re.compile(rb"^(?:(?:async +)?def +when\b|when\b.*= *(?:lambda\b|\w+\s*$))", re.M)
+_DEFINES_WHEN = re.compile(
+    rb"^(?:(?:async +)?def +when\b|when\b.*= *(?:lambda\b|[a-z_]\w*\s*$))", re.M
+)
 _TAKES_THE_CALL = re.compile(rb"^(?:async +)?def +when\(\s*(?:call\b|\w+: [\w.]*CallContext)", re.M)
 
 

@@ -123,6 +123,7 @@ async def test_a_vain_search_gives_the_commonest_words_of_what_is_not_hidden(tmp
         Call("report_0", {"a": [{"\udc00": 1}]}),
         Call("find_functions", '{"query": "\ud83d'),
         Call("report\ud83d"),
+        Call("report_0", {}, "\ud83d"),
     ],
 )
 async def test_a_lone_surrogate_goes_back_to_the_model(tmp_path, call):

@@ -213,7 +213,8 @@ class ModelStep(Step):
             if call.id in ids and meant in seen:
                 continue
             seen.append(meant)
-            taken = not call.id or call.id in ids or call.id in self._state.call_ids
+            is_usable = call.id and call.id.isprintable()
+            taken = not is_usable or call.id in ids or call.id in self._state.call_ids
             ids.add(id := f"call-{self.run.row.number}-{self.id}-{index}" if taken else call.id)
             kept.append(Call(meant.name, meant.arguments, id) if taken else meant)
         return tuple(kept)
