@@ -69,8 +69,9 @@ class StreamPrinter:
             figures = "/".join(f"{n:g}" for n in (event.completed, event.total) if n is not None)
             warn(f"({' '.join(filter(None, [event.text or event.name, figures]))})", "dim")
         elif event.type == "words":
+            label = "" if self._is_in_words else f"[{event.name}] "
             self._is_in_words = True
-            say(event.text or "", "dim", end="")
+            say(f"{label}{event.text or ''}", "dim", end="")
         elif event.type == "restart":
             say()
             warn("(That reply broke off.)", "dim")

@@ -15,7 +15,7 @@ from clerkwork.forms.question import PERSON, Question
 from clerkwork.forms.verdicts import has
 from clerkwork.functions.calling import Operator
 from clerkwork.journal.queries.state import RunState
-from clerkwork.views.conversation import present_cursor
+from clerkwork.views.conversation import since_last_line
 
 
 class TerminalChat:
@@ -29,9 +29,10 @@ class TerminalChat:
         self._told_of_waiting: set[str] = set()
 
     async def hold(self) -> None:
-        from_staff = asyncio.create_task(self._print_staff()) if self._agent.handoffs else None
+        from_staff = None
         try:
             await self._pick_up()
+            from_staff = await self._listen_to_staff()
             question, shown = await self._follow(), None
             while True:
                 is_early = question is not None and question.id != shown and has_typed_ahead()
@@ -51,10 +52,20 @@ class TerminalChat:
             for printer in self._printers.values():
                 await printer.hush()
 
-    async def _print_staff(self) -> None:
+    async def _listen_to_staff(self) -> asyncio.Task[None] | None:
+        """First print what they wrote while the person was away."""
+        clerk, conversation = self._clerk, self._speaker["conversation"]
+        missed, cursor = await clerk.database.read(since_last_line, conversation)
+        if any(message.role == "staff" for message in missed):
+            for message in missed:
+                say(f"Staff: {message.text}" if message.role == "staff" else message.text)
+        if self._agent.handoffs or await clerk.handoffs.get(conversation):
+            return asyncio.create_task(self._print_staff(cursor))
+        return None
+
+    async def _print_staff(self, cursor: str) -> None:
         """Staff write when they please, in runs that no line of this chat began."""
         clerk, conversation = self._clerk, self._speaker["conversation"]
-        cursor = await clerk.database.read(present_cursor, conversation)
         async for event in RunService(clerk).follow_conversation(Operator(), conversation, cursor):
             if event.type == "reply" and event.role == "staff":
                 say(f"Staff: {event.text}")

@@ -10,8 +10,7 @@ from clerkwork.journal.event_base import Event, event_class
 
 GuardPoint: TypeAlias = Literal["message", "call", "result", "reply"]
 # One that `failed` blocks too. One that is `deferred` lacked a value, and runs again when it has it.
-# One that is `skipped` was written for a result's shape, and was given the text of an error.
-GuardStatus: TypeAlias = Literal["passed", "replaced", "blocked", "failed", "deferred", "skipped"]
+GuardStatus: TypeAlias = Literal["passed", "replaced", "blocked", "failed", "deferred"]
 
 
 @event_class

@@ -29,7 +29,7 @@ from clerkwork.runs.programs import (
 from clerkwork.runs.replay.loop import current_branch
 from clerkwork.runs.starting import moment
 from clerkwork.runs.steps.base import EffectStep, SleepStep
-from clerkwork.runs.steps.children import JoinStep, SpawnStep
+from clerkwork.runs.steps.children import JoinStep
 from clerkwork.runs.steps.messages import ReceiveStep
 from clerkwork.runs.steps.questions.own_questions import OwnQuestion, contract_for
 from clerkwork.runs.steps.runner import Renewal, StepRunner
@@ -85,7 +85,7 @@ class Context:
         (plain, exact), labels = _merged(target, arguments, {}), self._labels(attributes or {})
         values = wrapped_arguments(target, plain, self._run.secrets)
         trace = self._steps.handed_on.tracer(target, values)
-        step = SpawnStep("start", target, values, labels, trace, exact)
+        step = self._steps.spawn_step("start", target, values, labels, trace, exact)
         step.terms = self._terms(attributes or {})
         return self._steps.take(step, lambda done: Child(done.result, target, self._steps))
 

@@ -115,6 +115,17 @@ def read_page(
     return ConversationPage(turns, asking, present_cursor(tx, conversation), earlier)
 
 
+def since_last_line(tx: Transaction, conversation: str) -> tuple[list[ChatMessage], str]:
+    """The messages of the turns after the person's latest, and the cursor from there on."""
+    found: list[ChatMessage] = []
+    for row in reversed(turns_after(tx, conversation, 0)):
+        messages = messages_of(tx, row)
+        if any(message.role == "person" for message in messages):
+            break
+        found[:0] = messages
+    return found, present_cursor(tx, conversation)
+
+
 def present_cursor(tx: Transaction, conversation: str) -> str:
     """Where a reader stands who has seen everything that is stored."""
     newest = find_rows(tx, Filter(conversation=conversation, limit=1))

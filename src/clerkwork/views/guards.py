@@ -10,7 +10,6 @@ _VERBS = {
     "blocked": "blocked",
     "failed": "failed, and so blocked",
     "deferred": "waits for more values of",
-    "skipped": "does not apply to the error that stands for",
 }
 
 
@@ -18,6 +17,7 @@ def in_words(ran: GuardRan) -> str:
     """Such as "blocked the call of `refund`: Too much." It never quotes what was checked."""
     what = f"the {ran.on} of `{ran.function}`" if ran.function else f"the {ran.on}"
     what = "an answer" if ran.subject.startswith("answer") else what
+    what = f"a question about `{ran.function}`" if ran.subject == "question" else what
     detail = ran.problem or ran.reason
     return f"{_VERBS[ran.status]} {what}" + (f": {detail}" if detail else ".")
 

@@ -20,6 +20,7 @@ from clerkwork.testing import Call
 
 ANA, BOSS = cw.Principal("ana"), cw.Principal("boss", roles=["manager"])
 REFUSAL = "I cannot help with that."
+WITHHELD = f"The text of its error is withheld. {REFUSAL}"
 
 
 def echo(prompt):
@@ -378,8 +379,8 @@ async def test_the_first_form_of_a_result_is_shown_nowhere(serve, tmp_path, word
     ("guard", "told"),
     [
         (wording("result"), "ValueError: No [cut]"),
-        (cw.guard("result")(lambda call, result: result["found"]), "ValueError: No margin"),
-        (cw.guard("result")(lambda call, result: 1 / (not call.failed)), REFUSAL),
+        (cw.guard("result")(lambda call, result: result["found"]), WITHHELD),
+        (cw.guard("result")(lambda call, result: 1 / (not call.failed)), WITHHELD),
     ],
 )
 async def test_the_text_of_an_error_is_guarded_as_a_result(serve, guard, told):

@@ -79,8 +79,8 @@ class Actions:
         self._steps = steps
         self._run = steps.run
         self._has_withdrawn = False
-        # The functions whose calls the person has plainly taken back in this turn.
-        self._taken_back: set[str] = set()
+        # Whether the person has plainly taken their request back in this turn.
+        self._is_taken_back = False
 
     @property
     def _agent(self) -> "Agent":
@@ -92,8 +92,7 @@ class Actions:
     async def _take(self, id: str, step: Step) -> StepRecord:
         with suppress(StepError):
             await self._steps.perform(step, id)
-        if is_taken_back(step.log):
-            self._taken_back.add(step.log.name)
+        self._is_taken_back |= is_taken_back(step.log)
         if isinstance(outcome := step.log.outcome, HandedOff):
             self._state.handoffs.note(self._agent, outcome)
         return step.log
@@ -146,7 +145,7 @@ class Actions:
     async def perform_all(
         self, ids: list[str], calls: Sequence[Call], provenances: list[Provenance]
     ) -> list[StepRecord]:
-        """The calls of one reply run together. An answer or a handoff waits until they have ended."""
+        """The calls of one reply run together. An answer, or a handoff to an agent, comes last."""
         work = dict(zip(ids, zip(calls, provenances, strict=True), strict=True))
         self._has_withdrawn |= any(call.name == WITHDRAW_CALL for call in calls)
         if len(work) == 1:
@@ -157,7 +156,12 @@ class Actions:
             if call.name in (FINAL_ANSWER, HAND_OFF)
             and not (self._recorded(id) or self._inner_steps(id))
         ]
-        first = [id for id in ids if id not in answers]
+        # A call may wait days for a manager, and a person who needs staff must not.
+        handoffs = [id for id in ids if work[id][0].name == HAND_OFF][:1]
+        is_to_staff = self._state.handoffs.is_to_staff
+        first = [id for id in handoffs if is_to_staff(self._agent, work[id][0].arguments)]
+        answers = [id for id in answers if id not in first]
+        first += [id for id in ids if id not in answers and id not in first]
         done = await asyncio.gather(*(self.perform(id, *work[id]) for id in first))
         in_programs = [log for id in first for log in self._state.program_calls.get(id, ())]
         logs, failed = dict(zip(first, done, strict=True)), _has_failed_call(done + in_programs)
@@ -329,7 +333,7 @@ class Actions:
         """A second call beside a pending one would be approved, and carried out, a second time."""
         if isinstance(target, Function) and target.idempotent:
             return ""
-        if target.name in self._taken_back:
+        if self._is_taken_back:
             return "The person has withdrawn this request. Reply to them in words."
         if self._has_withdrawn:
             return ""
@@ -443,6 +447,7 @@ class Actions:
             await self._follow(self._inner_steps(id))
         elif self._inner_steps(id) or output.is_valid(values):
             step = AskStep(output, values, confirm=confirm)
+            step.is_about_answer = True
             values = (await self._steps.perform(step, f"{id}.1")).result
         answer = InstantStep(
             kinds.OUTPUT_STEP, FINAL_ANSWER, lambda: self._output(revealed(values))

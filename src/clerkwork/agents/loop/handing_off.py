@@ -14,6 +14,7 @@ from clerkwork.forms.question import PERSON
 from clerkwork.forms.wording.messages import say
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import HandedOff, QuestionDeclined
+from clerkwork.journal.outbox import news
 from clerkwork.journal.queries import conversations, holders, questions
 from clerkwork.journal.queries.tables import RunRow, get_run
 from clerkwork.journal.step_record import StepRecord
@@ -98,6 +99,10 @@ class TurnHandoffs:
     def _has_given(self, recipient: Recipient) -> bool:
         return not isinstance(recipient, Human) and recipient.name in self._givers
 
+    def is_to_staff(self, agent: "Agent", arguments: Any) -> bool:
+        to = arguments.get("to") if isinstance(arguments, dict) else None
+        return isinstance(to, str) and isinstance(self._choices(agent).get(to), Human)
+
     def is_possible(self, agent: "Agent") -> bool:
         return bool(self._choices(agent))
 
@@ -153,6 +158,7 @@ class _HandoffStep(Step):
 
     def advance(self) -> None:
         self.end_with(self._event)
+        self.run.history.may_be_with_staff |= self._event.to_staff
         if self.run.row.conversation:
             self.run.in_commit(self._move)
 
@@ -163,6 +169,8 @@ class _HandoffStep(Step):
             holders.hand_to_agent(tx, conversation, self._holder)
             return
         holders.hand_to_staff(tx, holders.Handoff(conversation, self._event.to, row.id, tx.now))
+        # Channels tell the role now, since the turn may go on waiting for a manager.
+        news.note(tx, [row])
         for turn in conversations.unfinished(tx, conversation, row.principal):
             _withdraw_questions(tx, turn)
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from clerkwork.agents.definition.built_in import RUN_CODE
 from clerkwork.agents.loop.state import AgentState
-from clerkwork.agents.loop.withdrawing import is_taken_back
+from clerkwork.agents.loop.withdrawing import calls_off, is_called_off_below, is_called_off_in
+from clerkwork.agents.models.tools.arguments import decoded
 from clerkwork.agents.programs.rounds import (
     PROGRAM_STEP,
     REFUSALS,
@@ -23,9 +24,11 @@ from clerkwork.agents.programs.rounds import (
 )
 from clerkwork.agents.programs.tool import code_in, named_in
 from clerkwork.agents.prompt.pieces import Call
+from clerkwork.agents.prompt.transcript import COMPOUND_STEP
 from clerkwork.errors import CallFailed, ClerkworkError, StepError, Superseded, Unanswered
+from clerkwork.functions.function import Function
 from clerkwork.journal.encoding import dumps
-from clerkwork.journal.events import ReplyRead, StepCompleted, StepFailed, StepStarted
+from clerkwork.journal.events import StepCompleted, StepFailed, StepStarted
 from clerkwork.journal.step_record import StepRecord
 from clerkwork.runs.steps.base import EffectStep, Step
 from clerkwork.runs.steps.runner import StepRunner
@@ -81,6 +84,7 @@ class ProgramRun:
         self._rounds: list[tuple[Round, Sequence[Outcome]]] = []
         self._outcomes: list[Outcome] = []
         self._interpreter: Interpreter | None = None
+        self._last_calls: list[StepRecord] = []
         self._refused: list[StepRecord] = []
         self._refusals = Counter[str]()
         self._made = state.program_calls[id] = []
@@ -118,15 +122,24 @@ class ProgramRun:
                 # What a program works out is the model's own, and so no evidence for a value.
                 return StepCompleted(result=_with_printed(reached), by_model=True)
             self._rounds.append((reached, self._outcomes))
-            logs = await make_calls(id, [Call(**call) for call in reached.calls])
+            logs = await make_calls(id, list(map(self._as_meant, reached.calls)))
             self._outcomes = [
                 _outcome(call["name"], log) for call, log in zip(reached.calls, logs, strict=True)
             ]
             self._take_in(logs)
 
+    def _as_meant(self, made: dict[str, Any]) -> Call:
+        """As in a model's own call, `"150"` is 150 where the contract wants a number."""
+        call = Call(**made)
+        target = self._state.agent.functions.get(call.name)
+        if target is None or target.contract.shape.accepts(call.arguments):
+            return call
+        return Call(call.name, decoded(target.contract.shape, made["arguments"]), call.id)
+
     def _take_in(self, logs: list[StepRecord]) -> None:
         state = self._state
         self._made += logs
+        self._last_calls = logs
         for log in logs:
             state.transcript.add_evidence(log)
             state.count_readings(log)
@@ -146,7 +159,7 @@ class ProgramRun:
     # A new round. This is a step's work, so it runs on the real event loop and is not replayed.
 
     async def _next_round(self) -> dict[str, Any]:
-        if any(map(_was_called_off, self._refused)):
+        if await self._was_called_off():
             raise ProgramFailed("The program was stopped: the person has withdrawn the request.")
         try:
             if not self._state.agent.code:
@@ -158,6 +171,24 @@ class ProgramRun:
         except ProgramFailed as error:
             raise CallFailed(f"The program failed. {error}", error.type) from None
         return reached._asdict()
+
+    async def _was_called_off(self) -> bool:
+        """A no declines one call, but `never mind` is about all that the program has yet to do."""
+        run, logs = self._state.run, self._last_calls
+        if any(calls_off(event) for log in logs for event in log.events):
+            return True
+        for child in [log.child for log in logs if log.child]:
+            if await run.read(is_called_off_below, child):
+                return True
+        # A composite function that has completed had no part withdrawn.
+        functions = self._state.agent.functions
+        compound = [
+            log.id
+            for log in logs
+            if log.kind == COMPOUND_STEP
+            and (log.latest(StepFailed) or not isinstance(functions.get(log.name), Function))
+        ]
+        return bool(compound) and await run.read(is_called_off_in, run.id, compound)
 
     async def _rebuilt(self) -> "Interpreter":
         from clerkwork.agents.programs.sandbox import Interpreter, Setting
@@ -183,7 +214,7 @@ class ProgramRun:
         most = self._state.agent.limits.program_calls
         if calls and len(self._made) + len(calls) > most:
             raise ProgramFailed(f"It passed the limit of {most:,} calls.")
-        for name, arguments in ((call["name"], call["arguments"]) for call in calls):
+        for name, arguments in ((each.name, each.arguments) for each in map(self._as_meant, calls)):
             is_repeat = any(
                 log.name == name and arguments in (log.arguments, log.values)
                 for log in self._refused
@@ -192,12 +223,6 @@ class ProgramRun:
                 raise ProgramFailed(
                     f"It went on to call `{name}` again after that was refused or left in doubt."
                 )
-
-
-def _was_called_off(log: StepRecord) -> bool:
-    """A no declines one call, but `never mind` is about all that the program has yet to do."""
-    read = log.latest(ReplyRead)
-    return is_taken_back(log) or (read is not None and read.verdict == "withdraw")
 
 
 def _outcome(function: str, log: StepRecord) -> Outcome:

@@ -5,11 +5,12 @@ from clerkwork.agents.prompt.pending import WaitingCall
 from clerkwork.errors import CallFailed
 from clerkwork.forms.reading.protocol import ReadingRequest
 from clerkwork.forms.reading.understanding import LONGEST_LINE
-from clerkwork.forms.verdicts import plain_verdict
+from clerkwork.forms.verdicts import opening, plain_verdict
 from clerkwork.journal.database import Transaction
-from clerkwork.journal.events import QuestionDeclined, ReadingMade, StepFailed
+from clerkwork.journal.events import Event, QuestionDeclined, ReadingMade, ReplyRead, StepFailed
 from clerkwork.journal.queries import cancelling, conversations, questions
-from clerkwork.journal.step_record import StepRecord
+from clerkwork.journal.queries.tables import descendants, get_run, read_events
+from clerkwork.journal.step_record import StepRecord, step_records
 from clerkwork.runs.steps.base import Step
 from clerkwork.runs.steps.calling.later_messages import WITHDRAWN
 from clerkwork.runs.steps.host import StepHost
@@ -44,6 +45,32 @@ def is_taken_back(log: StepRecord) -> bool:
     """Whether a call ended on words of the person's that give up, and say nothing else."""
     closing = log.latest(QuestionDeclined) if isinstance(log.outcome, StepFailed) else None
     return closing is not None and plain_verdict(str(closing.reason)) == "withdraw"
+
+
+def calls_off(event: Event) -> bool:
+    """Whether the person gives up their request here, whatever else they say."""
+    match event:
+        case ReplyRead(verdict="withdraw") | QuestionDeclined(cause="withdrawn" | "superseded"):
+            return True
+        case QuestionDeclined(reason=reason):
+            return bool(opening(str(reason), "withdraw"))
+    return False
+
+
+def is_called_off_in(tx: Transaction, run_id: str, steps: list[str]) -> bool:
+    """In the inner steps of these calls, or in the runs that those started."""
+    prefixes = tuple(f"{step}." for step in steps)
+    logs = step_records(read_events(tx, get_run(tx, run_id).number))
+    inner = [log for id, log in logs.items() if id.startswith(prefixes)]
+    return any(calls_off(event) for log in inner for event in log.events) or any(
+        is_called_off_below(tx, log.child) for log in inner if log.child
+    )
+
+
+def is_called_off_below(tx: Transaction, child: str) -> bool:
+    """A workflow may catch a withdrawal, and a sub-agent answers one in words."""
+    members = [run := get_run(tx, child), *descendants(tx, run)]
+    return any(calls_off(event) for each in members for event in read_events(tx, each.number))
 
 
 async def _pending_calls(run: StepHost) -> list[WaitingCall]:

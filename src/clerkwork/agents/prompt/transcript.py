@@ -227,14 +227,17 @@ def _told_of_failure(log: StepRecord, failed: StepFailed) -> str:
 def calls_made(made: Sequence[StepRecord], over: bool = False) -> str:
     """What a program without a result has done. A model would otherwise run all of it again."""
     done = [log for log in made if log.kind in _REAL_WORK and (log.outcome or over)]
-    if not done:
-        return ""
-    lines = [
-        call_line(log, over, len(done) - number <= _MOST_RESULTS) for number, log in enumerate(done)
-    ]
-    return "\n".join(
-        ["", "These calls of the program stand. Repeat none that has an effect:", *lines]
-    )
+    stand, not_made = list[str](), list[str]()
+    for number, log in enumerate(done):
+        failed = log.latest(StepFailed)
+        never_began = failed and log.is_call and not log.has_begun
+        line = call_line(log, over, len(done) - number <= _MOST_RESULTS)
+        (not_made if never_began else stand).append(line)
+    parts = {
+        "These calls of the program stand. Repeat none that has an effect:": stand,
+        "These calls of the program were not made:": not_made,
+    }
+    return "".join("\n".join(["", heading, *lines]) for heading, lines in parts.items() if lines)
 
 
 def _surprises(made: Sequence[StepRecord]) -> str:

@@ -12,6 +12,7 @@ from clerkwork.journal.database import Transaction
 from clerkwork.journal.encoding import dumps
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.inbox import holding
+from clerkwork.journal.queries.tables import RunRow, get_run
 
 _AGENTS, _STAFF = "with an agent", "with staff"
 
@@ -45,6 +46,12 @@ def hand_to_agent(tx: Transaction, conversation: str, name: str | None) -> None:
 def handoff_of(tx: Transaction, conversation: str) -> Handoff | None:
     data = records.get(tx, _STAFF, conversation)
     return None if data is None else Handoff(**data)
+
+
+def silences(tx: Transaction, run: RunRow) -> bool:
+    """Whether the run is part of an agent's turn in a conversation that staff have."""
+    turn = get_run(tx, run.root) if run.lineage else run
+    return bool(turn.kind == "agent" and turn.conversation and handoff_of(tx, turn.conversation))
 
 
 def hand_to_staff(tx: Transaction, handoff: Handoff) -> None:

@@ -37,8 +37,6 @@ def passed_values(step: Step, target: Target, values: Values) -> Values | None:
     if not knows_guards(step):
         return None
     guards, rounds = standing_at(step.run, "call", target.name), _rounds(step)
-    if isinstance(step, GuardedCodeCall):
-        guards = [each for each in guards if each.guard.functions]
     if not (guards or rounds):
         return values
     whole = _with_defaults(target, values)
@@ -136,12 +134,8 @@ class GuardedCall(CallStep):
         return decision
 
 
-class GuardedCodeCall(GuardedCall):
-    """A workflow's call, or a composite function's. Only the guards that name its function check it."""
-
-
-class GuardedCodeCallInChat(GuardedCodeCall, WorkflowsCallInChat):
-    pass
+class GuardedCodeCallInChat(GuardedCall, WorkflowsCallInChat):
+    """A workflow's call, or a composite function's."""
 
 
 class GuardedChild(SpawnStep):
@@ -149,7 +143,8 @@ class GuardedChild(SpawnStep):
         if not self.log and self.run.guards != ():
             if (passed := passed_values(self, self._target, self.arguments)) is None:
                 return
-            self.child_arguments = passed
+            if passed is not self.arguments:
+                self.child_arguments, self._exact = passed, None
         super().advance()
 
     @property
@@ -161,12 +156,22 @@ class GuardedChild(SpawnStep):
         self.end_with(StepCompleted(result=result, values=self.replaced_values))
 
 
-class GuardedForm(AskStep):
-    """Asks for a workflow's values, unless its guards refuse those that it has already."""
-
+class _TargetsForm(AskStep):
     def __init__(self, target: Target, values: Values, confirm: tuple[Path, ...]) -> None:
         super().__init__(target.contract, values, confirm=confirm)
         self._target = target
+
+
+class GuardedArguments(_TargetsForm):
+    """A workflow that code started without a value asks for it in its own run."""
+
+    def complete(self, result: Any = None) -> None:
+        if (passed := passed_values(self, self._target, result)) is not None:
+            super().complete(passed)
+
+
+class GuardedForm(_TargetsForm):
+    """Asks for a workflow's values, unless its guards refuse those that it has already."""
 
     def advance(self) -> None:
         if self.log or passed_values(self, self._target, self.arguments) is not None:

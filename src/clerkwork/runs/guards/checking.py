@@ -133,17 +133,21 @@ async def _call(step: Step, which: RunGuard, check: Check, value: Any, ran: Guar
 
     call = GuardContext(run.settings.deps, run.principal, run_id=run.id, _ask=ask_model)
     call.function, call.question, call.failed = check.function, check.question, check.is_error
-    call.arguments, shown = masked(check.arguments), copy.deepcopy(check.show(value))
+    call.arguments, before = masked(check.arguments), check.show(value)
+    shown = copy.deepcopy(before)
     try:
         async with asyncio.timeout(guard.timeout) as scope:
             if inspect.iscoroutinefunction(guard.code):
-                return await guard.code(call, shown)
-            returned = await run.in_thread(copy_context().run, _blocking, guard, call, shown)
-            return await returned if inspect.isawaitable(returned) else returned
+                returned = guard.code(call, shown)
+            else:
+                returned = await run.in_thread(copy_context().run, _blocking, guard, call, shown)
+            returned = await returned if inspect.isawaitable(returned) else returned
     except TimeoutError:
         if scope.expired():
             raise UsageError(f"It timed out after {guard.timeout:g} seconds.") from None
         raise
+    # A guard that edits its value in place has replaced it.
+    return shown if returned is None and shown != before else returned
 
 
 def _blocking(code: Callable[..., Any], *arguments: Any) -> Any:
@@ -160,8 +164,6 @@ def _note_error(step: Step, ran: GuardRan, error: BaseException, check: Check) -
         ran.status, ran.reason = "blocked", message.strip() or REFUSAL
     elif check.is_incomplete and isinstance(error, _WRONG_SHAPE):
         ran.status, ran.problem = "deferred", message
-    elif check.is_error and isinstance(error, _WRONG_SHAPE):
-        ran.status = "skipped"
     else:
         ran.status, ran.reason, ran.problem = "failed", REFUSAL, message
         # Only the class is logged, since the message may quote what was to be kept back.

@@ -11,19 +11,21 @@ from clerkwork.functions.calling import CallContext, Deps, Duration, seconds
 from clerkwork.journal.guard_events import GuardPoint
 
 _POINTS = '"message", "call", "result" or "reply"'
+# The kinds of guard that this process has made. Without any, no run need look for them.
+DEFINED: set[GuardPoint] = set()
 
 
 @dataclass(slots=True)
 class GuardContext(CallContext[Deps]):
     """A `CallContext` that also says what is being checked."""
 
-    # For a call or a result, the function's name.
+    # For a call, a result or a question about a call, the function's name.
     function: str = ""
     # For a result, the values of its call. For a message, the `message` and its `attachments`.
     arguments: Mapping[str, Any] = field(default_factory=dict)
     # Whether the result is the text of an error, since the call did not succeed.
     failed: bool = False
-    # For a line that answers a question, that question.
+    # The question that a message answers, or that would show the text to the person.
     question: Question | None = None
     _ask: Callable[[str, Any], Awaitable[str]] | None = field(default=None, repr=False)
 
@@ -40,7 +42,7 @@ class Named(Protocol):
 
 @dataclass(frozen=True)
 class Guard:
-    """Its code returns None to pass a value, returns another to replace it, or raises `Blocked`."""
+    """Its code returns None to pass a value, changes it or returns another, or raises `Blocked`."""
 
     on: GuardPoint
     code: Callable[[Any, Any], Any]
@@ -50,6 +52,9 @@ class Guard:
     timeout: float
     # Those of its functions that were given only by name, and so may be misspelt.
     spelt: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        DEFINED.add(self.on)
 
     def stands_at(self, on: GuardPoint, function: str = "") -> bool:
         return on == self.on and (self.functions is None or function in self.functions)

@@ -3,6 +3,7 @@
 After a handoff a run has two agents: the one that it began with, and the one that has it now.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from clerkwork.errors import RunStalled
@@ -11,11 +12,14 @@ from clerkwork.journal.events import HandedOff, ModelReplied, StepStarted
 from clerkwork.journal.guard_events import GuardPoint
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
-from clerkwork.runs.guards.definition import Guard
+from clerkwork.runs.guards.definition import DEFINED, Guard
 from clerkwork.runs.programs import Program, Target
 
 if TYPE_CHECKING:
     from clerkwork.runs.steps.host import StepHost
+
+# The guards that stand in a workflow beneath their agent: at its calls, and at its questions.
+_IN_CODE = ("call", "reply")
 
 
 class RunGuard(NamedTuple):
@@ -53,6 +57,14 @@ async def find_guards(run: "StepHost") -> None:
     run.guards = found
 
 
+async def find_added_guards(run: "StepHost") -> None:
+    """A workflow may have started before a deploy gave the agent above it a guard."""
+    if run.guards is None and run.row.kind != "agent" and not DEFINED.isdisjoint(_IN_CODE):
+        # If it started under guards, its next step looks again, and stalls.
+        with suppress(RunStalled):
+            await find_guards(run)
+
+
 async def _agents_in(run: "StepHost", row: RunRow, child: str) -> list[Program]:
     try:
         first = await run.target_of(row)
@@ -88,10 +100,10 @@ def standing_at(run: "StepHost", on: GuardPoint, function: str = "") -> list[Run
 
 
 def guards_code(run: "StepHost") -> bool:
-    """Whether a guard may stand at the calls that code makes in this run, or in a child of it."""
+    """Whether a guard may stand at the calls or questions of code in this run, or in a child of it."""
     if run.history.started.under_guards or (run.guards is None and run.row.kind == "agent"):
         return True
-    return any(each.guard.on == "call" and each.guard.functions for each in run.guards or ())
+    return any(each.guard.on in _IN_CODE for each in run.guards or ())
 
 
 def own_guards(run: "StepHost", on: GuardPoint) -> list[RunGuard]:

@@ -81,7 +81,8 @@ class GuardedResult(Step):
                 done.result = withheld if done.blocked else verdict.value
                 super().end_with(done)
             case StepFailed(error=(kind, message)) if verdict := self._verdict(held, message):
-                text = verdict.refusal or masked(verdict.value)
+                withheld = f"The text of its error is withheld. {verdict.refusal}"
+                text = withheld if verdict.refusal else masked(verdict.value)
                 super().fail(CallFailed(text if isinstance(text, str) else dumps(text), kind))
 
     def _verdict(self, held: Held, value: Any, used: Values | None = None) -> Verdict | None:

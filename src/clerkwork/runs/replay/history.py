@@ -42,6 +42,8 @@ class RunHistory:
         self.messages: dict[str, deque[MessageReceived]] = defaultdict(deque)
         self.guessed_language = self.started.guessed_language
         self.has_children = False
+        # Whether staff may have got the conversation since a model last spoke in this run.
+        self.may_be_with_staff = len(recorded) > 1 or self.started.under_conversation
         self.ended_children: set[str] = set()
         # The messages that some `receive` could not use, by `seq`, each with the type it wanted.
         self.skipped: dict[int, tuple[Any, ...]] = {}

@@ -10,7 +10,12 @@ from clerkwork.contracts.python.codec import Codec, Exact, Kept
 from clerkwork.errors import CallFailed, StepError, UsageError
 from clerkwork.functions.function import Function
 from clerkwork.journal.events import CallExpanded, StepCompleted, Values
-from clerkwork.runs.guards.calls import GuardedCodeCall, GuardedCodeCallInChat
+from clerkwork.runs.guards.calls import (
+    GuardedArguments,
+    GuardedCall,
+    GuardedChild,
+    GuardedCodeCallInChat,
+)
 from clerkwork.runs.guards.lookup import guards_code
 from clerkwork.runs.privacy import wrapped_arguments
 from clerkwork.runs.programs import Target, arguments_for
@@ -145,10 +150,18 @@ class StepRunner:
         if isinstance(target, Function):
             is_for_an_agent = self.run.row.lineage and self.run.history.started.is_in_chat
             kind = WorkflowsCallInChat if is_for_an_agent else CallStep
-            if self.run.guards != () and guards_code(self.run):
-                kind = GuardedCodeCallInChat if is_for_an_agent else GuardedCodeCall
+            if self._is_guarded:
+                kind = GuardedCodeCallInChat if is_for_an_agent else GuardedCall
             return kind(target.given(values, exact) if exact else target, values, trace)
-        return SpawnStep("child", target, values, trace=trace, exact=exact)
+        return self.spawn_step("child", target, values, trace=trace, exact=exact)
+
+    @property
+    def _is_guarded(self) -> bool:
+        return self.run.guards != () and guards_code(self.run)
+
+    @property
+    def spawn_step(self) -> type[SpawnStep]:
+        return GuardedChild if self._is_guarded else SpawnStep
 
     async def call(self, target: Target, values: Values, step: Step | None = None) -> StepCompleted:
         """Call a function or a child with JSON values, which may hold `Secret`s."""
@@ -196,7 +209,11 @@ class StepRunner:
         if first in history.unclaimed or (
             is_new and (confirm or not target.contract.is_valid(values))
         ):
-            step = AskStep(target.contract, values, confirm=confirm)
+            step = (
+                GuardedArguments(target, values, confirm)
+                if target.kind == "workflow" and self._is_guarded
+                else AskStep(target.contract, values, confirm=confirm)
+            )
             step.is_from_code = is_from_code
             values = (await self.perform(step, first)).result
         return await target.main(self, values)

@@ -14,6 +14,7 @@ from clerkwork.journal.queries.questions import calls_in_doubt_beside
 from clerkwork.journal.queries.state import unfinished_page
 from clerkwork.journal.queries.tables import LAST_SEQ, RunRow, get_run
 from clerkwork.journal.step_record import StepRecord
+from clerkwork.runs.guards.lookup import find_added_guards
 from clerkwork.runs.programs import Target
 from clerkwork.runs.replay.unheeded import left_behind_by
 from clerkwork.runs.steps.host import RunSettings
@@ -74,6 +75,7 @@ class Registry:
             active = ActiveRun(self, row, recorded, target, sealed=sealed, shared=shared)
             for log in doubts:
                 active.history.unheeded.add(log)
+            await find_added_guards(active)
             return active
         except (LookupError, TypeError, ValueError):
             raise JournalError("An event of this run is damaged. Restore a backup.") from None

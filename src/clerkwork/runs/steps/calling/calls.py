@@ -85,6 +85,7 @@ class CallStep(AskingStep):
     ) -> None:
         super().__init__("call", function.name, function.contract.wrap_secrets(arguments))
         self._function = function
+        self._contract = function.contract
         self._policy = function.policy
         self._trace = trace
         # Those of the latest attempt.

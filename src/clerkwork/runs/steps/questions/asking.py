@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from clerkwork.contracts.contract import Contract
-from clerkwork.errors import Unanswered
+from clerkwork.errors import Superseded, Unanswered
 from clerkwork.forms.form import Form
 from clerkwork.forms.question import PERSON, Question
+from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import (
     QuestionAnswered,
     QuestionAsked,
@@ -19,9 +20,11 @@ from clerkwork.journal.events import (
     ReplyRead,
     StepStarted,
 )
-from clerkwork.journal.queries import lifecycle, questions
+from clerkwork.journal.queries import holders, lifecycle, questions
+from clerkwork.journal.queries.tables import get_run
 from clerkwork.paths import Path
 from clerkwork.runs.guards.answers import verdict_on_answer
+from clerkwork.runs.guards.questions import has_passed
 from clerkwork.runs.mistyped import sparing_the_person
 from clerkwork.runs.privacy import redacted_question
 from clerkwork.runs.starting import follow_up_run
@@ -35,7 +38,21 @@ def _new_question_id() -> str:
     return f"q-{secrets.token_hex(6)}"
 
 
+def _start_follow_up(tx: Transaction, new: lifecycle.NewRun, root: str) -> None:
+    # A guest may have signed in since they typed the line.
+    tx.lock(f"conversation:{new.row.conversation}")
+    row = new.row._replace(principal=get_run(tx, root).principal)
+    lifecycle.create_all(tx, [replace(new, row=row)])
+
+
 class AskingStep(Step):
+    _contract: Contract
+    # The asker's own words, which come before the form's.
+    _text = ""
+    # Whether it asks about a model's typed answer.
+    is_about_answer = False
+    _has_looked_for_staff = False
+
     def move(self, move: QuestionMove) -> None:
         match move:
             case Ask():
@@ -62,6 +79,8 @@ class AskingStep(Step):
         run = self.run
         if run.history.started.is_unattended:
             raise Unanswered(f"This run is unattended, and `{self.name}` asks: {ask.question.text}")
+        if not self._may_show(ask):
+            return
         question = replace(
             ask.question,
             id=_new_question_id(),
@@ -81,12 +100,36 @@ class AskingStep(Step):
             )
         )
 
+    def _may_show(self, ask: Ask) -> bool:
+        """If not yet, the step is advanced again."""
+        run, question = self.run, ask.question
+        if question.audience != PERSON or ask.purpose not in ("values", "approval"):
+            return True
+        is_unsure = run.history.may_be_with_staff and run.history.started.is_in_chat
+        if is_unsure and not (self.log or self._has_looked_for_staff):
+            run.launch(self, self._look_for_staff)
+            return False
+        return run.guards == () or has_passed(
+            self, self._contract, question, self._text, is_answer=self.is_about_answer
+        )
+
+    async def _look_for_staff(self) -> None:
+        if await self.run.read(holders.silences, self.run.row):
+            raise Superseded("Staff had the conversation, so the person could not be asked.")
+        self._has_looked_for_staff = True
+
     def _open(self, asked: QuestionAsked, *, again: bool = False) -> None:
         run, question = self.run, asked.question
+        is_in_chat = question.audience == PERSON and run.history.started.is_in_chat
+
+        def store(tx: Transaction) -> None:
+            questions.open_question(tx, run.row, self.id, question, again=again)
+            # The person's lines now go to staff, so nothing could answer it.
+            if is_in_chat and holders.silences(tx, run.row):
+                questions.close(tx, run.id, QuestionDeclined(id=question.id, cause="superseded"))
+
         self.record(asked)
-        run.in_commit(
-            lambda tx: questions.open_question(tx, run.row, self.id, question, again=again)
-        )
+        run.in_commit(store)
         self._wait_for_reply(question)
 
     async def _read(self, read: Read) -> None:
@@ -95,7 +138,7 @@ class AskingStep(Step):
         if event.aside and read.answer.follow_up:
             message, asker = shown_line(run, read.answer), [run.id, self.id]
             new = follow_up_run(run.database, read.answer.follow_up, message, asker, event.language)
-            run.in_commit(lambda tx: lifecycle.create_all(tx, [new]))
+            run.in_commit(lambda tx: _start_follow_up(tx, new, run.row.root))
 
     def _wait_for_reply(self, question: Question) -> None:
         """After downtime, only the latest of what has come due still happens."""
