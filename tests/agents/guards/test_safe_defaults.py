@@ -10,6 +10,7 @@ import clerkwork as cw
 from clerkwork.agents import Reading
 from clerkwork.clerk.service import RunService
 from clerkwork.cli import terminal_chat
+from clerkwork.runs.steps.questions.asking import AskingStep
 from clerkwork.testing import Call
 
 ANA, BOSS = cw.Principal("ana"), cw.Principal("boss", roles=["manager"])
@@ -214,6 +215,16 @@ async def test_the_person_is_asked_nothing_while_staff_have_them(journal, done, 
         assert view.with_staff and not view.questions
         assert "question" not in [message.kind for message in view.messages]
     assert done == []
+
+
+async def test_a_question_that_races_the_handoff_closes_as_it_opens(journal, done, monkeypatch):
+    monkeypatch.setattr(AskingStep, "_has_looked_for_staff", True)
+    agent = desk(Call("closing"), TO_STAFF, functions=[closing], handoffs=[STAFF])
+    async with cw.Clerk(journal, [agent], deps=done) as clerk:
+        run = await say(clerk, "Go")
+        await say(clerk, "A person, please")
+        await run.answer(await question_of(run), "yes", by=BOSS)
+        assert (await run.result(), done) == ("", [])
 
 
 async def test_a_handoff_to_staff_waits_for_no_manager(clerk_of, done):
