@@ -33,3 +33,25 @@ async def test_a_visitor_books_a_table_across_a_reload(browser, tmp_path):
         await page.get_by_role("button", name="Yes").click()
         await expect(page.get_by_role("log")).to_contain_text("Booked for 4 on 2031-05-05")
         await expect(page.get_by_role("log")).to_contain_text("<b>now</b>")
+
+
+async def test_a_button_answers_its_own_question(browser, tmp_path):
+    def two_tables(prompt):
+        if results := [piece.text for piece in prompt.pieces if piece.kind == "result"]:
+            return " ".join(results)
+        return [Call("book_table", {"people": n, "day": "2031-05-05"}) for n in (4, 6)]
+
+    example = import_file(ROOT / "examples" / "chat-page" / "app.py")
+    clerk = cw.Clerk(tmp_path / "runs.db", [example.host(ScriptedModel(two_tables))])
+    async with clerk, listening(example.build(clerk)) as url, page_in(browser) as page:
+        async with page.expect_request("**/events*"):
+            await page.goto(url)
+        await page.get_by_label("Your message").fill("Tables for 4 and for 6 on 2031-05-05")
+        await page.keyboard.press("Enter")
+        await expect(refusals := page.get_by_role("button", name="No")).to_have_count(2)
+        await refusals.last.click()
+        await expect(refusals).to_have_count(1)
+        await page.get_by_label("Your message").fill("yes")
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("log")).to_contain_text("Booked for 4")
+        await expect(page.get_by_role("log")).not_to_contain_text("Booked for 6")
