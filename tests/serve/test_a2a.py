@@ -148,7 +148,7 @@ async def test_a_yes_never_reaches_a_question_that_its_sender_has_not_seen(serve
 
 async def test_a_second_yes_must_name_the_next_question(served, kim):
     task = await kim.send("Close both")
-    first = task.status.message.message_id
+    first = (await kim.send("What time is it?", task)).status.message.message_id
     second = (await kim.send("yes", task, id="m2")).status.message.message_id
     for again in ("yes", "Yes please", types.Part(data=to_value({"reply": True}))):
         with pytest.raises(errors.InvalidParamsError, match=f"begin the text with `{second}:`"):

@@ -26,7 +26,6 @@ from clerkwork.views.dialogue import ClosedQuestion, breakdown, closed_questions
 
 MOST_LISTED = 1000
 _ID_REUSED = "This `messageId` was used for another message. Give each its own."
-_YES_OR_NO = ("approve", "confirm")
 
 
 class CallersTasks:
@@ -151,9 +150,10 @@ class CallersTasks:
     ) -> None:
         """A client that never got our response may send its answer again under a new id."""
         is_no = reply.kind == "decline" or agreement(reply.value) is False
+        may_be_a_yes = question.kind in ("approve", "confirm") and not is_no
         for each in earlier:
-            both_take_a_yes = question.kind in _YES_OR_NO and each.question.kind in _YES_OR_NO
-            if (both_take_a_yes and not is_no) or await self._repeats(reply, each):
+            may_have_agreed = each.fate == "approved" or each.question.kind == "confirm"
+            if (may_be_a_yes and may_have_agreed) or await self._repeats(reply, each):
                 raise Conflict(
                     "This may be meant for an earlier question, so it was not used. To answer the "
                     f"open one, begin the text with `{question.id}:`, or give that id as "
