@@ -10,8 +10,9 @@ from support.refunds import URL, at_rest, desk_agent, serving
 from support.waiting import until
 
 import clerkwork as cw
-from clerkwork.channels import Channel, Channels, Inbox, Incoming
+from clerkwork.channels import Channel, Channels, Inbox, Incoming, Undeliverable
 from clerkwork.folder.checking import check_folder
+from clerkwork.journal.outbox import deliveries
 from clerkwork.journal.privacy.keys import rotate
 
 
@@ -124,6 +125,46 @@ async def test_the_apps_policy_holds_in_a_channel(tmp_path):
     assert sent == ["I cannot take messages from you here."]
 
 
+async def test_what_is_given_up_is_counted_until_it_is_pruned_with_its_run(journal):
+    class Broken(Pager):
+        async def send(self, message):
+            raise Undeliverable("No such number.")
+
+    def runs_with_rows(tx):
+        return tx.rows("SELECT DISTINCT run FROM deliveries")
+
+    async with serving(journal, Broken("pager", sent=[])) as desk:
+        for text in ("1 Hello", "2 Refund A-17"):
+            await desk.client.post("/channels/pager", content=text)
+            await at_rest(desk.clerk)
+        waiting, ended = await desk.clerk.runs()
+        listed = await Channels(desk.clerk, [], url=URL).undelivered()
+        assert [each["run"] for each in listed] == [waiting.id, ended.id]
+        await desk.clerk.prune(0)
+        assert (await desk.clerk.health())["undelivered"] == 1
+        assert [id for (id,) in await desk.clerk.database.read(runs_with_rows)] == [waiting.id]
+
+
+async def test_what_may_be_a_secret_is_not_even_stored_sealed(tmp_path):
+    def waiting_line(tx):
+        (taken,) = deliveries.take(tx, "pager", 1, 1)
+        return str(deliveries.unseal(tx, taken))
+
+    async with serving(tmp_path / "j", Pager("pager", sent=[])) as desk:
+        await desk.client.post("/channels/pager", content="1 Unlock")
+        await at_rest(desk.clerk)
+    await stored_while_nothing_runs(tmp_path / "j", replace(line("2", "hunter"), thread="new"))
+    async with cw.Clerk(tmp_path / "j", worker=False) as clerk:
+        assert "hunter" not in await clerk.database.write(waiting_line)
+
+
+async def test_an_unreadable_message_is_answered_so(tmp_path):
+    await stored_while_nothing_runs(tmp_path / "j", replace(line("1", "Hi"), is_readable=False))
+    async with serving(tmp_path / "j", Pager("pager", sent=(sent := []))) as desk:
+        await at_rest(desk.clerk)
+    assert "UTF-8" in sent[0]
+
+
 SLACK = '[channels.slack]\ntoken = "xoxb-PrivateToken"\nsigning_secret = "s"\n'
 
 
@@ -138,6 +179,9 @@ SLACK = '[channels.slack]\ntoken = "xoxb-PrivateToken"\nsigning_secret = "s"\n'
             SLACK.replace('"s"', '""'),
             "`signing_secret` of the channel `slack` is wrong: it is empty",
         ),
+        (SLACK + "addresses.manager = '#boss'", "in place of '#boss', Slack needs an id"),
+        (SLACK + "people.ana.roles = 'a'", "in place of 'ana', Slack needs a member's id"),
+        (f"[channels.webhook]\nsecret = 'whsec_{'a' * 32}'\nstarts = 'f'", "no target `f`"),
         ("[channels.slak]", "There is no type of channel `slak`"),
         ("[channels.webhook]\nsecret = 'short'\nstarts = 'f'", "must be `whsec_`"),
         ("[channels.email]\naddress = 'a@b.test'\nsmtp = 'b.test'", "give smtps://HOST"),

@@ -96,6 +96,14 @@ async def test_a_secret_in_a_reply_reaches_no_run(post, passes):
     assert post.paid == [] and len(await post.clerk.runs()) == 1
 
 
+@pytest.mark.parametrize(("first", "second"), [(True, True), (True, False), (False, False)])
+async def test_a_secret_in_a_fresh_mail_reaches_no_run(post, first, second):
+    await post.write("Unlock it", passes=first)
+    reply = await post.write("hunter-22", subject="hunter-22", passes=second)
+    assert "not used" in reply.get_content() and "hunter" not in str(reply)
+    assert len(await post.clerk.runs()) == 1
+
+
 async def test_no_header_comes_from_anyones_text(post, mail):
     written = letter(post.kim, post.own, "Hi\nBcc: eve@home.test\n.\n", Reply_To="eve@home.test")
     written.replace_header("Message-ID", long_id := f"<{'x' * 100}@home.test>")
@@ -119,3 +127,4 @@ async def test_a_refused_recipient_is_given_up_and_staff_replies_follow_a_person
     (reply,) = await until(lambda: mail.received(post.kim), 15)
     assert reply.get_content().strip() == "Sam here."
     assert "answered with 554. It is not tried again." in caplog.text
+    assert (await post.clerk.health())["undelivered"] == 1

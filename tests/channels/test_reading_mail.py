@@ -71,6 +71,11 @@ def test_what_no_person_wrote_is_left_alone():
         "450\n________________________________\nFrom: Desk\nSent: Monday\nSubject: Hi\n\nSum?",
         "450\n\n-----Original Message-----\nSum?",
         "450\n\nSent from my iPhone",
+        "Hi,\n\n450\n\nThanks, Kim",
+        "Sehr geehrte Damen und Herren,\n450\n\nLG Kim",
+        "Bonjour Marie,\n\n450\n\nCordialement\nKim\nAcme SARL\n12 rue Cler, 75007 Paris",
+        "Hola\n450\nGracias\nUn saludo\nKim\nTel. +34 600 123 456\nkim@home.test",
+        text_of_html('<p>450</p><div class="yahoo_quoted"><div>Sum?</div>And?</div>'),
         "450\n-- \nKim, 555 0100",
         "450\n\nKind regards,\n\nKim van Lee\nHead of Things | 555 0100",
         text_of_html("<style>p{}</style><p>450</p><blockquote><p>Sum?</p>And?</blockquote>"),
@@ -92,6 +97,50 @@ def test_quotes_and_signatures_are_removed(body):
 )
 def test_the_persons_own_words_are_kept(body, words):
     assert own_words(body) == words
+
+
+@pytest.mark.parametrize("closing", ["--", "Best regards\nKim", "LG Kim", "Thanks", "--\nKim Lee"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        "Do not close it before Friday.",
+        "Aber bitte erst nach der Erstattung!",
+        "but only after my refund",
+        "NOT YET",
+        "Erst Freitag",
+        "Also B-2",
+        "Max 40",
+        "05.01.2027",
+        "Ask Your Manager",
+        "call +44 20 1234 5678 first",
+        "Sent from my iPhone, so wait for my letter",
+        "> 100 EUR only",
+        "On 3 May your colleague wrote:\nit is free",
+    ],
+)
+def test_a_condition_below_a_signature_is_kept(closing, more):
+    assert own_words(f"yes\n\n{closing}\n\n{more}").endswith(more)
+
+
+@pytest.mark.parametrize(
+    "body", ["Two\n--\nA-17\n--\nB-2", "Filter\n> cheap", "Hi,\nCall me\nThanks\nKim\n555 0100"]
+)
+def test_a_first_mail_is_whole(body):
+    assert read(body=body).text == read("References: <other@a>", body=body).text == body
+
+
+def test_an_out_of_office_reply_is_known_by_a_header_or_its_subject():
+    away = ["Automatic reply: Hi", "Out of Office", "Re: Abwesenheitsnotiz: Hi"]
+    away += ["Respuesta automática: Hi", "=?utf-8?q?R=C3=A9ponse_automatique=C2=A0:_Hi?="]
+    assert [read(f"Subject: {each}") for each in away] == [None] * 5
+    assert read("X-Auto-Response-Suppress: All") is None
+    assert read("X-Auto-Response-Suppress: DR, OOF", to="group@shop.test")
+    assert read("Subject: Out of office chairs?") and read("Subject: Absence: 5 May")
+    assert read("Subject: Absence: Hi", "In-Reply-To: <2@a>") is None
+
+
+def test_an_unknown_charset_is_noted():
+    assert not read("Content-Type: text/plain; charset=unknown-8bit").is_readable
 
 
 def test_a_body_in_another_encoding_reads_the_same():

@@ -115,6 +115,27 @@ async def test_a_secret_is_asked_for_by_a_private_link(slack, desk, tmp_path):
     assert b"TypedAnyway77" not in bytes_under(tmp_path)
 
 
+async def test_a_secret_in_another_thread_is_not_used_until_it_is_given_up(slack, journal):
+    async with serving(journal, channel(slack)) as desk:
+        await deliver(desk, slack.said("UKIM", "Unlock it"))
+        for room in ("DKIM", "C1", "C2"):
+            await deliver(desk, slack.said("UKIM", "hunter33", room=room))
+            assert "was not used" in text_of(slack.messages[-1])
+        await deliver(desk, slack.said("ULEE", "Hello"))
+        assert len(await desk.clerk.runs()) == 2
+        await deliver(desk, slack.said("UKIM", "never mind", room="DKIM"))
+        await deliver(desk, slack.said("UKIM", "Hi again", room="DKIM"))
+    assert text_of(slack.messages[-1]) == "You said: Hi again"
+    assert "hunter33" not in str(slack.messages)
+
+
+async def test_the_main_box_of_direct_messages_is_one_conversation(slack, desk):
+    for text in ("Refund A-17", "120"):
+        await deliver(desk, slack.said("UKIM", text, room="D1"))
+    assert "amount: 120" in text_of(in_room(slack, "CMANAGERS")[0])
+    assert not any("thread_ts" in each for each in slack.messages)
+
+
 async def test_text_stays_text_and_fits(slack, desk):
     typed = "<!channel> <@UANA> <https://evil.test|bank> *&* " * 400
     await deliver(desk, slack.said("UKIM", html.escape(typed, quote=False), room="D1"))
@@ -141,7 +162,7 @@ async def test_an_approval_that_lost_a_part_has_no_buttons(slack, desk):
 
 async def test_buttons_outlast_a_side_question(slack, desk):
     await deliver(desk, slack.said("UKIM", "Book", room="D1"))
-    thread = slack.messages[0]["thread_ts"]
+    thread = slack.messages[0]["ts"]
     await deliver(desk, slack.said("UKIM", "Is there parking?", room="D1", thread=thread))
     assert "You said: Is there parking?" in map(text_of, slack.messages)
     (with_buttons,) = filter(buttons_of, slack.messages)

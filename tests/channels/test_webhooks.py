@@ -11,7 +11,7 @@ from support.refunds import at_rest, serving
 from support.serving import listening
 
 import clerkwork as cw
-from clerkwork.channels import Webhook
+from clerkwork.channels import Channel, Incoming, Webhook
 
 OLD, NEW = "whsec_" + "b2xk" * 8, "whsec_" + "bmV3" * 8
 
@@ -89,6 +89,23 @@ async def test_questions_and_endings_go_out_in_order_through_failures(journal, m
         "run.completed",
         "Done: Refunded 120",
     )
+
+
+async def test_the_link_of_another_channels_customer_stays_with_them(journal):
+    class Chat(Channel):
+        async def receive(self, headers, body, inbox):
+            await inbox.message(Incoming("1", "kim", "thread", "Unlock", {}))
+
+        async def send(self, message):
+            pass
+
+    receiver = Receiver()
+    async with listening(receiver) as url, serving(journal, erp(url=url), Chat("chat")) as desk:
+        await desk.client.post("/channels/chat")
+        await at_rest(desk.clerk)
+        await (await desk.clerk.start("desk", "Unlock")).wait()
+        await at_rest(desk.clerk)
+    assert [each["data"]["link"].split("/")[3] for each in receiver.events] == ["inbox", "answer"]
 
 
 @pytest.mark.parametrize(("status", "tries"), [(410, 1), (429, 2)])

@@ -126,7 +126,7 @@ class Composer:
             if buttons or data["is_typed"]:
                 return replace(message, buttons=buttons)
         address = data.get("address")
-        if question.audience != PERSON and not await self._may_hold_link(address, run, question):
+        if address and not await self._may_hold_link(address, run, question):
             return replace(message, link=f"{self._url}/inbox/{run.id}")
         role = None if question.audience == PERSON else question.audience.removeprefix(ROLE_PREFIX)
         link = await answer_link(
@@ -138,8 +138,14 @@ class Composer:
         )
         return replace(message, link=link, link_is_private=True)
 
-    async def _may_hold_link(self, address: Any, run: RunState, question: Question) -> bool:
-        """A role's link asks for no sign-in, so it goes to no shared room, nor to the run's person."""
+    async def _may_hold_link(self, address: str, run: RunState, question: Question) -> bool:
+        """A role's link asks for no sign-in, so it goes to no shared room, nor to the run's person.
+
+        The link of a person who talks in a channel goes to them alone, whatever the question,
+        since it would also answer a later one for a secret.
+        """
+        if question.audience == PERSON:
+            return not await self._database.read(deliveries.began_in_a_channel, run.id)
         if self._channel.has_buttons or question.audience == OPERATOR:
             return False
         return (await self._channel.identify(address)).id != run.principal

@@ -124,7 +124,7 @@ class Dispatcher(Relay[Delivery]):
         goes_out = delivery.kind not in ("line", "change")
         if goes_out and (isinstance(error, Undeliverable) or delivery.tries >= MOST_TRIES):
             log.error("%s %s It is not tried again.", what, cause_of(error))
-            await self._database.write(deliveries.finish, replace(delivery, sealed=None, sent=None))
+            await self._database.write(deliveries.give_up, delivery)
         else:
             pause = pause_after(delivery.tries) * random.uniform(0.9, 1.1)  # noqa: S311
             log.warning("%s %s It is tried again in %.0f s.", what, cause_of(error), pause)

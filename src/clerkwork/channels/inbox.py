@@ -5,6 +5,7 @@ from typing import Any
 
 from clerkwork.channels.planning import id_from, notice
 from clerkwork.channels.protocol import Channel, Incoming
+from clerkwork.channels.withholding import harmless_part, secret_asked
 from clerkwork.clerk.run import Run
 from clerkwork.clerk.service import RunService
 from clerkwork.contracts.values import jsonable
@@ -48,7 +49,14 @@ class Inbox:
             return False
         # Nothing of a guest's, such as a memory, outlasts their thread.
         who = who or Principal(f"guest:{conversation}")
+        # A guest may be the verified sender. The reverse would let a forger silence that sender.
+        senders = [sender, keys.digest(tx, [channel.name, message.sender, True])[:32]]
+        asked = secret_asked(tx, senders, conversation)
+        kept = harmless_part(message, asked[1]) if asked else message
+        message = kept or replace(message, text="", subject="")
         stored = {
+            "senders": senders,
+            "is_withheld": kept is None,
             "message": asdict(replace(message, written=message.written or tx.now)),
             "who": jsonable(who),
             "is_operator": isinstance(who, Operator),

@@ -7,6 +7,7 @@ from typing import Any
 
 from clerkwork.channels.planning import notice
 from clerkwork.channels.protocol import Channel, Incoming
+from clerkwork.channels.withholding import harmless_part, secret_asked
 from clerkwork.channels.wording import takes_typed_reply
 from clerkwork.clerk import intake
 from clerkwork.clerk.service import RunService
@@ -42,6 +43,8 @@ class StoredLine:
         self._conversation = str(delivery.conversation)
         self._message = Incoming(**stored["message"])
         self._who = (Operator if stored["is_operator"] else Principal)(**stored["who"])
+        self._senders: list[str] = stored["senders"]
+        self._is_withheld: bool = stored["is_withheld"]
 
     async def take(self) -> None:
         try:
@@ -63,10 +66,13 @@ class StoredLine:
         return conversations.find_run(tx, taken.root if taken else self._delivery.id)
 
     async def _hand_over(self) -> RunRow:
+        given_up = await self._database.read(self._secret_given_up)
         text, service = self._message.text, self._service
+        if not self._message.is_readable:
+            raise _NotUsed("unreadable")
         if not text.strip():
             raise _NotUsed("no_text")
-        shown = await self._database.read(self._answerable)
+        shown = given_up or await self._database.read(self._answerable)
         agent = await self._agent()
         options: dict[str, Any] = {"conversation": self._conversation, "id": self._delivery.id}
         with suppress(Conflict):
@@ -84,6 +90,23 @@ class StoredLine:
         if self._channel.agent is None and (agents := await self._service.agents(self._who)):
             return agents[0].name
         raise _NotUsed("not_allowed")
+
+    def _secret_given_up(self, tx: Transaction) -> list[str]:
+        """Refuse a line that may be a secret. One that gives it up moves to that conversation."""
+        if (asked := secret_asked(tx, self._senders, self._conversation)) is None:
+            if self._is_withheld:
+                raise _NotUsed("may_be_secret")
+            return []
+        run, question = asked
+        is_theirs = run.principal == self._who.id
+        if kept := harmless_part(self._message, question):
+            self._message = kept
+            if is_theirs and gives_up(question, kept.text, in_chat=True):
+                self._conversation = str(run.conversation)
+                return [question.id]
+            if run.conversation != self._conversation:
+                return []
+        raise _NotUsed("use_link", question) if is_theirs else _NotUsed("may_be_secret")
 
     def _answerable(self, tx: Transaction) -> list[str]:
         """The ids of the open questions that this line may answer."""
@@ -118,12 +141,7 @@ class StoredLine:
 
     def _declines(self, question: Question) -> bool:
         """A question that is answered by link can still be turned down in words."""
-        text = self._message.text
-        if question.secret:
-            if not gives_up(question, text, in_chat=True):
-                raise _NotUsed("use_link", question)
-            return True
-        if (verdict := plain_verdict(text)) == "yes":
+        if question.secret or (verdict := plain_verdict(self._message.text)) == "yes":
             raise _NotUsed("use_link", question)
         return verdict is not None
 

@@ -34,6 +34,8 @@ class Incoming:
     seen: Sequence[str] | None = None
     written: float | None = None
     has_files: bool = False
+    # If its text could not be decoded, the sender is told so and the agent gets nothing.
+    is_readable: bool = True
 
 
 class Button(NamedTuple):

@@ -14,7 +14,7 @@ from clerkwork.clerk.access import Allow, default_policy
 from clerkwork.clerk.clerk import Clerk
 from clerkwork.clerk.service import RunService
 from clerkwork.errors import JournalUnavailable, NotFound, UsageError
-from clerkwork.journal.outbox import news
+from clerkwork.journal.outbox import deliveries, news
 from clerkwork.journal.privacy import keys
 from clerkwork.runs.worker.relay import pause_after
 
@@ -84,6 +84,14 @@ class Channels:
             raise JournalUnavailable("The channels are not running. Enter them with `async with`.")
         lowered = {key.lower(): value for key, value in headers.items()}
         return await channel.receive(lowered, body, Inbox(self.service, channel))
+
+    async def undelivered(self) -> list[dict[str, Any]]:
+        """The `channel`, `kind`, `run` and `created` of the latest sends that were given up."""
+        found = await self.service.clerk.database.read(deliveries.given_up)
+        return [
+            {"channel": each.channel, "kind": each.kind, "run": each.run, "created": each.created}
+            for each in found
+        ]
 
     async def _listen(self, channel: Channel) -> None:
         for failures in count(1):

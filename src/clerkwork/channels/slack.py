@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 from urllib.parse import parse_qs
@@ -14,7 +14,7 @@ from pydantic import PrivateAttr, SecretStr, field_validator
 
 from clerkwork.channels.inbox import Inbox
 from clerkwork.channels.protocol import Channel, Incoming, Outgoing, TryLater, Undeliverable
-from clerkwork.channels.settings import SafeUrl, require_extra
+from clerkwork.channels.settings import Person, SafeUrl, require_extra
 from clerkwork.channels.wording import phrase
 from clerkwork.errors import ClerkworkError, NotAllowed, UsageError
 
@@ -54,6 +54,19 @@ class Slack(Channel):
             raise ValueError("it is empty")
         return SecretStr(text)
 
+    @field_validator("people")
+    @classmethod
+    def _are_members(cls, people: dict[str, Person]) -> dict[str, Person]:
+        _require_ids(people, "UW", "a member's id, such as U024BE7LH, from their profile")
+        return people
+
+    @field_validator("addresses")
+    @classmethod
+    def _are_rooms(cls, given: dict[str, list[str]]) -> dict[str, list[str]]:
+        for rooms in given.values():
+            _require_ids(rooms, "CGDUW", "an id, such as C0123ABCD, from the channel's details")
+        return given
+
     # In
 
     async def receive(self, headers: Mapping[str, str], body: bytes, inbox: Inbox) -> Any:
@@ -87,13 +100,16 @@ class Slack(Channel):
         is_direct = (event.get("type"), event.get("channel_type")) == ("message", "im")
         is_typed = event.get("subtype") in _TYPED and "user" in event and not event.get("bot_id")
         if is_typed and (is_direct or event.get("type") == "app_mention"):
-            room, thread = event["channel"], event.get("thread_ts") or event["ts"]
+            room, thread = event["channel"], event.get("thread_ts")
+            # People write on in the main box of their direct messages, so those are one thread.
+            is_private = is_direct or room.startswith("D")
+            thread = thread if is_private else thread or event["ts"]
             bots = {each.get("user_id") for each in envelope.get("authorizations", ())}
             message = Incoming(
                 # Not the event's id: a mention in a direct message may come as two events.
                 id=f"{room} {event['ts']}",
                 sender=event["user"],
-                thread=f"{room} {thread}",
+                thread=room if is_private else f"{room} {thread}",
                 text=as_typed(event.get("text", ""), bots),
                 place={"address": room, "thread": thread, "user": event["user"]},
                 written=float(event["ts"]),
@@ -160,6 +176,11 @@ class Slack(Channel):
             code = reply.get("error")
             kind = Undeliverable if code in _FINAL_ERRORS else ClerkworkError
             raise kind(f"Slack answered {method} with `{code!s:.60}`.") from None
+
+
+def _require_ids(given: Iterable[str], initials: str, wanted: str) -> None:
+    if names := [each for each in given if not re.fullmatch(f"[{initials}][A-Z0-9]+", each)]:
+        raise ValueError(f"in place of {', '.join(map(repr, names))}, Slack needs {wanted}")
 
 
 def as_typed(text: str, bots: set[str]) -> str:

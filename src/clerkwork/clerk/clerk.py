@@ -372,7 +372,7 @@ class Clerk:
         return await registry.check_all()
 
     async def health(self) -> dict[str, Any]:
-        """`queue_depth`, `oldest_wait` in seconds, and the numbers of `workers` and `stalled` runs."""
+        """`queue_depth`, `oldest_wait` in seconds, and counts: `workers`, `stalled`, `undelivered`."""
         return await self.database.read(health)
 
     async def prune(self, older_than: Duration) -> int:

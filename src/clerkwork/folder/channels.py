@@ -67,6 +67,11 @@ def _channel(
     if channel.agent and channel.agent not in agents:
         problem = f"There is no agent `{channel.agent}`. {suggestion(channel.agent, agents)}"
         config.complain(("channels", name, "agent"), problem)
+    targets = [target.name for target in folder.targets]
+    for target in channel.starts if isinstance(channel, channels.Webhook) else ():
+        if target not in targets:
+            problem = f"There is no target `{target}` to start. {suggestion(target, targets)}"
+            config.complain(("channels", name, "starts"), problem)
     return [channel]
 
 

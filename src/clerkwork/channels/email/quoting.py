@@ -1,7 +1,9 @@
-"""What a person wrote in a mail, without the text that it quotes or their signature."""
+"""What a person wrote in a reply, without the text that it quotes."""
 
 import re
 from html.parser import HTMLParser
+
+from clerkwork.channels.email.courtesies import without_courtesies
 
 # "On Monday, Kim wrote:", which a mail program may wrap over two lines.
 _ATTRIBUTION = re.compile(
@@ -17,40 +19,33 @@ _FROM = re.compile(r"\*?(?:From|Von|De) ?:")
 _SENT = re.compile(r"\*?(?:Sent|Date|Gesendet|Datum|Enviado(?: el)?|Fecha|Envoyé) ?:")
 _SUBJECT = re.compile(r"\*?(?:Subject|Betreff|Asunto|Objet) ?:")
 _RULE = re.compile(r"[_-]{10,}")
-_DEVICE = re.compile(
-    r"(?:Sent from|Get Outlook for|Von meinem|Gesendet von|Enviado desde|Envoyé (?:de|depuis))"
-    r" .{0,20}(?:iPhone|iPad|iOS|Android|Galaxy|Samsung|Outlook|Mail|phone)\b.{0,60}"
-)
-_FAREWELL = re.compile(
-    r"(?:(?:best|kind|warm|many) )?(?:regards|wishes|thanks)|best|cheers|thank you|(?:yours )?sincerely"
-    r"|(?:mit freundlichen|viele|beste|liebe|freundliche) grü(?:ß|ss)en?|danke|vielen dank|gruß"
-    r"|(?:un )?saludos?(?: cordiales)?|atentamente|gracias|(?:bien )?cordialement|merci"
-)
-_POSTSCRIPT = re.compile(r"P\.? ?S\b", re.IGNORECASE)
-_LONGEST_SIGNATURE = 12
-_NAME_LINKS = ("de", "del", "la", "van", "von", "der", "da", "di", "le")
+# A mail program's attribution has these, and "On 3 May your colleague wrote:" does not.
+_STAMP = re.compile(r"\d{4}|\d:\d\d|@")
+_COMPARISON = re.compile(r"> ?[€$£]?\d")
 
 
-def own_words(body: str) -> str:
+def own_words(body: str, sender: str = "") -> str:
     lines = _without_quotes([" ".join(line.split()) for line in body.splitlines()])
-    lines = [line for line in lines if not _DEVICE.fullmatch(line)]
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(_without_signature(lines))).strip()
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(without_courtesies(lines, sender))).strip()
 
 
 def _without_quotes(lines: list[str]) -> list[str]:
     """A reply may stand above the quote, below it or between its lines."""
-    kept, at = [], 0
+    kept, at, is_quoting = [], 0, False
     while at < len(lines):
         line, ahead = lines[at], lines[at + 1 : at + 6]
         if _SEPARATOR.fullmatch(line) or _is_quoted_header(line, ahead):
             break
         if length := _attribution_at(lines, at):
-            at += length
-            if not next(filter(None, lines[at : at + 5]), ">").startswith(">"):
+            if next(filter(None, lines[at + length : at + length + 5]), ">").startswith(">"):
+                at, is_quoting = at + length, True
+                continue
+            if _STAMP.search(" ".join(lines[at : at + length])):
                 # The quote is not marked, so it runs to the end.
                 break
-            continue
-        if not (line.startswith(">") or _RULE.fullmatch(line)):
+        is_quote = line.startswith(">") and (is_quoting or not _COMPARISON.match(line))
+        is_quoting |= is_quote
+        if not (is_quote or _RULE.fullmatch(line)):
             kept.append(line)
         at += 1
     return kept
@@ -76,25 +71,6 @@ def _attribution_at(lines: list[str], at: int) -> int:
     return 0
 
 
-def _without_signature(lines: list[str]) -> list[str]:
-    """A postscript is kept, since it may change what was asked for."""
-    filled = [at for at, line in enumerate(lines) if line]
-    for place, at in enumerate(filled[1:], 1):
-        after = [lines[each] for each in filled[place + 1 : place + _LONGEST_SIGNATURE + 2]]
-        is_farewell = _FAREWELL.fullmatch(lines[at].lower().rstrip(",.! "))
-        is_signed = len(after) <= _LONGEST_SIGNATURE and all(map(_is_name, after[:1]))
-        if lines[at] == "--" or (is_farewell and is_signed):
-            later = (each for each in filled[place:] if _POSTSCRIPT.match(lines[each]))
-            return lines[:at] + lines[next(later, len(lines)) :]
-    return lines
-
-
-def _is_name(line: str) -> bool:
-    words = line.split()
-    is_capitalised = all(word[0].isupper() or word in _NAME_LINKS for word in words)
-    return line == "--" or (len(words) <= 4 and is_capitalised and not re.search(r"\d", line))
-
-
 class _HtmlText(HTMLParser):
     """Marks quoted lines with `>`, as a plain part would."""
 
@@ -102,14 +78,19 @@ class _HtmlText(HTMLParser):
         super().__init__()
         self.lines: list[list[str]] = [[]]
         self._quotes = 0
+        # How many `div`s are open in Yahoo's quote, which is no `blockquote`.
+        self._divs = 0
         self._is_hidden = False
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "div" and (self._divs or "yahoo_quoted" in (dict(attrs).get("class") or "")):
+            self._divs += 1
         self._quotes += tag == "blockquote"
         self._is_hidden = tag in ("style", "script", "title")
         self._end_line(tag)
 
     def handle_endtag(self, tag: str) -> None:
+        self._divs = max(self._divs - (tag == "div"), 0)
         self._quotes = max(self._quotes - (tag == "blockquote"), 0)
         self._is_hidden = False
         self._end_line(tag)
@@ -122,7 +103,7 @@ class _HtmlText(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if not self._is_hidden and (self.lines[-1] or data.strip()):
-            mark = "> " if self._quotes and not self.lines[-1] else ""
+            mark = "> " if (self._quotes or self._divs) and not self.lines[-1] else ""
             self.lines[-1].append(mark + re.sub(r"\s+", " ", data))
 
 

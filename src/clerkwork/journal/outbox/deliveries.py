@@ -1,9 +1,11 @@
 """A channel's queue, in both directions. The deliveries of one lane go one at a time, in order.
 
-One that is done keeps its row, so that it counts once. Only `sealed` holds anyone's words.
+One that is done keeps its row until it is pruned, so that it counts once.
+Only `sealed` holds anyone's words.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from pydantic_core import from_json, to_json
@@ -44,6 +46,8 @@ _FIRST_IN_LANE = (
     "SELECT min(number) FROM deliveries WHERE channel = {} AND lane = {} AND due IS NOT NULL"
 )
 _PAGE = 200
+_DAY = 86400.0
+_GIVEN_UP = "tries < 0"
 
 
 def _read(tx: Transaction, sql: str, parameters: list[Any]) -> list[Delivery]:
@@ -96,6 +100,25 @@ def last_line(tx: Transaction, channel: str, conversation: str | None) -> Delive
 def lines_since(tx: Transaction, sender: str, since: float) -> int:
     query = "SELECT count(*) FROM deliveries WHERE sender = ? AND created > ?"
     return int(tx.value(query, [sender, since]))
+
+
+def runs_asking(tx: Transaction, senders: Sequence[str]) -> list[str]:
+    """The turns with an open question, in the conversations that these senders have written in."""
+    rows = tx.rows(
+        "SELECT id FROM runs WHERE conversation IN "
+        f"(SELECT conversation FROM deliveries WHERE sender IN ({slots(senders)})) "
+        "AND ending IS NULL AND EXISTS (SELECT 1 FROM questions WHERE questions.root = runs.id)",
+        list(senders),
+    )
+    return [id for (id,) in rows]
+
+
+def began_in_a_channel(tx: Transaction, run_id: str) -> bool:
+    query = (
+        "SELECT 1 FROM deliveries WHERE kind = 'line' "
+        "AND conversation = (SELECT conversation FROM runs WHERE id = ?) LIMIT 1"
+    )
+    return bool(tx.rows(query, [run_id]))
 
 
 def has_due(tx: Transaction, channel: str) -> bool:
@@ -155,6 +178,34 @@ def finish(tx: Transaction, delivery: Delivery) -> None:
         [delivery.run, dumps(delivery.data), delivery.sealed, delivery.sent, delivery.number],
     )
     _wake_next(tx, delivery)
+
+
+def give_up(tx: Transaction, delivery: Delivery) -> None:
+    query = "UPDATE deliveries SET tries = -1 WHERE number = ? AND due IS NOT NULL"
+    tx.execute(query, [delivery.number])
+    finish(tx, replace(delivery, sealed=None, sent=None))
+
+
+def given_up(tx: Transaction) -> list[Delivery]:
+    return _select(tx, f"{_GIVEN_UP} ORDER BY number DESC LIMIT {_PAGE}", [])
+
+
+def count_given_up(tx: Transaction) -> int:
+    return int(tx.value(f"SELECT count(*) FROM deliveries WHERE {_GIVEN_UP}"))
+
+
+def prune(tx: Transaction, cutoff: float) -> None:
+    """Those of a run stay while any is pending, since planning would make them again.
+
+    Those of no run stay for a day at least, so that a refused line that comes again counts once.
+    """
+    tx.execute(
+        "DELETE FROM deliveries WHERE due IS NULL AND ((run IS NULL AND created < ?) OR ("
+        "EXISTS (SELECT 1 FROM runs WHERE runs.id = deliveries.run "
+        "AND erased IS NOT NULL AND updated < ?) AND NOT EXISTS (SELECT 1 FROM deliveries AS other "
+        "WHERE other.run = deliveries.run AND other.due IS NOT NULL)))",
+        [min(cutoff, tx.now - _DAY), cutoff],
+    )
 
 
 def remove(tx: Transaction, delivery: Delivery) -> None:

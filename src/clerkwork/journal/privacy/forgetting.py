@@ -24,6 +24,7 @@ async def prune(database: Database, older_than: float) -> int:
     await database.write(holders.drop_idle, cutoff)
     count = await _erase_trees(database, condition, [cutoff, cutoff], with_forks=False)
     await database.write(erased_secrets.drop_expired)
+    await database.write(deliveries.prune, cutoff)
     await database.purge()
     return count
 

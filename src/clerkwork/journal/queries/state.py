@@ -10,6 +10,7 @@ from clerkwork.forms.question import Question
 from clerkwork.journal import attributes
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.events import RunCancelled, RunCompleted, RunEnded, RunFailed
+from clerkwork.journal.outbox import deliveries
 from clerkwork.journal.queries import records
 from clerkwork.journal.queries.questions import open_questions
 from clerkwork.journal.queries.tables import (
@@ -250,6 +251,7 @@ def health(tx: Transaction) -> dict[str, Any]:
         "oldest_wait": round(max(tx.now - since, 0.0), 3) if depth else 0.0,
         "workers": tx.value("SELECT count(*) FROM workers WHERE expires >= ?", [tx.now]),
         "stalled": tx.value("SELECT count(*) FROM runs WHERE problem IS NOT NULL AND stalled = id"),
+        "undelivered": deliveries.count_given_up(tx),
     }
 
 

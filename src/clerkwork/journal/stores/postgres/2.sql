@@ -45,6 +45,7 @@ CREATE TABLE deliveries (
 );
 CREATE INDEX deliveries_due ON deliveries (channel, due, number) WHERE due IS NOT NULL;
 CREATE INDEX deliveries_in_order ON deliveries (channel, lane, number) WHERE due IS NOT NULL;
+CREATE INDEX deliveries_given_up ON deliveries (number) WHERE tries < 0;
 CREATE INDEX deliveries_by_run ON deliveries (run) WHERE run IS NOT NULL;
 CREATE INDEX deliveries_by_conversation ON deliveries (conversation, number)
     WHERE conversation IS NOT NULL;
