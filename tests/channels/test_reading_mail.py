@@ -110,6 +110,7 @@ def test_the_persons_own_words_are_kept(body, words):
         "Erst Freitag",
         "Also B-2",
         "Max 40",
+        "Manager Approval Required",
         "05.01.2027",
         "Ask Your Manager",
         "call +44 20 1234 5678 first",
@@ -137,6 +138,13 @@ def test_an_out_of_office_reply_is_known_by_a_header_or_its_subject():
     assert read("X-Auto-Response-Suppress: DR, OOF", to="group@shop.test")
     assert read("Subject: Out of office chairs?") and read("Subject: Absence: 5 May")
     assert read("Subject: Absence: Hi", "In-Reply-To: <2@a>") is None
+
+
+def test_a_name_in_the_from_line_says_which_line_is_the_name():
+    for signature in ("Kim", "- Kim", "Danke\nKim Lee", "--\nKim A. Lee\nAcme Ltd"):
+        assert own_words(f"Ja\n\n{signature}", "Lee, Kim") == "Ja"
+    for closing in ("Danke\n", "--\n", "Danke, "):
+        assert own_words(f"Ja\n{closing}Teilbetrag", "Kim Lee").endswith("Teilbetrag")
 
 
 def test_an_unknown_charset_is_noted():

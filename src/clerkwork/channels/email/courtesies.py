@@ -31,6 +31,7 @@ _SENTENCE_WORD = re.compile(
     r"(?i)\b(?:ps|p\.s|nb|not?|never|don.?t|but|only|if|unless|until|till|before|after|except|once"
     r"|when|also|instead|actually|please|wait|hold|stop|cancel|keep|later|first|call|ask|check"
     r"|send|use|make|refund|urgent|pending|provided|without|maybe|yes|it|is|my|me|you|to|next"
+    r"|required|needed|approv\w+|confirm\w*|must|should|half|partial\w*|deliver|ship|change|new"
     r"|nicht|nein|kein\w*|aber|nur|wenn|falls|bis|vor|nach|erst|außer|auch|doch|bitte|warten?"
     r"|stopp|halt|später|ohne|ich|ja|ab|sofern|vorher|moment|stornieren|abbrechen"
     r"|pero|s[oó]lo|s[ií]|hasta|antes|después|salvo|excepto|también|esper[ae]\w*|luego|sin|nunca"
@@ -64,7 +65,7 @@ _LONGEST_SIGNATURE = 12
 def without_courtesies(lines: list[str], sender: str) -> list[str]:
     """`sender` is the name in the mail's From line."""
     lines = [line for line in lines if not _DEVICE.fullmatch(line)]
-    return _without_signature(_without_greeting(lines), set(sender.lower().split()))
+    return _without_signature(_without_greeting(lines), _words(sender))
 
 
 def _without_greeting(lines: list[str]) -> list[str]:
@@ -87,7 +88,7 @@ def _without_signature(lines: list[str], known: set[str]) -> list[str]:
         if is_named is None or lines[before].endswith(":"):
             continue
         after = filled[place + 1 : place + _LONGEST_SIGNATURE + 2]
-        length = _signature_length([lines[each] for each in after], is_named)
+        length = _signature_length([lines[each] for each in after], known, is_named)
         if not after or length or is_named:
             return lines[:at] + (lines[after[length] :] if length < len(after) else [])
     return lines
@@ -99,24 +100,33 @@ def _signs_off(line: str, known: set[str], *, is_apart: bool) -> bool | None:
     if line == "--" or (found and not found["name"]):
         return False
     name = found["name"] if found else line.lstrip("-\N{EN DASH}\N{EM DASH} ")
-    is_known = set(name.lower().split()) <= known
+    is_known = _words(name) <= known
     if found:
         # "Best Western" is a hotel.
         is_likely = is_known or found["stop"] or (is_apart and not line.startswith("Best"))
     else:
         is_likely = is_known and (is_apart or name != line)
-    return True if is_likely and _is_name(name) else None
+    return True if is_likely and _may_sign(name, known) else None
 
 
-def _signature_length(lines: list[str], is_named: bool) -> int:
+def _signature_length(lines: list[str], known: set[str], is_named: bool) -> int:
     for count, line in enumerate(lines[:_LONGEST_SIGNATURE]):
-        if line == "--" or (_FAREWELL.fullmatch(line) and _signs_off(line, set(), is_apart=True)):
-            is_named = line != "--"
-        elif _is_name(line) and not is_named:
+        if (holds_name := _signs_off(line, known, is_apart=True)) is not None:
+            is_named |= holds_name
+        elif not is_named and _may_sign(line, known):
             is_named = True
-        elif not (_are_particulars(line) or _signs_off(line, set(), is_apart=True) is False):
+        elif not _are_particulars(line):
             return count
     return min(len(lines), _LONGEST_SIGNATURE)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _may_sign(text: str, known: set[str]) -> bool:
+    """Where the From line has a name, a signature shares a word with it."""
+    return _is_name(text) and bool(not known or _words(text) & known)
 
 
 def _is_name(text: str) -> bool:
