@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING
 
-from clerkwork.agents.definition.agent import Agent
 from clerkwork.functions.function import Function
 from clerkwork.journal.database import Transaction
 from clerkwork.journal.queries import cancelling, leases
@@ -21,6 +20,9 @@ LONGEST_WAIT = 3.0
 @asynccontextmanager
 async def with_remote_tasks(run: "Run") -> AsyncIterator[None]:
     """Pass a cancel on to other agents. A parked run executes no code that could."""
+    # A command that only looks starts sooner without it.
+    from clerkwork.agents.definition.agent import Agent
+
     listed = [*run.clerk.targets.values()]
     agents = [other for each in listed if isinstance(each, Agent) for other in each.all_agents()]
     listed += [function for each in agents for function in each.functions.values()]

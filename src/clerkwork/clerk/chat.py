@@ -146,10 +146,12 @@ class _Line:
     async def deliver(self, shown: Collection[str] | None) -> "Run":
         if self._id:
             self._options["id"] = await self._database.read(_run_id, self._conversation, self._id)
-            if repeated := await self._as_repeat(self._id, str(self._options["id"])):
+            if repeated := await self._as_repeated_answer() or await self._as_repeated_message():
                 return repeated
         try:
-            return await self._deliver_to(await self._take_up(), shown)
+            waiting = await self._take_up()
+            # Its twin may have answered meanwhile, and it must not pass for the next line.
+            return await self._as_repeated_answer() or await self._deliver_to(waiting, shown)
         finally:
             await self._leave_queue()
 
@@ -177,26 +179,29 @@ class _Line:
                 return await self._withdraw(withdrawn)
             if asking:
                 return await self._answer(waiting, shown)
-        if asking and self._id:
-            # The line that won may have had this one's id.
-            run_id = str(self._options["id"])
-            return await self._as_repeat(self._id, run_id) or await self._start(waiting)
+        if asking and (repeated := await self._as_repeated_answer()):
+            return repeated
         return await self._start(waiting)
 
-    async def _as_repeat(self, id: str, run_id: str) -> "Run | None":
-        if taken := await self._database.read(conversations.taken_line, self._conversation, id):
-            if (await self._database.read(get_run, taken.root)).principal != self._principal:
-                raise NotAllowed(
-                    f"The conversation {self._conversation!r} belongs to someone else."
-                )
-            await self._database.read(self._check_is_repeat, taken)
-            return await self._run_for(taken, run_id)
-        if await self._database.read(conversations.find_run, run_id):
-            try:
-                return await self._start([])
-            except Conflict:
-                raise Conflict(_ID_REUSED) from None
-        return None
+    async def _as_repeated_answer(self) -> "Run | None":
+        if self._id is None:
+            return None
+        taken = await self._database.read(conversations.taken_line, self._conversation, self._id)
+        if taken is None:
+            return None
+        if (await self._database.read(get_run, taken.root)).principal != self._principal:
+            raise NotAllowed(f"The conversation {self._conversation!r} belongs to someone else.")
+        await self._database.read(self._check_is_repeat, taken)
+        await self._leave_queue()
+        return await self._run_for(taken, str(self._options["id"]))
+
+    async def _as_repeated_message(self) -> "Run | None":
+        if not await self._database.read(conversations.find_run, str(self._options["id"])):
+            return None
+        try:
+            return await self._start([])
+        except Conflict:
+            raise Conflict(_ID_REUSED) from None
 
     def _check_is_repeat(self, tx: Transaction, taken: TakenLine) -> None:
         if self._attachments or not is_same_reply(tx, taken.asker, taken.seq, self._text):

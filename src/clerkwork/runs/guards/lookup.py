@@ -58,8 +58,12 @@ async def find_guards(run: "StepHost") -> None:
 
 
 async def find_added_guards(run: "StepHost") -> None:
-    """A workflow may have started before a deploy gave the agent above it a guard."""
-    if run.guards is None and run.row.kind != "agent" and not DEFINED.isdisjoint(_IN_CODE):
+    """A workflow may have started before a deploy gave the agent above it a guard.
+
+    A run that is being cancelled starts no work, so it could not look later, as it settles a call.
+    """
+    may_have_new = run.row.kind != "agent" and not DEFINED.isdisjoint(_IN_CODE)
+    if run.guards is None and (may_have_new or run.history.cancel):
         # If it started under guards, its next step looks again, and stalls.
         with suppress(RunStalled):
             await find_guards(run)

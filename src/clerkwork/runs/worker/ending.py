@@ -162,8 +162,10 @@ class Ending:
 
     def _fail_forestalled(self) -> None:
         while self.forestalled:
-            error = CallFailed("The run was cancelled before this began.", "RunCancelled")
-            self.forestalled.pop().fail(error)
+            step, why = self.forestalled.pop(), "The run was cancelled before this began."
+            if step.id in self._history.held:
+                why = "This was carried out, but the run was cancelled before its guards had run."
+            step.fail(CallFailed(why, "RunCancelled"))
 
     def _cancel_children(self) -> None:
         """A cancel has reached them already."""
