@@ -1,5 +1,6 @@
 """The same work in each framework. `python -m contenders MODULE FUNCTION` measures one piece."""
 
+import gc
 import os
 import time
 from pathlib import Path
@@ -16,6 +17,8 @@ POSTGRES = os.environ.get("BENCHMARK_POSTGRES")
 
 class Stopwatch:
     def __enter__(self):
+        # Imports leave a full collection due, which would fall inside some timings and not others.
+        gc.collect()
         self._began = time.perf_counter()
         return self
 

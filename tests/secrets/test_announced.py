@@ -1,11 +1,10 @@
 """A secret that is typed before anything asks for it. The models are scripted."""
 
 import json
-import os
 import random
-from pathlib import Path
 
 import pytest
+from support import corpus
 from support.chat import chat_with
 
 import clerkwork as cw
@@ -92,9 +91,8 @@ def test_talk_about_a_secret_is_left_alone(line):
     assert wrap_announced(line) is line
 
 
-@pytest.mark.skipif("CLERKWORK_CORPUS" not in os.environ, reason="needs the public corpus")
 def test_no_line_of_the_public_dialogues_is_taken_for_one():
-    files = Path(os.environ["CLERKWORK_CORPUS"], "dialogues").glob("*.jsonl")
+    files = corpus("dialogues").glob("*.jsonl")
     rows = [json.loads(row) for file in files for row in file.read_text().splitlines()]
     lines = [row["line"] for row in rows if "line" in row]
     assert len(lines) > 1000 and list(filter(secrets_announced, lines)) == []
