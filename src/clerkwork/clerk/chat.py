@@ -28,6 +28,7 @@ from clerkwork.runs.starting import (
     check_principal,
     check_size,
     checked_id,
+    derived_id,
     follow_up_of,
 )
 from clerkwork.runs.steps.questions.reading import READER_TIMEOUT
@@ -78,7 +79,7 @@ def _run_id(tx: Transaction, conversation: str, line_id: str) -> str:
     run = conversations.find_run(tx, line_id)
     if run is None or run.conversation == conversation:
         return line_id
-    return "r-" + hashlib.sha256(f"{conversation} {line_id}".encode()).hexdigest()[:32]
+    return derived_id(conversation, line_id)
 
 
 def scoped_line_id(conversation: str, given: str) -> str:

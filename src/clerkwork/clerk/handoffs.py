@@ -1,6 +1,5 @@
 """What staff do with a conversation that was handed to them: find it, reply, and hand it back."""
 
-import hashlib
 import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from clerkwork.journal.queries import conversations, holders, lifecycle
 from clerkwork.journal.queries.holders import Handoff
 from clerkwork.journal.queries.tables import RunRow, get_run, read_events
 from clerkwork.runs.replay.history import RunHistory
-from clerkwork.runs.starting import check_size, checked_id, fresh_id, row_for
+from clerkwork.runs.starting import check_size, checked_id, derived_id, fresh_id, row_for
 
 if TYPE_CHECKING:
     from clerkwork.clerk.clerk import Clerk
@@ -118,8 +117,7 @@ class Handoffs:
 
 
 def _run_id(conversation: str, who: Principal, id: str) -> str:
-    key = " ".join([conversation, checked_id(id, "reply's id"), who.id])
-    return "r-" + hashlib.sha256(key.encode()).hexdigest()[:32]
+    return derived_id(conversation, checked_id(id, "reply's id"), who.id)
 
 
 def _last_turn(tx: Transaction, conversation: str) -> RunRow:

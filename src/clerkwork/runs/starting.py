@@ -1,5 +1,6 @@
 """Check what a run is started with, and prepare its first event."""
 
+import hashlib
 import os
 import re
 from dataclasses import replace
@@ -72,6 +73,11 @@ def check_size(value: Any) -> None:
         admitted(value)
     except NotJson as error:
         raise UsageError(str(error)) from None
+
+
+def derived_id(*parts: str) -> str:
+    """The same run id for the same parts, so that a repeat finds the run."""
+    return "r-" + hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
 
 
 def fresh_id(now: float) -> str:

@@ -148,9 +148,6 @@ def _hints(title: str, description: str, nearby: Nearby, tags: tuple[str, ...]) 
     charts = [_charts(name, tags), _charts(description, tags)]
     in_name = frozenset().union(*(_units_named(chart, is_prose=False) for chart in charts[0]))
     units = in_name or _units_in_prose(charts[1], tags)
-    elsewhere = _units_in_prose(_charts(nearby.text[:_LONGEST_HINT], tags), tags)
-    if nearby.is_summary:
-        elsewhere = frozenset(filter(is_currency, elsewhere))
     both = charts[0] + charts[1]
     filler = ("common", "the", "a", "of", "in", "for", "and", "on", "at", "until", "changes_last")
     words = {
@@ -162,7 +159,7 @@ def _hints(title: str, description: str, nearby: Nearby, tags: tuple[str, ...]) 
     return Hints(
         frozenset(words),
         units,
-        frozenset() if units else elsewhere,
+        frozenset() if units else _units_nearby(nearby, tags),
         frozenset(span.value for chart in both for span in chart.all("usual_unit")),
         is_measure=any(chart.has("measure_field", "usual_unit") for chart in both),
         is_count=any(chart.has("count_field") for chart in both),
@@ -170,6 +167,11 @@ def _hints(title: str, description: str, nearby: Nearby, tags: tuple[str, ...]) 
         is_past=any(chart.has("past_field") for chart in both)
         or any(chart.has("past_tense") for chart in charts[0]),
     )
+
+
+def _units_nearby(nearby: Nearby, tags: tuple[str, ...]) -> frozenset[str]:
+    named = _units_in_prose(_charts(nearby.text[:_LONGEST_HINT], tags), tags)
+    return frozenset(filter(is_currency, named)) if nearby.is_summary else named
 
 
 def _charts(text: str, tags: tuple[str, ...]) -> list[Chart]:
